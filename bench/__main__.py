@@ -1,0 +1,115 @@
+"""The command line of the harness."""
+
+import argparse
+import dataclasses
+import importlib.util
+import json
+import os
+import re
+import sys
+from pathlib import Path
+
+from bench import discovery, plot, report
+from bench.result import Result
+from bench.runner import Job, Options, Runner
+from bench.worker import StartError
+
+SECONDS = 0.4
+QUICK_SECONDS = 0.15
+PEER_PACKAGES = ("torch", "jax", "onnx", "onnxruntime")
+INTERRUPTED = 130
+
+
+def main(argv: list[str] | None = None) -> int:
+    parser = _parser()
+    args = parser.parse_args(argv)
+    cpus = sorted(os.sched_getaffinity(0))
+    threads = args.threads or len(cpus)
+    if not 0 < threads <= len(cpus):
+        parser.error(f"--threads must be from 1 to {len(cpus)}, the CPUs this process may use")
+    if args.peers and (absent := [p for p in PEER_PACKAGES if not importlib.util.find_spec(p)]):
+        parser.error(f"--peers needs more packages: pip install {' '.join(absent)}")
+    # Workers inherit this. XLA has no thread setting, and sizes its pool from it.
+    os.sched_setaffinity(0, cpus[:threads])
+
+    json_file = args.json or args.out / "results.json"
+    options = Options(threads, args.seconds, args.timeout, args.peers, args.out / "workers.log")
+    results: list[Result] = []
+    interrupted = False
+    try:
+        files = discovery.find_files(args.paths or [discovery.BUNDLED])
+        for folder in (args.out, json_file.parent):
+            folder.mkdir(parents=True, exist_ok=True)
+        options.log.write_bytes(b"")
+        with Runner(options) as runner:
+            planned = runner.plan(files, args.k)
+            if not planned:
+                parser.error(f"no case's name matches {args.k.pattern!r}")
+            for item in planned:
+                name = item.name if isinstance(item, Job) else item.case
+                _say(f"[{len(results) + 1}/{len(planned)}] {name}: ")
+                results.append(runner.run(item) if isinstance(item, Job) else item)
+                _say(report.progress(results[-1]) + "\n")
+                rows = [dataclasses.asdict(result) for result in results]
+                json_file.write_text(json.dumps(rows, indent=1) + "\n", encoding="utf-8")
+    except (OSError, StartError) as error:
+        parser.exit(2, f"{parser.prog}: error: {error}\n")
+    except KeyboardInterrupt:
+        _say("interrupted\n")
+        interrupted = True
+
+    if results:
+        _publish(results, threads, args.out, json_file)
+    return INTERRUPTED if interrupted else int(any(r.status in ("wrong", "error") for r in results))
+
+
+def _publish(results: list[Result], threads: int, folder: Path, json_file: Path) -> None:
+    text = f"{report.table(results)}\n\n{report.summary(results)}\n- Threads: {threads}\n"
+    print(f"\n{text}")
+    table_file, plot_file = folder / "results.md", folder / "speedup.png"
+    table_file.write_text(text, encoding="utf-8")
+    plot_file.unlink(missing_ok=True)
+    plots = [plot_file] if plot.draw(results, threads, plot_file) else []
+    print("Wrote", ", ".join(map(str, [table_file, json_file, *plots])))
+
+
+def _say(text: str) -> None:
+    print(text, end="", file=sys.stderr, flush=True)
+
+
+def _seconds(text: str) -> float:
+    value = float(text)
+    if not 0 < value <= 86400:
+        raise argparse.ArgumentTypeError(f"expected over 0 and at most 86400 seconds, got {text}")
+    return value
+
+
+def _pattern(text: str) -> re.Pattern[str]:
+    try:
+        return re.compile(text)
+    except re.error as error:
+        raise argparse.ArgumentTypeError(f"{text!r} is no regular expression: {error}") from None
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="bench", description="Checks Canela's results against Paddle's, and times both."
+    )
+    add = parser.add_argument
+    add("paths", nargs="*", type=Path, metavar="PATH", help="case files or folders (the bundled)")
+    add("-k", type=_pattern, default="", metavar="REGEX", help="run the cases whose names match")
+    add("--json", type=Path, metavar="FILE", help="where the JSON goes (DIR/results.json)")
+    add("--out", type=Path, default="bench-results", metavar="DIR", help="(%(default)s)")
+    add("--peers", action="store_true", help="add Inductor, XLA and ONNX Runtime on the suite")
+    add("--threads", type=int, metavar="N", help="for every contender (all CPUs)")
+    add("--timeout", type=_seconds, default=120, metavar="S", help="for one step of a case (120)")
+    add = parser.add_mutually_exclusive_group().add_argument
+    add("--seconds", type=_seconds, metavar="S", help=f"timing per contender and case ({SECONDS})")
+    add("--quick", dest="seconds", action="store_const", const=QUICK_SECONDS, help="time briefly")
+    add("--check-only", dest="seconds", action="store_const", const=None, help="do not time")
+    parser.set_defaults(seconds=SECONDS)
+    return parser
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,21 @@
+"""A 3x3 convolution, batch norm and ReLU."""
+
+import paddle
+import paddle.nn.functional as F
+from base import TestBase, trained_batch_norm
+
+
+class LayerCase(paddle.nn.Layer):
+    def __init__(self):
+        super().__init__()
+        self.conv = paddle.nn.Conv2D(64, 64, 3, padding=1, bias_attr=False)
+        self.norm = trained_batch_norm(64)
+
+    def forward(self, x):
+        return F.relu(self.norm(self.conv(x)))
+
+
+class TestLayer(TestBase):
+    def init(self):
+        self.net = LayerCase
+        self.inputs = (paddle.randn([1, 64, 56, 56]),)

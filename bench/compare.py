@@ -1,0 +1,120 @@
+"""The rule that decides whether a result is correct."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+# (rtol, atol). atol is multiplied by the largest finite magnitude in Paddle's output.
+TOLERANCES = {
+    "float16": (2e-3, 2e-3),
+    "bfloat16": (2e-2, 2e-2),
+    "float32": (1e-4, 1e-5),
+    "float64": (1e-10, 1e-10),
+    "complex64": (1e-4, 1e-5),
+    "complex128": (1e-10, 1e-10),
+}
+# Outside those, the error against float64 may be this multiple of Paddle's own.
+ERROR_RATIO = 2
+
+
+@dataclass(frozen=True)
+class Value:
+    dtype: str  # Kept apart because NumPy has no bfloat16.
+    data: NDArray[Any]
+
+
+# What a call leaves behind, by name: its outputs, and its inputs and weights afterwards.
+Values = Mapping[str, Value]
+
+
+class NoArbiterError(Exception):
+    """There is no float64 run to appeal to."""
+
+
+def difference(got: Values, expected: Values, run_float64: Callable[[], Values]) -> str | None:
+    """Says how `got` is wrong, or returns None. The float64 run is made only when needed."""
+    if got.keys() != expected.keys():
+        return f"only one side has {', '.join(sorted(got.keys() ^ expected.keys()))}"
+    run_float64 = cache(run_float64)
+    for name, want in expected.items():
+        problem = _exact_difference(got[name], want)
+        if not problem and (excess := _beyond_tolerance(got[name], want)):
+            try:
+                verdict = _arbitrate(got[name].data, want.data, run_float64().get(name))
+            except NoArbiterError as error:
+                verdict = str(error)
+            problem = verdict and f"{excess}; {verdict}"
+        if problem:
+            return f"{name}: {problem}"
+    return None
+
+
+def within_atol(got: Values, expected: Values, atol: float) -> bool:
+    """The cases' own assertion: assert_allclose(expected, got, atol=atol) on each output."""
+    return got.keys() == expected.keys() and all(
+        got[name].data.shape == want.data.shape
+        and np.allclose(want.data, got[name].data, rtol=1e-7, atol=atol, equal_nan=True)
+        for name, want in expected.items()
+        if name.startswith("output")
+    )
+
+
+def identical(a: Value, b: Value) -> bool:
+    return (
+        a.dtype == b.dtype and a.data.shape == b.data.shape and a.data.tobytes() == b.data.tobytes()
+    )
+
+
+def _exact_difference(got: Value, want: Value) -> str | None:
+    """Checks all that no tolerance excuses."""
+    if got.dtype != want.dtype:
+        return f"dtype {got.dtype}, Paddle's is {want.dtype}"
+    if got.data.shape != want.data.shape:
+        return f"shape {list(got.data.shape)}, Paddle's is {list(want.data.shape)}"
+    differs = got.data != want.data
+    if want.dtype in TOLERANCES and differs.any():
+        differs &= ~(np.isfinite(got.data) & np.isfinite(want.data))
+        differs &= ~(np.isnan(got.data) & np.isnan(want.data))
+    return _first(differs, got.data, want.data)
+
+
+def _beyond_tolerance(got: Value, want: Value) -> str | None:
+    if want.dtype not in TOLERANCES or np.array_equal(got.data, want.data):
+        return None
+    rtol, atol = TOLERANCES[want.dtype]
+    finite = np.isfinite(want.data)
+    ours, theirs = _widen(got.data, finite), _widen(want.data, finite)
+    magnitude = np.abs(theirs)
+    allowed = rtol * magnitude + atol * magnitude.max()
+    return _first(np.abs(ours - theirs) > allowed, got.data, want.data)
+
+
+def _arbitrate(got: NDArray[Any], want: NDArray[Any], exact: Value | None) -> str | None:
+    if exact is None or exact.data.shape != want.shape:
+        return "the float64 run gives another shape"
+    finite = np.isfinite(want)
+    truth = _widen(exact.data, finite)
+    if not np.isfinite(truth).all():
+        return "the float64 run is not finite there"
+    ours, theirs = (np.abs(_widen(data, finite) - truth).max() for data in (got, want))
+    if ours <= ERROR_RATIO * theirs:
+        return None
+    return f"the error against float64 is {ours:.3g}, Paddle's {theirs:.3g}"
+
+
+def _widen(data: NDArray[Any], keep: NDArray[np.bool_]) -> NDArray[Any]:
+    return np.where(keep, data, 0).astype(np.promote_types(data.dtype, np.float64))
+
+
+def _first(differs: NDArray[np.bool_], got: NDArray[Any], want: NDArray[Any]) -> str | None:
+    if not differs.any():
+        return None
+    at = tuple(int(i) for i in np.unravel_index(differs.argmax(), differs.shape))
+    return (
+        f"{differs.sum()} of {differs.size} values differ, "
+        f"first at {list(at)}: {got[at]!s}, Paddle's is {want[at]!s}"
+    )

@@ -1,0 +1,54 @@
+"""One way to run a case (eager, static or Canela), on its own copy of the case's tensors."""
+
+import copy
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import paddle
+
+from bench.compare import Value, Values
+from bench.loaders import SEED, Case
+
+
+class Contender:
+    def __init__(self, case: Case, wrap: Callable[[paddle.nn.Layer], Any]) -> None:
+        self._case = case
+        self._net = copy.deepcopy(case.net)
+        self.function = wrap(self._net)
+        self.inputs: list[paddle.Tensor] = []
+
+    def reset(self) -> None:
+        """Undoes whatever calls have written to the inputs and weights."""
+        self.inputs[:] = [x.detach().clone() for x in self._case.inputs]
+        ours = weights(self._net)
+        for name, original in weights(self._case.net).items():
+            paddle.assign(original, ours[name])
+
+    def observe(self) -> Values:
+        """Makes one call from the case's initial state, with a fixed seed."""
+        self.reset()
+        paddle.seed(SEED)
+        outputs = paddle.utils.flatten(self.function(*self.inputs))
+        returned = {f"output {i}": _to_value(y) for i, y in enumerate(outputs) if y is not None}
+        return {**returned, **state(self._net, self.inputs)}
+
+
+def weights(net: paddle.nn.Layer) -> dict[str, paddle.Tensor]:
+    return dict([*net.named_parameters(), *net.named_buffers()])
+
+
+def state(net: paddle.nn.Layer, inputs: list[paddle.Tensor]) -> Values:
+    """Copies all that a call could write to."""
+    return {
+        **{f"input {i}": _to_value(x) for i, x in enumerate(inputs)},
+        **{f"weight {name}": _to_value(w) for name, w in weights(net).items()},
+    }
+
+
+def _to_value(x: object) -> Value:
+    if not isinstance(x, paddle.Tensor):
+        array = np.asarray(x)
+        return Value(array.dtype.name, array)
+    dtype = str(x.dtype).removeprefix("paddle.")
+    return Value(dtype, (x.astype("float32") if dtype == "bfloat16" else x).numpy())

@@ -1,0 +1,45 @@
+"""Finds case files under the given paths and names them, without running any."""
+
+import os
+import re
+from collections.abc import Iterable
+from pathlib import Path
+
+BUNDLED = Path(__file__).resolve().parent / "cases"
+
+
+def is_graphnet(file: Path) -> bool:
+    return file.name == "model.py" and file.with_name("input_meta.py").is_file()
+
+
+def find_files(paths: Iterable[Path]) -> dict[str, Path]:
+    """Maps names to case files. A name is a path from the folder that holds them all."""
+    files = [file for path in paths for file in _files_under(path)]
+    stems = [file.parent if is_graphnet(file) else file.with_suffix("") for file in files]
+    root = os.path.commonpath([stem.parent for stem in stems])
+    return {str(stem.relative_to(root)): file for stem, file in zip(stems, files, strict=True)}
+
+
+def _files_under(path: Path) -> list[Path]:
+    if path.is_file():
+        return [Path(os.path.abspath(path))]
+    if not path.is_dir():
+        raise FileNotFoundError(f"{path}: no such file or folder")
+    files = [file for file in Path(os.path.abspath(path)).rglob("*.py") if _holds_case(file)]
+    if not files:
+        raise FileNotFoundError(
+            f"{path}: holds no test_sub_graph_*.py, file with a LayerCase, or GraphNet sample"
+        )
+    return sorted(files, key=_natural_order)
+
+
+def _holds_case(file: Path) -> bool:
+    return file.is_file() and (
+        file.name.startswith("test_sub_graph")
+        or is_graphnet(file)
+        or b"class LayerCase" in file.read_bytes()
+    )
+
+
+def _natural_order(file: Path) -> str:
+    return re.sub(r"\d+", lambda digits: digits[0].zfill(12), str(file))

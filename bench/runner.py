@@ -1,0 +1,156 @@
+"""Takes each case through its steps in the workers, and decides whose fault a failure is."""
+
+import re
+import tempfile
+from collections.abc import Mapping
+from contextlib import ExitStack
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from bench import timing
+from bench.discovery import BUNDLED
+from bench.result import PEERS, Result
+from bench.worker import CallError, Worker, WorkerLostError
+
+SUITE_PREFIX = "test_sub_graph_suite_"
+# A case that falls back counts towards no speed-up, so it gets this share of the time.
+FALLBACK_SHARE = 0.2
+
+
+@dataclass(frozen=True)
+class Options:
+    threads: int
+    seconds: float | None  # Of timing, for each contender on each case. None: check only.
+    timeout: float
+    peers: bool
+    log: Path
+
+
+@dataclass(frozen=True)
+class Job:
+    name: str
+    file: Path
+    variant: str
+
+
+class Runner(ExitStack):
+    def __init__(self, options: Options) -> None:
+        super().__init__()
+        self._options = options
+        self._scratch = self.enter_context(tempfile.TemporaryDirectory(prefix="canela-bench-"))
+        self._session = self._worker("bench.session:Session")
+        peers = PEERS if options.peers else ()
+        self._peers = {name: self._worker(f"bench.peers.{name}:Runner") for name in peers}
+
+    def plan(self, files: Mapping[str, Path], pattern: re.Pattern[str]) -> list[Job | Result]:
+        """Lists the cases whose names match. A file that yields none is already a result."""
+        planned: list[Job | Result] = []
+        for name, file in files.items():
+            try:
+                variants = self._session.call("variants", file)
+            except CallError as error:
+                planned.append(Result(name, "error", f"cannot import the file: {error}"))
+                continue
+            if not variants:
+                reason = "the file has no unittest class, and no LayerCase with create_numpy_inputs"
+                planned.append(Result(name, "error", reason))
+            for variant in variants:
+                planned.append(Job(f"{name}::{variant}" if variants[1:] else name, file, variant))
+        return [p for p in planned if pattern.search(p.name if isinstance(p, Job) else p.case)]
+
+    def run(self, job: Job) -> Result:
+        result = Result(job.name)
+        try:
+            result.input_bytes, result.notes = self._session.call("load", job.file, job.variant)
+        except CallError as error:
+            result.status, result.reason = "invalid", f"Paddle cannot run it: {error}"
+            return result
+        try:
+            self._check(result)
+            if result.status == "pass" and self._options.seconds is not None:
+                self._measure(job, result, self._options.seconds)
+        except CallError as error:
+            result.status, result.reason = "error", str(error)
+        return result
+
+    def _check(self, result: Result) -> None:
+        try:
+            result.reason, result.passes_own_atol = self._session.call("check")
+        except WorkerLostError:
+            raise
+        except CallError:
+            try:
+                self._session.call("trace_static")
+            except CallError as error:
+                result.status, result.reason = "invalid", f"Paddle cannot trace it: {error}"
+                return
+            raise
+        result.status = "wrong" if result.reason else "pass"
+        result.kernels, result.fallback_ops, result.compilations, result.compile_ms = (
+            self._session.call("explain")
+        )
+
+    def _measure(self, job: Job, result: Result, seconds: float) -> None:
+        call = self._session.call
+        modes = ["paddle_eager"]
+        try:
+            call("add_static")
+            modes.append("paddle_static")
+        except CallError as error:
+            result.notes.append(f"Paddle's to_static cannot run it: {error}")
+            if isinstance(error, WorkerLostError):
+                call("load", job.file, job.variant)
+                call("check")
+
+        if result.covered:
+            result.peak_bytes = {
+                "paddle": min(call("peak_bytes", mode) for mode in modes),
+                "canela": call("peak_bytes", "canela"),
+            }
+            result.page_faults = call("page_faults")
+
+        turns: dict[str, timing.Turn] = {
+            name: partial(call, "turn", name) for name in ("canela", *modes)
+        }
+        if self._peers and job.file.resolve().parent == BUNDLED and SUITE_PREFIX in job.file.stem:
+            turns |= self._peer_turns(job.file.stem.removeprefix(SUITE_PREFIX), result)
+            turns["floor"] = timing.copy_turn(call("least_traffic"), self._options.threads)
+
+        if result.covered:
+            times = timing.interleave(turns, seconds, min_rounds=3)
+        else:
+            times = timing.interleave(turns, seconds * FALLBACK_SHARE, min_rounds=1)
+        result.floor_us = times.pop("floor", None)
+        result.time_us = {"paddle": min(times[mode] for mode in modes), **times}
+
+    def _peer_turns(self, kernel: str, result: Result) -> dict[str, timing.Turn]:
+        """Compiles a suite kernel in each peer. Only those that get it right are timed."""
+        turns: dict[str, timing.Turn] = {}
+        state = self._session.call("initial_state")
+        for name, peer in self._peers.items():
+            try:
+                outputs, compile_ms = peer.call("load", kernel, state)
+            except CallError as error:
+                result.notes.append(f"{name} is left out: {error}")
+                continue
+            if problem := self._session.call("check_peer", outputs):
+                result.notes.append(f"{name} is left out, being wrong: {problem}")
+                continue
+            result.peer_compile_ms[name] = compile_ms
+            turns[name] = partial(peer.call, "turn")
+        return turns
+
+    def _worker(self, factory: str) -> Worker:
+        options = self._options
+        env = {
+            "OMP_NUM_THREADS": str(options.threads),
+            "MKL_NUM_THREADS": str(options.threads),
+            # Paddle's OpenMP threads would spin for 200 ms, to be waited out after each turn.
+            "KMP_BLOCKTIME": "10",
+            "TMPDIR": self._scratch,
+            "TORCHINDUCTOR_CACHE_DIR": f"{self._scratch}/inductor",
+        }
+        worker = Worker(factory, options.threads, env, options.log, options.timeout)
+        self.callback(worker.close)
+        return worker

@@ -1,0 +1,115 @@
+"""The worker's side of a case: runs it in Paddle and in Canela, a step at a time."""
+
+import gc
+import os
+import tempfile
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import paddle
+
+import canela
+from bench import arbiter, compare, contender, loaders, memory, timing
+from bench.compare import Values
+from bench.contender import Contender
+
+
+class Session:
+    def __init__(self, threads: int) -> None:
+        paddle.set_device("cpu")
+        paddle.base.core.set_num_threads(threads)
+        canela.set_num_threads(threads)
+        gc.freeze()  # Later collections skip Paddle's modules, and take no time.
+
+    def variants(self, file: Path) -> list[str]:
+        return loaders.variants(file)
+
+    def load(self, file: Path, variant: str) -> tuple[int, list[str]]:
+        """Runs a case in Paddle for reference. Returns the size of its inputs, and notes."""
+        print(f"--- {file} {variant}")
+        self._contenders: dict[str, Contender] = {}
+        canela.trim_memory()
+        memory.release_freed_blocks()
+        # A case may have changed these for the whole process.
+        paddle.disable_static()
+        paddle.set_default_dtype("float32")
+        paddle.set_grad_enabled(False)
+
+        self._case = case = loaders.load(file, variant)
+        self._initial = contender.state(case.net, case.inputs)
+        self._contenders["paddle_eager"] = eager = Contender(case, lambda net: net)
+        self._expected = eager.observe()
+        self._run_float64 = partial(arbiter.run_float64, file, variant, case, arbiter.next_draw())
+        self._mutates = not all(
+            compare.identical(value, self._expected[name]) for name, value in self._initial.items()
+        )
+        return sum(x.size * x.element_size() for x in case.inputs), case.notes
+
+    def check(self) -> tuple[str | None, bool | None]:
+        """Returns how Canela is wrong, if it is, and whether the case's own atol is met."""
+        os.environ["CANELA_CACHE_DIR"] = tempfile.mkdtemp()  # Compile times need an empty cache.
+        fast = Contender(self._case, partial(canela.to_static, input_spec=self._case.specs))
+        self._contenders["canela"] = fast
+        first = fast.observe()
+        problem = self._difference(first)
+        if problem is None:
+            # Later calls take the cached path and reuse memory, and they are the ones timed.
+            second = fast.observe()
+            same = all(compare.identical(value, second[name]) for name, value in first.items())
+            if not same and (problem := self._difference(second)):
+                problem = f"on the second call, {problem}"
+        atol = self._case.atol
+        return problem, None if atol is None else compare.within_atol(first, self._expected, atol)
+
+    def explain(self) -> tuple[int, list[str], int, float]:
+        report = canela.explain(self._contenders["canela"].function)
+        return report.kernels, list(report.fallback_ops), report.compilations, report.compile_ms
+
+    def trace_static(self) -> None:
+        """Raises if Paddle cannot turn the case into a program, which Canela starts from."""
+        self._static().function.forward.get_concrete_program(*self._case.inputs)
+
+    def add_static(self) -> None:
+        static = self._static()
+        static.observe()
+        self._contenders["paddle_static"] = static
+
+    def peak_bytes(self, name: str) -> int:
+        call = self._fresh_call(name)
+        canela.trim_memory()
+        return memory.peak_bytes(call)
+
+    def page_faults(self) -> int:
+        return memory.page_faults(self._fresh_call("canela"))
+
+    def turn(self, name: str, seconds: float) -> float:
+        memory.keep_freed_blocks()
+        runner = self._contenders[name]
+        function, inputs = runner.function, runner.inputs
+        reset = runner.reset if self._mutates else None
+        return timing.take_turn(lambda: function(*inputs), seconds, reset)
+
+    def initial_state(self) -> Values:
+        return self._initial
+
+    def least_traffic(self) -> int:
+        """The bytes moved by reading each input and weight once, and writing each output."""
+        return sum(value.data.nbytes for value in self._expected.values())
+
+    def check_peer(self, outputs: Values) -> str | None:
+        return self._difference({**outputs, **self._initial})
+
+    def _difference(self, got: Values) -> str | None:
+        return compare.difference(got, self._expected, self._run_float64)
+
+    def _static(self) -> Contender:
+        to_static = partial(
+            paddle.jit.to_static, input_spec=self._case.specs, full_graph=True, backend=None
+        )
+        return Contender(self._case, to_static)
+
+    def _fresh_call(self, name: str) -> partial[Any]:
+        runner = self._contenders[name]
+        runner.reset()
+        return partial(runner.function, *runner.inputs)

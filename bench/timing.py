@@ -1,0 +1,84 @@
+"""Times whole Python calls in interleaved rounds."""
+
+import statistics
+import time
+import timeit
+from collections.abc import Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+
+import numpy as np
+
+ROUNDS = 7
+# Calls are batched to last this long, a thousand times what reading the clock costs.
+SAMPLE_SECONDS = 1e-4
+# Longer than two scheduler ticks, at which other threads' CPU time is brought up to date.
+QUIET_SECONDS = 0.01
+MAX_QUIET_WAITS = 30
+
+# Runs for about the given seconds, and returns the median seconds of a call.
+Turn = Callable[[float], float]
+
+
+def interleave(turns: Mapping[str, Turn], seconds_each: float, min_rounds: int) -> dict[str, float]:
+    """Gives each contender a turn a round; returns the median of its turns, in microseconds."""
+    medians: dict[str, list[float]] = {name: [] for name in turns}
+    # Calls too slow for their turns get fewer rounds.
+    deadline = time.monotonic() + len(turns) * (2 * seconds_each + ROUNDS * QUIET_SECONDS)
+    for done in range(ROUNDS):
+        if done >= min_rounds and time.monotonic() > deadline:
+            break
+        for name, turn in turns.items():
+            medians[name].append(turn(seconds_each / ROUNDS))
+    return {name: 1e6 * statistics.median(values) for name, values in medians.items()}
+
+
+def take_turn(
+    call: Callable[[], object], seconds: float, reset: Callable[[], object] | None = None
+) -> float:
+    """Returns the median seconds of a call. `reset` runs, untimed, before every call."""
+    median = _median_seconds(call, seconds, reset)
+    _wait_until_quiet()
+    return median
+
+
+def copy_turn(size: int, threads: int) -> Turn:
+    """A contender that only copies: it reads and writes `size` bytes in all."""
+    # Below this a thread, the interpreter lock would be timed, not the memory.
+    share = max(size // (2 * threads), 1 << 19)
+    copies = [
+        partial(np.copyto, np.ones(share, np.uint8), np.ones(share, np.uint8))
+        for _ in range(threads)
+    ]
+
+    def turn(seconds: float) -> float:
+        with ThreadPoolExecutor(threads) as pool:
+            times = pool.map(lambda copy: _median_seconds(copy, seconds, None), copies)
+            return size / sum(2 * share / each for each in times)
+
+    return turn
+
+
+def _median_seconds(
+    call: Callable[[], object], seconds: float, reset: Callable[[], object] | None
+) -> float:
+    timer = timeit.Timer(call, setup=reset or "pass")
+    # The first call wakes threads and refills caches. It counts only if it fills the turn.
+    first = timer.timeit(1)
+    if first > 4 * seconds:
+        return first
+    deadline = time.perf_counter() + seconds
+    samples = [timer.timeit(1)]
+    batch = 1 if reset else max(1, round(SAMPLE_SECONDS / samples[0]))
+    while time.perf_counter() < deadline:
+        samples.append(timer.timeit(batch) / batch)
+    return statistics.median(samples)
+
+
+def _wait_until_quiet() -> None:
+    """Sleeps until this process's thread pools have stopped spinning."""
+    for _ in range(MAX_QUIET_WAITS):
+        before = time.process_time()
+        time.sleep(QUIET_SECONDS)
+        if time.process_time() - before < QUIET_SECONDS / 10:
+            return
