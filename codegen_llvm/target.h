@@ -1,0 +1,34 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace canela::cpu {
+
+enum class Isa : std::uint8_t {
+  sse2,
+  avx2,    // With FMA and F16C: x86-64-v3.
+  avx512,  // F, BW, DQ and VL: x86-64-v4.
+};
+
+/// The processor that code is generated for.
+struct Target {
+  Isa isa;
+  /// As LLVM names them.
+  std::string cpu;
+  std::string tune_cpu;
+
+  /// float32 elements in a vector register.
+  int lanes() const { return 4 << static_cast<int>(isa); }
+
+  /// The named instruction set, or this processor's widest if the name is empty.
+  static Target named(std::string_view isa);
+};
+
+std::string_view name_of(Isa isa);
+/// Those that this processor runs, narrowest first.
+std::vector<Isa> host_isas();
+
+}  // namespace canela::cpu

@@ -1,0 +1,1 @@
+canela_layer(decomp USES canela_ir)

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "canela/export.h"
+#include "canela/program.h"
+#include "canela/tensor.h"
+
+namespace canela {
+namespace driver {
+class Compiled;
+}
+
+struct CompileOptions {
+  std::string device = "cpu";
+  /// "avx512", "avx2" or "sse2". Empty means the widest that this processor runs.
+  std::string cpu_isa = {};
+  /// The most threads that one call may use. Zero means all of the pool.
+  int max_threads = 0;
+};
+
+/// A compiled program, for inputs of any size that its shapes allow. Cheap to copy, and safe to
+/// run from many threads at once.
+class CANELA_API Executable {
+ public:
+  std::vector<Tensor> run(const std::vector<Tensor>& inputs) const;
+
+  /// Writes the results into `outputs`, which must have their dtypes and shapes. An output may
+  /// overlap an input.
+  void run_into(const std::vector<Tensor>& inputs, const std::vector<Tensor>& outputs) const;
+
+  /// The kernels, the ops in each, and why further fusions were refused.
+  std::string explain() const;
+
+ private:
+  friend struct Access;
+  explicit Executable(std::shared_ptr<driver::Compiled> compiled)
+      : compiled_(std::move(compiled)) {}
+
+  std::shared_ptr<driver::Compiled> compiled_;
+};
+
+CANELA_API Executable compile(const Program& program, const CompileOptions& options = {});
+
+}  // namespace canela

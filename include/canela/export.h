@@ -1,0 +1,3 @@
+#pragma once
+
+#define CANELA_API __attribute__((visibility("default")))

@@ -1,0 +1,111 @@
+// Walks over a Dim: search, substitution and evaluation.
+#include <algorithm>
+
+#include "ir/checked_int.h"
+#include "ir/dim.h"
+#include "ir/error.h"
+
+namespace canela::ir {
+namespace {
+
+using Kind = Atom::Kind;
+
+std::optional<Dim> replacement(const AtomRef& atom, const Substitution& substitution) {
+  if (const auto found = substitution.find(Dim(atom)); found != substitution.end()) {
+    return found->second;
+  }
+  if (atom->is_leaf()) return std::nullopt;
+  const Dim operand = substitute(atom->operand, substitution);
+  const Dim divisor = substitute(atom->divisor, substitution);
+  if (operand == atom->operand && divisor == atom->divisor) return std::nullopt;
+  return atom->kind == Kind::floor_div ? floor_div(operand, divisor) : max(operand, 0);
+}
+
+}  // namespace
+
+void for_each_atom(const Dim& dim, const std::function<void(const AtomRef&)>& visit) {
+  for (const Dim::Term& term : dim.terms()) {
+    for (const AtomRef& atom : term.factors) {
+      if (!atom->is_leaf()) {
+        for_each_atom(atom->operand, visit);
+        for_each_atom(atom->divisor, visit);
+      }
+      visit(atom);
+    }
+  }
+}
+
+bool contains(const Dim& dim, const Dim& atom) {
+  const Atom& wanted = *atom.as_atom();
+  bool found = false;
+  for_each_atom(dim, [&](const AtomRef& candidate) {
+    found |= candidate->hash == wanted.hash && compare(*candidate, wanted) == 0;
+  });
+  return found;
+}
+
+std::optional<Dim> coefficient(const Dim& dim, const Dim& atom) {
+  if (!contains(dim, atom)) return 0;
+  Division division = divide(dim, atom);
+  if (contains(division.quotient, atom) || contains(division.remainder, atom)) return std::nullopt;
+  return std::move(division.quotient);
+}
+
+Dim substitute(const Dim& dim, const Substitution& substitution) {
+  if (substitution.empty()) return dim;
+  std::vector<Dim::Term> kept;
+  Dim changed;
+  for (const Dim::Term& term : dim.terms()) {
+    Dim::Term rest{term.coefficient, {}};
+    Dim replaced = 1;
+    for (const AtomRef& atom : term.factors) {
+      if (const auto value = replacement(atom, substitution)) {
+        replaced = replaced * *value;
+      } else {
+        rest.factors.push_back(atom);
+      }
+    }
+    if (rest.factors.size() == term.factors.size()) {
+      kept.push_back(std::move(rest));
+    } else {
+      changed =
+          changed + replaced * (rest.factors.empty() ? Dim(rest.coefficient) : Dim({rest}, 0));
+    }
+  }
+  if (kept.size() == dim.terms().size()) return dim;
+  return Dim(std::move(kept), dim.constant_term()) + changed;
+}
+
+std::int64_t evaluate(const Dim& dim, const std::function<std::int64_t(const Atom&)>& leaf_value) {
+  const auto value_of = [&](const Atom& atom) {
+    if (atom.is_leaf()) return leaf_value(atom);
+    const std::int64_t operand = evaluate(atom.operand, leaf_value);
+    return atom.kind == Kind::floor_div
+               ? floored_quotient(operand, evaluate(atom.divisor, leaf_value))
+               : std::max<std::int64_t>(operand, 0);
+  };
+  std::int64_t sum = dim.constant_term();
+  for (const Dim::Term& term : dim.terms()) {
+    std::int64_t value = term.coefficient;
+    for (const AtomRef& atom : term.factors) value = checked_mul(value, value_of(*atom));
+    sum = checked_add(sum, value);
+  }
+  return sum;
+}
+
+std::int64_t evaluate(const Dim& dim, const Bindings& bindings) {
+  return evaluate(dim, [&](const Atom& atom) {
+    const auto found = bindings.find(atom.name);
+    if (found == bindings.end()) fail("the size '{}' is not the size of any input", atom.name);
+    return found->second;
+  });
+}
+
+std::vector<std::int64_t> evaluate(const Shape& shape, const Bindings& bindings) {
+  std::vector<std::int64_t> sizes;
+  sizes.reserve(shape.size());
+  for (const Dim& dim : shape) sizes.push_back(evaluate(dim, bindings));
+  return sizes;
+}
+
+}  // namespace canela::ir

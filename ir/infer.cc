@@ -1,0 +1,236 @@
+// The shape rules of the primitives.
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <numeric>
+
+#include "ir/error.h"
+#include "ir/infer_rules.gen.h"
+
+namespace canela::ir {
+namespace {
+
+void require_rank(std::size_t actual, std::size_t expected, std::string_view what) {
+  if (actual != expected) fail("{}: expected {}, got {}", what, expected, actual);
+}
+
+void require_dtype(Value value, DType expected) {
+  if (value.dtype() != expected) {
+    fail("expected an operand of {}, got {}", name_of(expected), value.type().str());
+  }
+}
+
+void require_shape(Value value, const Shape& expected) {
+  require_rank(value.rank(), expected.size(), "the rank of an operand");
+  for (std::size_t axis = 0; axis < expected.size(); ++axis) {
+    value.graph().shapes().require_equal(value.size(axis), expected[axis],
+                                         fmt::format("the size of axis {}", axis));
+  }
+}
+
+void require_types(const Values& values, const Values& expected, std::string_view what) {
+  require_rank(values.size(), expected.size(), what);
+  for (std::size_t i = 0; i < values.size(); ++i) {
+    require_dtype(values[i], expected[i].dtype());
+    require_shape(values[i], expected[i].shape());
+  }
+}
+
+void require_condition(Value value) {
+  require_dtype(value, boolean);
+  require_shape(value, {});
+}
+
+Shape valid_shape(Graph& graph, const Shape& shape) {
+  if (shape.size() > kMaxRank)
+    fail("expected a rank of at most {}, got {}", kMaxRank, shape.size());
+  for (const Dim& size : shape) graph.shapes().require_at_least(size, 0, "a size");
+  return shape;
+}
+
+void require_axes(const Ints& axes, std::size_t rank) {
+  const bool ascending = std::ranges::adjacent_find(axes, std::greater_equal{}) == axes.end();
+  if (!ascending ||
+      (!axes.empty() && (axes.front() < 0 || std::cmp_greater_equal(axes.back(), rank)))) {
+    fail("expected ascending axes below {}, got [{}]", rank, fmt::join(axes, ", "));
+  }
+}
+
+std::vector<Type> types_of(const Values& values) {
+  std::vector<Type> types;
+  for (const Value value : values) types.push_back(value.type());
+  return types;
+}
+
+std::string_view rejection(Domain domain, DType dtype) {
+  switch (domain) {
+    case Domain::floats:
+      return is_float(dtype) ? "" : "a floating-point";
+    case Domain::numbers:
+      return dtype != boolean ? "" : "a numeric";
+    case Domain::integers:
+      return is_integer(dtype) ? "" : "an integer";
+    case Domain::bits:
+      return !is_float(dtype) ? "" : "an integer or bool";
+    default:
+      return "";
+  }
+}
+
+Type infer_reduction(Value x, const Ints& axes) {
+  require_axes(axes, x.rank());
+  Type type = x.type();
+  for (const std::int64_t axis : axes) type.shape[axis] = 1;
+  return type;
+}
+
+Type infer_accumulation(Value x, const Ints& axes) {
+  if (x.dtype() == boolean) fail("expected a numeric operand, got {}", x.type().str());
+  return infer_reduction(x, axes);
+}
+
+}  // namespace
+
+Type infer_elementwise(const Operation& operation, const ElementwiseInfo& info) {
+  const Values operands = operation.all_operands();
+  const Value first = operands.front();
+  if (const std::string_view wanted = rejection(info.domain, first.dtype()); !wanted.empty()) {
+    fail("expected {} operand, got {}", wanted, first.type().str());
+  }
+  for (const Value operand : operands) {
+    require_dtype(operand, first.dtype());
+    require_shape(operand, first.shape());
+  }
+  return {info.gives_bool ? boolean : first.dtype(), first.shape()};
+}
+
+Type infer_select(Graph& /*graph*/, Value condition, Value on_true, Value on_false) {
+  require_dtype(condition, boolean);
+  require_dtype(on_false, on_true.dtype());
+  require_shape(condition, on_true.shape());
+  require_shape(on_false, on_true.shape());
+  return on_true.type();
+}
+
+Type infer_cast(Graph& /*graph*/, Value x, DType dtype) { return {dtype, x.shape()}; }
+Type infer_scalar(Graph& /*graph*/, Scalar /*value*/, DType dtype) { return {dtype, {}}; }
+Type infer_constant(Graph& /*graph*/, const Tensor& data) { return type_of(data); }
+Type infer_dim(Graph& /*graph*/, const Dim& /*value*/) { return {i64, {}}; }
+Type infer_iota(Graph& graph, const Dim& size) { return {i64, valid_shape(graph, {size})}; }
+
+Type infer_broadcast(Graph& graph, Value x, const Shape& shape, const Ints& open_axes) {
+  require_rank(x.rank(), shape.size(), "the rank of the operand");
+  require_axes(open_axes, x.rank());
+  for (std::size_t axis = 0; axis < shape.size(); ++axis) {
+    const Dim size = x.size(axis);
+    const std::string what = fmt::format("the size of axis {}", axis);
+    if (std::ranges::binary_search(open_axes, static_cast<std::int64_t>(axis))) {
+      graph.shapes().require_one_or_equal(size, shape[axis], what);
+    } else if (size != 1) {
+      graph.shapes().require_equal(size, shape[axis], what);
+    }
+  }
+  return {x.dtype(), valid_shape(graph, shape)};
+}
+
+Type infer_reshape(Graph& graph, Value x, const Shape& shape) {
+  Type type{x.dtype(), valid_shape(graph, shape)};
+  graph.shapes().require_equal(x.numel(), product(shape), "the number of elements");
+  return type;
+}
+
+Type infer_transpose(Graph& /*graph*/, Value x, const Ints& perm) {
+  Ints axes(x.rank());
+  std::iota(axes.begin(), axes.end(), 0);
+  if (!std::ranges::is_permutation(perm, axes)) {
+    fail("expected a permutation of {} axes, got [{}]", x.rank(), fmt::join(perm, ", "));
+  }
+  Type type{x.dtype(), {}};
+  for (const std::int64_t axis : perm) type.shape.push_back(x.size(axis));
+  return type;
+}
+
+Type infer_slice(Graph& graph, Value x, const Shape& starts, const Ints& steps,
+                 const Shape& shape) {
+  require_rank(starts.size(), x.rank(), "the number of starts");
+  require_rank(steps.size(), x.rank(), "the number of steps");
+  require_rank(shape.size(), x.rank(), "the number of sizes");
+  Type type{x.dtype(), valid_shape(graph, shape)};
+  ShapeEnv& shapes = graph.shapes();
+  for (std::size_t axis = 0; axis < x.rank(); ++axis) {
+    if (steps[axis] == 0) fail("expected a step other than 0 on axis {}", axis);
+    const Dim last = starts[axis] + (shape[axis] - 1) * steps[axis];
+    const Dim& lowest = steps[axis] > 0 ? starts[axis] : last;
+    const Dim& highest = steps[axis] > 0 ? last : starts[axis];
+    if (shapes.known_at_least(lowest, 0) && shapes.known_at_least(x.size(axis), highest + 1)) {
+      continue;
+    }
+    // An empty slice may start anywhere.
+    const Dim is_used = min(shape[axis], 1);
+    const std::string what = fmt::format("the size of axis {}", axis);
+    shapes.require_at_least(is_used * lowest, 0, fmt::format("the first index on axis {}", axis));
+    shapes.require_at_least(x.size(axis), is_used * (highest + 1), what);
+  }
+  return type;
+}
+
+Type infer_concat(Graph& /*graph*/, const Values& xs, std::int64_t axis) {
+  if (xs.empty()) fail("expected at least one operand, got none");
+  const Value first = xs.front();
+  require_axes({axis}, first.rank());
+  Dim total;
+  for (const Value x : xs) {
+    require_dtype(x, first.dtype());
+    require_rank(x.rank(), first.rank(), "the rank of an operand");
+    Shape expected = first.shape();
+    expected[axis] = x.size(axis);
+    require_shape(x, expected);
+    total = total + x.size(axis);
+  }
+  Type type = first.type();
+  type.shape[axis] = total;
+  return type;
+}
+
+Type infer_gather(Graph& /*graph*/, Value x, const Values& indices) {
+  if (indices.empty()) fail("expected at least one index, got none");
+  require_rank(indices.size(), x.rank(), "the number of indices");
+  for (const Value index : indices) {
+    require_dtype(index, i64);
+    require_shape(index, indices.front().shape());
+  }
+  return {x.dtype(), indices.front().shape()};
+}
+
+Type infer_reduce_sum(Graph& /*graph*/, Value x, const Ints& axes) {
+  return infer_accumulation(x, axes);
+}
+Type infer_reduce_prod(Graph& /*graph*/, Value x, const Ints& axes) {
+  return infer_accumulation(x, axes);
+}
+Type infer_reduce_max(Graph& /*graph*/, Value x, const Ints& axes) {
+  return infer_reduction(x, axes);
+}
+Type infer_reduce_min(Graph& /*graph*/, Value x, const Ints& axes) {
+  return infer_reduction(x, axes);
+}
+
+std::vector<Type> infer_branch(Graph& /*graph*/, Value condition,
+                               const std::vector<Region>& regions) {
+  require_condition(condition);
+  for (const Region& region : regions) require_types(region.arguments, {}, "region arguments");
+  require_types(regions[1].yields, regions[0].yields, "the number of values yielded");
+  return types_of(regions[0].yields);
+}
+
+std::vector<Type> infer_loop(Graph& /*graph*/, Value condition, const Values& initial,
+                             const std::vector<Region>& regions) {
+  require_condition(condition);
+  require_types(regions[0].arguments, initial, "the number of region arguments");
+  Values expected = initial;
+  expected.insert(expected.begin(), condition);
+  require_types(regions[0].yields, expected, "the number of values yielded");
+  return types_of(initial);
+}
+
+}  // namespace canela::ir

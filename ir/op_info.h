@@ -1,0 +1,75 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "ir/attribute.h"
+#include "ir/op_kind.gen.h"
+
+namespace canela::ir {
+
+/// An operand or a result.
+struct SlotInfo {
+  enum class Arity : std::uint8_t { one, optional, variadic };
+  std::string_view name;
+  Arity arity;
+};
+
+struct AttributeInfo {
+  std::string_view name;
+  AttributeType type;
+  bool is_optional;
+  /// The operand slot that holds it when it arrives as a tensor, or as a list of them.
+  std::optional<std::size_t> tensor_slot;
+  std::optional<Attribute> default_value;
+};
+
+/// The dtypes that an elementwise primitive takes.
+enum class Domain : std::uint8_t { any, floats, numbers, integers, bits };
+
+/// A primitive whose operands and result have one shape.
+struct ElementwiseInfo {
+  Domain domain;
+  /// Rough time for one element, in additions.
+  int cost;
+  bool gives_bool;
+};
+
+/// One entry of the op definitions.
+struct OpInfo {
+  OpKind kind;
+  std::string_view name;
+  bool is_primitive;
+  /// The declared operands, then a variadic slot for each attribute that may be a tensor.
+  std::vector<SlotInfo> operands;
+  std::vector<AttributeInfo> attributes;
+  std::vector<SlotInfo> results;
+  std::size_t regions;
+  std::optional<ElementwiseInfo> elementwise;
+  /// In eager Paddle, the first result shares the first operand's memory.
+  bool is_view;
+  /// For the variant named with a trailing underscore: each result and the operand it overwrites.
+  std::vector<std::pair<std::size_t, std::size_t>> inplace;
+  std::vector<std::string_view> paddle_names;
+  std::vector<std::string_view> legacy_names;
+};
+
+/// Indexed by OpKind.
+std::span<const OpInfo> all_ops();
+inline const OpInfo& info_of(OpKind kind) { return all_ops()[static_cast<std::size_t>(kind)]; }
+
+/// Null if there is none.
+const OpInfo* find_op(std::string_view name);
+
+struct PaddleOp {
+  const OpInfo* info;
+  bool in_place;
+};
+/// Looks up a name without its dialect, such as "add" or "add_".
+std::optional<PaddleOp> find_paddle_op(std::string_view name);
+
+}  // namespace canela::ir

@@ -1,0 +1,17 @@
+#pragma once
+
+#include <cstddef>
+#include <vector>
+
+#include "ir/graph.h"
+
+namespace canela::ir {
+
+/// Throws unless the op's operands, attributes and regions are those of its definition.
+void check_schema(const Operation& operation, const Graph& graph);
+void check_result_counts(const OpInfo& info, const std::vector<std::size_t>& counts);
+
+/// The name of the type in the op definitions.
+std::string_view type_name(AttributeType type);
+
+}  // namespace canela::ir

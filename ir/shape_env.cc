@@ -1,0 +1,246 @@
+#include "ir/shape_env.h"
+
+#include <fmt/format.h>
+
+#include <limits>
+#include <utility>
+
+#include "ir/error.h"
+
+namespace canela::ir {
+namespace {
+
+// Nested slices double a size expression each time; real sizes stay far below this.
+constexpr std::int64_t kLargestInlineSize = 24;
+
+// 1 where `size` is 1, else 0.
+Dim is_one(const Dim& size) { return 2 * min(size, 1) - min(size, 2); }
+
+}  // namespace
+
+void ShapeEnv::add_input(std::string name, Type type) {
+  if (type.shape.size() > kMaxRank) {
+    fail("input '{}': expected a rank of at most {}, got {}", name, kMaxRank, type.shape.size());
+  }
+  for (const Dim& size : type.shape) {
+    const Atom* symbol = size.as_atom();
+    if (symbol != nullptr && symbol->kind == Atom::Kind::symbol) {
+      age_.emplace(symbol->name, age_.size());
+    } else if (size.as_constant().value_or(-1) < 0) {
+      fail("input '{}': expected a name or a size of at least 0, got {}", name, size.str());
+    }
+  }
+  signature_.inputs.push_back({std::move(name), std::move(type)});
+  if (assumptions_.example && assumptions_.example->size() == signature_.inputs.size()) {
+    example_ = signature_.bind_inputs(*assumptions_.example);
+  }
+}
+
+Shape ShapeEnv::resolve(Shape shape) const {
+  for (Dim& dim : shape) dim = resolve(dim);
+  return shape;
+}
+
+bool ShapeEnv::known_equal(const Dim& a, const Dim& b) const {
+  if (a == b) return true;
+  const Dim difference = resolve(a) - resolve(b);
+  return difference == 0 || zeros_.contains(difference) || zeros_.contains(-difference);
+}
+
+bool ShapeEnv::known_at_least(const Dim& a, const Dim& b) const {
+  const Dim difference = resolve(a) - resolve(b);
+  return provably_nonnegative(difference) || nonnegatives_.contains(difference) ||
+         known_equal(a, b);
+}
+
+void ShapeEnv::require_equal(const Dim& actual, const Dim& expected, std::string_view what) {
+  if (known_equal(actual, expected)) return;
+  const Dim a = resolve(actual);
+  const Dim b = resolve(expected);
+  if (known_at_least(a, b + 1) || known_at_least(b, a + 1)) {
+    fail("{}: expected {}, got {}", what, b.str(), a.str());
+  }
+  record(Step::Kind::equal, a, b, what);
+  learn_zero(a - b);
+}
+
+void ShapeEnv::require_at_least(const Dim& actual, const Dim& least, std::string_view what) {
+  if (known_at_least(actual, least)) return;
+  const Dim a = resolve(actual);
+  const Dim b = resolve(least);
+  if (known_at_least(b, a + 1)) fail("{}: expected at least {}, got {}", what, b.str(), a.str());
+  record(Step::Kind::at_least, a, b, what);
+  nonnegatives_.insert(a - b);
+}
+
+void ShapeEnv::require_one_or_equal(const Dim& actual, const Dim& expected, std::string_view what) {
+  if (known_equal(actual, 1) || known_equal(actual, expected)) return;
+  const Dim a = resolve(actual);
+  const Dim b = resolve(expected);
+  if (a.as_constant() && b.as_constant())
+    fail("{}: expected {} or 1, got {}", what, b.str(), a.str());
+  record(Step::Kind::expandable, a, b, what);
+}
+
+Dim ShapeEnv::exact_quotient(const Dim& size, const Dim& divisor, std::string_view what) {
+  const Dim a = resolve(size);
+  const Dim b = resolve(divisor);
+  if (b.as_constant().value_or(1) > 0) {
+    // A divisor that cancels may be 0 in a call: an empty batch reshaped with -1 stays empty.
+    if (auto quotient = divide_exactly(a, b)) return *std::move(quotient);
+  }
+  if (b.as_constant().value_or(1) <= 0 || (a.as_constant() && b.as_constant())) {
+    fail("{}: expected a multiple of {}, got {}", what, b.str(), a.str());
+  }
+  record(Step::Kind::divisible, a, b, what);
+  const Dim quotient = define(floor_div(a, b));
+  learn_zero(a - quotient * b);
+  return resolve(quotient);
+}
+
+Dim ShapeEnv::broadcast(const Dim& first, const Dim& second, std::string_view what) {
+  Dim a = resolve(first);
+  Dim b = resolve(second);
+  if (known_equal(b, 1) || known_equal(a, b)) return a;
+  if (known_equal(a, 1)) return b;
+  if (a.as_constant() && b.as_constant()) {
+    fail("{}: expected {} or 1, got {}", what, a.str(), b.str());
+  }
+  const auto x = example_value(a);
+  const auto y = example_value(b);
+  if (assumptions_.general_broadcasts || (x != y && x != 1 && y != 1)) {
+    record(Step::Kind::broadcast, b, a, what);
+    if (a.as_constant()) return a;
+    return b.as_constant() ? b : define(a + (b - a) * is_one(a));
+  }
+  if (x == y) {
+    guard(Step::Kind::equal, a, b);
+    return resolve(a);
+  }
+  guard(Step::Kind::equal, x == 1 ? a : b, 1);
+  return resolve(x == 1 ? b : a);
+}
+
+bool ShapeEnv::decide_at_least(const Dim& a, const Dim& b, bool likely) {
+  if (known_at_least(a, b)) return true;
+  if (known_at_least(b, a + 1)) return false;
+  const auto difference = example_value(a - b);
+  const bool answer = difference ? *difference >= 0 : likely;
+  guard(Step::Kind::at_least, answer ? a : b, answer ? b : a + 1);
+  return answer;
+}
+
+bool ShapeEnv::decide_equal(const Dim& a, const Dim& b, bool likely) {
+  if (known_equal(a, b)) return true;
+  const Dim difference = resolve(a - b);
+  const Dim distance = max(difference, -difference);
+  if (known_at_least(a, b + 1) || known_at_least(b, a + 1)) return false;
+  const auto example = example_value(difference);
+  const bool answer = example ? *example == 0 : likely;
+  if (answer) {
+    guard(Step::Kind::equal, a, b);
+  } else {
+    guard(Step::Kind::at_least, distance, 1);
+  }
+  return answer;
+}
+
+std::int64_t ShapeEnv::specialize(const Dim& dim, std::string_view what) {
+  if (const auto constant = resolve(dim).as_constant()) return *constant;
+  const auto value = example_value(dim);
+  if (!value) throw NeedsExample(fmt::format("{}: {} is known only at a call", op_, what));
+  guard(Step::Kind::equal, dim, *value);
+  return *value;
+}
+
+Dim ShapeEnv::input_element(std::size_t input, std::int64_t position) {
+  for (const Signature::Element& element : signature_.elements) {
+    if (element.input == input && element.position == position) return resolve(element.symbol);
+  }
+  const std::string name = fresh_name("value");
+  signature_.elements.push_back({Dim::signed_symbol(name), input, position});
+  if (example_ && assumptions_.example) {
+    (*example_)[name] = signature_.bind_inputs(*assumptions_.example).at(name);
+  }
+  return signature_.elements.back().symbol;
+}
+
+Dim ShapeEnv::abbreviate(const Dim& size) {
+  Dim resolved = resolve(size);
+  return resolved.complexity() > kLargestInlineSize ? define(resolved) : resolved;
+}
+
+std::optional<std::int64_t> ShapeEnv::example_value(const Dim& dim) const {
+  if (!example_) return std::nullopt;
+  return evaluate(dim, *example_);
+}
+
+void ShapeEnv::release_example() { assumptions_.example.reset(); }
+
+void ShapeEnv::record(Step::Kind kind, const Dim& a, const Dim& b, std::string_view what) {
+  const Step step{kind, a, b, false, std::string(what)};
+  const auto key = std::tuple(kind, a.str(), b.str());
+  if (!recorded_.insert(key).second) return;
+  if (example_) signature_.apply(step, *example_);
+  signature_.steps.push_back(step);
+  if (!op_.empty()) signature_.steps.back().what = fmt::format("{}: {}", op_, what);
+}
+
+void ShapeEnv::guard(Step::Kind kind, const Dim& a, const Dim& b) {
+  signature_.steps.push_back({kind, resolve(a), resolve(b), true});
+  if (kind == Step::Kind::equal) {
+    learn_zero(resolve(a - b));
+  } else {
+    nonnegatives_.insert(resolve(a - b));
+  }
+}
+
+// Solves for the youngest atom that stands alone, so that sizes keep the first input's names.
+void ShapeEnv::learn_zero(const Dim& difference) {
+  Substitution solution;
+  std::size_t best_age = 0;
+  for (const Dim::Term& term : difference.terms()) {
+    if (term.factors.size() != 1 || (term.coefficient != 1 && term.coefficient != -1)) continue;
+    const Atom& atom = *term.factors.front();
+    const Dim unknown(term.factors.front());
+    const Dim value = unknown - difference * term.coefficient;
+    if (contains(value, unknown) || (atom.nonnegative && !provably_nonnegative(value))) continue;
+    const auto age = age_.find(atom.name);
+    const std::size_t atom_age =
+        age == age_.end() ? std::numeric_limits<std::size_t>::max() : age->second;
+    if (solution.empty() || atom_age > best_age) {
+      solution = {{unknown, value}};
+      best_age = atom_age;
+    }
+  }
+  if (solution.empty()) {
+    zeros_.insert(difference);
+    return;
+  }
+  for (auto& [unknown, value] : solved_) value = substitute(value, solution);
+  solved_.insert(*solution.begin());
+  for (auto* facts : {&zeros_, &nonnegatives_}) {
+    std::unordered_set<Dim> updated;
+    for (const Dim& fact : *facts) updated.insert(substitute(fact, solution));
+    *facts = std::move(updated);
+  }
+}
+
+Dim ShapeEnv::define(const Dim& value) {
+  if (const auto found = defined_.find(value); found != defined_.end()) {
+    return resolve(found->second);
+  }
+  Dim symbol = Dim::symbol(fresh_name("size"));
+  record(Step::Kind::define, symbol, value, "");
+  defined_.emplace(value, symbol);
+  return symbol;
+}
+
+std::string ShapeEnv::fresh_name(const std::string& stem) {
+  for (std::size_t number = signature_.elements.size() + defined_.size();; ++number) {
+    std::string name = stem + std::to_string(number);
+    if (age_.emplace(name, age_.size()).second) return name;
+  }
+}
+
+}  // namespace canela::ir

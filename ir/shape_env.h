@@ -1,0 +1,99 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <set>
+#include <string>
+#include <string_view>
+#include <tuple>
+#include <unordered_set>
+#include <vector>
+
+#include "canela/error.h"
+#include "canela/tensor.h"
+#include "ir/dim.h"
+#include "ir/signature.h"
+
+namespace canela::ir {
+
+/// How inference settles what the shapes alone leave open.
+struct Assumptions {
+  /// The call to compile for. Without one, the likely case is assumed.
+  std::optional<std::vector<Tensor>> example = {};
+  /// Compile each unresolved broadcast for all of its cases at once, with no guard.
+  bool general_broadcasts = false;
+};
+
+/// The program cannot be inferred until a call shows a value, such as an axis held in an input.
+class NeedsExample : public Error {
+ public:
+  using Error::Error;
+};
+
+/// What is known about a graph's symbols. A requirement that is false throws at once; one that
+/// cannot be proved joins the Signature as a check, and is known from then on.
+///
+/// `what` names the quantity in the user's terms, such as "the size of axis 1".
+class ShapeEnv {
+ public:
+  explicit ShapeEnv(Assumptions assumptions = {}) : assumptions_(std::move(assumptions)) {}
+
+  const Signature& signature() const { return signature_; }
+  void add_input(std::string name, Type type);
+  /// The op that messages name.
+  void set_op(std::string op) { op_ = std::move(op); }
+
+  /// Applies every equality learned so far.
+  Dim resolve(const Dim& dim) const { return substitute(dim, solved_); }
+  Shape resolve(Shape shape) const;
+  bool known_equal(const Dim& a, const Dim& b) const;
+  bool known_at_least(const Dim& a, const Dim& b) const;
+
+  void require_equal(const Dim& actual, const Dim& expected, std::string_view what);
+  void require_at_least(const Dim& actual, const Dim& least, std::string_view what);
+  void require_one_or_equal(const Dim& actual, const Dim& expected, std::string_view what);
+  /// `size / divisor` for a size that must be a multiple of a positive divisor.
+  Dim exact_quotient(const Dim& size, const Dim& divisor, std::string_view what);
+  /// The size that `a` and `b` broadcast to. Afterwards each is known to equal it or 1, unless
+  /// broadcasts are general.
+  Dim broadcast(const Dim& a, const Dim& b, std::string_view what);
+
+  /// Whether `a >= b`, or `a == b`. Where that is open, guards on the example's answer, or else on
+  /// the likely one. A failed guard costs a compilation, so sizes use min and max instead.
+  bool decide_at_least(const Dim& a, const Dim& b, bool likely);
+  bool decide_equal(const Dim& a, const Dim& b, bool likely);
+  /// The value of `dim`, guarded if need be. Throws NeedsExample if there is none to take it from.
+  std::int64_t specialize(const Dim& dim, std::string_view what);
+
+  /// A symbol for one element of an integer input, which each call reads.
+  Dim input_element(std::size_t input, std::int64_t position);
+  /// `size` itself, or a symbol for it once it is so large that nesting it would be costly.
+  Dim abbreviate(const Dim& size);
+
+  /// The value in the example call, if there is one.
+  std::optional<std::int64_t> example_value(const Dim& dim) const;
+  /// Forgets the example's tensors, and keeps the sizes read from them.
+  void release_example();
+
+ private:
+  using Step = Signature::Step;
+
+  void record(Step::Kind kind, const Dim& a, const Dim& b, std::string_view what);
+  void guard(Step::Kind kind, const Dim& a, const Dim& b);
+  void learn_zero(const Dim& difference);
+  Dim define(const Dim& value);
+  std::string fresh_name(const std::string& stem);
+
+  Assumptions assumptions_;
+  Signature signature_;
+  std::string op_;
+  std::optional<Bindings> example_;
+  Substitution solved_;
+  Substitution defined_;  // From a value to its symbol.
+  std::set<std::tuple<Step::Kind, std::string, std::string>> recorded_;
+  std::unordered_set<Dim> zeros_;
+  std::unordered_set<Dim> nonnegatives_;
+  std::unordered_map<std::string, std::size_t> age_;  // Symbols, by order of appearance.
+};
+
+}  // namespace canela::ir

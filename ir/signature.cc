@@ -1,0 +1,148 @@
+#include "ir/signature.h"
+
+#include <fmt/format.h>
+
+#include <set>
+
+#include "ir/error.h"
+
+namespace canela::ir {
+namespace {
+
+using Step = Signature::Step;
+
+bool holds(Step::Kind kind, std::int64_t a, std::int64_t b) {
+  switch (kind) {
+    case Step::Kind::at_least:
+      return a >= b;
+    case Step::Kind::divisible:
+      return b > 0 && a % b == 0;
+    case Step::Kind::expandable:
+      return a == b || a == 1;
+    case Step::Kind::broadcast:
+      return a == b || a == 1 || b == 1;
+    default:
+      return a == b;
+  }
+}
+
+std::string expectation(Step::Kind kind, const std::string& b) {
+  switch (kind) {
+    case Step::Kind::at_least:
+      return "at least " + b;
+    case Step::Kind::divisible:
+      return "a multiple of " + b;
+    case Step::Kind::expandable:
+    case Step::Kind::broadcast:
+      return b + " or 1";
+    default:
+      return b;
+  }
+}
+
+std::string spell(const Dim& dim, const Bindings& bindings) {
+  if (dim.as_constant()) return dim.str();
+  return fmt::format("{} ({})", evaluate(dim, bindings), dim.str());
+}
+
+// Says where each symbol of `dim` comes from, following definitions back to the inputs.
+void trace(const Signature& signature, const Dim& dim, std::set<std::string>& sources) {
+  for (const Signature::Input& input : signature.inputs) {
+    for (std::size_t axis = 0; axis < input.type.shape.size(); ++axis) {
+      const Dim& size = input.type.shape[axis];
+      if (size.as_atom() != nullptr && contains(dim, size)) {
+        sources.insert(fmt::format("{} is axis {} of input '{}'", size.str(), axis, input.name));
+      }
+    }
+  }
+  for (const Signature::Element& element : signature.elements) {
+    if (contains(dim, element.symbol)) {
+      sources.insert(fmt::format("{} is element {} of input '{}'", element.symbol.str(),
+                                 element.position, signature.inputs[element.input].name));
+    }
+  }
+  for (const Step& step : signature.steps) {
+    if (step.kind == Step::Kind::define && contains(dim, step.a) &&
+        sources.insert(fmt::format("{} is {}", step.a.str(), step.b.str())).second) {
+      trace(signature, step.b, sources);
+    }
+  }
+}
+
+}  // namespace
+
+std::int64_t integer_at(const Tensor& tensor, std::int64_t position) {
+  switch (tensor.dtype()) {
+    case boolean:
+      return tensor.data<std::uint8_t>()[position] != 0 ? 1 : 0;
+    case u8:
+      return tensor.data<std::uint8_t>()[position];
+    case i8:
+      return tensor.data<std::int8_t>()[position];
+    case i16:
+      return tensor.data<std::int16_t>()[position];
+    case i32:
+      return tensor.data<std::int32_t>()[position];
+    case i64:
+      return tensor.data<std::int64_t>()[position];
+    default:
+      internal_error("{} is not an integer type", name_of(tensor.dtype()));
+  }
+}
+
+Bindings Signature::bind_inputs(std::span<const Tensor> arguments) const {
+  if (arguments.size() != inputs.size()) {
+    fail("expected {} inputs, got {}", inputs.size(), arguments.size());
+  }
+  Bindings bindings;
+  for (std::size_t i = 0; i < inputs.size(); ++i) {
+    const auto& [name, type] = inputs[i];
+    const Tensor& tensor = arguments[i];
+    const auto reject = [&, &name = name, &type = type](const std::string& problem) {
+      fail("input '{}': {}: expected {}, got {}", name, problem, type.str(), type_of(tensor).str());
+    };
+    if (tensor.dtype() != type.dtype) reject("wrong dtype");
+    if (tensor.shape().size() != type.shape.size()) reject("wrong rank");
+    if (tensor.data() == nullptr && tensor.numel() > 0) fail("input '{}' has no data", name);
+    for (std::size_t axis = 0; axis < type.shape.size(); ++axis) {
+      const Dim& size = type.shape[axis];
+      if (const Atom* symbol = size.as_atom()) bindings.emplace(symbol->name, tensor.shape()[axis]);
+      if (evaluate(size, bindings) != tensor.shape()[axis]) {
+        reject(fmt::format("axis {} must have size {}", axis, spell(size, bindings)));
+      }
+    }
+  }
+  for (const Element& element : elements) {
+    const Tensor& tensor = arguments[element.input];
+    // A later step rejects an input that is too short.
+    bindings[element.symbol.str()] =
+        element.position < tensor.numel() ? integer_at(tensor, element.position) : 0;
+  }
+  return bindings;
+}
+
+bool Signature::apply(const Step& step, Bindings& bindings) const {
+  const std::int64_t b = evaluate(step.b, bindings);
+  if (step.kind == Step::Kind::define) {
+    bindings[step.a.str()] = b;
+    return true;
+  }
+  if (holds(step.kind, evaluate(step.a, bindings), b)) return true;
+  if (step.is_guard) return false;
+
+  std::set<std::string> sources;
+  trace(*this, step.a, sources);
+  trace(*this, step.b, sources);
+  fail("{}: expected {}, got {}{}{}", step.what, expectation(step.kind, spell(step.b, bindings)),
+       spell(step.a, bindings), sources.empty() ? "" : "; ", fmt::join(sources, ", "));
+}
+
+std::optional<Bindings> Signature::bind(std::span<const Tensor> arguments) const {
+  Bindings bindings = bind_inputs(arguments);
+  for (const Step& step : steps) {
+    if (!apply(step, bindings)) return std::nullopt;
+  }
+  return bindings;
+}
+
+}  // namespace canela::ir

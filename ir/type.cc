@@ -1,0 +1,82 @@
+#include "ir/type.h"
+
+#include <algorithm>
+#include <array>
+#include <utility>
+
+#include "ir/checked_int.h"
+#include "ir/error.h"
+
+namespace canela {
+namespace {
+
+struct DTypeInfo {
+  std::string_view name;
+  std::size_t size;
+};
+
+constexpr auto kDTypes = std::to_array<DTypeInfo>({{"bool", 1},
+                                                   {"int8", 1},
+                                                   {"int16", 2},
+                                                   {"int32", 4},
+                                                   {"int64", 8},
+                                                   {"uint8", 1},
+                                                   {"float16", 2},
+                                                   {"bfloat16", 2},
+                                                   {"float32", 4},
+                                                   {"float64", 8}});
+
+const DTypeInfo& info(DType dtype) {
+  const auto index = static_cast<std::size_t>(dtype);
+  if (index >= kDTypes.size()) fail("{} is not a dtype", index);
+  return kDTypes[index];
+}
+
+// More than an x86 process can address.
+constexpr std::int64_t kMaxElements = std::int64_t{1} << 48;
+
+std::int64_t count_elements(const std::vector<std::int64_t>& shape) {
+  std::int64_t count = 1;
+  for (const std::int64_t size : shape) {
+    if (size < 0) fail("a tensor cannot have the negative size {}", size);
+    count = ir::checked_mul(count, size);
+  }
+  if (count > kMaxElements) fail("a tensor of {} elements exceeds the limit of 2^48", count);
+  return count;
+}
+
+}  // namespace
+
+std::string_view name_of(DType dtype) { return info(dtype).name; }
+std::size_t size_of(DType dtype) { return info(dtype).size; }
+
+Tensor::Tensor(void* data, DType dtype, std::vector<std::int64_t> shape,
+               std::shared_ptr<void> owner)
+    : data_(data),
+      dtype_(dtype),
+      shape_(std::move(shape)),
+      numel_(count_elements(shape_)),
+      owner_(std::move(owner)) {}
+
+namespace ir {
+
+std::optional<DType> dtype_named(std::string_view name) {
+  const auto* found = std::ranges::find(kDTypes, name, &DTypeInfo::name);
+  if (found == kDTypes.end()) return std::nullopt;
+  return static_cast<DType>(found - kDTypes.begin());
+}
+
+std::string Type::str() const { return std::string(name_of(dtype)) + to_string(shape); }
+
+Type type_of(const Tensor& tensor) {
+  return {tensor.dtype(), Shape(tensor.shape().begin(), tensor.shape().end())};
+}
+
+Tensor make_literal(DType dtype, std::vector<std::int64_t> shape) {
+  const auto bytes = static_cast<std::size_t>(count_elements(shape)) * size_of(dtype);
+  auto storage = std::make_shared<std::vector<std::byte>>(bytes);
+  return {storage->data(), dtype, std::move(shape), storage};
+}
+
+}  // namespace ir
+}  // namespace canela

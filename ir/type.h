@@ -1,0 +1,40 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "canela/dtype.h"
+#include "canela/tensor.h"
+#include "ir/dim.h"
+
+namespace canela::ir {
+
+inline constexpr std::size_t kMaxRank = 32;
+
+inline bool is_float(DType dtype) { return dtype >= f16; }
+inline bool is_half(DType dtype) { return dtype == f16 || dtype == bf16; }
+/// Not `boolean`.
+inline bool is_integer(DType dtype) { return dtype != boolean && !is_float(dtype); }
+inline bool is_unsigned(DType dtype) { return dtype == boolean || dtype == u8; }
+
+/// The inverse of `name_of`.
+std::optional<DType> dtype_named(std::string_view name);
+
+struct Type {
+  DType dtype;
+  Shape shape;
+
+  bool operator==(const Type&) const = default;
+  /// Such as "float32[batch, 768]".
+  std::string str() const;
+};
+
+/// The dtype and sizes of a tensor.
+Type type_of(const Tensor& tensor);
+
+/// A zero-filled tensor on the heap, for constants and the interpreter.
+Tensor make_literal(DType dtype, std::vector<std::int64_t> shape);
+
+}  // namespace canela::ir

@@ -1,0 +1,1 @@
+"""The op definitions, and the generator that turns them into C++ and documentation."""

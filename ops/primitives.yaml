@@ -1,0 +1,138 @@
+# The ops that have shape rules, an interpreter and code generation. docs/adding-an-op.md has the
+# format. Arithmetic on float16 and bfloat16 is done in float32 and rounded once per primitive;
+# integer arithmetic wraps.
+
+# Sources
+
+prim.scalar:
+  doc: A 0-D constant; `value` is converted as by `prim.cast`.
+  attributes: {value: scalar, dtype: dtype}
+prim.constant:
+  doc: A constant tensor.
+  attributes: {data: data}
+prim.dim:
+  doc: The value of a size expression, as a 0-D int64.
+  attributes: {value: dim}
+prim.iota:
+  doc: The int64 vector 0, 1, ..., size - 1.
+  attributes: {size: dim}
+
+# Elementwise. Operands have one shape and one dtype.
+
+prim.neg: {doc: "-x.", operands: [x], elementwise: {domain: numbers}}
+prim.abs: {doc: The magnitude., operands: [x], elementwise: {domain: numbers}}
+prim.floor: {doc: Rounds down., operands: [x], elementwise: {domain: floats}}
+prim.ceil: {doc: Rounds up., operands: [x], elementwise: {domain: floats}}
+prim.trunc: {doc: Rounds towards zero., operands: [x], elementwise: {domain: floats}}
+prim.rint: {doc: "Rounds to nearest, halves to even.", operands: [x], elementwise: {domain: floats}}
+prim.sqrt: {doc: The square root., operands: [x], elementwise: {domain: floats, cost: 10}}
+prim.exp: {doc: e to the x., operands: [x], elementwise: {domain: floats, cost: 14}}
+prim.expm1: {doc: exp(x) - 1., operands: [x], elementwise: {domain: floats, cost: 50}}
+prim.log: {doc: The natural logarithm., operands: [x], elementwise: {domain: floats, cost: 22}}
+prim.log1p: {doc: log(1 + x)., operands: [x], elementwise: {domain: floats, cost: 50}}
+prim.sigmoid: {doc: 1 / (1 + exp(-x))., operands: [x], elementwise: {domain: floats, cost: 22}}
+prim.erf: {doc: The error function., operands: [x], elementwise: {domain: floats, cost: 22}}
+prim.sin: {doc: The sine., operands: [x], elementwise: {domain: floats, cost: 50}}
+prim.cos: {doc: The cosine., operands: [x], elementwise: {domain: floats, cost: 50}}
+prim.tan: {doc: The tangent., operands: [x], elementwise: {domain: floats, cost: 70}}
+prim.asin: {doc: The inverse sine., operands: [x], elementwise: {domain: floats, cost: 70}}
+prim.acos: {doc: The inverse cosine., operands: [x], elementwise: {domain: floats, cost: 70}}
+prim.sinh: {doc: The hyperbolic sine., operands: [x], elementwise: {domain: floats, cost: 70}}
+prim.cosh: {doc: The hyperbolic cosine., operands: [x], elementwise: {domain: floats, cost: 70}}
+prim.tanh: {doc: The hyperbolic tangent., operands: [x], elementwise: {domain: floats, cost: 22}}
+prim.bit_not: {doc: Inverts every bit; for bool it is "not"., operands: [x], elementwise: {domain: bits}}
+
+prim.add: {doc: x + y., operands: [x, y], elementwise: {domain: numbers}}
+prim.sub: {doc: x - y., operands: [x, y], elementwise: {domain: numbers}}
+prim.mul: {doc: x * y., operands: [x, y], elementwise: {domain: numbers}}
+prim.div:
+  doc: x / y. Integers round towards zero, and a zero integer divisor is an error.
+  operands: [x, y]
+  elementwise: {domain: numbers, cost: 6}
+prim.rem:
+  doc: The remainder with the sign of x, as C's `%` and `fmod`. A zero integer divisor is an error.
+  operands: [x, y]
+  elementwise: {domain: numbers, cost: 50}
+prim.pow: {doc: x to the y., operands: [x, y], elementwise: {domain: floats, cost: 120}}
+prim.atan2: {doc: "The angle of the point (y, x).", operands: [x, y], elementwise: {domain: floats, cost: 90}}
+prim.copysign: {doc: The magnitude of x with the sign of y., operands: [x, y], elementwise: {domain: floats}}
+prim.max:
+  doc: The larger; NaN if either is; x if they are equal.
+  operands: [x, y]
+  elementwise: {domain: any, cost: 2}
+prim.min:
+  doc: The smaller; NaN if either is; x if they are equal.
+  operands: [x, y]
+  elementwise: {domain: any, cost: 2}
+prim.bit_and: {doc: Bitwise and., operands: [x, y], elementwise: {domain: bits}}
+prim.bit_or: {doc: Bitwise or., operands: [x, y], elementwise: {domain: bits}}
+prim.bit_xor: {doc: Bitwise exclusive or., operands: [x, y], elementwise: {domain: bits}}
+prim.eq: {doc: x == y., operands: [x, y], elementwise: {domain: any, gives_bool: true}}
+prim.ne: {doc: x != y., operands: [x, y], elementwise: {domain: any, gives_bool: true}}
+prim.lt: {doc: x < y., operands: [x, y], elementwise: {domain: any, gives_bool: true}}
+prim.le: {doc: x <= y., operands: [x, y], elementwise: {domain: any, gives_bool: true}}
+
+prim.select:
+  doc: "`on_true` where the condition holds, else `on_false`."
+  operands: [condition, on_true, on_false]
+  elementwise: {own_rule: true}
+prim.cast:
+  doc: >-
+    Converts to another dtype. To bool it tests for non-zero, and to a half type it goes through
+    float32. From a float to an integer it rounds towards zero in int32 (int64 for int64), with the
+    lowest value for NaN or overflow, and then wraps.
+  operands: [x]
+  attributes: {dtype: dtype}
+  elementwise: {own_rule: true}
+
+# Movement
+
+prim.broadcast:
+  doc: >-
+    Repeats the axes of size 1 to reach `shape`, of the same rank. On `open_axes` only the call
+    tells whether the operand's size is 1 or the full one.
+  operands: [x]
+  attributes: {shape: dims, open_axes: {type: ints, default: []}}
+prim.reshape:
+  doc: The same elements in row-major order, in another shape.
+  operands: [x]
+  attributes: {shape: dims}
+prim.transpose:
+  doc: Axis i of the result is axis `perm[i]` of the operand.
+  operands: [x]
+  attributes: {perm: ints}
+prim.slice:
+  doc: On each axis, element i of the result is element `start + i * step`, which must exist.
+  operands: [x]
+  attributes: {starts: dims, steps: ints, shape: dims}
+prim.concat:
+  doc: Joins tensors along an axis.
+  operands: [xs*]
+  attributes: {axis: int}
+prim.gather:
+  doc: >-
+    `out[p] = x[indices[0][p], indices[1][p], ...]`, with one int64 index of the result's shape for
+    each axis. An index outside [0, size) is an error.
+  operands: [x, indices*]
+
+# Reductions over ascending axes, which stay with size 1. Over no elements they give their identity.
+
+prim.reduce_sum: {doc: The sum., operands: [x], attributes: {axes: ints}}
+prim.reduce_prod: {doc: The product., operands: [x], attributes: {axes: ints}}
+prim.reduce_max: {doc: The largest; NaN if any is., operands: [x], attributes: {axes: ints}}
+prim.reduce_min: {doc: The smallest; NaN if any is., operands: [x], attributes: {axes: ints}}
+
+# Control flow. The interpreter runs it; the compiler does not yet.
+
+prim.branch:
+  doc: The yields of the first region if the 0-D condition holds, else those of the second.
+  operands: [condition]
+  results: [out*]
+  regions: 2
+prim.loop:
+  doc: >-
+    Runs its region on the carried values while the condition holds. The region yields the next
+    condition, then the next values.
+  operands: [condition, initial*]
+  results: [out*]
+  regions: 1

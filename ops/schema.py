@@ -1,0 +1,198 @@
+"""Reads and checks the YAML op definitions."""
+
+from __future__ import annotations
+
+import functools
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+CPP_TYPES = {
+    "bool": "bool",
+    "int": "std::int64_t",
+    "float": "double",
+    "string": "std::string",
+    "dtype": "DType",
+    "scalar": "Scalar",
+    "ints": "Ints",
+    "floats": "Floats",
+    "scalars": "Scalars",
+    "dim": "Dim",
+    "dims": "Shape",
+    "data": "Tensor",
+}
+PASSED_BY_VALUE = {"bool", "int", "float", "dtype", "scalar"}
+MAY_BE_TENSORS = {"int", "scalar", "ints", "dims"}
+PRIMITIVE_PREFIX = "prim."
+
+
+class DefinitionError(Exception):
+    """An op definition breaks the format."""
+
+
+@dataclass(frozen=True)
+class Slot:
+    """An operand or a result, written `name`, `name?` or `name*`."""
+
+    name: str
+    arity: str
+
+    @staticmethod
+    def parse(text: str) -> Slot:
+        return Slot(text.rstrip("?*"), {"?": "optional", "*": "variadic"}.get(text[-1], "one"))
+
+    @property
+    def is_variadic(self) -> bool:
+        return self.arity == "variadic"
+
+
+@dataclass(frozen=True)
+class Attribute:
+    name: str
+    type: str
+    default: Any = None
+    optional: bool = False
+    tensor: bool = False
+
+    def __post_init__(self) -> None:
+        if self.type not in CPP_TYPES:
+            raise DefinitionError(f"attribute {self.name} has the unknown type {self.type}")
+        if self.tensor and self.type not in MAY_BE_TENSORS:
+            raise DefinitionError(f"attribute {self.name} of type {self.type} cannot be a tensor")
+
+    @property
+    def enumerator(self) -> str:
+        return "kDType" if self.type == "dtype" else f"k{self.type.capitalize()}"
+
+    @property
+    def stored_type(self) -> str:
+        return CPP_TYPES[self.type]
+
+    @property
+    def cpp_type(self) -> str:
+        """Its type as a parameter."""
+        if self.optional:
+            return f"std::optional<{self.stored_type}>"
+        if self.type in PASSED_BY_VALUE:
+            return self.stored_type
+        return f"const {self.stored_type}&"
+
+    @property
+    def default_arguments(self) -> str:
+        """What goes between the braces that construct the default."""
+        values = self.default if isinstance(self.default, list) else [self.default]
+        return ", ".join(self._literal(value) for value in values)
+
+    def _literal(self, value: Any) -> str:
+        if self.type == "dtype":
+            return f"DType::{value}"
+        if self.type in ("float", "floats"):
+            return repr(float(value))
+        if self.type in ("scalar", "scalars") and isinstance(value, int):
+            return f"std::int64_t{{{int(value)}}}"
+        return json.dumps(value)
+
+
+@dataclass(frozen=True)
+class Elementwise:
+    domain: str = "any"
+    cost: int = 1
+    gives_bool: bool = False
+    own_rule: bool = False
+
+
+@dataclass(frozen=True)
+class Op:
+    name: str
+    group: str
+    doc: str
+    operands: list[Slot]
+    attributes: list[Attribute]
+    results: list[Slot]
+    regions: int
+    elementwise: Elementwise | None
+    view: bool
+    inplace: list[tuple[int, int]]
+    paddle: list[str]
+    legacy: list[str]
+
+    @property
+    def is_primitive(self) -> bool:
+        return self.name.startswith(PRIMITIVE_PREFIX)
+
+    @property
+    def short_name(self) -> str:
+        return self.name.removeprefix(PRIMITIVE_PREFIX)
+
+    @property
+    def kind(self) -> str:
+        return self.name.replace(".", "_")
+
+    @property
+    def class_name(self) -> str:
+        return self.short_name.title().replace("_", "")
+
+    @property
+    def tensor_attributes(self) -> list[Attribute]:
+        return [attribute for attribute in self.attributes if attribute.tensor]
+
+    @property
+    def has_one_result(self) -> bool:
+        return len(self.results) == 1 and not self.results[0].is_variadic
+
+    def tensor_slot(self, attribute: Attribute) -> int:
+        return len(self.operands) + self.tensor_attributes.index(attribute)
+
+    def takes_default(self, attribute: Attribute) -> bool:
+        """Whether a C++ parameter may have its default: all after it must have one too."""
+        rest = self.attributes[self.attributes.index(attribute) :]
+        return all(later.default is not None or later.optional for later in rest)
+
+
+def _parse_op(name: str, group: str, entry: dict[str, Any]) -> Op:
+    operands = [Slot.parse(text) for text in entry.pop("operands", [])]
+    results = [Slot.parse(text) for text in entry.pop("results", ["out"])]
+    operand_names = [slot.name for slot in operands]
+    result_names = [slot.name for slot in results]
+    elementwise = entry.pop("elementwise", None)
+    op = Op(
+        name=name,
+        group=group,
+        doc=entry.pop("doc"),
+        operands=operands,
+        attributes=[
+            Attribute(key, spec) if isinstance(spec, str) else Attribute(key, **spec)
+            for key, spec in entry.pop("attributes", {}).items()
+        ],
+        results=results,
+        regions=entry.pop("regions", 0),
+        elementwise=None if elementwise is None else Elementwise(**elementwise),
+        view=entry.pop("view", False),
+        inplace=[
+            (result_names.index(result), operand_names.index(operand))
+            for result, operand in entry.pop("inplace", {}).items()
+        ],
+        paddle=entry.pop("paddle", [] if name.startswith(PRIMITIVE_PREFIX) else [name]),
+        legacy=entry.pop("legacy", []),
+    )
+    if entry:
+        raise DefinitionError(f"unknown keys {sorted(entry)}")
+    return op
+
+
+@functools.cache
+def load_ops(folder: Path = Path(__file__).parent) -> list[Op]:
+    """Every op in the folder's YAML files, primitives first."""
+    ops: dict[str, Op] = {}
+    for path in sorted(folder.glob("*.yaml")):
+        for name, entry in yaml.safe_load(path.read_bytes()).items():
+            try:
+                if name in ops:
+                    raise DefinitionError("it is defined twice")
+                ops[name] = _parse_op(name, path.stem, entry)
+            except (DefinitionError, KeyError, TypeError, ValueError) as error:
+                raise DefinitionError(f"{path.name}: op {name}: {error!r}") from error
+    return sorted(ops.values(), key=lambda op: not op.is_primitive)

@@ -1,0 +1,1 @@
+canela_layer(passes USES canela_ir)

@@ -1,0 +1,1 @@
+canela_layer(runtime USES canela_ir Threads::Threads)

@@ -1,0 +1,14 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+
+namespace canela::runtime {
+
+inline constexpr std::size_t kAlignment = 64;
+
+/// Uninitialized memory, never null, that returns to the pool when its last owner drops it.
+/// Throws an Error if the system has none.
+std::shared_ptr<void> allocate(std::size_t bytes);
+
+}  // namespace canela::runtime

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <cstdint>
+
+namespace canela::runtime {
+
+using Task = void (*)(void* context, std::int64_t index, int worker);
+
+/// Runs `task` for each index in [0, count), on at most `max_workers` threads counting the caller,
+/// and returns when all are done. `worker` is below `max_workers` and is never shared by two tasks
+/// that run at once. A caller that finds the pool busy runs everything itself. Tasks must not
+/// throw.
+void parallel_for(std::int64_t count, int max_workers, Task task, void* context);
+
+template <class Function>
+void parallel_for(std::int64_t count, int max_workers, Function function) {
+  const Task task = [](void* context, std::int64_t index, int worker) {
+    (*static_cast<Function*>(context))(index, worker);
+  };
+  parallel_for(count, max_workers, task, &function);
+}
+
+}  // namespace canela::runtime
