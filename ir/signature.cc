@@ -5,6 +5,7 @@
 #include <set>
 
 #include "ir/error.h"
+#include "ir/scalar_eval.h"
 
 namespace canela::ir {
 namespace {
@@ -71,25 +72,6 @@ void trace(const Signature& signature, const Dim& dim, std::set<std::string>& so
 
 }  // namespace
 
-std::int64_t integer_at(const Tensor& tensor, std::int64_t position) {
-  switch (tensor.dtype()) {
-    case boolean:
-      return tensor.data<std::uint8_t>()[position] != 0 ? 1 : 0;
-    case u8:
-      return tensor.data<std::uint8_t>()[position];
-    case i8:
-      return tensor.data<std::int8_t>()[position];
-    case i16:
-      return tensor.data<std::int16_t>()[position];
-    case i32:
-      return tensor.data<std::int32_t>()[position];
-    case i64:
-      return tensor.data<std::int64_t>()[position];
-    default:
-      internal_error("{} is not an integer type", name_of(tensor.dtype()));
-  }
-}
-
 Bindings Signature::bind_inputs(std::span<const Tensor> arguments) const {
   if (arguments.size() != inputs.size()) {
     fail("expected {} inputs, got {}", inputs.size(), arguments.size());
@@ -115,8 +97,9 @@ Bindings Signature::bind_inputs(std::span<const Tensor> arguments) const {
   for (const Element& element : elements) {
     const Tensor& tensor = arguments[element.input];
     // A later step rejects an input that is too short.
-    bindings[element.symbol.str()] =
-        element.position < tensor.numel() ? integer_at(tensor, element.position) : 0;
+    bindings[element.symbol.str()] = element.position < tensor.numel()
+                                         ? std::get<std::int64_t>(load(tensor, element.position))
+                                         : 0;
   }
   return bindings;
 }

@@ -60,7 +60,4 @@ struct Signature {
   bool apply(const Step& step, Bindings& bindings) const;
 };
 
-/// One element of an integer or bool tensor.
-std::int64_t integer_at(const Tensor& tensor, std::int64_t position);
-
 }  // namespace canela::ir

@@ -1,0 +1,26 @@
+// The meaning of the elementwise primitives, on one element.
+//
+// An integer or a bool is held as an int64, and any float as a double with a value of its dtype.
+#pragma once
+
+#include <cstdint>
+#include <span>
+
+#include "ir/attribute.h"
+#include "ir/op_info.h"
+
+namespace canela::ir {
+
+/// What `prim.cast` gives.
+Scalar convert(Scalar value, DType to);
+
+/// Any elementwise primitive but `prim.cast` and `prim.select`, on values of `operand_dtype`.
+/// Throws on an integer division by zero.
+Scalar apply(OpKind kind, DType operand_dtype, std::span<const Scalar> operands);
+
+/// `position` counts elements in row-major order.
+Scalar load(const Tensor& tensor, std::int64_t position);
+/// Converts `value` to the tensor's dtype.
+void store(const Tensor& tensor, std::int64_t position, Scalar value);
+
+}  // namespace canela::ir
