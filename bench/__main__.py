@@ -24,7 +24,7 @@ def main(argv: list[str] | None = None) -> int:
     parser = _parser()
     args = parser.parse_args(argv)
     cpus = sorted(os.sched_getaffinity(0))
-    threads = args.threads or len(cpus)
+    threads = len(cpus) if args.threads is None else args.threads
     if not 0 < threads <= len(cpus):
         parser.error(f"--threads must be from 1 to {len(cpus)}, the CPUs this process may use")
     if args.peers and (absent := [p for p in PEER_PACKAGES if not importlib.util.find_spec(p)]):

@@ -64,9 +64,8 @@ def within_atol(got: Values, expected: Values, atol: float) -> bool:
 
 
 def identical(a: Value, b: Value) -> bool:
-    return (
-        a.dtype == b.dtype and a.data.shape == b.data.shape and a.data.tobytes() == b.data.tobytes()
-    )
+    # The plain comparison is the fast one, and nearly always enough.
+    return np.array_equal(a.data, b.data) or np.array_equal(a.data, b.data, equal_nan=True)
 
 
 def _exact_difference(got: Value, want: Value) -> str | None:

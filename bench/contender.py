@@ -17,6 +17,7 @@ class Contender:
         self._net = copy.deepcopy(case.net)
         self.function = wrap(self._net)
         self.inputs: list[paddle.Tensor] = []
+        self.returns_view = False
 
     def reset(self) -> None:
         """Undoes whatever calls have written to the inputs and weights."""
@@ -31,6 +32,11 @@ class Contender:
         paddle.seed(SEED)
         outputs = paddle.utils.flatten(self.function(*self.inputs))
         returned = {f"output {i}": _to_value(y) for i, y in enumerate(outputs) if y is not None}
+        self.returns_view = any(
+            isinstance(y, paddle.Tensor) and y._is_shared_buffer_with(x)
+            for y in outputs
+            for x in self.inputs
+        )
         return {**returned, **state(self._net, self.inputs)}
 
 

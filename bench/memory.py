@@ -43,10 +43,14 @@ def page_faults(call: Callable[[], object], repeats: int = 5) -> int:
     """The median count of minor page faults in a repeated call, over all threads."""
     counts = []
     for _ in range(repeats):
-        before = resource.getrusage(resource.RUSAGE_SELF).ru_minflt
+        before = faults_so_far()
         call()
-        counts.append(resource.getrusage(resource.RUSAGE_SELF).ru_minflt - before)
+        counts.append(faults_so_far() - before)
     return statistics.median_low(counts)
+
+
+def faults_so_far() -> int:
+    return resource.getrusage(resource.RUSAGE_SELF).ru_minflt
 
 
 def _high_water_mark() -> int:

@@ -37,7 +37,7 @@ def draw(results: Sequence[Result], threads: int, file: Path) -> bool:
     axes.set_xscale("log", base=2)
     shown = [1, *speedups, *peers.values()]
     axes.set_xlim(min(shown) / 1.2, max(2, *shown) * 1.2)
-    axes.xaxis.set_major_formatter("{x:g}x")
+    axes.xaxis.set_major_formatter("{x:.4g}x")
     axes.xaxis.set_minor_locator(NullLocator())
     axes.set_ylim(-0.7, len(timed) - 0.3)
     axes.set_yticks(rows, [r.label for _, r in timed], fontsize=8, parse_math=False)

@@ -22,6 +22,7 @@ class Result:
     peer_compile_ms: dict[str, float] = field(default_factory=dict)
     input_bytes: int = 0
     time_us: dict[str, float] = field(default_factory=dict)
+    paddle_time_us: dict[str, float] = field(default_factory=dict)
     floor_us: float | None = None
     peak_bytes: dict[str, int] = field(default_factory=dict)
     page_faults: int | None = None

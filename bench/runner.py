@@ -93,10 +93,10 @@ class Runner(ExitStack):
 
     def _measure(self, job: Job, result: Result, seconds: float) -> None:
         call = self._session.call
-        modes = ["paddle_eager"]
+        modes = ["eager"]
         try:
             call("add_static")
-            modes.append("paddle_static")
+            modes.append("static")
         except CallError as error:
             result.notes.append(f"Paddle's to_static cannot run it: {error}")
             if isinstance(error, WorkerLostError):
@@ -122,7 +122,8 @@ class Runner(ExitStack):
         else:
             times = timing.interleave(turns, seconds * FALLBACK_SHARE, min_rounds=1)
         result.floor_us = times.pop("floor", None)
-        result.time_us = {"paddle": min(times[mode] for mode in modes), **times}
+        result.paddle_time_us = {mode: times.pop(mode) for mode in modes}
+        result.time_us = {"paddle": min(result.paddle_time_us.values()), **times}
 
     def _peer_turns(self, kernel: str, result: Result) -> dict[str, timing.Turn]:
         """Compiles a suite kernel in each peer. Only those that get it right are timed."""

@@ -38,12 +38,14 @@ class Session:
 
         self._case = case = loaders.load(file, variant)
         self._initial = contender.state(case.net, case.inputs)
-        self._contenders["paddle_eager"] = eager = Contender(case, lambda net: net)
+        self._contenders["eager"] = eager = Contender(case, lambda net: net)
         self._expected = eager.observe()
         self._run_float64 = partial(arbiter.run_float64, file, variant, case, arbiter.next_draw())
         self._mutates = not all(
             compare.identical(value, self._expected[name]) for name, value in self._initial.items()
         )
+        if eager.returns_view:
+            case.notes.append("Paddle eager returns a view of an input, which costs it no copy")
         return sum(x.size * x.element_size() for x in case.inputs), case.notes
 
     def check(self) -> tuple[str | None, bool | None]:
@@ -73,12 +75,16 @@ class Session:
     def add_static(self) -> None:
         static = self._static()
         static.observe()
-        self._contenders["paddle_static"] = static
+        self._contenders["static"] = static
 
     def peak_bytes(self, name: str) -> int:
-        call = self._fresh_call(name)
-        canela.trim_memory()
-        return memory.peak_bytes(call)
+        # One call can read low: malloc trims another thread's heap only when that frees a block.
+        peaks = []
+        for _ in range(3):
+            call = self._fresh_call(name)
+            canela.trim_memory()
+            peaks.append(memory.peak_bytes(call))
+        return max(peaks)
 
     def page_faults(self) -> int:
         return memory.page_faults(self._fresh_call("canela"))

@@ -9,7 +9,12 @@ from functools import partial
 
 import numpy as np
 
+from bench import memory
+
 ROUNDS = 7
+MAX_WARM_UP_CALLS = 10
+WARM_UP_TURNS = 30  # Warming up stops after the time of this many turns.
+STRAY_FAULTS = 16  # Small allocations cause a few in any call.
 # Calls are batched to last this long, a thousand times what reading the clock costs.
 SAMPLE_SECONDS = 1e-4
 # Longer than two scheduler ticks, at which other threads' CPU time is brought up to date.
@@ -23,13 +28,14 @@ Turn = Callable[[float], float]
 def interleave(turns: Mapping[str, Turn], seconds_each: float, min_rounds: int) -> dict[str, float]:
     """Gives each contender a turn a round; returns the median of its turns, in microseconds."""
     medians: dict[str, list[float]] = {name: [] for name in turns}
-    # Calls too slow for their turns get fewer rounds.
-    deadline = time.monotonic() + len(turns) * (2 * seconds_each + ROUNDS * QUIET_SECONDS)
-    for done in range(ROUNDS):
-        if done >= min_rounds and time.monotonic() > deadline:
-            break
+    deadline = 0.0
+    for done in range(1, ROUNDS + 1):
         for name, turn in turns.items():
             medians[name].append(turn(seconds_each / ROUNDS))
+        if done == 1:  # The first round holds most of the warming up.
+            deadline = time.monotonic() + len(turns) * (2 * seconds_each + ROUNDS * QUIET_SECONDS)
+        if done >= min_rounds and time.monotonic() > deadline:
+            break  # Calls too slow for their turns get fewer rounds.
     return {name: 1e6 * statistics.median(values) for name, values in medians.items()}
 
 
@@ -63,16 +69,30 @@ def _median_seconds(
     call: Callable[[], object], seconds: float, reset: Callable[[], object] | None
 ) -> float:
     timer = timeit.Timer(call, setup=reset or "pass")
-    # The first call wakes threads and refills caches. It counts only if it fills the turn.
-    first = timer.timeit(1)
-    if first > 4 * seconds:
-        return first
+    warm = _warm_up(timer, WARM_UP_TURNS * seconds)
+    if warm > 4 * seconds:
+        return warm  # Too slow to repeat, and to be changed by cold caches or sleeping threads.
     deadline = time.perf_counter() + seconds
     samples = [timer.timeit(1)]
     batch = 1 if reset else max(1, round(SAMPLE_SECONDS / samples[0]))
     while time.perf_counter() < deadline:
         samples.append(timer.timeit(batch) / batch)
     return statistics.median(samples)
+
+
+def _warm_up(timer: timeit.Timer, seconds: float) -> float:
+    """Calls until the heap stops growing, and returns the time of the last call.
+
+    glibc reuses an aligned block only after several calls, and until then the page faults can
+    cost five times the work.
+    """
+    deadline = time.perf_counter() + seconds
+    for _ in range(MAX_WARM_UP_CALLS):
+        before = memory.faults_so_far()
+        last = timer.timeit(1)
+        if memory.faults_so_far() - before <= STRAY_FAULTS or time.perf_counter() > deadline:
+            break
+    return last
 
 
 def _wait_until_quiet() -> None:

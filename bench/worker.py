@@ -47,7 +47,7 @@ class Worker:
     def call(self, method: str, *args: object) -> Any:
         if self._child is None:
             self._start()
-        return self._exchange((method, args), self._timeout)
+        return self._exchange(method, args, self._timeout)
 
     def close(self, wait: float = EXIT_SECONDS) -> int | None:
         """Ends the process, by force after `wait` seconds, and returns its exit status."""
@@ -78,24 +78,25 @@ class Worker:
             )
         self._child = process, ours
         try:
-            self._exchange((self._factory, (self._threads,)), START_SECONDS)
+            self._exchange(self._factory, (self._threads,), START_SECONDS)
         except CallError as error:
             self.close()
             raise StartError(f"cannot start {self._factory}: {error}") from None
 
-    def _exchange(self, request: object, timeout: float) -> Any:
+    def _exchange(self, name: str, args: tuple[object, ...], timeout: float) -> Any:
         assert self._child is not None
         _, connection = self._child
+        step = f"{self._factory}.{name}" if name != self._factory else "its start"
         try:
-            connection.send(request)
+            connection.send((name, args))
             if not connection.poll(timeout):
                 self.close(wait=0)
-                raise WorkerLostError(f"no answer in {timeout:g} s")
+                raise WorkerLostError(f"timed out after {timeout:g} s in {step}")
             succeeded, answer = connection.recv()
         except (EOFError, ConnectionError):
             status = self.close() or 0
             cause = signal.strsignal(-status) if status < 0 else f"exit status {status}"
-            raise WorkerLostError(f"crashed ({cause}); see {self._log}") from None
+            raise WorkerLostError(f"crashed ({cause}) in {step}; see {self._log}") from None
         if not succeeded:
             raise CallError(answer)
         return answer

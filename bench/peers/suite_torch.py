@@ -17,7 +17,7 @@ class Kernel(torch.nn.Module):
         self.function = globals()[name]
         self.names = list(weights)
         self.values = torch.nn.ParameterList(map(torch.tensor, weights.values()))
-        self.eval()
+        self.eval().requires_grad_(False)
 
     def forward(self, *inputs: Tensor) -> Tensor:
         weights = dict(zip(self.names, self.values, strict=True))

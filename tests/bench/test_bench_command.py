@@ -1,0 +1,94 @@
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+CASE = """
+import os, time, unittest
+import paddle
+
+class LayerCase(paddle.nn.Layer):
+    def forward(self, x):
+        if paddle.in_dynamic_mode():
+            {eager}
+        else:
+            {traced}
+        return x * 2 + 1
+
+class TestLayer(unittest.TestCase):
+    def setUp(self):
+        self.net, self.inputs, self.atol = LayerCase(), (paddle.ones([4, 5]),), 1e-6
+"""
+# Only Canela's side of the check traces, so `traced` stands for a fault in Canela.
+CASES = {
+    "1_crashes": ("pass", "os.kill(os.getpid(), 9)"),
+    "2_hangs": ("pass", "time.sleep(600)"),
+    "3_wrong": ("pass", "x = x + 0.01"),
+    "4_misses_a_write": ("x.scale_(3); x = x / 3", "pass"),
+    "5_invalid": ("x.reshape([3])", "pass"),
+    "6_broken": ("(", "pass"),
+    "7_good": ("pass", "pass"),
+}
+
+
+def bench(*args):
+    command = [sys.executable, "-m", "bench", *map(str, args)]
+    root = Path(__file__).parents[2]
+    return subprocess.run(command, cwd=root, capture_output=True, text=True, check=False)
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("cases")
+    for name, (eager, traced) in CASES.items():
+        (folder / f"test_sub_graph_{name}.py").write_text(CASE.format(eager=eager, traced=traced))
+    return folder
+
+
+def test_every_case_gets_a_status(folder, tmp_path):
+    run = bench(folder, "--out", tmp_path, "--timeout", 12, "--seconds", 0.01)
+    assert run.returncode == 1, run.stderr
+    *failed, good = json.loads((tmp_path / "results.json").read_text())
+    expected = [
+        ("error", "crashed (Killed)"),
+        ("error", "timed out after 12 s"),
+        ("wrong", "output 0: 20 of 20 values differ"),
+        ("wrong", "input 0: 20 of 20 values differ"),
+        ("invalid", "InvalidArgument"),
+        ("error", "SyntaxError"),
+    ]
+    for row, (status, reason) in zip(failed, expected, strict=True):
+        assert row["status"] == status, row
+        assert reason in row["reason"]
+        assert row["reason"] in run.stdout
+    assert (good["case"], good["status"]) == ("test_sub_graph_7_good", "pass")
+    assert (good["kernels"], good["fallback_ops"], good["passes_own_atol"]) == (1, [], True)
+    assert good["time_us"].keys() == good["peak_bytes"].keys() == {"canela", "paddle"}
+    assert good["time_us"]["paddle"] == min(good["paddle_time_us"].values())
+    assert "[7/7]" in run.stderr
+    assert (tmp_path / "speedup.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_filter_and_check_only(folder, tmp_path):
+    file = tmp_path / "elsewhere" / "out.json"
+    run = bench(folder, "-k", "good|invalid", "--check-only", "--out", tmp_path, "--json", file)
+    assert run.returncode == 0, run.stderr
+    rows = json.loads(file.read_text())
+    assert [(row["status"], row["time_us"]) for row in rows] == [("invalid", {}), ("pass", {})]
+
+
+@pytest.mark.parametrize(
+    ("args", "message"),
+    [
+        (["nowhere"], "nowhere: no such file or folder"),
+        (["docs"], "docs: holds no test_sub_graph_*.py"),
+        (["-k", "("], "no regular expression"),
+        (["--threads", "0"], "--threads must be from 1"),
+    ],
+)
+def test_bad_arguments_are_named(args, message):
+    run = bench(*args)
+    assert run.returncode == 2
+    assert message in run.stderr
