@@ -11,4 +11,7 @@ inline constexpr std::size_t kAlignment = 64;
 /// Throws an Error if the system has none.
 std::shared_ptr<void> allocate(std::size_t bytes);
 
+/// What the pool holds for reuse.
+std::size_t idle_bytes();
+
 }  // namespace canela::runtime
