@@ -2,7 +2,7 @@ find_package(LLVM 19.1 REQUIRED CONFIG HINTS /usr/lib/llvm-19)
 find_library(SLEEF_LIBRARY sleef REQUIRED)
 
 # Static, because the host process may hold another LLVM.
-llvm_map_components_to_libnames(llvm_libraries orcjit passes x86codegen x86desc x86info)
+llvm_map_components_to_libnames(llvm_libraries orcjit instcombine scalaropts x86codegen x86desc x86info)
 add_library(canela_llvm INTERFACE)
 target_include_directories(canela_llvm SYSTEM INTERFACE ${LLVM_INCLUDE_DIRS})
 target_link_libraries(canela_llvm INTERFACE ${llvm_libraries})
