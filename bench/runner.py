@@ -93,15 +93,14 @@ class Runner(ExitStack):
 
     def _measure(self, job: Job, result: Result, seconds: float) -> None:
         call = self._session.call
-        modes = ["eager"]
         try:
             call("add_static")
-            modes.append("static")
         except CallError as error:
             result.notes.append(f"Paddle's to_static cannot run it: {error}")
             if isinstance(error, WorkerLostError):
                 call("load", job.file, job.variant)
                 call("check")
+        modes = call("paddle_modes")
 
         if result.covered:
             result.peak_bytes = {

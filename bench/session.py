@@ -13,6 +13,7 @@ import canela
 from bench import arbiter, compare, contender, loaders, memory, timing
 from bench.compare import Values
 from bench.contender import Contender
+from bench.worker import one_line
 
 
 class Session:
@@ -38,22 +39,28 @@ class Session:
 
         self._case = case = loaders.load(file, variant)
         self._initial = contender.state(case.net, case.inputs)
-        self._contenders["eager"] = eager = Contender(case, lambda net: net)
-        self._expected = eager.observe()
+        try:
+            self._expected = self._add("eager", Contender(case, lambda net: net))
+            if self._contenders["eager"].returns_view:
+                case.notes.append("Paddle eager returns a view of an input, which costs no copy")
+        except Exception as error:
+            # Some _C_ops calls in GraphNet's samples work only while tracing.
+            try:
+                self._expected = self._add("static", self._static())
+            except Exception:
+                raise error from None
+            case.notes.append(f"checked against to_static, as eager fails: {one_line(error)}")
         self._run_float64 = partial(arbiter.run_float64, file, variant, case, arbiter.next_draw())
         self._mutates = not all(
             compare.identical(value, self._expected[name]) for name, value in self._initial.items()
         )
-        if eager.returns_view:
-            case.notes.append("Paddle eager returns a view of an input, which costs it no copy")
         return sum(x.size * x.element_size() for x in case.inputs), case.notes
 
     def check(self) -> tuple[str | None, bool | None]:
         """Returns how Canela is wrong, if it is, and whether the case's own atol is met."""
         os.environ["CANELA_CACHE_DIR"] = tempfile.mkdtemp()  # Compile times need an empty cache.
         fast = Contender(self._case, partial(canela.to_static, input_spec=self._case.specs))
-        self._contenders["canela"] = fast
-        first = fast.observe()
+        first = self._add("canela", fast)
         problem = self._difference(first)
         if problem is None:
             # Later calls take the cached path and reuse memory, and they are the ones timed.
@@ -73,9 +80,11 @@ class Session:
         self._static().function.forward.get_concrete_program(*self._case.inputs)
 
     def add_static(self) -> None:
-        static = self._static()
-        static.observe()
-        self._contenders["static"] = static
+        if "static" not in self._contenders:
+            self._add("static", self._static())
+
+    def paddle_modes(self) -> list[str]:
+        return [name for name in self._contenders if name != "canela"]
 
     def peak_bytes(self, name: str) -> int:
         # One call can read low: malloc trims another thread's heap only when that frees a block.
@@ -105,6 +114,12 @@ class Session:
 
     def check_peer(self, outputs: Values) -> str | None:
         return self._difference({**outputs, **self._initial})
+
+    def _add(self, name: str, runner: Contender) -> Values:
+        """Makes a contender's first call, and keeps it if that works."""
+        values = runner.observe()
+        self._contenders[name] = runner
+        return values
 
     def _difference(self, got: Values) -> str | None:
         return compare.difference(got, self._expected, self._run_float64)

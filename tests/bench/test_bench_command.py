@@ -21,15 +21,16 @@ class TestLayer(unittest.TestCase):
     def setUp(self):
         self.net, self.inputs, self.atol = LayerCase(), (paddle.ones([4, 5]),), 1e-6
 """
-# Only Canela's side of the check traces, so `traced` stands for a fault in Canela.
+# Where eager works only Canela's side traces, so `traced` stands for a fault in Canela.
 CASES = {
     "1_crashes": ("pass", "os.kill(os.getpid(), 9)"),
     "2_hangs": ("pass", "time.sleep(600)"),
     "3_wrong": ("pass", "x = x + 0.01"),
     "4_misses_a_write": ("x.scale_(3); x = x / 3", "pass"),
-    "5_invalid": ("x.reshape([3])", "pass"),
+    "5_invalid": ("x.reshape([3])", "x.reshape([3])"),
     "6_broken": ("(", "pass"),
-    "7_good": ("pass", "pass"),
+    "7_good_if_traced": ("x.reshape([3])", "pass"),
+    "8_good": ("pass", "pass"),
 }
 
 
@@ -50,7 +51,7 @@ def folder(tmp_path_factory):
 def test_every_case_gets_a_status(folder, tmp_path):
     run = bench(folder, "--out", tmp_path, "--timeout", 12, "--seconds", 0.01)
     assert run.returncode == 1, run.stderr
-    *failed, good = json.loads((tmp_path / "results.json").read_text())
+    *failed, traced, good = json.loads((tmp_path / "results.json").read_text())
     expected = [
         ("error", "crashed (Killed)"),
         ("error", "timed out after 12 s"),
@@ -63,17 +64,18 @@ def test_every_case_gets_a_status(folder, tmp_path):
         assert row["status"] == status, row
         assert reason in row["reason"]
         assert row["reason"] in run.stdout
-    assert (good["case"], good["status"]) == ("test_sub_graph_7_good", "pass")
+    assert (traced["status"], list(traced["paddle_time_us"])) == ("pass", ["static"])
+    assert (good["case"], good["status"]) == ("test_sub_graph_8_good", "pass")
     assert (good["kernels"], good["fallback_ops"], good["passes_own_atol"]) == (1, [], True)
     assert good["time_us"].keys() == good["peak_bytes"].keys() == {"canela", "paddle"}
     assert good["time_us"]["paddle"] == min(good["paddle_time_us"].values())
-    assert "[7/7]" in run.stderr
+    assert "[8/8]" in run.stderr
     assert (tmp_path / "speedup.png").read_bytes().startswith(b"\x89PNG")
 
 
 def test_filter_and_check_only(folder, tmp_path):
     file = tmp_path / "elsewhere" / "out.json"
-    run = bench(folder, "-k", "good|invalid", "--check-only", "--out", tmp_path, "--json", file)
+    run = bench(folder, "-k", "good$|invalid", "--check-only", "--out", tmp_path, "--json", file)
     assert run.returncode == 0, run.stderr
     rows = json.loads(file.read_text())
     assert [(row["status"], row["time_us"]) for row in rows] == [("invalid", {}), ("pass", {})]
