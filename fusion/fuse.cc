@@ -1,0 +1,71 @@
+#include "fusion/fuse.h"
+
+#include "fusion/group.h"
+#include "fusion/locality.h"
+#include "fusion/loop_transforms.h"
+#include "fusion/lower.h"
+#include "fusion/pieces.h"
+#include "ir/error.h"
+
+namespace canela::fusion {
+namespace {
+
+void refuse_control_flow(const ir::Graph& graph) {
+  for (const ir::Node* node : graph.nodes()) {
+    if (node->regions.empty()) continue;
+    throw Unsupported(node->origin.op + ": control flow is not compiled", node->origin.position);
+  }
+}
+
+// Removes the conditions that always hold, and the guards of loads that cannot leave their buffer.
+void drop_needless_masks(KernelProgram& program, IntegerSets& sets, Stage& stage) {
+  ExprPool& exprs = program.exprs;
+  rewrite_values(stage, [&](Expr expr) {
+    if (expr.kind == Expr::Kind::holds) {
+      if (sets.nonnegative(expr.dim)) return exprs.truth(true);
+      if (sets.nonnegative(-1 - expr.dim)) return exprs.truth(false);
+    }
+    if (expr.kind == Expr::Kind::load && !expr.guard()->is_constant(1) &&
+        !expr.is_indirect_load() && sets.within(expr.dim, program.buffers[expr.id].size)) {
+      return exprs.load(expr.id, expr.dtype, expr.dim);
+    }
+    return exprs.make(std::move(expr));
+  });
+}
+
+}  // namespace
+
+std::unique_ptr<KernelProgram> fuse(const ir::Graph& graph, const Backend& backend) {
+  refuse_control_flow(graph);
+  auto program = std::make_unique<KernelProgram>(KernelProgram{&graph});
+  IntegerSets sets;
+
+  // Values without a buffer are now inlined. Splitting loops makes most addresses affine, which
+  // grouping needs to see which indices correspond.
+  std::vector<Producer> producers = lower(*program, sets);
+  for (Producer& producer : producers) remove_divisions(*program, producer.nest);
+  program->kernels = group(*program, sets, backend, producers);
+
+  // Last kernel first, so that it is known which buffers outlive each one.
+  std::unordered_set<BufferId> read_later;
+  for (auto kernel = program->kernels.rbegin(); kernel != program->kernels.rend(); ++kernel) {
+    Nest whole = std::move(kernel->nests.front());
+    kernel->nests.clear();
+    localize(*program, sets, whole, read_later);
+    if (whole.stages.empty()) continue;
+
+    // From here on a store may cover only part of its buffer.
+    kernel->nests = cut_into_pieces(*program, std::move(whole));
+    for (Nest& nest : kernel->nests) {
+      for (Stage& stage : nest.stages) {
+        drop_needless_masks(*program, sets, stage);
+        for (const Expr* load : stage.loads()) read_later.insert(load->id);
+      }
+      coalesce(*program, nest);
+    }
+  }
+  std::erase_if(program->kernels, [](const Kernel& kernel) { return kernel.nests.empty(); });
+  return program;
+}
+
+}  // namespace canela::fusion

@@ -1,0 +1,13 @@
+#pragma once
+
+#include <memory>
+
+#include "fusion/backend.h"
+#include "fusion/kernel.h"
+
+namespace canela::fusion {
+
+/// Turns a graph of primitives into as few kernels as `backend` accepts.
+std::unique_ptr<KernelProgram> fuse(const ir::Graph& graph, const Backend& backend);
+
+}  // namespace canela::fusion

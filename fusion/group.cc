@@ -1,0 +1,150 @@
+#include "fusion/group.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <set>
+
+#include "fusion/merge.h"
+
+namespace canela::fusion {
+namespace {
+
+// Bounds the search for a sibling, to keep grouping linear in the size of the graph.
+constexpr std::size_t kSiblingWindow = 8;
+
+std::size_t indices_in(const Dim& address, const std::vector<Dim>& indices) {
+  return std::ranges::count_if(indices, [&](const Dim& index) { return contains(address, index); });
+}
+
+// Whether the load visits a new element in every iteration, unlike a broadcast.
+bool covers(const Expr& load, const Nest& nest, const Stage& stage) {
+  return !load.is_indirect_load() && indices_in(load.dim, nest.tile) == nest.tile.size() &&
+         indices_in(load.dim, stage.loops) == stage.loops.size();
+}
+
+class Grouper {
+ public:
+  Grouper(KernelProgram& program, IntegerSets& sets, const Backend& backend)
+      : program_(program), sets_(sets), backend_(backend) {}
+
+  std::vector<Kernel> run(const std::vector<Producer>& producers) {
+    for (const Producer& producer : producers) {
+      for (const Expr* load : producer.stage().loads()) {
+        readers_[load->id].insert(producer.store().buffer);
+      }
+    }
+    for (const Producer& producer : producers) {
+      const std::size_t home = place(producer);
+      writer_[producer.store().buffer] = home;
+      std::ranges::copy(producer.origins, std::back_inserter(kernels_[home].origins));
+    }
+    for (Kernel& kernel : kernels_) {
+      auto& origins = kernel.origins;
+      std::ranges::sort(origins, {}, &ir::Origin::position);
+      origins.erase(std::ranges::unique(origins, {}, &ir::Origin::position).begin(), origins.end());
+    }
+    return std::move(kernels_);
+  }
+
+ private:
+  // The last kernel that it reads from saves the most traffic, then one that reads the same data.
+  // Any earlier kernel would run too soon.
+  std::size_t place(const Producer& producer) {
+    std::optional<std::size_t> parent;
+    for (const Expr* load : producer.stage().loads()) {
+      const auto writer = writer_.find(load->id);
+      if (writer != writer_.end()) parent = std::max(parent.value_or(0), writer->second);
+    }
+    refusals_.clear();
+    if (parent && join(*parent, producer, dependency(nest_of(*parent), producer))) return *parent;
+
+    const std::size_t first = std::max(parent ? *parent + 1 : 0,
+                                       kernels_.size() - std::min(kernels_.size(), kSiblingWindow));
+    for (std::size_t i = kernels_.size(); i-- > first;) {
+      auto anchor = shared_read(nest_of(i), producer);
+      if (!anchor) anchor = shared_consumer(nest_of(i), producer);
+      if (anchor && join(i, producer, *anchor)) return i;
+    }
+    kernels_.push_back({.nests = {producer.nest}, .refusals = refusals_});
+    return kernels_.size() - 1;
+  }
+
+  Nest& nest_of(std::size_t kernel) { return kernels_[kernel].nests.front(); }
+
+  bool join(std::size_t kernel, const Producer& producer, const Anchor& anchor) {
+    auto merged = merge(program_, sets_, backend_, nest_of(kernel), producer.nest, anchor);
+    if (const auto* refusal = std::get_if<Refusal>(&merged)) {
+      refusals_.push_back(fmt::format("not fused with kernel {}: {}", kernel, refusal->reason));
+      return false;
+    }
+    nest_of(kernel) = std::get<Nest>(std::move(merged));
+    return true;
+  }
+
+  // The read of the group's stores that ties down the most indices.
+  static Anchor dependency(const Nest& group, const Producer& producer) {
+    Anchor best;
+    std::size_t most = 0;
+    for (const Expr* load : producer.stage().loads()) {
+      for (const Stage& stage : group.stages) {
+        const auto store = std::ranges::find(stage.stores, load->id, &Store::buffer);
+        const std::size_t count = 1 + indices_in(load->dim, producer.nest.tile);
+        if (store == stage.stores.end() || count <= most) continue;
+        best = {store->address, load->dim};
+        most = count;
+      }
+    }
+    return best;
+  }
+
+  static std::optional<Anchor> shared_read(const Nest& group, const Producer& producer) {
+    const auto wanted = producer.stage().loads();
+    for (const Stage& stage : group.stages) {
+      for (const Expr* theirs : stage.loads()) {
+        for (const Expr* ours : wanted) {
+          if (ours->id == theirs->id && covers(*theirs, group, stage) &&
+              covers(*ours, producer.nest, producer.stage())) {
+            return Anchor{theirs->dim, ours->dim};
+          }
+        }
+      }
+    }
+    return std::nullopt;
+  }
+
+  // Two values of one size that a third reads: only together can both stay out of memory.
+  std::optional<Anchor> shared_consumer(const Nest& group, const Producer& producer) {
+    const Store& ours = producer.store();
+    const auto& consumers = readers_[ours.buffer];
+    for (const Stage& stage : group.stages) {
+      for (const Store& theirs : stage.stores) {
+        const bool same_size =
+            program_.buffers[theirs.buffer].size == program_.buffers[ours.buffer].size;
+        if (same_size && std::ranges::any_of(readers_[theirs.buffer], [&](BufferId reader) {
+              return consumers.contains(reader);
+            })) {
+          return Anchor{theirs.address, ours.address};
+        }
+      }
+    }
+    return std::nullopt;
+  }
+
+  KernelProgram& program_;
+  IntegerSets& sets_;
+  const Backend& backend_;
+  std::vector<Kernel> kernels_;
+  std::unordered_map<BufferId, std::size_t> writer_;
+  std::unordered_map<BufferId, std::set<BufferId>> readers_;
+  std::vector<std::string> refusals_;  // Of the producer being placed.
+};
+
+}  // namespace
+
+std::vector<Kernel> group(KernelProgram& program, IntegerSets& sets, const Backend& backend,
+                          const std::vector<Producer>& producers) {
+  return Grouper(program, sets, backend).run(producers);
+}
+
+}  // namespace canela::fusion

@@ -1,0 +1,31 @@
+// How the movement primitives map an index of their result to an index of their operand.
+#pragma once
+
+#include <vector>
+
+#include "ir/graph.h"
+
+namespace canela::fusion {
+
+/// One Dim for each axis.
+using Index = std::vector<ir::Dim>;
+
+/// Whether it is a reshape, transpose, slice or broadcast.
+bool is_movement(const ir::Node& node);
+Index operand_index(const ir::Node& movement, const Index& index);
+
+ir::Dim linearize(const Index& index, const ir::Shape& shape);
+
+/// The value whose memory `value` shares: a reshape moves nothing.
+ir::Value storage_of(ir::Value value);
+
+/// A value as a window on the dense memory of another.
+struct StridedView {
+  ir::Value base;
+  ir::Dim offset;
+  ir::Shape strides;
+};
+/// Looks through as many movement primitives as strides can express.
+StridedView strided_view(ir::Value value);
+
+}  // namespace canela::fusion

@@ -1,0 +1,105 @@
+#include "fusion/kernel.h"
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+
+namespace canela::fusion {
+namespace {
+
+// Large enough that a dynamic axis is worth vectorizing, and that recomputing along it hurts.
+constexpr double kTypicalSize = 64;
+
+double approximate(const Dim& dim, const ir::ShapeEnv* shapes) {
+  const auto value_of = [&](const ir::AtomRef& atom) -> double {
+    switch (atom->kind) {
+      case ir::Atom::Kind::symbol: {
+        const auto example = shapes != nullptr ? shapes->example_value(Dim(atom)) : std::nullopt;
+        return example.value_or(0) == 0 ? kTypicalSize : static_cast<double>(*example);
+      }
+      case ir::Atom::Kind::index:
+        return 0;
+      case ir::Atom::Kind::floor_div:
+        return std::floor(approximate(atom->operand, shapes) /
+                          std::max(approximate(atom->divisor, shapes), 1.0));
+      default:
+        return std::max(approximate(atom->operand, shapes), 0.0);
+    }
+  };
+  auto sum = static_cast<double>(dim.constant_term());
+  for (const Dim::Term& term : dim.terms()) {
+    auto value = static_cast<double>(term.coefficient);
+    for (const ir::AtomRef& atom : term.factors) value *= value_of(atom);
+    sum += value;
+  }
+  return sum;
+}
+
+}  // namespace
+
+bool Stage::reduces() const {
+  return std::ranges::any_of(stores, [](const Store& store) { return store.combine.has_value(); });
+}
+
+std::vector<const Expr*> Stage::expressions() const {
+  std::vector<const Expr*> roots;
+  roots.reserve(stores.size());
+  for (const Store& store : stores) roots.push_back(store.value);
+  return post_order(roots);
+}
+
+std::vector<const Expr*> Stage::loads() const {
+  std::vector<const Expr*> found = expressions();
+  std::erase_if(found, [](const Expr* expr) { return expr->kind != Expr::Kind::load; });
+  return found;
+}
+
+bool Nest::reduces() const { return std::ranges::any_of(stages, &Stage::reduces); }
+
+bool Nest::has_loops() const {
+  return std::ranges::any_of(stages, [](const Stage& stage) { return !stage.loops.empty(); });
+}
+
+BufferId KernelProgram::add_buffer(Buffer buffer) {
+  buffers.push_back(std::move(buffer));
+  return buffers.size() - 1;
+}
+
+double KernelProgram::estimate(const Dim& size) const {
+  return std::max(approximate(size, &graph->shapes()), 1.0);
+}
+
+double KernelProgram::estimate_trips(std::span<const Dim> indices) const {
+  double trips = 1;
+  for (const Dim& index : indices) trips *= estimate(extent_of(index));
+  return trips;
+}
+
+Dim trip_count(std::span<const Dim> indices) {
+  Dim count = 1;
+  for (const Dim& index : indices) count = count * extent_of(index);
+  return count;
+}
+
+Dim dense_address(std::span<const Dim> indices) {
+  Dim address;
+  for (const Dim& index : indices) address = address * extent_of(index) + index;
+  return address;
+}
+
+double typical_size(const Dim& size) { return std::max(approximate(size, nullptr), 1.0); }
+
+ir::Scalar identity_of(ir::OpKind combine, DType dtype) {
+  const bool is_max = combine == ir::OpKind::prim_max;
+  if (!is_max && combine != ir::OpKind::prim_min) {
+    const std::int64_t unit = combine == ir::OpKind::prim_mul ? 1 : 0;
+    return ir::is_float(dtype) ? ir::Scalar(static_cast<double>(unit)) : ir::Scalar(unit);
+  }
+  if (ir::is_float(dtype)) return (is_max ? -1 : 1) * std::numeric_limits<double>::infinity();
+  if (ir::is_unsigned(dtype)) return std::int64_t{is_max ? 0 : dtype == boolean ? 1 : 255};
+  const std::int64_t highest =
+      std::numeric_limits<std::int64_t>::max() >> (64 - 8 * size_of(dtype));
+  return is_max ? -highest - 1 : highest;
+}
+
+}  // namespace canela::fusion

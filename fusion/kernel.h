@@ -1,0 +1,105 @@
+// The target-neutral kernel IR. Buffers are flat, and every address is a Dim over loop indices.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "fusion/expr.h"
+#include "ir/graph.h"
+
+namespace canela::fusion {
+
+struct Buffer {
+  enum class Kind : std::uint8_t {
+    input,
+    constant,
+    result,
+    temporary,  // Passed from one kernel to a later one.
+    local,      // Private to one tile.
+  };
+
+  Kind kind;
+  DType dtype;
+  Dim size;
+  /// What it holds. Null for the partial results of a reduction.
+  ir::Value value = {};
+  /// Among the graph's inputs or results.
+  std::size_t position = 0;
+};
+
+struct Store {
+  BufferId buffer;
+  Dim address;
+  /// Converted to the buffer's dtype last.
+  const Expr* value;
+  /// If set, the binary primitive that folds `value` over the stage's loops into one store.
+  std::optional<ir::OpKind> combine = {};
+};
+
+/// Loops, outermost first, whose iterations are independent but for reductions.
+struct Stage {
+  std::vector<Dim> loops;
+  std::vector<Store> stores;
+
+  bool reduces() const;
+  std::vector<const Expr*> expressions() const;
+  std::vector<const Expr*> loads() const;
+};
+
+/// A grid of independent tiles. Each runs the stages in order, and a stage may read what earlier
+/// stages of the same tile stored.
+struct Nest {
+  std::vector<Dim> tile;
+  std::vector<Stage> stages;
+
+  bool reduces() const;
+  bool has_loops() const;
+};
+
+/// One launch: nests that are independent of each other, such as the pieces of a concat.
+struct Kernel {
+  std::vector<Nest> nests;
+  /// Run after `nests`, to combine the partial results of a split reduction.
+  std::vector<Nest> finish = {};
+  /// The ops of the user's program that it computes.
+  std::vector<ir::Origin> origins = {};
+  /// Why it is not part of an earlier kernel.
+  std::vector<std::string> refusals = {};
+};
+
+/// An error that only the data can reveal. `{}` in the message stands for `limit`.
+struct Failure {
+  std::string message;
+  Dim limit;
+};
+
+/// A graph as kernels. It refers to the graph, which must outlive it.
+struct KernelProgram {
+  const ir::Graph* graph;
+  ExprPool exprs = {};
+  std::vector<Buffer> buffers = {};
+  std::vector<Failure> failures = {};
+  std::vector<Kernel> kernels = {};
+  int index_count = 0;
+
+  Dim new_index(const Dim& extent) { return Dim::index(index_count++, extent); }
+  BufferId add_buffer(Buffer buffer);
+  /// A likely value of a size: the example call's where there is one. Never below 1.
+  double estimate(const Dim& size) const;
+  double estimate_trips(std::span<const Dim> indices) const;
+};
+
+inline const Dim& extent_of(const Dim& index) { return index.as_atom()->operand; }
+Dim trip_count(std::span<const Dim> indices);
+/// The position of an iteration in row-major order.
+Dim dense_address(std::span<const Dim> indices);
+/// A likely value of a size when no call is known.
+double typical_size(const Dim& size);
+/// The value that `combine` leaves everything else unchanged with.
+ir::Scalar identity_of(ir::OpKind combine, DType dtype);
+
+std::string to_text(const KernelProgram& program);
+
+}  // namespace canela::fusion

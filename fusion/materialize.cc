@@ -1,0 +1,258 @@
+#include "fusion/materialize.h"
+
+#include <algorithm>
+#include <map>
+
+#include "fusion/index_map.h"
+#include "fusion/kernel.h"
+#include "ir/prim.gen.h"
+
+namespace canela::fusion {
+namespace {
+
+using ir::Node;
+using ir::OpKind;
+using ir::Shape;
+using ir::Value;
+namespace prim = ir::prim;
+
+// Costs are in additions for each element.
+constexpr double kStoreAndReload = 3;
+constexpr double kStridedLoad = 4;
+constexpr double kScalarSlowdown = 4;
+// Recomputation that adds less than this to each element of the consumer goes unnoticed.
+constexpr double kNegligibleExtra = 0.25;
+// These bound the size of generated code, and the depth of recursion over it.
+constexpr double kMaxDuplicatedCost = 256;
+constexpr std::size_t kMaxUses = 256;
+constexpr int kMaxDepth = 128;
+constexpr int kMaxRegroupings = 3;
+// A concat that cannot be cut into pieces evaluates every operand for every element.
+constexpr std::size_t kMaxSelectedOperands = 4;
+// One division in this many elements is affordable.
+constexpr double kCheapDivisionRun = 32;
+
+double typical_numel(Value value) {
+  double count = 1;
+  for (const Dim& size : value.shape()) count *= typical_size(size);
+  return count;
+}
+
+// Whether splitting loops can spare the innermost one a division by the reshape's sizes.
+bool regroups_evenly(const Node& reshape) {
+  Shape from = reshape.operands[0][0].shape();
+  Shape to = reshape.result().shape();
+  std::erase(from, Dim(1));
+  std::erase(to, Dim(1));
+  double run = 1;
+  while (from.size() > 1 && !to.empty() && run < kCheapDivisionRun) {
+    const bool from_is_larger = divide_exactly(from.back(), to.back()).has_value();
+    Shape& larger = from_is_larger ? from : to;
+    Shape& smaller = from_is_larger ? to : from;
+    const auto rest = divide_exactly(larger.back(), smaller.back());
+    if (!rest) return false;
+    run *= typical_size(smaller.back());
+    smaller.pop_back();
+    larger.back() = *rest;
+    if (*rest == 1) larger.pop_back();
+  }
+  return true;
+}
+
+bool regroups(const Node& node) {
+  if (node.kind != OpKind::prim_reshape) return false;
+  Shape from = node.operands[0][0].shape();
+  Shape to = node.result().shape();
+  std::erase(from, Dim(1));
+  std::erase(to, Dim(1));
+  return from != to;
+}
+
+bool moves_last_axis(const Node& node) {
+  if (node.kind != OpKind::prim_transpose) return false;
+  const ir::Ints& perm = prim::TransposeOp{node}.perm();
+  return !perm.empty() && std::cmp_not_equal(perm.back() + 1, perm.size());
+}
+
+// What computing one element in place takes, from the buffers known so far.
+struct Inlined {
+  double cost = 1;
+  int depth = 0;
+  int regroupings = 0;
+  /// It reads every buffer at its own row-major position, so a reshape of it is free.
+  bool is_flat = true;
+  bool is_splat = false;
+};
+
+// One place where a value would be computed: a buffer's loops, and the index maps on the way.
+struct Use {
+  double evaluations;
+  double consumer_size;
+  /// Its last axis is the consumer's innermost loop, out of which a broadcast hoists it.
+  bool is_aligned = true;
+  /// The consumer's loops can be cut where a concat changes operand.
+  bool can_be_cut = true;
+};
+using Uses = std::map<std::size_t, Use>;
+
+class Materializer {
+ public:
+  explicit Materializer(const ir::Graph& graph)
+      : graph_(graph), inlined_(graph.value_count()), uses_(graph.value_count()) {}
+
+  std::unordered_set<Value> choose() {
+    for (const Value input : graph_.inputs()) keep(input);
+    for (const Value result : graph_.results()) keep(result);
+    for (const Node* node : graph_.nodes()) {
+      if (combiner_of(*node) || node->kind == OpKind::prim_constant) keep(node->result());
+      if (node->kind == OpKind::prim_gather) keep(strided_view(prim::GatherOp{*node}.x()).base);
+    }
+    for (const Node* node : graph_.nodes()) measure(*node);
+    for (auto node = graph_.nodes().rbegin(); node != graph_.nodes().rend(); ++node) decide(**node);
+    return std::move(kept_);
+  }
+
+ private:
+  void keep(Value value) { kept_.insert(storage_of(value)); }
+
+  Inlined inlined(Value value) const {
+    return kept_.contains(storage_of(value)) ? Inlined{} : inlined_[value.id()];
+  }
+
+  static ir::Values inlined_operands(const Node& node) {
+    return node.kind == OpKind::prim_gather ? prim::GatherOp{node}.indices() : node.all_operands();
+  }
+
+  void measure(const Node& node) {
+    if (regroups(node)) {
+      const Inlined operand = inlined(node.operands[0][0]);
+      if (!operand.is_flat && (operand.regroupings >= kMaxRegroupings || !regroups_evenly(node))) {
+        keep(node.result());
+      }
+    }
+    const auto& elementwise = node.info().elementwise;
+    Inlined own{.cost = 0, .is_splat = node.kind != OpKind::prim_iota};
+    ir::Values operands = inlined_operands(node);
+    operands.erase(std::ranges::unique(operands).begin(), operands.end());
+    for (const Value value : operands) {
+      const Inlined operand = inlined(value);
+      own.cost = elementwise ? own.cost + operand.cost : std::max(own.cost, operand.cost);
+      own.depth = std::max(own.depth, operand.depth + 1);
+      own.regroupings = std::max(own.regroupings, operand.regroupings);
+      own.is_flat &= operand.is_flat;
+      own.is_splat &= operand.is_splat || value.numel() == 1;
+    }
+    if (elementwise) own.cost = std::min(own.cost + elementwise->cost, kMaxDuplicatedCost);
+    // Repeating a broadcast's operand is weighed where that operand is decided.
+    if (node.kind == OpKind::prim_broadcast)
+      own.cost = std::min(own.cost, own.is_splat ? 0.0 : 1.0);
+    if (moves_last_axis(node) || node.kind == OpKind::prim_gather) own.cost += kStridedLoad;
+    if (node.kind == OpKind::prim_concat || node.kind == OpKind::prim_gather) own.is_splat = false;
+    if (!elementwise && node.kind != OpKind::prim_reshape) own.is_flat = own.is_splat;
+    if (regroups(node) && !own.is_flat) ++own.regroupings;
+    inlined_[node.result().id()] = own;
+    if (own.depth > kMaxDepth) keep(node.result());
+  }
+
+  bool is_worth_a_buffer(const Node& node, const Uses& uses) const {
+    double evaluations = 0;
+    double consumer_size = 0;
+    bool can_be_cut = true;
+    for (const auto& [context, use] : uses) {
+      evaluations += use.evaluations;
+      consumer_size = std::max(consumer_size, use.consumer_size);
+      can_be_cut &= use.can_be_cut;
+    }
+    if (node.kind == OpKind::prim_concat && node.operands[0].size() > kMaxSelectedOperands &&
+        (!can_be_cut || uses.size() > 1)) {
+      return true;
+    }
+    const double cost = inlined_[node.result().id()].cost - 1;  // A buffer takes one load too.
+    if (uses.size() > kMaxUses) return true;
+    if (cost <= 0) return false;
+    if (uses.size() > 1 && cost * static_cast<double>(uses.size()) > kMaxDuplicatedCost)
+      return true;
+    const double size = typical_numel(node.result());
+    const double extra = (evaluations - size) * cost;
+    return extra > kStoreAndReload * size && extra > kNegligibleExtra * consumer_size;
+  }
+
+  void decide(const Node& node) {
+    const Value value = node.result();
+    Uses uses = std::move(uses_[value.id()]);
+    // A broadcast is never stored for its own sake: its operand is smaller.
+    const bool is_storable = node.kind != OpKind::prim_reshape && !node.operands.empty() &&
+                             (node.kind != OpKind::prim_broadcast);
+    if (is_storable && !kept_.contains(value) && is_worth_a_buffer(node, uses)) keep(value);
+    if (kept_.contains(value)) {
+      const bool reduces = combiner_of(node).has_value();
+      const double size = typical_numel(reduces ? node.operands[0][0] : value);
+      uses = {{ir::hash_combine(0, value.id()), {size, size, true, !reduces}}};
+    }
+    for (const Value operand : inlined_operands(node)) {
+      if (kept_.contains(storage_of(operand))) continue;
+      for (const auto& [context, use] : uses) {
+        uses_[operand.id()].emplace(context_below(node, operand, context),
+                                    use_below(node, operand, use));
+      }
+    }
+  }
+
+  // Paths through different movement ops are taken to reach different elements.
+  static std::size_t context_below(const Node& node, Value operand, std::size_t context) {
+    const bool same_index = node.info().elementwise || combiner_of(node) ||
+                            node.kind == OpKind::prim_gather ||
+                            (node.kind == OpKind::prim_reshape && !regroups(node));
+    if (same_index) return context;
+    return ir::hash_combine(ir::hash_combine(context, node.result().id()), operand.id());
+  }
+
+  static Use use_below(const Node& node, Value operand, Use use) {
+    const Value result = node.result();
+    if (node.kind == OpKind::prim_concat) {
+      use.evaluations *= typical_numel(operand) / typical_numel(result);
+    } else if (node.kind == OpKind::prim_broadcast) {
+      double hoisted_over = 1;
+      for (std::size_t axis = operand.rank(); axis-- > 0 && operand.size(axis) == 1;) {
+        hoisted_over *= typical_size(result.size(axis));
+      }
+      if (operand.numel() == 1) {
+        use.evaluations = 1;
+      } else if (use.is_aligned && hoisted_over > kScalarSlowdown) {
+        use.evaluations *= kScalarSlowdown / hoisted_over;
+        use.is_aligned = false;
+      }
+    }
+    use.is_aligned &= !moves_last_axis(node);
+    use.can_be_cut &= node.kind != OpKind::prim_gather;
+    return use;
+  }
+
+  const ir::Graph& graph_;
+  std::unordered_set<Value> kept_;
+  std::vector<Inlined> inlined_;
+  std::vector<Uses> uses_;
+};
+
+}  // namespace
+
+std::unordered_set<Value> choose_materialized(const ir::Graph& graph) {
+  return Materializer(graph).choose();
+}
+
+std::optional<OpKind> combiner_of(const Node& node) {
+  switch (node.kind) {
+    case OpKind::prim_reduce_sum:
+      return OpKind::prim_add;
+    case OpKind::prim_reduce_prod:
+      return OpKind::prim_mul;
+    case OpKind::prim_reduce_max:
+      return OpKind::prim_max;
+    case OpKind::prim_reduce_min:
+      return OpKind::prim_min;
+    default:
+      return std::nullopt;
+  }
+}
+
+}  // namespace canela::fusion
