@@ -22,10 +22,10 @@ def find_files(paths: Iterable[Path]) -> dict[str, Path]:
 
 def _files_under(path: Path) -> list[Path]:
     if path.is_file():
-        return [Path(os.path.abspath(path))]
+        return [path.resolve()]
     if not path.is_dir():
         raise FileNotFoundError(f"{path}: no such file or folder")
-    files = [file for file in Path(os.path.abspath(path)).rglob("*.py") if _holds_case(file)]
+    files = [file for file in path.resolve().rglob("*.py") if _holds_case(file)]
     if not files:
         raise FileNotFoundError(
             f"{path}: holds no test_sub_graph_*.py, file with a LayerCase, or GraphNet sample"

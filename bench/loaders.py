@@ -95,8 +95,8 @@ def _from_builders(module: ModuleType, atol: float | None) -> Case:
 
 def _from_graphnet(module: ModuleType, file: Path) -> Case:
     net = module.GraphModule()
-    metas = {
-        meta.name: meta
+    metas: dict[str, Any] = {
+        vars(meta)["name"]: meta
         for part in ("weight_meta.py", "input_meta.py")
         for meta in vars(_import(file.with_name(part))).values()
         if isinstance(meta, type)

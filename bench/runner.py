@@ -112,7 +112,7 @@ class Runner(ExitStack):
         turns: dict[str, timing.Turn] = {
             name: partial(call, "turn", name) for name in ("canela", *modes)
         }
-        if self._peers and job.file.resolve().parent == BUNDLED and SUITE_PREFIX in job.file.stem:
+        if self._peers and job.file.parent == BUNDLED and SUITE_PREFIX in job.file.stem:
             turns |= self._peer_turns(job.file.stem.removeprefix(SUITE_PREFIX), result)
             turns["floor"] = timing.copy_turn(call("least_traffic"), self._options.threads)
 

@@ -1,4 +1,4 @@
-"""The base class of the bundled cases. Each case also runs alone, as a unittest."""
+"""The base class of the bundled cases. `python -m unittest` in this folder runs them too."""
 
 import unittest
 

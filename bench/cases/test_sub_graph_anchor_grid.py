@@ -4,7 +4,6 @@ import paddle
 from base import TestBase
 from paddle.static import InputSpec
 
-
 STRIDE = 8
 
 

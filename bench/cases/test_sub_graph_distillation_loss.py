@@ -5,7 +5,6 @@ import paddle.nn.functional as F
 from base import TestBase
 from paddle.static import InputSpec
 
-
 TEMPERATURE = 4.0
 
 
