@@ -56,6 +56,9 @@ struct OpInfo {
   std::vector<std::pair<std::size_t, std::size_t>> inplace;
   std::vector<std::string_view> paddle_names;
   std::vector<std::string_view> legacy_names;
+
+  /// How many of `operands` are not attributes.
+  std::size_t declared_operands() const;
 };
 
 /// Indexed by OpKind.

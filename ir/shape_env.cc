@@ -2,7 +2,7 @@
 
 #include <fmt/format.h>
 
-#include <limits>
+#include <algorithm>
 #include <utility>
 
 #include "ir/error.h"
@@ -25,7 +25,7 @@ void ShapeEnv::add_input(std::string name, Type type) {
   for (const Dim& size : type.shape) {
     const Atom* symbol = size.as_atom();
     if (symbol != nullptr && symbol->kind == Atom::Kind::symbol) {
-      age_.emplace(symbol->name, age_.size());
+      introduce(size, Source::input);
     } else if (size.as_constant().value_or(-1) < 0) {
       fail("input '{}': expected a name or a size of at least 0, got {}", name, size.str());
     }
@@ -53,15 +53,16 @@ bool ShapeEnv::known_at_least(const Dim& a, const Dim& b) const {
          known_equal(a, b);
 }
 
+bool ShapeEnv::known_different(const Dim& a, const Dim& b) const {
+  return known_at_least(a, b + 1) || known_at_least(b, a + 1);
+}
+
 void ShapeEnv::require_equal(const Dim& actual, const Dim& expected, std::string_view what) {
   if (known_equal(actual, expected)) return;
   const Dim a = resolve(actual);
   const Dim b = resolve(expected);
-  if (known_at_least(a, b + 1) || known_at_least(b, a + 1)) {
-    fail("{}: expected {}, got {}", what, b.str(), a.str());
-  }
+  if (known_different(a, b)) fail("{}: expected {}, got {}", what, b.str(), a.str());
   record(Step::Kind::equal, a, b, what);
-  learn_zero(a - b);
 }
 
 void ShapeEnv::require_at_least(const Dim& actual, const Dim& least, std::string_view what) {
@@ -70,7 +71,6 @@ void ShapeEnv::require_at_least(const Dim& actual, const Dim& least, std::string
   const Dim b = resolve(least);
   if (known_at_least(b, a + 1)) fail("{}: expected at least {}, got {}", what, b.str(), a.str());
   record(Step::Kind::at_least, a, b, what);
-  nonnegatives_.insert(a - b);
 }
 
 void ShapeEnv::require_one_or_equal(const Dim& actual, const Dim& expected, std::string_view what) {
@@ -79,7 +79,10 @@ void ShapeEnv::require_one_or_equal(const Dim& actual, const Dim& expected, std:
   const Dim b = resolve(expected);
   if (a.as_constant() && b.as_constant())
     fail("{}: expected {} or 1, got {}", what, b.str(), a.str());
-  record(Step::Kind::expandable, a, b, what);
+  const auto is_same = [&](const Step& step) {
+    return step.kind == Step::Kind::expandable && resolve(step.a) == a && resolve(step.b) == b;
+  };
+  if (std::ranges::none_of(signature_.steps, is_same)) record(Step::Kind::expandable, a, b, what);
 }
 
 Dim ShapeEnv::exact_quotient(const Dim& size, const Dim& divisor, std::string_view what) {
@@ -93,9 +96,7 @@ Dim ShapeEnv::exact_quotient(const Dim& size, const Dim& divisor, std::string_vi
     fail("{}: expected a multiple of {}, got {}", what, b.str(), a.str());
   }
   record(Step::Kind::divisible, a, b, what);
-  const Dim quotient = define(floor_div(a, b));
-  learn_zero(a - quotient * b);
-  return resolve(quotient);
+  return resolve(define(floor_div(a, b)));
 }
 
 Dim ShapeEnv::broadcast(const Dim& first, const Dim& second, std::string_view what) {
@@ -108,7 +109,8 @@ Dim ShapeEnv::broadcast(const Dim& first, const Dim& second, std::string_view wh
   }
   const auto x = example_value(a);
   const auto y = example_value(b);
-  if (assumptions_.general_broadcasts || (x != y && x != 1 && y != 1)) {
+  const bool has_no_case = x ? x != y && x != 1 && y != 1 : known_different(a, b);
+  if (assumptions_.general_broadcasts || has_no_case) {
     record(Step::Kind::broadcast, b, a, what);
     if (a.as_constant()) return a;
     return b.as_constant() ? b : define(a + (b - a) * is_one(a));
@@ -134,7 +136,7 @@ bool ShapeEnv::decide_equal(const Dim& a, const Dim& b, bool likely) {
   if (known_equal(a, b)) return true;
   const Dim difference = resolve(a - b);
   const Dim distance = max(difference, -difference);
-  if (known_at_least(a, b + 1) || known_at_least(b, a + 1)) return false;
+  if (known_different(a, b)) return false;
   const auto example = example_value(difference);
   const bool answer = example ? *example == 0 : likely;
   if (answer) {
@@ -158,11 +160,37 @@ Dim ShapeEnv::input_element(std::size_t input, std::int64_t position) {
     if (element.input == input && element.position == position) return resolve(element.symbol);
   }
   const std::string name = fresh_name("value");
-  signature_.elements.push_back({Dim::signed_symbol(name), input, position});
-  if (example_ && assumptions_.example) {
-    (*example_)[name] = signature_.bind_inputs(*assumptions_.example).at(name);
-  }
+  replay({Dim::signed_symbol(name), input, position});
   return signature_.elements.back().symbol;
+}
+
+void ShapeEnv::replay(const Signature::Element& element) {
+  const auto& [name, type] = signature_.inputs.at(element.input);
+  const std::int64_t position = element.position;
+  if (is_float(type.dtype) || position < 0 || known_at_least(position, product(type.shape))) {
+    fail("input '{}': expected integers with an element {}, got {}", name, position, type.str());
+  }
+  introduce(element.symbol, Source::element);
+  signature_.elements.push_back(element);
+  if (example_ && assumptions_.example) {
+    example_->merge(signature_.bind_inputs(*assumptions_.example));
+  }
+}
+
+void ShapeEnv::replay(const Step& step) {
+  if (step.is_guard && step.kind != Step::Kind::equal && step.kind != Step::Kind::at_least) {
+    fail("expected == or >= in a guard");
+  }
+  if (step.kind == Step::Kind::equal && known_different(step.a, step.b)) {
+    fail("{} can never equal {}", step.a.str(), step.b.str());
+  }
+  if (step.kind == Step::Kind::at_least && known_at_least(step.b, step.a + 1)) {
+    fail("{} can never be at least {}", step.a.str(), step.b.str());
+  }
+  if (example_ && !signature_.apply(step, *example_)) {
+    fail("these inputs fail a guard: the program was specialized for other sizes");
+  }
+  append(step);
 }
 
 Dim ShapeEnv::abbreviate(const Dim& size) {
@@ -178,27 +206,47 @@ std::optional<std::int64_t> ShapeEnv::example_value(const Dim& dim) const {
 void ShapeEnv::release_example() { assumptions_.example.reset(); }
 
 void ShapeEnv::record(Step::Kind kind, const Dim& a, const Dim& b, std::string_view what) {
-  const Step step{kind, a, b, false, std::string(what)};
-  const auto key = std::tuple(kind, a.str(), b.str());
-  if (!recorded_.insert(key).second) return;
+  if (recorded_.contains({kind, a.str(), b.str()})) return;
+  Step step{kind, a, b, false, std::string(what)};
   if (example_) signature_.apply(step, *example_);
-  signature_.steps.push_back(step);
-  if (!op_.empty()) signature_.steps.back().what = fmt::format("{}: {}", op_, what);
+  if (!op_.empty()) step.what = fmt::format("{}: {}", op_, what);
+  append(std::move(step));
 }
 
 void ShapeEnv::guard(Step::Kind kind, const Dim& a, const Dim& b) {
-  signature_.steps.push_back({kind, resolve(a), resolve(b), true});
+  append({kind, resolve(a), resolve(b), true});
+}
+
+// Everything that is known is learned here, so that replaying the steps restores it.
+void ShapeEnv::append(Step step) {
+  const auto& [kind, a, b, is_guard, what] = step;
+  recorded_.emplace(kind, a.str(), b.str());
   if (kind == Step::Kind::equal) {
-    learn_zero(resolve(a - b));
-  } else {
-    nonnegatives_.insert(resolve(a - b));
+    learn_zero(resolve(a) - resolve(b));
+  } else if (kind == Step::Kind::at_least) {
+    nonnegatives_.insert(resolve(a) - resolve(b));
+  } else if (kind == Step::Kind::define) {
+    introduce(a, Source::definition);
+    defined_.emplace(b, a);
   }
+  signature_.steps.push_back(std::move(step));
+  learn_exact_quotient();
+}
+
+// A multiple whose quotient has a symbol is their product. `exact_quotient` leaves the check last,
+// or just before the definition.
+void ShapeEnv::learn_exact_quotient() {
+  auto step = signature_.steps.rbegin();
+  if (step->kind == Step::Kind::define) ++step;
+  if (step == signature_.steps.rend() || step->kind != Step::Kind::divisible) return;
+  const auto quotient = defined_.find(floor_div(step->a, step->b));
+  if (quotient != defined_.end()) learn_zero(resolve(step->a - quotient->second * step->b));
 }
 
 // Solves for the youngest atom that stands alone, so that sizes keep the first input's names.
 void ShapeEnv::learn_zero(const Dim& difference) {
   Substitution solution;
-  std::size_t best_age = 0;
+  Age best_age;
   for (const Dim::Term& term : difference.terms()) {
     if (term.factors.size() != 1 || (term.coefficient != 1 && term.coefficient != -1)) continue;
     const Atom& atom = *term.factors.front();
@@ -206,8 +254,7 @@ void ShapeEnv::learn_zero(const Dim& difference) {
     const Dim value = unknown - difference * term.coefficient;
     if (contains(value, unknown) || (atom.nonnegative && !provably_nonnegative(value))) continue;
     const auto age = age_.find(atom.name);
-    const std::size_t atom_age =
-        age == age_.end() ? std::numeric_limits<std::size_t>::max() : age->second;
+    const Age atom_age = age == age_.end() ? Age(Source::compound, 0) : age->second;
     if (solution.empty() || atom_age > best_age) {
       solution = {{unknown, value}};
       best_age = atom_age;
@@ -232,15 +279,18 @@ Dim ShapeEnv::define(const Dim& value) {
   }
   Dim symbol = Dim::symbol(fresh_name("size"));
   record(Step::Kind::define, symbol, value, "");
-  defined_.emplace(value, symbol);
   return symbol;
 }
 
-std::string ShapeEnv::fresh_name(const std::string& stem) {
+std::string ShapeEnv::fresh_name(const std::string& stem) const {
   for (std::size_t number = signature_.elements.size() + defined_.size();; ++number) {
     std::string name = stem + std::to_string(number);
-    if (age_.emplace(name, age_.size()).second) return name;
+    if (!age_.contains(name)) return name;
   }
+}
+
+void ShapeEnv::introduce(const Dim& symbol, Source source) {
+  age_.emplace(symbol.str(), Age(source, age_.size()));
 }
 
 }  // namespace canela::ir

@@ -7,6 +7,7 @@
 #include <string_view>
 #include <tuple>
 #include <unordered_set>
+#include <utility>
 #include <vector>
 
 #include "canela/error.h"
@@ -70,6 +71,10 @@ class ShapeEnv {
   /// `size` itself, or a symbol for it once it is so large that nesting it would be costly.
   Dim abbreviate(const Dim& size);
 
+  /// Takes over an entry of another Signature, and learns what its ShapeEnv learned from it.
+  void replay(const Signature::Element& element);
+  void replay(const Signature::Step& step);
+
   /// The value in the example call, if there is one.
   std::optional<std::int64_t> example_value(const Dim& dim) const;
   /// Forgets the example's tensors, and keeps the sizes read from them.
@@ -77,12 +82,20 @@ class ShapeEnv {
 
  private:
   using Step = Signature::Step;
+  // Equalities are solved for the youngest symbol. The source counts first, so that the outcome
+  // depends on the Signature alone.
+  enum class Source : std::uint8_t { input, element, definition, compound };
+  using Age = std::pair<Source, std::size_t>;
 
   void record(Step::Kind kind, const Dim& a, const Dim& b, std::string_view what);
   void guard(Step::Kind kind, const Dim& a, const Dim& b);
+  bool known_different(const Dim& a, const Dim& b) const;
   void learn_zero(const Dim& difference);
+  void learn_exact_quotient();
   Dim define(const Dim& value);
-  std::string fresh_name(const std::string& stem);
+  std::string fresh_name(const std::string& stem) const;
+  void introduce(const Dim& symbol, Source source);
+  void append(Step step);
 
   Assumptions assumptions_;
   Signature signature_;
@@ -93,7 +106,7 @@ class ShapeEnv {
   std::set<std::tuple<Step::Kind, std::string, std::string>> recorded_;
   std::unordered_set<Dim> zeros_;
   std::unordered_set<Dim> nonnegatives_;
-  std::unordered_map<std::string, std::size_t> age_;  // Symbols, by order of appearance.
+  std::unordered_map<std::string, Age> age_;
 };
 
 }  // namespace canela::ir

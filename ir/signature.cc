@@ -107,6 +107,7 @@ Bindings Signature::bind_inputs(std::span<const Tensor> arguments) const {
 bool Signature::apply(const Step& step, Bindings& bindings) const {
   const std::int64_t b = evaluate(step.b, bindings);
   if (step.kind == Step::Kind::define) {
+    if (b < 0) fail("a size: expected at least 0, got {}", spell(step.b, bindings));
     bindings[step.a.str()] = b;
     return true;
   }

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <optional>
+#include <unordered_map>
+#include <utility>
+
+#include "ir/graph.h"
+#include "ir/liveness.h"
+
+namespace canela::ir {
+
+/// Copies nodes into another graph, with their origins. A pass overrides the step it changes.
+class GraphCopier {
+ public:
+  /// Given a Liveness, it copies only the live nodes.
+  explicit GraphCopier(Graph& target, std::optional<Liveness> live = {})
+      : target_(target), live_(std::move(live)) {}
+  virtual ~GraphCopier() = default;
+
+  /// Copies the nodes, outputs and writes of a graph that has the target's inputs.
+  void copy_graph(const Graph& source);
+  /// Copies the nodes of a region into the target's open one.
+  void copy_nodes(const Region& region);
+
+  /// The first copy bound to a value stays.
+  void bind(const Values& sources, const Values& copies);
+  Values copies_of(const Values& sources) const;
+
+ protected:
+  /// What a size becomes. By default it is resolved in the target.
+  virtual Dim copy_dim(const Dim& dim) const { return target_.shapes().resolve(dim); }
+  virtual Region copy_region(const Region& region);
+  /// Adds `copy`, whose parts already belong to the target, and returns its results.
+  virtual Values emit(const Node& source, Operation copy);
+
+  Graph& target() const { return target_; }
+  const Liveness& liveness() const { return live_.value(); }
+  Type copy_type(const Type& type) const;
+
+ private:
+  Attribute copy_attribute(const Attribute& attribute) const;
+  Shape copy_shape(Shape shape) const;
+
+  Graph& target_;
+  std::optional<Liveness> live_;
+  std::unordered_map<Value, Value> copies_;
+};
+
+}  // namespace canela::ir
