@@ -1,0 +1,43 @@
+#pragma once
+
+#include <optional>
+#include <unordered_map>
+
+#include "ir/graph.h"
+#include "passes/value_table.h"
+
+namespace canela::passes {
+
+/// Adds primitives to a graph in their simplest form. It leaves dead nodes behind.
+///
+/// Every operand is already in that form, so a rule looks back one or two nodes and no further.
+class Rewriter {
+ public:
+  explicit Rewriter(ir::Graph& graph) : graph_(graph) {}
+
+  /// A value equal to the result of a primitive that has no regions.
+  ir::Value add(ir::Operation operation);
+
+  /// The one value that all elements of `value` have, if it is known.
+  std::optional<ir::Scalar> splat_of(ir::Value value) const;
+  /// A `prim.scalar`, reshaped and broadcast as `type` needs.
+  ir::Value splat(ir::Scalar scalar, const ir::Type& type);
+
+  ValueTable& table() { return table_; }
+
+ private:
+  ir::Value add_as_is(ir::Operation operation);
+
+  ir::Graph& graph_;
+  ValueTable table_;
+  std::unordered_map<ir::Value, ir::Scalar> splats_;
+};
+
+// The rules. Each gives a simpler value equal to the node's result, or null.
+ir::Value fold_constants(Rewriter& rewriter, const ir::Node& node);
+ir::Value apply_algebra(Rewriter& rewriter, const ir::Node& node);
+
+/// One reduction for a reduction of another of its kind. The caller judges whether that pays.
+ir::Value merge_reductions(Rewriter& rewriter, const ir::Operation& outer, const ir::Type& type);
+
+}  // namespace canela::passes

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <cstddef>
+#include <unordered_map>
+#include <vector>
+
+#include "ir/graph.h"
+
+namespace canela::passes {
+
+/// The value that each op seen so far stands for. Ops match if their kind, operands and the bits
+/// of their attributes do.
+class ValueTable {
+ public:
+  /// Null if there is none.
+  ir::Value find(const ir::Operation& operation) const;
+  /// Keeps a reference to `node`.
+  void insert(const ir::Node& node, ir::Value value);
+
+  std::size_t size() const { return order_.size(); }
+  /// Forgets the newest entries, as at the end of a region.
+  void shrink_to(std::size_t size);
+
+ private:
+  struct Hash {
+    std::size_t operator()(const ir::Operation* operation) const;
+  };
+  struct Equal {
+    bool operator()(const ir::Operation* a, const ir::Operation* b) const;
+  };
+
+  std::unordered_map<const ir::Operation*, ir::Value, Hash, Equal> values_;
+  std::vector<const ir::Operation*> order_;
+};
+
+}  // namespace canela::passes
