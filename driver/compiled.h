@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <memory>
 #include <span>
 #include <string>
@@ -67,6 +68,19 @@ class CANELA_API Compiled {
 /// One stage of the pipeline as text: "ir", "primitives", "kernels", "llvm" or "asm".
 CANELA_API std::string emit(const Program& program, std::string_view stage,
                             const CompileOptions& options);
+
+/// Reads Paddle's PIR JSON. Its data and parameter ops become inputs, in order, but for those
+/// named in `constants`. Throws Unsupported for an op that Canela lacks.
+CANELA_API Program read_paddle_json(std::string_view json,
+                                    const std::map<std::string, Tensor>& constants = {});
+
+/// Whether the op table has this Paddle op, such as "add" or "add_".
+CANELA_API bool has_paddle_op(std::string_view name);
+/// Whether the table says that the op's result shares its operand's memory in eager Paddle.
+CANELA_API bool is_paddle_view(std::string_view name);
+
+/// The positions of the inputs that a call overwrites.
+CANELA_API std::vector<std::size_t> written_inputs(const Program& program);
 
 }  // namespace driver
 

@@ -1,0 +1,20 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <string>
+#include <string_view>
+
+#include "canela/tensor.h"
+#include "ir/graph.h"
+
+namespace canela::frontend {
+
+/// Reads Paddle's PIR JSON into composite ops, each with its place in the block as its origin.
+///
+/// Data and parameter ops become inputs, in order, but for those named in `constants`. Throws
+/// Unsupported for a valid op that has no translation, and Error for anything malformed.
+std::shared_ptr<ir::Graph> read_pir(std::string_view text,
+                                    const std::map<std::string, Tensor>& constants = {});
+
+}  // namespace canela::frontend

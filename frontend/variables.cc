@@ -1,0 +1,80 @@
+#include "frontend/variables.h"
+
+#include <utility>
+
+#include "ir/error.h"
+
+namespace canela::frontend {
+namespace {
+
+[[noreturn]] void blame(const ir::Origin& origin, std::string_view problem) {
+  throw Unsupported(fmt::format("{}: {}", origin.op, problem), origin.position);
+}
+
+}  // namespace
+
+Variables::Id Variables::add(ir::Value value) {
+  variables_.push_back({value, variables_.size()});
+  return variables_.size() - 1;
+}
+
+Variables::Id Variables::add_external(ir::Value value) {
+  const Id id = add(value);
+  variables_[id].external = value;
+  return id;
+}
+
+Variables::Id Variables::add_view(ir::Value value, Id base) {
+  variables_.push_back({value, variables_[base].owner, variables_[base].seen});
+  return variables_.size() - 1;
+}
+
+Variables::Id Variables::add_missing(ir::Origin producer) {
+  const Id id = add({});
+  variables_[id].last_writer = std::move(producer);
+  return id;
+}
+
+ir::Value Variables::read(Id id) const {
+  const Variable& variable = variables_[id];
+  const Variable& owner = variables_[variable.owner];
+  if (!variable.value) blame(owner.last_writer, "a result that Canela does not compute is used");
+  if (variable.seen != owner.version) {
+    blame(owner.last_writer, "it overwrites memory that is later read through a view");
+  }
+  return variable.value;
+}
+
+void Variables::overwrite(Id id, ir::Value value, const ir::Origin& writer) {
+  Variable& variable = variables_[id];
+  Variable& owner = variables_[variable.owner];
+  if (owner.external && !owner.external.input_position()) {
+    unsupported("it overwrites a frozen parameter");
+  }
+  if (owner.external && variable.owner != id) unsupported("it overwrites a view of an input");
+  owner.last_writer = writer;
+  variable.seen = ++owner.version;
+  variable.value = value;
+}
+
+void Variables::reinterpret(Id id, ir::Value value) {
+  if (variables_[id].external) unsupported("it changes the shape of an input");
+  variables_[id].value = value;
+}
+
+std::optional<ir::Value> Variables::external(Id id) const {
+  const ir::Value value = variables_[id].external;
+  return value ? std::optional(value) : std::nullopt;
+}
+
+std::vector<ir::Write> Variables::writes() const {
+  std::vector<ir::Write> writes;
+  for (const Variable& variable : variables_) {
+    if (variable.external && variable.version > 0) {
+      writes.push_back({*variable.external.input_position(), variable.value});
+    }
+  }
+  return writes;
+}
+
+}  // namespace canela::frontend

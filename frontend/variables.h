@@ -1,0 +1,52 @@
+#pragma once
+
+#include <cstddef>
+#include <optional>
+#include <vector>
+
+#include "ir/graph.h"
+
+namespace canela::frontend {
+
+/// Paddle's mutable tensors, each with the SSA value that it holds now.
+///
+/// Whether a view really shares memory depends on strides that only a call knows, so a write that
+/// could be seen through another tensor is refused as Unsupported.
+class Variables {
+ public:
+  using Id = std::size_t;
+
+  Id add(ir::Value value);
+  /// A tensor of the caller's: a graph input, or a frozen parameter.
+  Id add_external(ir::Value value);
+  Id add_view(ir::Value value, Id base);
+  /// A result that Paddle has and Canela does not compute.
+  Id add_missing(ir::Origin producer);
+
+  ir::Value read(Id id) const;
+  void overwrite(Id id, ir::Value value, const ir::Origin& writer);
+  /// For an in-place view op, which changes the shape and no element.
+  void reinterpret(Id id, ir::Value value);
+
+  /// What the caller passed, if this is one of its tensors.
+  std::optional<ir::Value> external(Id id) const;
+  /// The last value of each input that was overwritten.
+  std::vector<ir::Write> writes() const;
+
+ private:
+  struct Variable {
+    ir::Value value;
+    /// The variable that owns the memory.
+    Id owner;
+    /// The owner's `version` when `value` was right.
+    std::size_t seen = 0;
+    // Of an owner.
+    std::size_t version = 0;
+    ir::Origin last_writer = {};
+    ir::Value external = {};
+  };
+
+  std::vector<Variable> variables_;
+};
+
+}  // namespace canela::frontend
