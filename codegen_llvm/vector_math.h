@@ -1,0 +1,41 @@
+#pragma once
+
+#include <initializer_list>
+#include <string_view>
+
+#include "codegen_llvm/lanewise.h"
+
+namespace canela::cpu {
+
+/// Functions of float32 or float64 lanes. A lane's result depends neither on the other lanes nor on
+/// how many there are.
+class VectorMath : private Lanewise {
+ public:
+  using Lanewise::Lanewise;
+
+  // Inline for float32.
+  Value* exp(Value* x);
+  Value* log(Value* x);
+  Value* sigmoid(Value* x);
+  Value* tanh(Value* x);
+  Value* erf(Value* x);
+
+  // From SLEEF, with the ranges that it leaves out filled in.
+  Value* log1p(Value* x);
+  Value* sinh(Value* x) { return hyperbolic("sinh", x); }
+  Value* cosh(Value* x) { return hyperbolic("cosh", x); }
+  Value* fmod(Value* x, Value* y);
+
+  /// SLEEF's function of this C name, within 1 ULP.
+  Value* sleef(std::string_view name, llvm::ArrayRef<Value*> operands);
+
+ private:
+  /// Fused where the target can.
+  Value* multiply_add(Value* x, Value* y, Value* addend);
+  /// The constant term comes first.
+  Value* polynomial(Value* x, std::initializer_list<float> coefficients);
+  Value* exp_of(Value* x, bool may_overflow);
+  Value* hyperbolic(std::string_view name, Value* x);
+};
+
+}  // namespace canela::cpu
