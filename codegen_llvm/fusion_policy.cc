@@ -1,0 +1,106 @@
+#include "codegen_llvm/fusion_policy.h"
+
+#include <algorithm>
+#include <unordered_set>
+
+#include "codegen_llvm/schedule.h"
+#include "fusion/loop_transforms.h"
+
+namespace canela::cpu {
+namespace {
+
+using fusion::Expr;
+using fusion::KernelProgram;
+using fusion::Nest;
+using fusion::Stage;
+
+// LLVM's time grows faster than the size of a loop body.
+constexpr std::size_t kMaxExpressions = 600;
+constexpr std::size_t kMaxStages = 24;
+// Past this much work, a nest needs enough tiles to share between threads.
+constexpr double kWorthThreads = 400'000;
+constexpr double kFewestTiles = 4;
+// A strip of columns this tall stays in the first-level cache between stages.
+constexpr double kTallestStrip = 256;
+
+std::vector<Dim> indices_of(const Nest& nest, const Stage& stage) {
+  std::vector<Dim> indices = nest.tile;
+  indices.insert(indices.end(), stage.loops.begin(), stage.loops.end());
+  return indices;
+}
+
+// The index along which the stage writes consecutive elements or, if it only reduces, reads them.
+std::optional<Dim> contiguous_index(const Nest& nest, const Stage& stage) {
+  const std::vector<Dim> indices = indices_of(nest, stage);
+  std::vector<Dim> addresses;
+  for (const fusion::Store& store : stage.stores) {
+    if (!store.combine) addresses.push_back(store.address);
+  }
+  for (const Expr* load : stage.loads()) addresses.push_back(load->dim);
+  const auto widest = std::ranges::max_element(addresses, {}, [&](const Dim& address) {
+    return std::ranges::count_if(indices, [&](const Dim& i) { return contains(address, i); });
+  });
+  if (widest == addresses.end()) return std::nullopt;
+  const auto index = std::ranges::find_if(
+      indices, [&](const Dim& candidate) { return constant_stride(*widest, candidate) == 1; });
+  return index == indices.end() ? std::nullopt : std::optional(*index);
+}
+
+bool transposes(const Nest& nest, const Stage& stage) {
+  const auto lane = contiguous_index(nest, stage);
+  if (!lane || stage.reduces()) return false;
+  const std::vector<Dim> indices = indices_of(nest, stage);
+  return std::ranges::any_of(stage.loads(), [&](const Expr* load) {
+    return std::ranges::any_of(
+        indices, [&](const Dim& across) { return needs_transposing(*load, *lane, across); });
+  });
+}
+
+bool is_too_large(const Nest& nest) {
+  std::size_t count = 0;
+  for (const Stage& stage : nest.stages) count += stage.expressions().size();
+  return count > kMaxExpressions || nest.stages.size() > kMaxStages;
+}
+
+bool lacks_parallelism(const KernelProgram& program, const Nest& nest) {
+  if (!nest.has_loops() || is_splittable(nest)) return false;
+  const double tiles = program.estimate_trips(nest.tile);
+  double work = 0;
+  bool may_grow = false;
+  for (const Stage& stage : nest.stages) {
+    work += tiles * program.estimate_trips(stage.loops) * static_cast<double>(cost_of(stage));
+    may_grow |= !fusion::trip_count(stage.loops).as_constant();
+  }
+  return tiles < kFewestTiles && (work > kWorthThreads || (may_grow && nest.tile.empty()));
+}
+
+}  // namespace
+
+std::optional<std::string> FusionPolicy::refusal(const KernelProgram& program, const Nest& first,
+                                                 const Nest& second, const Nest& merged) const {
+  if (is_too_large(merged)) return "the kernel would be too large";
+  if (lacks_parallelism(program, merged)) return "the kernel would have too few tiles for threads";
+
+  // Each stage vectorizes well either along one tile index, or (0) along a loop of its own.
+  std::unordered_set<Dim> directions;
+  double tallest_strip = 0;
+  for (const Nest* nest : {&first, &second}) {
+    for (const Stage& stage : nest->stages) {
+      if (merged.has_loops() && is_narrow(stage)) continue;
+      if (merged.has_loops() && transposes(*nest, stage)) return "one of them is a transpose";
+      const auto index = contiguous_index(*nest, stage);
+      if (!index) continue;
+      const bool is_column = std::ranges::find(merged.tile, *index) != merged.tile.end();
+      directions.insert(is_column ? *index : 0);
+      if (is_column) tallest_strip = std::max(tallest_strip, program.estimate_trips(stage.loops));
+    }
+  }
+  if (directions.size() > 1) return "they run through memory along different axes";
+  if (tallest_strip > 1 && !is_splittable(merged) &&
+      (!merged.reduces() || tallest_strip > kTallestStrip)) {
+    return "the kernel would run down columns of memory";
+  }
+  return std::nullopt;
+}
+
+}  // namespace canela::cpu

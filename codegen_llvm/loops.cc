@@ -1,0 +1,174 @@
+#include "codegen_llvm/loops.h"
+
+#include <algorithm>
+
+#include "fusion/kernel.h"
+
+namespace canela::cpu {
+
+using llvm::Value;
+
+Value* Loops::emit(const Dim& unfixed, const Lanes& lanes) {
+  const Dim dim = with_fixed_indices(unfixed);
+  if (lanes.moves(dim)) {
+    if (const auto stride = coefficient(dim, lanes.index)) {
+      Value* steps = builder_.CreateMul(iota(lanes.width, builder_.getInt64Ty()),
+                                        splat(emit(*stride), lanes.width));
+      return builder_.CreateAdd(splat(emit(dim), lanes.width), steps);
+    }
+  }
+  // Symbols sort before indices and outer indices before inner ones, so a prefix can be hoisted.
+  Value* sum = builder_.getInt64(dim.constant_term());
+  for (const Dim::Term& term : dim.terms()) {
+    Value* product = builder_.getInt64(term.coefficient);
+    for (const ir::AtomRef& atom : term.factors) {
+      Value* factor = emit(atom, lanes);
+      widen(product, factor);
+      product = builder_.CreateMul(product, factor);
+    }
+    widen(sum, product);
+    sum = builder_.CreateAdd(sum, product);
+  }
+  return sum;
+}
+
+Value* Loops::emit(const ir::AtomRef& atom, const Lanes& lanes) {
+  const Dim dim(atom);
+  if (atom->kind == ir::Atom::Kind::index) {
+    return lanes.moves(dim) ? emit(dim, lanes) : bound_.at(atom->id);
+  }
+  if (atom->kind == ir::Atom::Kind::symbol) {
+    Value*& value = loaded_[dim];
+    if (value == nullptr) {
+      llvm::BasicBlock& block = builder_.GetInsertBlock()->getParent()->getEntryBlock();
+      llvm::IRBuilder<> entry(&block, block.begin());
+      llvm::Type* type = entry.getInt64Ty();
+      const std::size_t slot = std::ranges::find(symbols_, dim) - symbols_.begin();
+      if (slot == symbols_.size()) symbols_.push_back(dim);
+      value = entry.CreateLoad(type, entry.CreateConstGEP1_64(type, values_, slot));
+    }
+    return value;
+  }
+
+  const auto at_least = [&](Value* value, std::int64_t least) {
+    return builder_.CreateBinaryIntrinsic(llvm::Intrinsic::smax, value,
+                                          llvm::ConstantInt::get(value->getType(), least));
+  };
+  Value* operand = emit(atom->operand, lanes);
+  if (atom->kind == ir::Atom::Kind::positive_part) return at_least(operand, 0);
+  Value* divisor = at_least(emit(atom->divisor, lanes), 1);
+  widen(operand, divisor);
+  if (atom->nonnegative) return builder_.CreateUDiv(operand, divisor);
+  // For a negative a, floor(a / d) is ~(~a / d).
+  Value* sign = builder_.CreateAShr(operand, 63);
+  return builder_.CreateXor(builder_.CreateUDiv(builder_.CreateXor(operand, sign), divisor), sign);
+}
+
+Value* Loops::mask(const Lanes& lanes) {
+  Value* count = lanes.dynamic_count != nullptr
+                     ? builder_.CreateTrunc(lanes.dynamic_count, builder_.getInt32Ty())
+                     : builder_.getInt32(lanes.count);
+  return builder_.CreateICmpSLT(iota(lanes.width, builder_.getInt32Ty()),
+                                splat(count, lanes.width));
+}
+
+Value* Loops::splat(Value* value, int width) {
+  return width_of(value) == width ? value : builder_.CreateVectorSplat(width, value);
+}
+
+Value* Loops::smaller(Value* a, Value* b) {
+  return builder_.CreateBinaryIntrinsic(llvm::Intrinsic::smin, a, b);
+}
+
+llvm::AllocaInst* Loops::variable(llvm::Type* type) {
+  llvm::BasicBlock& entry = builder_.GetInsertBlock()->getParent()->getEntryBlock();
+  return llvm::IRBuilder<>(&entry, entry.begin()).CreateAlloca(type);
+}
+
+void Loops::range(Value* begin, Value* end, std::int64_t step,
+                  const std::function<void(Value*)>& body) {
+  const auto* first = llvm::dyn_cast<llvm::ConstantInt>(begin);
+  const auto* last = llvm::dyn_cast<llvm::ConstantInt>(end);
+  const bool runs_once =
+      first != nullptr && last != nullptr && last->getSExtValue() - first->getSExtValue() <= step;
+  when(builder_.CreateICmpSLT(begin, end), [&] {
+    if (runs_once) return body(begin);
+    llvm::BasicBlock* before = builder_.GetInsertBlock();
+    llvm::BasicBlock* loop = new_block("loop");
+    builder_.CreateBr(loop);
+    builder_.SetInsertPoint(loop);
+    llvm::PHINode* position = builder_.CreatePHI(builder_.getInt64Ty(), 2);
+    body(position);
+    Value* next = builder_.CreateNSWAdd(position, builder_.getInt64(step));
+    position->addIncoming(begin, before);
+    position->addIncoming(next, builder_.GetInsertBlock());
+    llvm::BasicBlock* after = new_block("after");
+    builder_.CreateCondBr(builder_.CreateICmpSLT(next, end), loop, after);
+    builder_.SetInsertPoint(after);
+  });
+}
+
+void Loops::each(std::span<const Dim> indices, const std::function<void()>& body) {
+  if (indices.empty()) return body();
+  range(builder_.getInt64(0), emit(fusion::extent_of(indices.front())), 1, [&](Value* position) {
+    bind(indices.front(), position);
+    each(indices.subspan(1), body);
+  });
+}
+
+void Loops::vectors(const Dim& index, Value* begin, Value* end, int width, int unroll,
+                    const std::function<void(const Lanes&)>& body) {
+  const Dim& extent = fusion::extent_of(index);
+  for (const int size : {width * unroll, width}) {
+    Value* stop = builder_.CreateAnd(end, -static_cast<std::int64_t>(size));
+    if (!provably_nonnegative(size - 1 - extent)) {
+      range(begin, stop, size, [&](Value* position) {
+        bind(index, position);
+        body({index, size, size});
+      });
+    }
+    if (divide_exactly(extent, size)) return;
+    begin = stop;
+    if (unroll == 1) break;
+  }
+  when(builder_.CreateICmpSLT(begin, end), [&] {
+    bind(index, begin);
+    if (const auto rest = divide(extent, width).remainder.as_constant()) {
+      body({index, width, static_cast<int>(*rest)});
+    } else {
+      body({index, width, width, builder_.CreateSub(end, begin)});
+    }
+  });
+}
+
+void Loops::when(Value* condition, const std::function<void()>& body) {
+  if (const auto* known = llvm::dyn_cast<llvm::ConstantInt>(condition)) {
+    if (known->isOne()) body();
+    return;
+  }
+  llvm::BasicBlock* then = new_block("then");
+  llvm::BasicBlock* join = new_block("join");
+  builder_.CreateCondBr(condition, then, join);
+  builder_.SetInsertPoint(then);
+  body();
+  builder_.CreateBr(join);
+  join->moveAfter(builder_.GetInsertBlock());
+  builder_.SetInsertPoint(join);
+}
+
+Value* Loops::iota(int width, llvm::Type* type) {
+  return builder_.CreateStepVector(llvm::FixedVectorType::get(type, width));
+}
+
+llvm::BasicBlock* Loops::new_block(const char* name) {
+  return llvm::BasicBlock::Create(builder_.getContext(), name,
+                                  builder_.GetInsertBlock()->getParent());
+}
+
+void Loops::widen(Value*& a, Value*& b) {
+  const int width = std::max(width_of(a), width_of(b));
+  a = splat(a, width);
+  b = splat(b, width);
+}
+
+}  // namespace canela::cpu

@@ -1,0 +1,90 @@
+#pragma once
+
+#include <llvm/IR/IRBuilder.h>
+
+#include <functional>
+#include <unordered_map>
+
+#include "ir/dim.h"
+
+namespace canela::cpu {
+
+using ir::Dim;
+
+/// Consecutive values of one index that run side by side. The default is scalar code.
+struct Lanes {
+  Dim index = {};
+  int width = 1;
+  /// The first `count` lanes are in range or, where only the call can tell, `dynamic_count`.
+  int count = 1;
+  llvm::Value* dynamic_count = nullptr;
+
+  bool is_vector() const { return width > 1; }
+  bool is_full() const { return count == width && dynamic_count == nullptr; }
+  bool moves(const Dim& dim) const { return is_vector() && contains(dim, index); }
+};
+
+/// Emits the loops of one function, and the index arithmetic inside them.
+class Loops {
+ public:
+  /// `symbols` points to the values of the symbols, in the order of `symbols()`.
+  Loops(llvm::IRBuilder<>& builder, llvm::Value* symbols) : builder_(builder), values_(symbols) {}
+
+  const ir::Shape& symbols() const { return symbols_; }
+
+  /// Moves on to another function that takes the same symbols.
+  void continue_in_function(llvm::Value* symbols) {
+    values_ = symbols;
+    loaded_.clear();
+  }
+
+  void bind(const Dim& index, llvm::Value* value) { bound_[index.as_atom()->id] = value; }
+  /// Gives an index of an unrolled loop its value.
+  void fix(const Dim& index, std::int64_t value) { fixed_[index] = value; }
+  Dim with_fixed_indices(const Dim& dim) const { return substitute(dim, fixed_); }
+
+  /// A scalar, for the first lane.
+  llvm::Value* emit(const Dim& dim) { return emit(dim, Lanes{}); }
+  /// A vector if it differs between the lanes, else a scalar.
+  llvm::Value* emit(const Dim& dim, const Lanes& lanes);
+  /// Which lanes are in range.
+  llvm::Value* mask(const Lanes& lanes);
+  /// `value` as a vector of `width`, if it is a scalar and `width` is above 1.
+  llvm::Value* splat(llvm::Value* value, int width);
+  llvm::Value* smaller(llvm::Value* a, llvm::Value* b);
+
+  /// A variable on the stack, for LLVM to keep in registers where it can.
+  llvm::AllocaInst* variable(llvm::Type* type);
+
+  /// Runs `body` for begin, begin + step, ... below `end`.
+  void range(llvm::Value* begin, llvm::Value* end, std::int64_t step,
+             const std::function<void(llvm::Value*)>& body);
+  /// Nests a loop for each index around `body`.
+  void each(std::span<const Dim> indices, const std::function<void()>& body);
+  /// Covers [begin, end) of `index` with vectors of `width * unroll`, then of `width`, then one
+  /// partial vector. Both ends are multiples of `width * unroll`, unless `end` is the extent.
+  void vectors(const Dim& index, llvm::Value* begin, llvm::Value* end, int width, int unroll,
+               const std::function<void(const Lanes&)>& body);
+  void when(llvm::Value* condition, const std::function<void()>& body);
+
+ private:
+  llvm::Value* emit(const ir::AtomRef& atom, const Lanes& lanes);
+  llvm::Value* iota(int width, llvm::Type* type);
+  llvm::BasicBlock* new_block(const char* name);
+  void widen(llvm::Value*& a, llvm::Value*& b);
+
+  llvm::IRBuilder<>& builder_;
+  llvm::Value* values_;
+  ir::Shape symbols_;
+  std::unordered_map<Dim, llvm::Value*> loaded_;
+  std::unordered_map<int, llvm::Value*> bound_;
+  ir::Substitution fixed_;
+};
+
+/// 1 for a scalar.
+inline int width_of(const llvm::Value* value) {
+  const auto* vector = llvm::dyn_cast<llvm::FixedVectorType>(value->getType());
+  return vector == nullptr ? 1 : static_cast<int>(vector->getNumElements());
+}
+
+}  // namespace canela::cpu

@@ -1,0 +1,63 @@
+#pragma once
+
+#include <unordered_map>
+
+#include "codegen_llvm/loops.h"
+#include "codegen_llvm/shuffles.h"
+#include "fusion/kernel.h"
+
+namespace canela::cpu {
+
+/// A buffer as one function sees it.
+struct Array {
+  llvm::Value* base;
+  llvm::Type* element;
+  Dim size;
+  /// Each lane has a copy of its own, and the copies of one element lie side by side.
+  bool is_per_lane = false;
+};
+
+/// Emits loads and stores in the cheapest form that their stride allows. No access touches memory
+/// for a lane that is out of range. Values have their type in memory.
+class Memory {
+ public:
+  Memory(llvm::IRBuilder<>& builder, Loops& loops) : builder_(builder), loops_(loops) {}
+
+  /// `guard` and `offset` may be null, scalars or vectors. The result is a scalar if every lane
+  /// reads one element.
+  llvm::Value* load(const Array& array, const Dim& address, const Lanes& lanes,
+                    llvm::Value* guard = nullptr, llvm::Value* offset = nullptr);
+  /// A store with a short stride waits for `flush`, in case others fill its gaps.
+  void store(const Array& array, const Dim& address, const Lanes& lanes, llvm::Value* value);
+  void flush();
+
+  llvm::Value* pointer(const Array& array, llvm::Value* position) {
+    return builder_.CreateGEP(array.element, array.base, position);
+  }
+
+ private:
+  struct Pending {
+    const Array* array;
+    Dim address;
+    Lanes lanes;
+    llvm::Value* value;
+  };
+
+  llvm::Value* load_run(const Array& array, llvm::Value* start, const Lanes& lanes,
+                        llvm::Value* guard);
+  llvm::Value* load_strided(const Array& array, const Dim& address, const Lanes& lanes, int stride);
+  llvm::Value* gather(const Array& array, llvm::Value* positions, const Lanes& lanes,
+                      llvm::Value* guard);
+  void store_run(const Array& array, llvm::Value* start, const Lanes& lanes, llvm::Value* value);
+  void scatter(const Pending& store);
+  Lanes piece_of_records(const Lanes& lanes, int stride, int piece, int unused_at_end);
+  llvm::Value* active(const Lanes& lanes, llvm::Value* guard);
+  llvm::Value* zeros();
+
+  llvm::IRBuilder<>& builder_;
+  Loops& loops_;
+  std::vector<Pending> pending_;
+  llvm::Value* zeros_ = nullptr;
+};
+
+}  // namespace canela::cpu

@@ -1,0 +1,51 @@
+#pragma once
+
+#include <optional>
+
+#include "codegen_llvm/target.h"
+#include "fusion/kernel.h"
+
+namespace canela::cpu {
+
+using ir::Dim;
+
+/// Accesses with a constant stride up to this are whole vectors and shuffles, not gathers.
+inline constexpr std::int64_t kMaxShuffledStride = 8;
+
+/// How a nest maps onto vector lanes. Scheduling reorders the nest's indices to suit.
+struct Schedule {
+  enum class Kind : std::uint8_t {
+    /// One tile at a time; each stage's innermost loop fills the lanes. Row and full reductions.
+    rows,
+    /// Each lane is a tile along the last tile index. Pointwise, columns and narrow inner axes.
+    lanes,
+    /// As `lanes`, in blocks. Loads that run along the last tile index but one are transposed.
+    transposed,
+  };
+
+  Kind kind;
+  fusion::Nest nest;
+};
+
+/// Picks the cheapest schedule for a nest.
+Schedule choose_schedule(const fusion::KernelProgram& program, const Target& target,
+                         fusion::Nest nest);
+
+/// Splits the kernel's reductions that would otherwise use few threads, or stride through memory.
+void split_reductions(fusion::KernelProgram& program, const Target& target, fusion::Kernel& kernel);
+
+/// The symbols that make strides short in the example call, in nests with enough work to matter.
+/// Only as constants would they get shuffles instead of gathers.
+ir::Shape short_dynamic_sizes(const fusion::KernelProgram& program);
+
+/// The stride of `address` along `index`, if it is a constant.
+std::optional<std::int64_t> constant_stride(const Dim& address, const Dim& index);
+/// Whether the load is contiguous along `across`, and far from it along `lane`.
+bool needs_transposing(const fusion::Expr& load, const Dim& lane, const Dim& across);
+/// Whether the `lanes` schedule unrolls the stage's loops.
+bool is_narrow(const fusion::Stage& stage);
+
+/// The time for one iteration, in additions, with every access contiguous.
+std::int64_t cost_of(const fusion::Stage& stage);
+
+}  // namespace canela::cpu

@@ -1,0 +1,232 @@
+#include "codegen_llvm/stage_emitter.h"
+
+#include <algorithm>
+
+#include "codegen_llvm/schedule.h"
+
+namespace canela::cpu {
+namespace {
+
+using fusion::Expr;
+using fusion::extent_of;
+using fusion::Stage;
+using fusion::Store;
+using ir::OpKind;
+using llvm::Value;
+
+// A float32 accumulator takes at most this many terms; longer sums carry on in float64.
+constexpr std::int64_t kTermsPerLane = 256;
+constexpr std::int64_t kRowBlock = 2048;
+
+bool is_at_most(const Dim& count, std::int64_t limit) {
+  return provably_nonnegative(limit - count);
+}
+
+}  // namespace
+
+int unroll_factor(const Stage& stage) {
+  const std::int64_t cost = cost_of(stage);
+  if (stage.reduces()) return cost <= 20 && stage.stores.size() <= 2 ? 4 : cost <= 64 ? 2 : 1;
+  return cost <= 64 ? 2 : 1;
+}
+
+StageEmitter::StageEmitter(const fusion::KernelProgram& program, const Target& target,
+                           llvm::IRBuilder<>& builder, Loops& loops, Memory& memory)
+    : program_(program),
+      target_(target),
+      builder_(builder),
+      loops_(loops),
+      memory_(memory),
+      elementwise_(builder, target),
+      status_(loops.variable(builder.getInt32Ty())) {
+  builder_.CreateStore(builder_.getInt32(0), status_);
+}
+
+void StageEmitter::redirect(const Expr* load, Array array, Dim address) {
+  redirected_.emplace(load, std::pair(std::move(array), std::move(address)));
+}
+
+Value* StageEmitter::status() { return builder_.CreateLoad(builder_.getInt32Ty(), status_); }
+
+void StageEmitter::emit_row(const Stage& stage) {
+  if (stage.loops.empty()) return iterate(stage, {}, {});
+  const std::span<const Dim> outer(stage.loops.begin(), stage.loops.end() - 1);
+  const Dim& length = extent_of(stage.loops.back());
+  const bool is_blocked = stage.reduces() && !is_at_most(length, kRowBlock);
+
+  const Accumulators totals = start(stage, 1, is_blocked || !outer.empty());
+  loops_.each(outer, [&] {
+    Value* end = loops_.emit(length);
+    if (!is_blocked) return reduce_run(stage, builder_.getInt64(0), end, totals);
+    loops_.range(builder_.getInt64(0), end, kRowBlock, [&](Value* begin) {
+      Value* stop = loops_.smaller(builder_.CreateAdd(begin, builder_.getInt64(kRowBlock)), end);
+      reduce_run(stage, begin, stop, totals);
+    });
+  });
+  for (const Accumulator& total : totals) store(*total.store, {}, read(total), total.dtype);
+}
+
+// Runs part of the innermost loop, and adds what it reduces to `totals`.
+void StageEmitter::reduce_run(const Stage& stage, Value* begin, Value* end,
+                              const Accumulators& totals) {
+  const int width = target_.lanes();
+  const int unroll = unroll_factor(stage);
+  const Accumulators wide = start(stage, width * unroll, false);
+  const Accumulators narrow = start(stage, width, false);
+  bool has_rest = false;
+  loops_.vectors(stage.loops.back(), begin, end, width, unroll, [&](const Lanes& lanes) {
+    const bool is_wide = lanes.width == width * unroll;
+    has_rest |= !is_wide;
+    iterate(stage, lanes, is_wide ? wide : narrow);
+    memory_.flush();
+  });
+  for (std::size_t i = 0; i < totals.size(); ++i) {
+    Value* lanes = fold_lanes(wide[i], read(wide[i]), width);
+    if (has_rest) {
+      accumulate(narrow[i], lanes, wide[i].dtype);
+      lanes = read(narrow[i]);
+    }
+    accumulate(totals[i], fold_lanes(wide[i], lanes, 1), wide[i].dtype);
+  }
+}
+
+void StageEmitter::emit_lanes(const Stage& stage, const Lanes& lanes) {
+  const bool is_long = !is_at_most(fusion::trip_count(stage.loops), kTermsPerLane);
+  const Accumulators totals = start(stage, lanes.width, is_long);
+  if (is_narrow(stage)) {
+    unroll(stage.loops, [&] { iterate(stage, lanes, totals); });
+  } else {
+    memory_.flush();
+    loops_.each(stage.loops, [&] {
+      iterate(stage, lanes, totals);
+      memory_.flush();
+    });
+  }
+  for (const Accumulator& total : totals) store(*total.store, lanes, read(total), total.dtype);
+}
+
+void StageEmitter::unroll(std::span<const Dim> indices, const std::function<void()>& body) {
+  if (indices.empty()) return body();
+  for (std::int64_t i = 0; i < extent_of(indices.front()).constant_term(); ++i) {
+    loops_.fix(indices.front(), i);
+    unroll(indices.subspan(1), body);
+  }
+}
+
+void StageEmitter::iterate(const Stage& stage, const Lanes& lanes,
+                           const Accumulators& accumulators) {
+  Values values;
+  for (const Expr* expr : stage.expressions()) values[expr] = compute(*expr, lanes, values);
+  for (const Store& target : stage.stores) {
+    if (!target.combine) store(target, lanes, values[target.value], target.value->dtype);
+  }
+  for (const Accumulator& accumulator : accumulators) {
+    const Expr* term = accumulator.store->value;
+    Value* value = loops_.splat(values[term], lanes.width);
+    if (!lanes.is_full() && lanes.index == stage.loops.back()) {
+      value = builder_.CreateSelect(loops_.mask(lanes), value, identity(accumulator, lanes.width));
+    }
+    accumulate(accumulator, value, term->dtype);
+  }
+}
+
+// What is the same in every lane stays a scalar, for LLVM to hoist.
+Value* StageEmitter::compute(const Expr& expr, const Lanes& lanes, const Values& values) {
+  switch (expr.kind) {
+    case Expr::Kind::constant:
+      return elementwise_.constant(expr.value, expr.dtype);
+    case Expr::Kind::index:
+      return loops_.emit(expr.dim, lanes);
+    case Expr::Kind::holds:
+      return builder_.CreateIsNotNeg(loops_.emit(expr.dim, lanes));
+    case Expr::Kind::load:
+      return elementwise_.from_memory(load(expr, lanes, values), expr.dtype);
+    case Expr::Kind::check:
+      check(expr, lanes, values.at(expr.operands[1]));
+      return values.at(expr.operands[0]);
+    case Expr::Kind::apply:
+      break;
+  }
+  Vectors operands;
+  int width = 1;
+  for (const Expr* operand : expr.operands) {
+    width = std::max(width, width_of(operands.emplace_back(values.at(operand))));
+  }
+  for (Value*& operand : operands) operand = loops_.splat(operand, width);
+  const DType dtype = expr.operands.front()->dtype;
+  if (expr.op == OpKind::prim_cast) return elementwise_.cast(operands[0], dtype, expr.dtype);
+  if (expr.op == OpKind::prim_select) {
+    return builder_.CreateSelect(operands[0], operands[1], operands[2]);
+  }
+  return elementwise_.apply(expr.op, dtype, operands);
+}
+
+Value* StageEmitter::load(const Expr& expr, const Lanes& lanes, const Values& values) {
+  if (const auto found = redirected_.find(&expr); found != redirected_.end()) {
+    return memory_.load(found->second.first, found->second.second, lanes);
+  }
+  return memory_.load(array(expr.id), expr.dim, lanes,
+                      expr.guard()->is_constant(1) ? nullptr : values.at(expr.guard()),
+                      expr.is_indirect_load() ? values.at(expr.offset()) : nullptr);
+}
+
+void StageEmitter::check(const Expr& expr, const Lanes& lanes, Value* failed) {
+  if (width_of(failed) > 1) {
+    failed = builder_.CreateOrReduce(builder_.CreateAnd(failed, loops_.mask(lanes)));
+  }
+  if (std::ranges::find(failures_, expr.id) == failures_.end()) failures_.push_back(expr.id);
+  const auto position = std::ranges::find(failures_, expr.id) - failures_.begin();
+  builder_.CreateStore(builder_.CreateSelect(failed, builder_.getInt32(position + 1), status()),
+                       status_);
+}
+
+void StageEmitter::store(const Store& store, const Lanes& lanes, Value* value, DType dtype) {
+  const DType stored = program_.buffers[store.buffer].dtype;
+  if (dtype != stored) value = elementwise_.cast(value, dtype, stored);
+  memory_.store(array(store.buffer), store.address, lanes, elementwise_.to_memory(value, stored));
+}
+
+StageEmitter::Accumulators StageEmitter::start(const Stage& stage, int width, bool is_long) {
+  Accumulators accumulators;
+  for (const Store& store : stage.stores) {
+    if (!store.combine) continue;
+    const bool widens = is_long && store.combine == OpKind::prim_add && store.value->dtype == f32;
+    Accumulator accumulator{&store, widens ? f64 : store.value->dtype, nullptr};
+    Value* initial = identity(accumulator, width);
+    accumulator.variable = loops_.variable(initial->getType());
+    builder_.CreateStore(initial, accumulator.variable);
+    accumulators.push_back(accumulator);
+  }
+  return accumulators;
+}
+
+Value* StageEmitter::identity(const Accumulator& accumulator, int width) {
+  const ir::Scalar value = fusion::identity_of(*accumulator.store->combine, accumulator.dtype);
+  return loops_.splat(elementwise_.constant(value, accumulator.dtype), width);
+}
+
+Value* StageEmitter::read(const Accumulator& accumulator) {
+  return builder_.CreateLoad(accumulator.variable->getAllocatedType(), accumulator.variable);
+}
+
+void StageEmitter::accumulate(const Accumulator& accumulator, Value* value, DType dtype) {
+  if (dtype != accumulator.dtype) value = elementwise_.cast(value, dtype, accumulator.dtype);
+  const std::array operands{read(accumulator), value};
+  builder_.CreateStore(elementwise_.apply(*accumulator.store->combine, accumulator.dtype, operands),
+                       accumulator.variable);
+}
+
+// Combines halves until `width` lanes are left. A width of 1 gives a scalar.
+Value* StageEmitter::fold_lanes(const Accumulator& accumulator, Value* vector, int width) {
+  for (int half = width_of(vector) / 2; half >= width; half /= 2) {
+    const auto part = [&](int first) {
+      return half == 1 ? builder_.CreateExtractElement(vector, first)
+                       : take_lanes(builder_, vector, first, half);
+    };
+    const std::array halves{part(0), part(half)};
+    vector = elementwise_.apply(*accumulator.store->combine, accumulator.dtype, halves);
+  }
+  return vector;
+}
+
+}  // namespace canela::cpu

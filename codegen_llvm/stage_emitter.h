@@ -1,0 +1,73 @@
+#pragma once
+
+#include <unordered_map>
+
+#include "codegen_llvm/elementwise.h"
+#include "codegen_llvm/memory.h"
+#include "fusion/kernel.h"
+
+namespace canela::cpu {
+
+/// Emits the stages of one function: their loops, arithmetic, reductions and checks.
+class StageEmitter {
+ public:
+  StageEmitter(const fusion::KernelProgram& program, const Target& target,
+               llvm::IRBuilder<>& builder, Loops& loops, Memory& memory);
+
+  void add_array(fusion::BufferId id, Array array) { arrays_.emplace(id, std::move(array)); }
+  const Array& array(fusion::BufferId id) const { return arrays_.at(id); }
+  /// From now on, `load` reads `address` of `array` instead.
+  void redirect(const fusion::Expr* load, Array array, Dim address);
+
+  /// For one tile, with the stage's innermost loop in the lanes.
+  void emit_row(const fusion::Stage& stage);
+  /// For one tile in each lane.
+  void emit_lanes(const fusion::Stage& stage, const Lanes& lanes);
+
+  /// What the function returns: 0, or one more than a position in `failures()`.
+  llvm::Value* status();
+  const std::vector<std::size_t>& failures() const { return failures_; }
+
+ private:
+  // The running result of one reducing store.
+  struct Accumulator {
+    const fusion::Store* store;
+    DType dtype;
+    llvm::AllocaInst* variable;
+  };
+  using Accumulators = std::vector<Accumulator>;
+  using Values = std::unordered_map<const fusion::Expr*, llvm::Value*>;
+
+  void iterate(const fusion::Stage& stage, const Lanes& lanes, const Accumulators& accumulators);
+  void unroll(std::span<const Dim> indices, const std::function<void()>& body);
+  void reduce_run(const fusion::Stage& stage, llvm::Value* begin, llvm::Value* end,
+                  const Accumulators& totals);
+
+  llvm::Value* compute(const fusion::Expr& expr, const Lanes& lanes, const Values& values);
+  llvm::Value* load(const fusion::Expr& expr, const Lanes& lanes, const Values& values);
+  void check(const fusion::Expr& expr, const Lanes& lanes, llvm::Value* failed);
+  void store(const fusion::Store& store, const Lanes& lanes, llvm::Value* value, DType dtype);
+
+  Accumulators start(const fusion::Stage& stage, int width, bool is_long);
+  llvm::Value* identity(const Accumulator& accumulator, int width);
+  llvm::Value* read(const Accumulator& accumulator);
+  void accumulate(const Accumulator& accumulator, llvm::Value* value, DType dtype);
+  llvm::Value* fold_lanes(const Accumulator& accumulator, llvm::Value* vector, int width);
+
+  const fusion::KernelProgram& program_;
+  const Target& target_;
+  llvm::IRBuilder<>& builder_;
+  Loops& loops_;
+  Memory& memory_;
+  Elementwise elementwise_;
+  std::unordered_map<fusion::BufferId, Array> arrays_;
+  std::unordered_map<const fusion::Expr*, std::pair<Array, Dim>> redirected_;
+  llvm::AllocaInst* status_;
+  std::vector<std::size_t> failures_;
+};
+
+/// How many vectors of a stage to compute at once, to hide latency without running out of
+/// registers.
+int unroll_factor(const fusion::Stage& stage);
+
+}  // namespace canela::cpu

@@ -1,0 +1,143 @@
+// Finds, or compiles, the variant that serves a call.
+#include "driver/compiled.h"
+
+#include <algorithm>
+#include <chrono>
+#include <mutex>
+
+#include "decomp/decompose.h"
+#include "driver/call.h"
+#include "driver/diagnostics.h"
+#include "driver/explain.h"
+#include "ir/error.h"
+
+namespace canela::driver {
+namespace {
+
+// Later compilations serve every case of each broadcast at once.
+constexpr int kMaxSpecializations = 8;
+// Only guards on values, such as an axis read from an input, can ask for more.
+constexpr std::size_t kMaxVariants = 64;
+constexpr std::size_t kMaxCalls = 64;
+
+}  // namespace
+
+class Compiled::State {
+ public:
+  State(std::shared_ptr<const ir::Graph> program, Settings settings)
+      : program_(std::move(program)), settings_(std::move(settings)) {
+    const cpu::Isa isa = target_of(settings_.options).isa;
+    if (isa > cpu::host_isas().back()) {
+      fail("cpu_isa: this processor runs up to {}, got {}", name_of(cpu::host_isas().back()),
+           name_of(isa));
+    }
+    if (!needs_call()) compile({});
+  }
+
+  std::shared_ptr<const Call> call_for(std::span<const Tensor> inputs) {
+    if (auto call = recent_call(inputs)) return call;
+    auto call = bind(inputs);
+    if (!call) {
+      const std::scoped_lock one_at_a_time(compiling_);
+      call = bind(inputs);
+      if (!call) {
+        compile({.example = std::vector(inputs.begin(), inputs.end()),
+                 .general_broadcasts = report().compilations >= kMaxSpecializations});
+        call = bind(inputs);
+      }
+      if (!call) internal_error("a call fails the guards that were made for it");
+    }
+    const std::scoped_lock lock(mutex_);
+    if (calls_.size() == kMaxCalls) calls_.pop_back();
+    calls_.insert(calls_.begin(), call);
+    return call;
+  }
+
+  Report report() const {
+    const std::scoped_lock lock(mutex_);
+    return report_;
+  }
+
+  int max_threads() const { return settings_.options.max_threads; }
+  bool checks() const { return checks_; }
+
+ private:
+  // Throws for a program that no call can make right.
+  bool needs_call() const {
+    try {
+      decomp::decompose(*program_, {.general_broadcasts = true});
+    } catch (const ir::NeedsExample&) {
+      return true;
+    }
+    if (settings_.wait_for_call) return true;
+    try {
+      decomp::decompose(*program_, {});
+      return false;
+    } catch (const Error&) {
+      return true;  // Not all the sizes that are broadcast together can be equal.
+    }
+  }
+
+  void compile(ir::Assumptions assumptions) {
+    const auto start = std::chrono::steady_clock::now();
+    const auto variants = compile_variants(*program_, settings_, std::move(assumptions));
+    const std::chrono::duration<double, std::milli> time = std::chrono::steady_clock::now() - start;
+    std::string text = explain(*variants.front());
+    log_info(fmt::format("compiled in {:.1f} ms\n{}", time.count(), text));
+
+    const std::scoped_lock lock(mutex_);
+    variants_.insert(variants_.end(), variants.begin(), variants.end());
+    while (variants_.size() > kMaxVariants) variants_.erase(variants_.begin());
+    report_ = {static_cast<int>(variants.front()->kernels->kernels.size()), std::move(text),
+               report_.compilations + 1, report_.compile_ms + time.count()};
+  }
+
+  std::shared_ptr<const Call> recent_call(std::span<const Tensor> inputs) {
+    const std::scoped_lock lock(mutex_);
+    const auto found =
+        std::ranges::find_if(calls_, [&](const auto& call) { return call->fits(inputs); });
+    if (found == calls_.end()) return nullptr;
+    std::rotate(calls_.begin(), found, found + 1);
+    return calls_.front();
+  }
+
+  std::shared_ptr<const Call> bind(std::span<const Tensor> inputs) const {
+    std::unique_lock lock(mutex_);
+    const auto variants = variants_;
+    lock.unlock();
+    for (const auto& variant : variants) {
+      if (auto bindings = variant->plan.signature.bind(inputs)) {
+        return std::make_shared<Call>(variant, inputs, *std::move(bindings));
+      }
+    }
+    program_->signature().bind_inputs(inputs);  // Rejects the call before anything is compiled.
+    return nullptr;
+  }
+
+  const std::shared_ptr<const ir::Graph> program_;
+  const Settings settings_;
+  const bool checks_ = checks_kernels();
+
+  std::mutex compiling_;
+  mutable std::mutex mutex_;  // Guards what follows, and is only ever held briefly.
+  std::vector<std::shared_ptr<const Variant>> variants_;
+  std::vector<std::shared_ptr<const Call>> calls_;  // Most recently used first.
+  Report report_;
+};
+
+Compiled::Compiled(std::shared_ptr<const ir::Graph> program, Settings settings)
+    : state_(std::make_unique<State>(std::move(program), std::move(settings))) {}
+
+Compiled::~Compiled() = default;
+
+std::vector<Result> Compiled::run(std::span<const Tensor> inputs) {
+  return state_->call_for(inputs)->run(inputs, state_->max_threads(), state_->checks());
+}
+
+void Compiled::run_into(std::span<const Tensor> inputs, std::span<const Tensor> outputs) {
+  state_->call_for(inputs)->run_into(inputs, outputs, state_->max_threads(), state_->checks());
+}
+
+Report Compiled::report() const { return state_->report(); }
+
+}  // namespace canela::driver

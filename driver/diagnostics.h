@@ -1,0 +1,33 @@
+// The environment variables that show what the compiler does.
+#pragma once
+
+#include <filesystem>
+#include <functional>
+#include <optional>
+#include <string>
+#include <string_view>
+
+namespace canela::driver {
+
+/// Writes to standard error if CANELA_LOG is "info" or finer.
+void log_info(const std::string& message);
+
+/// Whether CANELA_CHECK asks for every kernel to be compared with the interpreter.
+bool checks_kernels();
+
+/// The files of one compilation, in the folder that CANELA_DUMP names.
+class Dump {
+ public:
+  Dump();
+
+  /// Does nothing, and does not call `text`, unless dumping is on.
+  void stage(std::string_view name, const std::function<std::string()>& text) const;
+  /// Writes even if dumping is off, then to the folder for temporary files.
+  std::filesystem::path save(std::string_view name, const std::string& text) const;
+
+ private:
+  std::optional<std::filesystem::path> folder_;
+  std::string stem_;
+};
+
+}  // namespace canela::driver

@@ -1,0 +1,27 @@
+#include "canela/executable.h"
+
+#include "driver/compiled.h"
+
+namespace canela {
+
+Executable compile(const Program& program, const CompileOptions& options) {
+  return Access::executable(
+      std::make_shared<driver::Compiled>(Access::graph(program), driver::Settings{options}));
+}
+
+std::vector<Tensor> Executable::run(const std::vector<Tensor>& inputs) const {
+  std::vector<driver::Result> results = compiled_->run(inputs);
+  std::vector<Tensor> outputs;
+  outputs.reserve(results.size());
+  for (driver::Result& result : results) outputs.push_back(std::get<Tensor>(std::move(result)));
+  return outputs;
+}
+
+void Executable::run_into(const std::vector<Tensor>& inputs,
+                          const std::vector<Tensor>& outputs) const {
+  compiled_->run_into(inputs, outputs);
+}
+
+std::string Executable::explain() const { return compiled_->report().text; }
+
+}  // namespace canela

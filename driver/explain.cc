@@ -1,0 +1,39 @@
+#include "driver/explain.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+namespace canela::driver {
+
+std::string source_ops(const fusion::Kernel& kernel) {
+  std::vector<std::pair<std::string, int>> counts;
+  for (const ir::Origin& origin : kernel.origins) {
+    const auto found =
+        std::ranges::find(counts, origin.op, [](const auto& entry) { return entry.first; });
+    ++(found == counts.end() ? counts.emplace_back(origin.op, 0) : *found).second;
+  }
+  std::vector<std::string> parts;
+  parts.reserve(counts.size());
+  for (const auto& [op, count] : counts) {
+    parts.push_back(count == 1 ? op : fmt::format("{} x{}", op, count));
+  }
+  return parts.empty() ? "a copy" : fmt::to_string(fmt::join(parts, ", "));
+}
+
+std::string explain(const Variant& variant) {
+  std::string text;
+  const auto& kernels = variant.kernels->kernels;
+  for (std::size_t i = 0; i < kernels.size(); ++i) {
+    text += fmt::format("kernel {}: {}{}\n", i, source_ops(kernels[i]),
+                        kernels[i].finish.empty() ? "" : " (a split reduction)");
+    for (const std::string& refusal : kernels[i].refusals) text += fmt::format("  {}\n", refusal);
+  }
+  for (std::size_t i = 0; i < variant.views.size(); ++i) {
+    if (!variant.views[i]) continue;
+    text += fmt::format("output {} is a view of input {}\n", i, variant.views[i]->input);
+  }
+  return text;
+}
+
+}  // namespace canela::driver

@@ -1,0 +1,15 @@
+#pragma once
+
+#include <string>
+
+#include "driver/pipeline.h"
+
+namespace canela::driver {
+
+/// The ops of the user's program that a kernel computes, such as "add, softmax".
+std::string source_ops(const fusion::Kernel& kernel);
+
+/// A line for each kernel, and under it why it is not part of an earlier one.
+std::string explain(const Variant& variant);
+
+}  // namespace canela::driver

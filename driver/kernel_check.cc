@@ -1,0 +1,150 @@
+#include "driver/kernel_check.h"
+
+#include <fmt/format.h>
+
+#include <cmath>
+#include <map>
+#include <set>
+
+#include "driver/diagnostics.h"
+#include "driver/explain.h"
+#include "fusion/index_map.h"
+#include "ir/error.h"
+#include "ir/interpreter.h"
+#include "ir/scalar_eval.h"
+#include "ir/text.h"
+#include "passes/extract.h"
+
+namespace canela::driver {
+namespace {
+
+using fusion::BufferId;
+
+// Relative to each element, and to the largest finite one.
+std::pair<double, double> tolerances(DType dtype) {
+  if (dtype == f64) return {1e-10, 1e-10};
+  if (dtype == f32) return {1e-4, 1e-5};
+  return dtype == f16 ? std::pair(2e-3, 2e-3) : std::pair(2e-2, 2e-2);
+}
+
+std::optional<std::int64_t> first_difference(const Tensor& actual, const Tensor& expected) {
+  const auto [relative, absolute] = tolerances(actual.dtype());
+  double largest = 0;
+  for (std::int64_t i = 0; i < expected.numel(); ++i) {
+    const double magnitude = std::abs(ir::as_double(ir::load(expected, i)));
+    if (std::isfinite(magnitude)) largest = std::max(largest, magnitude);
+  }
+  for (std::int64_t i = 0; i < expected.numel(); ++i) {
+    const ir::Scalar got = ir::load(actual, i);
+    const ir::Scalar wanted = ir::load(expected, i);
+    if (got == wanted) continue;
+    const double a = ir::as_double(got);
+    const double b = ir::as_double(wanted);
+    const bool is_close = std::isfinite(b)
+                              ? std::abs(a - b) <= relative * std::abs(b) + absolute * largest
+                              : std::isnan(a) && std::isnan(b);
+    if (!ir::is_float(actual.dtype()) || !is_close) return i;
+  }
+  return std::nullopt;
+}
+
+std::string element_text(const Tensor& tensor, std::int64_t position) {
+  return std::visit([](auto value) { return fmt::to_string(value); }, ir::load(tensor, position));
+}
+
+class KernelCheck {
+ public:
+  KernelCheck(const Variant& variant, const ir::Bindings& bindings)
+      : variant_(variant), program_(*variant.kernels), bindings_(bindings) {}
+
+  // A kernel's operands may be overwritten after its first step, so the interpreter runs then.
+  void operator()(std::size_t step, std::span<void* const> buffers) {
+    const auto& steps = variant_.plan.steps;
+    const std::size_t number = steps[step].kernel;
+    const fusion::Kernel& kernel = program_.kernels[number];
+    const bool is_first = step == 0 || steps[step - 1].kernel != number;
+    if (is_first) interpret(kernel, buffers);
+
+    for (const BufferId id : stored_by(is_first ? kernel.nests : kernel.finish)) {
+      const Tensor actual = tensor_in(id, buffers);
+      const auto& [declared, precise] = expected_.at(id);
+      const auto position = first_difference(actual, declared);
+      if (!position || !first_difference(actual, precise)) continue;
+      const auto reproducer =
+          passes::extract(*variant_.primitives, inputs_, {value_in(id)}, bindings_);
+      fail(
+          "CANELA_CHECK: kernel {} ({}) gives {} at element {} of {}, where the interpreter gives "
+          "{}; "
+          "it is saved in {}",
+          number, source_ops(kernel), element_text(actual, *position), *position,
+          ir::type_of(actual).str(), element_text(declared, *position),
+          Dump().save("differs.ir", ir::to_text(*reproducer)).string());
+    }
+  }
+
+ private:
+  void interpret(const fusion::Kernel& kernel, std::span<void* const> buffers) {
+    std::vector<fusion::Nest> nests = kernel.nests;
+    nests.insert(nests.end(), kernel.finish.begin(), kernel.finish.end());
+    const std::set<BufferId> stored = stored_by(nests);
+
+    std::unordered_map<ir::Value, Tensor> known;
+    inputs_.clear();
+    const auto provide = [&](BufferId id) {
+      if (known.emplace(value_in(id), tensor_in(id, buffers)).second)
+        inputs_.push_back(value_in(id));
+    };
+    for (BufferId id = 0; id < variant_.primitives->inputs().size(); ++id) provide(id);
+    for (const fusion::Nest& nest : nests) {
+      for (const fusion::Stage& stage : nest.stages) {
+        for (const fusion::Expr* load : stage.loads()) {
+          if (holds_value(load->id) && !stored.contains(load->id)) provide(load->id);
+        }
+      }
+    }
+    expected_.clear();
+    for (const BufferId id : stored) {
+      const auto at = [&](ir::Precision precision) {
+        return ir::interpret(*variant_.primitives, {value_in(id)}, bindings_, known, precision)[0];
+      };
+      expected_.emplace(id, std::pair(at(ir::Precision::declared), at(ir::Precision::float64)));
+    }
+  }
+
+  std::set<BufferId> stored_by(const std::vector<fusion::Nest>& nests) const {
+    std::set<BufferId> stored;
+    for (const fusion::Nest& nest : nests) {
+      for (const fusion::Stage& stage : nest.stages) {
+        for (const fusion::Store& store : stage.stores) {
+          if (holds_value(store.buffer)) stored.insert(store.buffer);
+        }
+      }
+    }
+    return stored;
+  }
+
+  bool holds_value(BufferId id) const {
+    return program_.buffers[id].value && program_.buffers[id].kind != fusion::Buffer::Kind::local;
+  }
+
+  ir::Value value_in(BufferId id) const { return fusion::storage_of(program_.buffers[id].value); }
+
+  Tensor tensor_in(BufferId id, std::span<void* const> buffers) const {
+    return {buffers[id], value_in(id).dtype(), evaluate(value_in(id).shape(), bindings_)};
+  }
+
+  const Variant& variant_;
+  const fusion::KernelProgram& program_;
+  const ir::Bindings& bindings_;
+  // Of the current kernel.
+  ir::Values inputs_;
+  std::map<BufferId, std::pair<Tensor, Tensor>> expected_;
+};
+
+}  // namespace
+
+runtime::BoundPlan::Observer kernel_check(const Variant& variant, const ir::Bindings& bindings) {
+  return KernelCheck(variant, bindings);
+}
+
+}  // namespace canela::driver

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "driver/compiled.h"
+#include "ir/graph.h"
+
+namespace canela::driver {
+
+/// A View before its sizes are known.
+struct SymbolicView {
+  std::size_t input;
+  ir::Shape shape;
+  ir::Shape strides;
+  ir::Dim offset;
+
+  View bind(const ir::Bindings& bindings) const;
+};
+
+/// One entry for each output of `program`: a view if only view ops lead to it from an input.
+/// Removes those outputs from `primitives`, its decomposition.
+std::vector<std::optional<SymbolicView>> take_views(const ir::Graph& program,
+                                                    ir::Graph& primitives);
+
+}  // namespace canela::driver

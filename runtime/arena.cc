@@ -1,0 +1,41 @@
+#include "runtime/arena.h"
+
+#include <algorithm>
+#include <map>
+#include <numeric>
+
+#include "ir/checked_int.h"
+#include "runtime/memory_pool.h"
+
+namespace canela::runtime {
+
+std::size_t round_up_to_alignment(std::size_t bytes) {
+  return (bytes + kAlignment - 1) / kAlignment * kAlignment;
+}
+
+// First fit, in order of first use, which also reuses the memory that is still in cache.
+ArenaLayout lay_out_arena(std::span<const Lifetime> buffers) {
+  std::vector<std::size_t> order(buffers.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::sort(order, {}, [&](std::size_t i) { return std::pair(buffers[i].first, i); });
+
+  ArenaLayout layout{std::vector<std::size_t>(buffers.size())};
+  std::map<std::size_t, Lifetime> live;  // By offset.
+  for (const std::size_t i : order) {
+    Lifetime buffer = buffers[i];
+    if (buffer.bytes == 0) continue;
+    buffer.bytes = round_up_to_alignment(buffer.bytes);
+    std::erase_if(live, [&](const auto& entry) { return entry.second.last < buffer.first; });
+    std::size_t offset = 0;
+    for (const auto& [start, other] : live) {
+      if (start - offset >= buffer.bytes) break;
+      offset = start + other.bytes;
+    }
+    live.emplace(offset, buffer);
+    layout.offsets[i] = offset;
+    layout.bytes = std::max<std::size_t>(layout.bytes, ir::checked_add(offset, buffer.bytes));
+  }
+  return layout;
+}
+
+}  // namespace canela::runtime
