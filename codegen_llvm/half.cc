@@ -1,6 +1,7 @@
 #include "codegen_llvm/half.h"
 
 #include <llvm/IR/IntrinsicsX86.h>
+#include <llvm/IR/PatternMatch.h>
 
 #include <algorithm>
 
@@ -23,6 +24,13 @@ llvm::Value* HalfConversion::widen(Value* bits, DType dtype) {
 }
 
 llvm::Value* HalfConversion::narrow(Value* x, DType dtype) {
+  // A result is rounded and then stored, and LLVM cannot see that the second conversion is idle.
+  using namespace llvm::PatternMatch;
+  Value* widened = nullptr;
+  if (dtype == f16 &&
+      match(x, m_Intrinsic<llvm::Intrinsic::arithmetic_fence>(m_FPExt(m_Value(widened))))) {
+    return builder_.CreateBitCast(widened, lanes_of(builder_.getInt16Ty()));
+  }
   if (dtype == f16 && target_.isa != Isa::sse2) return narrow_f16_with_f16c(x);
   Value* bits = dtype == f16 ? narrow_f16_with_integers(x) : builder_.CreateLShr(bits_of(x), 16);
   return builder_.CreateTrunc(bits, lanes_of(builder_.getInt16Ty()));
