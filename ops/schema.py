@@ -25,7 +25,8 @@ CPP_TYPES = {
     "data": "Tensor",
 }
 PASSED_BY_VALUE = {"bool", "int", "float", "dtype", "scalar"}
-MAY_BE_TENSORS = {"int", "scalar", "ints", "dims"}
+MAY_BE_TENSORS = {"int", "scalar", "ints", "dim", "dims"}
+ARITHMETIC = {None, "promoted", "floating"}
 PRIMITIVE_PREFIX = "prim."
 
 
@@ -81,6 +82,11 @@ class Attribute:
         return f"const {self.stored_type}&"
 
     @property
+    def rule_type(self) -> str:
+        """Its type as a parameter of a rule, where a scalar that may be a tensor always is one."""
+        return "Value" if self.tensor and self.type == "scalar" else self.cpp_type
+
+    @property
     def default_arguments(self) -> str:
         """What goes between the braces that construct the default."""
         values = self.default if isinstance(self.default, list) else [self.default]
@@ -114,6 +120,7 @@ class Op:
     results: list[Slot]
     regions: int
     elementwise: Elementwise | None
+    arithmetic: str | None
     view: bool
     inplace: list[tuple[int, int]]
     paddle: list[str]
@@ -170,6 +177,7 @@ def _parse_op(name: str, group: str, entry: dict[str, Any]) -> Op:
         results=results,
         regions=entry.pop("regions", 0),
         elementwise=None if elementwise is None else Elementwise(**elementwise),
+        arithmetic=entry.pop("arithmetic", None),
         view=entry.pop("view", False),
         inplace=[
             (result_names.index(result), operand_names.index(operand))
@@ -178,6 +186,8 @@ def _parse_op(name: str, group: str, entry: dict[str, Any]) -> Op:
         paddle=entry.pop("paddle", [] if name.startswith(PRIMITIVE_PREFIX) else [name]),
         legacy=entry.pop("legacy", []),
     )
+    if op.arithmetic not in ARITHMETIC:
+        raise DefinitionError(f"unknown arithmetic {op.arithmetic}")
     if entry:
         raise DefinitionError(f"unknown keys {sorted(entry)}")
     return op

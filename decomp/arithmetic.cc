@@ -1,0 +1,111 @@
+// The rules of ops/arithmetic.yaml.
+#include <cmath>
+
+#include "decomp/rules.gen.h"
+#include "decomp/symbolic_values.h"
+
+namespace canela::decomp::rules {
+namespace {
+
+// Each multiplication rounds, so higher powers are left to the library.
+constexpr double kLargestMultipliedPower = 8;
+
+Value by_squaring(Value x, std::int64_t exponent) {
+  if (exponent == 0) return filled(x.graph(), x.shape(), std::int64_t{1}, x.dtype());
+  if (exponent == 1) return x;
+  const Value root = by_squaring(x, exponent / 2);
+  return exponent % 2 == 0 ? root * root : root * root * x;
+}
+
+Value float_power(Value x, double exponent) {
+  const double magnitude = std::abs(exponent);
+  Value power;
+  if (magnitude == 0.5) {
+    // Unlike sqrt, pow takes -0 to 0 and -inf to inf.
+    power = select(eq(x, -kInfinity), kInfinity, prim::abs(prim::sqrt(x)));
+  } else if (magnitude <= kLargestMultipliedPower && magnitude == std::trunc(magnitude)) {
+    power = by_squaring(x, static_cast<std::int64_t>(magnitude));
+  } else {
+    return binary(prim::pow, x, exponent);
+  }
+  return exponent < 0 ? 1 / power : power;
+}
+
+// Where a division that rounds towards zero is one above the floor.
+Value rounded_up(Value remainder, Value divisor) {
+  return ne(remainder, 0) & ((remainder < 0) ^ (divisor < 0));
+}
+
+}  // namespace
+
+Value add(Value x, Value y) { return x.dtype() == boolean ? x | y : x + y; }
+Value subtract(Value x, Value y) { return x - y; }
+Value multiply(Value x, Value y) { return x.dtype() == boolean ? x & y : x * y; }
+Value divide(Value x, Value y) { return x / y; }
+Value maximum(Value x, Value y) { return larger(x, y); }
+Value minimum(Value x, Value y) { return smaller(x, y); }
+Value fmax(Value x, Value y) { return select(ne(x, x) | (x < y), y, x); }
+Value fmin(Value x, Value y) { return select(ne(x, x) | (y < x), y, x); }
+Value atan2(Value x, Value y) { return binary(prim::atan2, x, y); }
+Value copysign(Value x, Value y) { return binary(prim::copysign, x, y); }
+Value heaviside(Value x, Value y) { return select(eq(x, 0), y, as(x > 0, x.dtype())); }
+
+Value floor_divide(Value x, Value y) {
+  const Value rest = x % y;
+  const Value excess = as(rounded_up(rest, y), x.dtype());
+  if (!is_float(x.dtype())) return x / y - excess;
+  // Taking the remainder off first keeps 1.0 // 0.1 at 9.
+  const Value quotient = (x - rest) / y - excess;
+  const Value whole = prim::floor(quotient);
+  const Value nearest = select(quotient - whole > 0.5, whole + 1, whole);
+  return select(eq(y, 0), x / y, select(eq(quotient, 0), binary(prim::copysign, 0, x / y), nearest));
+}
+
+Value remainder(Value x, Value y) {
+  const Value rest = x % y;
+  return select(rounded_up(rest, y), rest + y, rest);
+}
+
+Value pow(Value x, Scalar y) {
+  const double exponent = ir::as_double(y);
+  if (is_float(x.dtype())) return float_power(x, exponent);
+  if (!(exponent >= 0 && exponent < 0x1p62)) unsupported("an integer to the power {}", exponent);
+  return by_squaring(x, static_cast<std::int64_t>(exponent));
+}
+
+Value elementwise_pow(Value x, Value y) {
+  if (!is_float(x.dtype())) {
+    return as(prim::rint(elementwise_pow(as(x, f64), as(y, f64))), x.dtype());
+  }
+  const auto exponent = uniform_value(y);
+  if (!exponent) return binary(prim::pow, x, y);
+  return broadcast_together({float_power(x, ir::as_double(*exponent)), y}).front();
+}
+
+Value scale(Value x, Value scale, double bias, bool bias_after_scale) {
+  const Value factor = as(scale, x.dtype());
+  const auto scaled = [&](Value v) { return is_always(factor, 1) ? v : multiply(v, factor); };
+  // Adding a floating-point 0 stays: it turns -0 into 0.
+  const auto shifted = [&](Value v) {
+    if (bias == 0 && !is_float(v.dtype())) return v;
+    return add(v, prim::scalar(v.graph(), bias, v.dtype()));
+  };
+  return bias_after_scale ? shifted(scaled(x)) : scaled(shifted(x));
+}
+
+Value add_n(const Values& inputs) {
+  Value total = inputs.front();
+  for (std::size_t i = 1; i < inputs.size(); ++i) {
+    require_shape(inputs[i], total.shape(), "inputs");
+    total = add(total, inputs[i]);
+  }
+  return total;
+}
+
+Value lerp(Value x, Value y, Value weight) { return x + weight * (y - x); }
+
+Value clip(Value x, Value min, Value max) {
+  return clamp(x, as(min, x.dtype()), as(max, x.dtype()));
+}
+
+}  // namespace canela::decomp::rules

@@ -1,0 +1,153 @@
+// The rules of ops/creation.yaml.
+#include <cmath>
+
+#include "decomp/rules.gen.h"
+#include "decomp/symbolic_values.h"
+#include "ir/scalar_eval.h"
+
+namespace canela::decomp::rules {
+namespace {
+
+template <class List>
+Value literal(Graph& graph, const Ints& shape, const List& values, DType dtype) {
+  const Dim count = ir::product(Shape(shape.begin(), shape.end()));
+  graph.shapes().require_equal(std::ssize(values), count, "the number of values");
+  const Tensor data = ir::make_literal(dtype, shape);
+  for (std::int64_t i = 0; i < data.numel(); ++i) ir::store(data, i, values[i]);
+  return prim::constant(graph, data);
+}
+
+Value sizes_of(Value x, DType dtype) {
+  Values sizes;
+  for (const Dim& size : x.shape()) {
+    sizes.push_back(reshaped(size_value(x.graph(), size, dtype), {1}));
+  }
+  return sizes.empty() ? filled(x.graph(), {0}, std::int64_t{0}, dtype) : prim::concat(sizes, 0);
+}
+
+Dim range_length(Value start, Value end, Value step) {
+  const auto first = uniform_value(start);
+  const auto last = uniform_value(end);
+  const auto stride = uniform_value(step);
+  if (stride && ir::as_double(*stride) == 0) fail("expected a step other than 0");
+  if (is_float(start.dtype()) && first && last && stride) {
+    const auto apply = [&](ir::OpKind kind, Scalar a, Scalar b) {
+      return ir::apply(kind, start.dtype(), Scalars{a, b});
+    };
+    const double steps = std::ceil(ir::as_double(
+        apply(ir::OpKind::prim_div, apply(ir::OpKind::prim_sub, *last, *first), *stride)));
+    if (!(std::abs(steps) < 0x1p62)) fail("expected a finite range, got {} steps", steps);
+    return max(Dim(static_cast<std::int64_t>(steps)), 0);
+  }
+  SymbolicValues symbolic;
+  const Dim span = symbolic.elements(end, "'end'")[0] - symbolic.elements(start, "'start'")[0];
+  const Dim by = symbolic.elements(step, "'step'")[0];
+  const int sign = shapes(step).decide_at_least(by, 0, true) ? 1 : -1;
+  shapes(step).require_at_least(by * sign, 1, "the magnitude of 'step'");
+  return shapes(step).abbreviate(ceil_div(max(span * sign, 0), by * sign));
+}
+
+// Column minus row, over the last two axes.
+Value diagonal_offsets(Graph& graph, const Shape& shape) {
+  return iota_along(graph, shape, shape.size() - 1) - iota_along(graph, shape, shape.size() - 2);
+}
+
+}  // namespace
+
+Value cast(Value x, DType dtype) { return as(x, dtype); }
+Value assign(Value x) { return x; }
+Value assign_out(Value x, Value /*output*/) { return x; }
+Value share_data(Value x) { return x; }
+
+Value assign_value(Graph& graph, const Ints& shape, DType dtype, const Scalars& values) {
+  return literal(graph, shape, values, dtype);
+}
+
+Value assign_value_over(Value output, const Ints& shape, DType dtype, const Scalars& values) {
+  return literal(output.graph(), shape, values, dtype);
+}
+
+Value full(Graph& graph, const Shape& shape, Scalar value, DType dtype) {
+  return filled(graph, shape, value, dtype);
+}
+
+Value full_over(Value output, const Shape& shape, Scalar value, DType dtype) {
+  return filled(output.graph(), shape, value, dtype);
+}
+
+Value full_like(Value x, Value value, std::optional<DType> dtype) {
+  return broadcast_to(as(value, dtype.value_or(x.dtype())), x.shape());
+}
+
+Value full_with_tensor(Value value, const Shape& shape, DType dtype) {
+  return broadcast_to(as(only_element(value, "'value'"), dtype), shape);
+}
+
+Value full_int_array(Graph& graph, const Ints& value, DType dtype) {
+  return literal(graph, {std::ssize(value)}, value, dtype);
+}
+
+Value fill(Value x, Value value) { return full_like(x, value, {}); }
+
+Value arange(Graph& graph, Value start, Value end, Value step, DType dtype) {
+  const bool is_fractional = is_float(start.dtype()) || is_float(step.dtype());
+  const DType exact = is_float(dtype) ? widened(dtype) : (is_fractional ? f64 : i64);
+  start = as(start, exact);
+  step = as(step, exact);
+  const Dim length = range_length(start, as(end, exact), step);
+  Value values = as(prim::iota(graph, length), exact);
+  if (!is_always(step, 1)) values = values * step;
+  return as(is_always(start, 0) ? values : values + start, dtype);
+}
+
+// Counts from the nearer end, so that both ends are exact.
+Value linspace(Graph& graph, Value start, Value stop, const Dim& number, DType dtype) {
+  start = as(as(start, dtype), f64);
+  stop = as(as(stop, dtype), f64);
+  const Value last = size_value(graph, max(number - 1, 1), f64);
+  const Value step = (stop - start) / last;
+  const Value i = as(prim::iota(graph, number), f64);
+  return as(select(2 * i < last, start + step * i, stop - step * (last - i)), dtype);
+}
+
+Values meshgrid(const Values& inputs) {
+  Shape shape;
+  for (const Value input : inputs) {
+    if (input.rank() > 1) fail("expected inputs of rank 0 or 1, got {}", input.type().str());
+    shape.push_back(input.numel());
+  }
+  Values grids;
+  for (std::size_t axis = 0; axis < inputs.size(); ++axis) {
+    const Shape line = with_size(Shape(shape.size(), 1), axis, shape[axis]);
+    grids.push_back(broadcast_to(reshaped(inputs[axis], line), shape));
+  }
+  return grids;
+}
+
+Value one_hot(Value x, const Dim& num_classes) {
+  const Value classes = prim::iota(x.graph(), num_classes);
+  // The gather changes nothing, but rejects a class out of range.
+  const Value checked = prim::gather(classes, {indices(x, "x")});
+  return as(eq(reshaped(checked, spliced(x.shape(), x.rank(), 0, {1})), classes), f32);
+}
+
+Value eye(Graph& graph, const Dim& num_rows, const Dim& num_columns, DType dtype) {
+  const Dim columns = num_columns == -1 ? num_rows : num_columns;
+  return as(eq(diagonal_offsets(graph, {num_rows, columns}), 0), dtype);
+}
+
+Value tril(Value x, std::int64_t diagonal) {
+  require_min_rank(x, 2, "x");
+  return select(diagonal_offsets(x.graph(), x.shape()) <= diagonal, x, 0);
+}
+
+Value triu(Value x, std::int64_t diagonal) {
+  require_min_rank(x, 2, "x");
+  return select(diagonal_offsets(x.graph(), x.shape()) >= diagonal, x, 0);
+}
+
+Value shape(Value input) { return sizes_of(input, i32); }
+Value shape64(Value input) { return sizes_of(input, i64); }
+Value numel(Value x) { return size_value(x.graph(), x.numel()); }
+
+}  // namespace canela::decomp::rules

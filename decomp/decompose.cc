@@ -1,0 +1,146 @@
+#include "decomp/decompose.h"
+
+#include <utility>
+
+#include "decomp/rule_call.h"
+#include "ir/error.h"
+
+namespace canela::decomp {
+namespace {
+
+class OriginScope {
+ public:
+  OriginScope(Graph& graph, const ir::Origin& origin) : graph_(graph) { graph.set_origin(origin); }
+  ~OriginScope() { graph_.set_origin(std::nullopt); }
+
+ private:
+  Graph& graph_;
+};
+
+void add_write(Graph& graph, std::size_t input, Value value) {
+  const Value target = graph.inputs().at(input);
+  const std::string what = fmt::format("the update of '{}'", graph.signature().inputs[input].name);
+  if (value.dtype() != target.dtype() || value.rank() != target.rank()) {
+    fail("{}: expected {}, got {}", what, target.type().str(), value.type().str());
+  }
+  for (std::size_t axis = 0; axis < value.rank(); ++axis) {
+    graph.shapes().require_equal(value.size(axis), target.size(axis),
+                                 fmt::format("the size of axis {} in {}", axis, what));
+  }
+  graph.add_write({input, value});
+}
+
+}  // namespace
+
+std::shared_ptr<Graph> decompose(const Graph& program, ir::Assumptions assumptions) {
+  auto graph = std::make_shared<Graph>(ir::ShapeEnv(std::move(assumptions)));
+  Decomposer decomposer(*graph);
+  const ir::Signature& signature = program.signature();
+  for (std::size_t i = 0; i < signature.inputs.size(); ++i) {
+    const auto& [name, type] = signature.inputs[i];
+    decomposer.bind(program.inputs()[i], graph->add_input(name, type));
+  }
+  for (const auto& element : signature.elements) graph->shapes().replay(element);
+  for (const auto& step : signature.steps) graph->shapes().replay(step);
+
+  decomposer.lower_nodes(program.body());
+
+  Values outputs;
+  for (const Value output : program.outputs()) outputs.push_back(decomposer.lowered(output));
+  graph->set_outputs(std::move(outputs));
+  for (const ir::Write& write : program.writes()) {
+    add_write(*graph, write.input, decomposer.lowered(write.value));
+  }
+  graph->shapes().release_example();
+  return graph;
+}
+
+void Decomposer::bind(Value source, Value lowered) { lowered_[source] = lowered; }
+
+Value Decomposer::lowered(Value source) const {
+  const auto found = lowered_.find(source);
+  if (found == lowered_.end()) fail("a value is used before it is defined");
+  if (found->second) return found->second;
+
+  const ir::Node& node = *source.node();
+  std::size_t slot = 0;
+  while (node.results[slot] != Values{source}) ++slot;
+  throw Unsupported(fmt::format("{}: Canela does not produce the result '{}'", node.origin.op,
+                                node.info().results[slot].name),
+                    node.origin.position);
+}
+
+Values Decomposer::lowered(const Values& sources) const {
+  Values values;
+  for (const Value source : sources) values.push_back(lowered(source));
+  return values;
+}
+
+std::vector<Values> Decomposer::lower(const ir::Operation& operation) {
+  return lower(operation, {std::string(operation.info().name)});
+}
+
+void Decomposer::lower_nodes(const ir::Region& region) {
+  for (const ir::Node* node : region.nodes) bind_results(*node, lower(*node, node->origin));
+}
+
+std::vector<Values> Decomposer::lower(const ir::Operation& operation, const ir::Origin& origin) {
+  ir::Operation translated = translate(operation);
+  const OriginScope scope(target_, origin);
+  try {
+    if (operation.info().is_primitive) return target_.add(std::move(translated)).results;
+    return RuleCall(target_, symbolic_, std::move(translated)).run();
+  } catch (const ir::NeedsExample&) {
+    throw;
+  } catch (const Unsupported& error) {
+    throw Unsupported(fmt::format("{}: {}", origin.op, error.what()), origin.position);
+  } catch (const Error& error) {
+    fail("{}: {}", origin.op, error.what());
+  }
+}
+
+ir::Operation Decomposer::translate(const ir::Operation& operation) {
+  ir::Operation translated{operation.kind, {}, operation.attributes};
+  for (const Values& slot : operation.operands) translated.operands.push_back(lowered(slot));
+  for (ir::Attribute& attribute : translated.attributes) {
+    if (auto* dim = std::get_if<Dim>(&attribute)) *dim = target_.shapes().resolve(*dim);
+    if (auto* shape = std::get_if<Shape>(&attribute)) *shape = target_.shapes().resolve(*shape);
+  }
+  for (const ir::Region& region : operation.regions) {
+    translated.regions.push_back(lower_region(region, translated.operands.back()));
+  }
+  return translated;
+}
+
+// An argument with no type of its own takes that of the value it carries.
+ir::Region Decomposer::lower_region(const ir::Region& region, const Values& carried) {
+  std::vector<std::optional<ir::Type>> types;
+  for (std::size_t i = 0; i < region.arguments.size(); ++i) {
+    const Value argument = region.arguments[i];
+    if (!argument.has_type() && i >= carried.size()) {
+      fail("a region has {} arguments, but its op carries {} values", i + 1, carried.size());
+    }
+    types.emplace_back(argument.has_type() ? argument.type() : carried[i].type());
+  }
+  return target_.build_region(types, [&](const Values& arguments) {
+    for (std::size_t i = 0; i < arguments.size(); ++i) bind(region.arguments[i], arguments[i]);
+    lower_nodes(region);
+    return lowered(region.yields);
+  });
+}
+
+void Decomposer::bind_results(const ir::Node& node, const std::vector<Values>& results) {
+  for (std::size_t slot = 0; slot < results.size(); ++slot) {
+    const ir::SlotInfo& info = node.info().results[slot];
+    const Values& sources = node.results[slot];
+    if (info.arity != ir::SlotInfo::Arity::optional && sources.size() != results[slot].size()) {
+      fail("{}: expected {} values in '{}', got {}", node.origin.op, results[slot].size(),
+           info.name, sources.size());
+    }
+    for (std::size_t i = 0; i < sources.size(); ++i) {
+      bind(sources[i], results[slot].empty() ? Value() : results[slot][i]);
+    }
+  }
+}
+
+}  // namespace canela::decomp

@@ -1,0 +1,350 @@
+#include "decomp/symbolic_values.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "ir/error.h"
+#include "ir/prim.gen.h"
+#include "ir/scalar_eval.h"
+
+namespace canela::decomp {
+namespace {
+
+using ir::Dim;
+using ir::Ints;
+using ir::OpKind;
+using ir::Scalar;
+using ir::Shape;
+using ir::Value;
+namespace prim = ir::prim;
+
+// Far more than any list of sizes, and cheap to go through one element at a time.
+constexpr std::int64_t kMaxElements = 4096;
+
+std::int64_t fixed(Value context, const Dim& dim) {
+  return context.graph().shapes().specialize(dim, "the layout of a tensor that holds sizes");
+}
+
+// Neither direction needs the outermost size, which may stay dynamic.
+Ints index_of(Value value, std::int64_t position) {
+  Ints index(value.rank());
+  for (std::size_t axis = value.rank(); axis-- > 1;) {
+    const std::int64_t size = std::max<std::int64_t>(fixed(value, value.size(axis)), 1);
+    index[axis] = position % size;
+    position /= size;
+  }
+  if (!index.empty()) index.front() = position;
+  return index;
+}
+
+std::int64_t position_of(Value value, const Ints& index) {
+  Dim position;
+  for (std::size_t axis = 0; axis < index.size(); ++axis) {
+    position = position * value.size(axis) + index[axis];
+  }
+  return fixed(value, position);
+}
+
+std::optional<OpKind> combiner_of(OpKind reduction) {
+  switch (reduction) {
+    case OpKind::prim_reduce_sum:
+      return OpKind::prim_add;
+    case OpKind::prim_reduce_prod:
+      return OpKind::prim_mul;
+    case OpKind::prim_reduce_max:
+      return OpKind::prim_max;
+    case OpKind::prim_reduce_min:
+      return OpKind::prim_min;
+    default:
+      return std::nullopt;
+  }
+}
+
+// 1 where it holds, else 0.
+Dim is_less(const Dim& a, const Dim& b) { return min(max(b - a, 0), 1); }
+
+Dim truncated_quotient(ir::ShapeEnv& shapes, const Dim& a, const Dim& b) {
+  const int a_sign = shapes.decide_at_least(a, 0, true) ? 1 : -1;
+  const int b_sign = shapes.decide_at_least(b, 0, true) ? 1 : -1;
+  shapes.require_at_least(b * b_sign, 1, "the magnitude of an integer divisor");
+  return floor_div(a * a_sign, b * b_sign) * a_sign * b_sign;
+}
+
+std::optional<Dim> apply_to_dims(ir::ShapeEnv& shapes, OpKind kind, DType dtype, const Dim& a,
+                                 const Dim& b) {
+  const auto only_if = [](bool condition, const Dim& dim) {
+    return condition ? std::optional(dim) : std::nullopt;
+  };
+  switch (kind) {
+    case OpKind::prim_floor:
+    case OpKind::prim_ceil:
+    case OpKind::prim_trunc:
+    case OpKind::prim_rint:
+      return a;
+    case OpKind::prim_neg:
+      return -a;
+    case OpKind::prim_abs:
+      return max(a, -a);
+    case OpKind::prim_add:
+      return a + b;
+    case OpKind::prim_sub:
+      return a - b;
+    case OpKind::prim_mul:
+      return a * b;
+    case OpKind::prim_div:
+      return ir::is_float(dtype) ? std::nullopt : std::optional(truncated_quotient(shapes, a, b));
+    case OpKind::prim_rem:
+      if (ir::is_float(dtype)) return std::nullopt;
+      return a - b * truncated_quotient(shapes, a, b);
+    case OpKind::prim_max:
+      return max(a, b);
+    case OpKind::prim_min:
+      return min(a, b);
+    case OpKind::prim_lt:
+      return shapes.known_at_least(a, b) ? 0 : is_less(a, b);
+    case OpKind::prim_le:
+      return shapes.known_at_least(b, a) ? 1 : 1 - is_less(b, a);
+    case OpKind::prim_ne:
+      return is_less(a, b) + is_less(b, a);
+    case OpKind::prim_eq:
+      return 1 - is_less(a, b) - is_less(b, a);
+    case OpKind::prim_bit_not:
+      return (dtype == boolean ? 1 : -1) - a;
+    case OpKind::prim_bit_and:
+      return only_if(dtype == boolean, min(a, b));
+    case OpKind::prim_bit_or:
+      return only_if(dtype == boolean, max(a, b));
+    case OpKind::prim_bit_xor:
+      return only_if(dtype == boolean, max(a - b, b - a));
+    default:
+      return std::nullopt;
+  }
+}
+
+// Makes sure that `dtype` holds `dim` with no rounding or wrapping.
+void require_exact(ir::ShapeEnv& shapes, const Dim& dim, DType dtype) {
+  if (dtype == i64 || dtype == boolean) return;
+  if (size_of(dtype) < 4) unsupported("cannot follow a size through {}", name_of(dtype));
+  const int bits = dtype == f64 ? 53 : (dtype == f32 ? 24 : 31);
+  const std::int64_t limit = (std::int64_t{1} << bits) - (dtype == i32 ? 1 : 0);
+  const std::string what = fmt::format("the limit of a size held in {}", name_of(dtype));
+  shapes.require_at_least(limit, dim, what);
+  shapes.require_at_least(limit, -dim, what);
+}
+
+}  // namespace
+
+Shape SymbolicValues::elements(Value tensor, std::string_view what) {
+  what_ = what;
+  ir::ShapeEnv& shapes = tensor.graph().shapes();
+  const std::int64_t count =
+      shapes.specialize(tensor.numel(), fmt::format("the length of {}", what));
+  if (count > kMaxElements) {
+    unsupported("expected at most {} elements in {}, got {}", kMaxElements, what, count);
+  }
+  Shape dims;
+  for (std::int64_t i = 0; i < count; ++i) dims.push_back(integer_at({tensor, i}));
+  return shapes.resolve(dims);
+}
+
+// Depth first with a stack of its own, since a chain of ops may be long.
+Dim SymbolicValues::integer_at(Place place) {
+  std::vector<Place> pending{place};
+  while (!pending.empty()) {
+    const Place next = pending.back();
+    if (known_.contains(next)) {
+      pending.pop_back();
+      continue;
+    }
+    const std::vector<Place> sources = sources_of(next);
+    const std::size_t before = pending.size();
+    for (const Place& source : sources) {
+      if (!known_.contains(source)) pending.push_back(source);
+    }
+    if (pending.size() > before) continue;
+    Element element = compute(next, sources);
+    if (const auto* dim = std::get_if<Dim>(&element); dim != nullptr && dim->as_constant()) {
+      element = ir::convert(dim->constant_term(), next.value.dtype());
+    }
+    known_.emplace(next, std::move(element));
+  }
+  return integer(known_.at(place));
+}
+
+std::vector<SymbolicValues::Place> SymbolicValues::sources_of(Place place) {
+  const ir::Node* node = place.value.node();
+  if (node == nullptr || node->operands.empty()) return {};
+  const ir::Values operands = node->all_operands();
+  std::vector<Place> sources;
+  if (node->info().elementwise || node->kind == OpKind::prim_reshape) {
+    for (const Value operand : operands) sources.push_back({operand, place.position});
+    return sources;
+  }
+  if (node->kind == OpKind::prim_gather) return gather_sources(place);
+
+  Value x = operands.front();
+  Ints index = index_of(place.value, place.position);
+  if (combiner_of(node->kind)) {
+    const Ints& axes = std::get<Ints>(node->attributes.front());
+    Dim count = 1;
+    for (const std::int64_t axis : axes) count = count * x.size(axis);
+    if (fixed(x, count) == 0 || fixed(x, count) > kMaxElements) give_up();
+    for (std::int64_t i = 0; i < fixed(x, count); ++i) {
+      std::int64_t rest = i;
+      for (const std::int64_t axis : axes) {
+        index[axis] = rest % fixed(x, x.size(axis));
+        rest /= fixed(x, x.size(axis));
+      }
+      sources.push_back({x, position_of(x, index)});
+    }
+    return sources;
+  }
+
+  if (node->kind == OpKind::prim_broadcast) {
+    for (std::size_t axis = 0; axis < index.size(); ++axis) {
+      if (index[axis] > 0 && x.graph().shapes().decide_equal(x.size(axis), 1, false)) {
+        index[axis] = 0;
+      }
+    }
+  } else if (node->kind == OpKind::prim_transpose) {
+    const Ints permuted = index;
+    for (std::size_t axis = 0; axis < index.size(); ++axis) {
+      index[prim::TransposeOp{*node}.perm()[axis]] = permuted[axis];
+    }
+  } else if (node->kind == OpKind::prim_slice) {
+    const prim::SliceOp slice{*node};
+    for (std::size_t axis = 0; axis < index.size(); ++axis) {
+      index[axis] = fixed(x, slice.starts()[axis] + Dim(index[axis]) * slice.steps()[axis]);
+    }
+  } else if (node->kind == OpKind::prim_concat) {
+    const std::int64_t axis = prim::ConcatOp{*node}.axis();
+    for (std::size_t i = 1; i < operands.size() && index[axis] >= fixed(x, x.size(axis)); ++i) {
+      index[axis] -= fixed(x, x.size(axis));
+      x = operands[i];
+    }
+  } else {
+    give_up();
+  }
+  return {{x, position_of(x, index)}};
+}
+
+// The indices until they are known, and then the element that they pick.
+std::vector<SymbolicValues::Place> SymbolicValues::gather_sources(Place place) {
+  const prim::GatherOp gather{*place.value.node()};
+  const Value x = gather.x();
+  Ints index;
+  for (const Value indices : gather.indices()) {
+    const auto found = known_.find({indices, place.position});
+    if (found == known_.end()) return {{indices, place.position}};
+    const std::size_t axis = index.size();
+    index.push_back(fixed(x, integer(found->second)));
+    x.graph().shapes().require_at_least(index.back(), 0, "an index");
+    x.graph().shapes().require_at_least(x.size(axis) - 1, index.back(), "the last index");
+  }
+  return {{x, position_of(x, index)}};
+}
+
+SymbolicValues::Element SymbolicValues::compute(Place place, const std::vector<Place>& sources) {
+  const auto [value, position] = place;
+  const ir::Node* node = value.node();
+  if (node == nullptr) {
+    if (!value.input_position() || ir::is_float(value.dtype())) give_up();
+    return value.graph().shapes().input_element(*value.input_position(), position);
+  }
+  std::vector<Element> operands;
+  operands.reserve(sources.size());
+  for (const Place& source : sources) operands.push_back(known_.at(source));
+
+  if (const auto combiner = combiner_of(node->kind)) {
+    Element total = operands.front();
+    for (std::size_t i = 1; i < operands.size(); ++i) {
+      total = combine(*combiner, value, {total, operands[i]});
+    }
+    return total;
+  }
+  switch (node->kind) {
+    case OpKind::prim_scalar:
+      return ir::convert(prim::ScalarOp{*node}.value(), value.dtype());
+    case OpKind::prim_constant: {
+      const Tensor& data = prim::ConstantOp{*node}.data();
+      if (position < 0 || position >= data.numel()) give_up();
+      return ir::load(data, position);
+    }
+    case OpKind::prim_dim:
+      return prim::DimOp{*node}.value();
+    case OpKind::prim_iota:
+      return Scalar(position);
+    case OpKind::prim_cast:
+      return cast(operands.front(), value);
+    case OpKind::prim_select: {
+      const Dim condition = integer(operands[0]);
+      if (condition.as_constant()) return operands[condition == 0 ? 2 : 1];
+      return condition * (integer(operands[1]) - integer(operands[2])) + integer(operands[2]);
+    }
+    default:
+      if (node->info().elementwise) return combine(node->kind, sources.front().value, operands);
+      return operands.front();
+  }
+}
+
+SymbolicValues::Element SymbolicValues::combine(OpKind kind, Value operand,
+                                                const std::vector<Element>& elements) const {
+  std::vector<Scalar> constants;
+  for (const Element& element : elements) {
+    if (const auto* constant = std::get_if<Scalar>(&element)) constants.push_back(*constant);
+  }
+  const DType dtype = operand.dtype();
+  if (constants.size() == elements.size()) return ir::apply(kind, dtype, constants);
+
+  ir::ShapeEnv& shapes = operand.graph().shapes();
+  const auto dim = apply_to_dims(shapes, kind, dtype, shapes.resolve(integer(elements.front())),
+                                 shapes.resolve(integer(elements.back())));
+  if (!dim) give_up();
+  require_exact(shapes, *dim, dtype);
+  return provably_nonnegative(*dim) ? shapes.abbreviate(*dim) : *dim;
+}
+
+SymbolicValues::Element SymbolicValues::cast(const Element& element, Value result) const {
+  if (const auto* constant = std::get_if<Scalar>(&element)) {
+    return ir::convert(*constant, result.dtype());
+  }
+  const Dim dim = integer(element);
+  if (result.dtype() == boolean) return min(max(dim, -dim), 1);
+  require_exact(result.graph().shapes(), dim, result.dtype());
+  return dim;
+}
+
+Dim SymbolicValues::integer(const Element& element) const {
+  if (const auto* dim = std::get_if<Dim>(&element)) return *dim;
+  const Scalar constant = std::get<Scalar>(element);
+  const Scalar whole = ir::convert(constant, i64);
+  if (ir::as_double(whole) != ir::as_double(constant)) {
+    unsupported("{} depends on {}, which is no integer", what_, ir::as_double(constant));
+  }
+  return std::get<std::int64_t>(whole);
+}
+
+void SymbolicValues::give_up() const {
+  unsupported("{} depends on data other than sizes, constants and integer inputs", what_);
+}
+
+std::optional<Scalar> uniform_value(Value tensor) {
+  std::vector<DType> casts;
+  while (tensor.is(OpKind::prim_broadcast) || tensor.is(OpKind::prim_reshape) ||
+         tensor.is(OpKind::prim_cast)) {
+    if (tensor.is(OpKind::prim_cast)) casts.push_back(tensor.dtype());
+    tensor = tensor.node()->operands.front().front();
+  }
+  Scalar value;
+  if (tensor.is(OpKind::prim_scalar)) {
+    value = ir::convert(prim::ScalarOp{*tensor.node()}.value(), tensor.dtype());
+  } else if (tensor.is(OpKind::prim_constant) && tensor.numel() == 1) {
+    value = ir::load(prim::ConstantOp{*tensor.node()}.data(), 0);
+  } else {
+    return std::nullopt;
+  }
+  for (; !casts.empty(); casts.pop_back()) value = ir::convert(value, casts.back());
+  return value;
+}
+
+}  // namespace canela::decomp

@@ -1,0 +1,57 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <string_view>
+#include <unordered_map>
+#include <variant>
+#include <vector>
+
+#include "ir/graph.h"
+
+namespace canela::decomp {
+
+/// The elements of small tensors as size expressions, worked out on demand from the primitives
+/// that make them. This is what lets shapes and axes be held in tensors.
+class SymbolicValues {
+ public:
+  /// Every element, in row-major order. Throws Unsupported unless each is an integer that follows
+  /// from sizes, constants and integer inputs. `what` names the tensor in messages.
+  ir::Shape elements(ir::Value tensor, std::string_view what);
+
+ private:
+  struct Place {
+    ir::Value value;
+    std::int64_t position;
+    bool operator==(const Place&) const = default;
+  };
+  struct PlaceHash {
+    std::size_t operator()(const Place& place) const {
+      return ir::hash_combine(place.value.id(), static_cast<std::size_t>(place.position));
+    }
+  };
+  /// A constant, or an integer that each call decides.
+  using Element = std::variant<ir::Scalar, ir::Dim>;
+
+  ir::Dim integer_at(Place place);
+  std::vector<Place> sources_of(Place place);
+  std::vector<Place> gather_sources(Place place);
+  Element compute(Place place, const std::vector<Place>& sources);
+  Element combine(ir::OpKind kind, ir::Value operand, const std::vector<Element>& elements) const;
+  Element cast(const Element& element, ir::Value result) const;
+  ir::Dim integer(const Element& element) const;
+  [[noreturn]] void give_up() const;
+
+  std::unordered_map<Place, Element, PlaceHash> known_;
+  std::string_view what_;
+};
+
+/// The number in every element of `tensor`, if it is plainly a constant.
+std::optional<ir::Scalar> uniform_value(ir::Value tensor);
+inline bool is_always(ir::Value tensor, double number) {
+  const auto value = uniform_value(tensor);
+  return value && ir::as_double(*value) == number;
+}
+
+}  // namespace canela::decomp

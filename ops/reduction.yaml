@@ -1,0 +1,93 @@
+# Reductions. An empty `axis` means every axis. The rules are in decomp/reduction.cc.
+
+sum:
+  doc: The sum, after converting to `dtype`. By default bool and int32 give int64.
+  operands: [x]
+  attributes:
+    axis: &axis {type: ints, default: [], tensor: true}
+    keepdim: &off {type: bool, default: false}
+    dtype: {type: dtype, optional: true}
+  legacy: [reduce_sum]
+mean:
+  doc: The mean; NaN over no elements.
+  operands: [x]
+  attributes: {axis: *axis, keepdim: *off}
+  arithmetic: promoted
+  legacy: [reduce_mean]
+mean_all: {doc: The mean of every element., operands: [x], arithmetic: promoted, legacy: [mean]}
+prod:
+  doc: The product.
+  operands: [x]
+  attributes: {axis: *axis, keepdim: *off, reduce_all: *off}
+  arithmetic: promoted
+  legacy: [reduce_prod]
+max:
+  doc: The largest; NaN if any is. An empty axis is an error.
+  operands: [x]
+  attributes: {axis: *axis, keepdim: *off}
+  legacy: [reduce_max]
+min:
+  doc: The smallest; NaN if any is. An empty axis is an error.
+  operands: [x]
+  attributes: {axis: *axis, keepdim: *off}
+  legacy: [reduce_min]
+amax:
+  doc: As `max`.
+  operands: [x]
+  attributes: {axis: &fixed_axis {type: ints, default: []}, keepdim: *off}
+  legacy: [reduce_amax]
+amin:
+  doc: As `min`.
+  operands: [x]
+  attributes: {axis: *fixed_axis, keepdim: *off}
+  legacy: [reduce_amin]
+all:
+  doc: Whether every element is non-zero.
+  operands: [x]
+  attributes: {axis: *fixed_axis, keepdim: *off}
+  legacy: [reduce_all]
+any:
+  doc: Whether some element is non-zero.
+  operands: [x]
+  attributes: {axis: *fixed_axis, keepdim: *off}
+  legacy: [reduce_any]
+
+logsumexp:
+  doc: log(sum(exp(x))), without overflow.
+  operands: [x]
+  attributes: {axis: *fixed_axis, keepdim: *off, reduce_all: *off}
+  arithmetic: floating
+p_norm:
+  doc: The vector norm of order `porder` along one axis, or over all of them if `asvector`.
+  operands: [x]
+  attributes:
+    porder: {type: float, default: 2}
+    axis: {type: int, default: -1}
+    keepdim: *off
+    asvector: *off
+  arithmetic: floating
+frobenius_norm:
+  doc: The square root of the sum of squares.
+  operands: [x]
+  attributes: {axis: *axis, keep_dim: *off, reduce_all: *off}
+  arithmetic: floating
+squared_l2_norm:
+  doc: The sum of all squares, with shape [1].
+  operands: [x]
+  arithmetic: floating
+variance:
+  doc: The mean squared deviation from the mean.
+  operands: [x]
+  attributes: {axis: *fixed_axis, keepdim: *off}
+  arithmetic: floating
+var:
+  doc: The sum of squared deviations from the mean, over the count less `correction`.
+  operands: [x]
+  attributes: &moments {axis: *fixed_axis, keepdim: *off, correction: {type: float, default: 1}}
+  arithmetic: floating
+standard_deviation:
+  doc: The square root of `var`.
+  operands: [x]
+  attributes: *moments
+  arithmetic: floating
+  paddle: [std]

@@ -1,0 +1,75 @@
+# Ops that rearrange or repeat every element. The rules are in decomp/reshaping.cc.
+
+reshape:
+  doc: >-
+    The same elements in another shape. One entry may be -1. An entry of 0 copies the size of that
+    axis, unless x is empty.
+  operands: [x]
+  attributes: {shape: {type: dims, tensor: true}}
+  view: true
+  inplace: {out: x}
+  legacy: [reshape2]
+flatten:
+  doc: Merges the axes from `start_axis` to `stop_axis`, both included.
+  operands: [x]
+  attributes: {start_axis: {type: int, default: 0}, stop_axis: {type: int, default: -1}}
+  view: true
+  inplace: {out: x}
+  legacy: [flatten_contiguous_range]
+squeeze:
+  doc: Drops those of the axes that have size 1. No axes means all of them.
+  operands: [x]
+  attributes: {axis: {type: ints, default: [], tensor: true}}
+  view: true
+  inplace: {out: x}
+  legacy: [squeeze2]
+unsqueeze:
+  doc: Inserts axes of size 1, one after another.
+  operands: [x]
+  attributes: {axis: {type: ints, tensor: true}}
+  view: true
+  inplace: {out: x}
+  legacy: [unsqueeze2]
+transpose:
+  doc: Axis i of the result is axis `perm[i]` of x.
+  operands: [x]
+  attributes: {perm: ints}
+  view: true
+  inplace: {out: x}
+  legacy: [transpose2]
+
+broadcast_tensors:
+  doc: Broadcasts each tensor to their common shape.
+  operands: [input*]
+  results: [out*]
+expand:
+  doc: Broadcasts to `shape`, in which -1 keeps a size.
+  operands: [x]
+  attributes: {shape: {type: dims, tensor: true}}
+  legacy: [expand_v2]
+expand_as:
+  doc: Broadcasts to the shape of y, or without y to `target_shape`.
+  operands: [x, "y?"]
+  attributes: {target_shape: {type: dims, default: []}}
+  legacy: [expand_as_v2]
+tile:
+  doc: Repeats the whole of x along each axis.
+  operands: [x]
+  attributes: {repeat_times: {type: dims, tensor: true}}
+repeat_interleave:
+  doc: Repeats each element along one axis.
+  operands: [x]
+  attributes: {repeats: int, axis: {type: int, default: 0}}
+
+pixel_shuffle:
+  doc: Turns each group of channels into a square of pixels.
+  operands: [x]
+  attributes: {upscale_factor: int, data_format: &format {type: string, default: NCHW}}
+pixel_unshuffle:
+  doc: The inverse of `pixel_shuffle`.
+  operands: [x]
+  attributes: {downscale_factor: int, data_format: *format}
+channel_shuffle:
+  doc: Interleaves the groups of channels.
+  operands: [x]
+  attributes: {groups: int, data_format: *format}
