@@ -58,7 +58,8 @@ Value floor_divide(Value x, Value y) {
   const Value quotient = (x - rest) / y - excess;
   const Value whole = prim::floor(quotient);
   const Value nearest = select(quotient - whole > 0.5, whole + 1, whole);
-  return select(eq(y, 0), x / y, select(eq(quotient, 0), binary(prim::copysign, 0, x / y), nearest));
+  return select(eq(y, 0), x / y,
+                select(eq(quotient, 0), binary(prim::copysign, 0, x / y), nearest));
 }
 
 Value remainder(Value x, Value y) {

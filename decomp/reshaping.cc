@@ -12,7 +12,8 @@ namespace {
 Dim copied_if_zero(Value x, std::size_t axis, const Dim& entry) {
   ir::ShapeEnv& env = shapes(x);
   const Dim count = x.numel();
-  if (axis >= x.rank() || env.known_at_least(entry, 1) || divide_exactly(count, entry)) return entry;
+  if (axis >= x.rank() || env.known_at_least(entry, 1) || divide_exactly(count, entry))
+    return entry;
   if (entry == 0) return env.decide_at_least(count, x.size(axis), true) ? x.size(axis) : entry;
   return env.decide_at_least(entry, min(count, 1), true) ? entry : x.size(axis);
 }
@@ -78,7 +79,8 @@ Value flatten(Value x, std::int64_t start_axis, std::int64_t stop_axis) {
   const std::size_t first = checked_axis(start_axis, x.rank());
   const std::size_t end = checked_axis(stop_axis, x.rank()) + 1;
   if (first >= end) fail("expected start_axis <= stop_axis, got {} and {}", start_axis, stop_axis);
-  return reshaped(x, spliced(x.shape(), first, end - first, {count_along(x, axis_range(first, end))}));
+  return reshaped(x,
+                  spliced(x.shape(), first, end - first, {count_along(x, axis_range(first, end))}));
 }
 
 // A dynamic axis is likely to be 1 if the program names it.
@@ -120,7 +122,8 @@ Value expand(Value x, const Shape& shape) {
   // Settles, where it can, whether a dynamic axis is repeated.
   for (std::size_t axis = added; axis < shape.size(); ++axis) {
     if (shapes(x).known_equal(sizes[axis], 1)) continue;
-    shapes(x).broadcast(sizes[axis], x.size(axis - added), fmt::format("the size of axis {}", axis));
+    shapes(x).broadcast(sizes[axis], x.size(axis - added),
+                        fmt::format("the size of axis {}", axis));
   }
   return broadcast_to(x, sizes);
 }

@@ -136,7 +136,8 @@ class Op:
 
     @property
     def kind(self) -> str:
-        return self.name.replace(".", "_")
+        """Its OpKind. The prefix keeps `using enum OpKind` clear of ordinary names."""
+        return f"{'prim' if self.is_primitive else 'op'}_{self.short_name}"
 
     @property
     def class_name(self) -> str:
