@@ -26,6 +26,10 @@ foreach(layer ir frontend decomp passes fusion runtime codegen_llvm driver)
   add_subdirectory(${layer})
 endforeach()
 
+if(CANELA_PYTHON)
+  add_subdirectory(python)
+endif()
+
 if(CANELA_TESTS)
   enable_testing()
   add_subdirectory(tests)

@@ -1,0 +1,1 @@
+"""The Paddle plugin: tracing, cutting a program around ops that Canela lacks, and calling it."""

@@ -1,0 +1,62 @@
+"""`to_static` and `register`."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import paddle
+from paddle.jit.dy2static.program_translator import unwrap_decorators
+from paddle.nn import Layer
+
+from canela._core import Error
+from canela._paddle.function import Function, Wrapper
+from canela._paddle.options import Options
+
+
+def to_static(target: Any, options: Options) -> Any:
+    if isinstance(target, Layer):
+        vars(target)["forward"] = _compile(target.forward, options)
+        return target
+    if not callable(target) or isinstance(target, type):
+        raise Error(f"to_static: expected a Layer or a function, got {target!r:.60}")
+    return _compile(target, options)
+
+
+def _compile(function: Callable[..., Any], options: Options) -> Wrapper:
+    # Decorating again replaces the earlier decoration, Paddle's or Canela's.
+    function = unwrap_decorators(function)[1]
+    if isinstance(function, Wrapper):
+        function = function.function
+    if options.full_graph:
+        return Function(function, options)
+    from canela._paddle.bytecode import BytecodeFunction
+
+    return BytecodeFunction(function, options)
+
+
+@functools.cache
+def register() -> None:
+    original = paddle.jit.to_static
+
+    @functools.wraps(original)
+    def dispatch(
+        function: Any = None,
+        input_spec: Any = None,
+        build_strategy: Any = None,
+        backend: Any = "CINN",
+        **kwargs: Any,
+    ) -> Any:
+        if not (isinstance(backend, str) and backend.lower() == "canela"):
+            return original(function, input_spec, build_strategy, backend, **kwargs)
+        full_graph = kwargs.get("full_graph")
+        if full_graph is None:
+            full_graph = not paddle.jit.api.ENV_ENABLE_SOT.get()
+        strict, freeze = kwargs.get("strict", False), kwargs.get("freeze", False)
+        options = Options(input_spec, strict, freeze, full_graph)
+        if function is None:
+            return functools.partial(to_static, options=options)
+        return to_static(function, options)
+
+    paddle.jit.to_static = dispatch

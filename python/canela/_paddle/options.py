@@ -1,0 +1,14 @@
+"""The choices made in `to_static`."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+
+@dataclass(frozen=True)
+class Options:
+    input_spec: Any = None
+    strict: bool = False
+    freeze: bool = False
+    full_graph: bool = True

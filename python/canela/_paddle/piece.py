@@ -1,0 +1,140 @@
+"""The part of a program that Canela compiles."""
+
+from __future__ import annotations
+
+import json
+import threading
+from typing import Any
+
+import paddle
+
+from canela._core import Executable, Unsupported
+from canela._paddle import traits
+from canela._paddle.program import Op, Program, Slot, Type, merge_sizes
+from canela._paddle.schedule import Cut
+
+Tensors = dict[int, paddle.Tensor]
+
+
+class Piece:
+    """Is read at its first call, when the tensors that Paddle's ops give it are known."""
+
+    def __init__(self, program: Program, cut: Cut, frozen: Tensors) -> None:
+        self.cut = cut
+        self.inputs = [tensor for tensor in cut.inputs if tensor not in frozen]
+        self.executable: Executable | None = None
+        self._program = program
+        self._frozen = frozen
+        self._origins: list[Op | None] = []
+        self._lock = threading.Lock()
+
+    def run(self, tensors: Tensors) -> None:
+        executable = self.executable or self._read(tensors)
+        results = executable.run_on_paddle([tensors[tensor] for tensor in self.inputs])
+        tensors.update(zip(self.cut.outputs, results, strict=True))
+
+    def culprits(self, error: Unsupported) -> list[Op]:
+        culprit = self._origins[error.position] if error.position >= 0 else None
+        return [culprit] if culprit else self.cut.ops
+
+    def _read(self, tensors: Tensors) -> Executable:
+        writer = _Writer(self._program)
+        constants = {}
+        for tensor in self.cut.inputs:
+            name = writer.add_input(tensor, tensors[tensor])
+            if tensor in self._frozen:
+                constants[name] = self._frozen[tensor]
+        for op in self.cut.ops:
+            writer.add_op(op)
+        for column, tensor in enumerate(self.cut.outputs):
+            writer.add_output(column, tensor)
+        self._origins = writer.origins
+        with self._lock:
+            if self.executable is None:
+                self.executable = Executable.from_paddle_json(writer.text(), constants)
+            return self.executable
+
+
+class _Writer:
+    """Writes PIR JSON."""
+
+    def __init__(self, program: Program) -> None:
+        self.origins: list[Op | None] = []
+        self._program = program
+        self._entries: list[Any] = []
+        self._numbers: dict[int, int] = {}
+        self._names: set[str] = set()
+        self._count = 0
+
+    def text(self) -> str:
+        block = {"ops": self._entries}
+        header = {"magic": "pir", "version": 4}
+        return json.dumps({"base_code": header, "program": {"regions": [{"blocks": [block]}]}})
+
+    def add_input(self, tensor: int, value: paddle.Tensor) -> str:
+        # Paddle's static shapes are not always the ones that its kernels give.
+        traced, actual = self._program.types[tensor].sizes, value.shape
+        sizes = merge_sizes(traced, actual) if len(traced) == len(actual) else (-1,) * len(actual)
+        name = self._program.names.get(tensor, f"value{tensor}")
+        while name in self._names:
+            name += "'"
+        self._names.add(name)
+        result = self._result(tensor, Type(traits.ELEMENTS[value.dtype], sizes))
+        self._add(None, "1.data", [], [result], [_attribute("name", "0.a_str", name)])
+        return name
+
+    def add_op(self, op: Op) -> None:
+        operands = [self._operand(op, slot) for slot in op.operands]
+        results = [
+            self._list(slot) if isinstance(slot, tuple) else self._result(slot)
+            for slot in op.results
+        ]
+        self._add(op, f"1.{op.name}", operands, results, op.attributes)
+        for slot, result in zip(op.results, results, strict=True):
+            if isinstance(slot, tuple):
+                self._add(op, "0.split", [result["%"]], [self._result(item) for item in slot])
+
+    def add_output(self, column: int, tensor: int) -> None:
+        self._add(
+            None, "1.fetch", [self._numbers[tensor]], [], [_attribute("col", "0.a_i32", column)]
+        )
+
+    def _operand(self, user: Op, slot: Slot) -> int:
+        if slot is None:
+            return 0
+        if isinstance(slot, tuple):
+            items = [self._operand(user, item) for item in slot]
+            combined = self._list(slot)
+            self._add(user, "0.combine", items, [combined])
+            return combined["%"]
+        if slot not in self._numbers:
+            self.add_op(self._program.constants[slot])
+        return self._numbers[slot]
+
+    def _result(self, tensor: int | None, declared: Type | None = None) -> dict[str, Any]:
+        if tensor is None:
+            return {"%": 0, "TT": {"#": "NULL"}}
+        self._count += 1
+        self._numbers[tensor] = self._count
+        return {"%": self._count, "TT": _type(declared or self._program.types[tensor])}
+
+    def _list(self, tensors: tuple[int, ...]) -> dict[str, Any]:
+        self._count += 1
+        types = [_type(self._program.types[tensor]) for tensor in tensors]
+        return {"%": self._count, "TT": {"#": "0.t_vec", "D": types}}
+
+    def _add(
+        self, origin: Op | None, kind: str, operands: list[int], results: Any, attributes: Any = ()
+    ) -> None:
+        self.origins.append(origin)
+        self._entries.append(
+            {"#": kind, "I": [{"%": number} for number in operands], "O": results, "A": attributes}
+        )
+
+
+def _type(declared: Type) -> dict[str, Any]:
+    return {"#": "0.t_dtensor", "D": [{"#": declared.element}, declared.sizes]}
+
+
+def _attribute(name: str, kind: str, data: Any) -> dict[str, Any]:
+    return {"N": name, "AT": {"#": kind, "D": data}}

@@ -1,0 +1,159 @@
+"""Turns a Python function into a Program, with Paddle's tracer."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import importlib
+import inspect
+import types
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import paddle
+from paddle.base.dygraph.base import switch_to_static_graph
+from paddle.jit.dy2static import convert_call_func, parameter_recorder, program_translator
+from paddle.jit.dy2static.utils import graph_tracing_guard
+from paddle.utils import inplace_utils
+
+from canela._core import can_read
+from canela._paddle import nested, program, traits
+from canela._paddle.arguments import Arguments, Sizes, dtype_name
+from canela._paddle.refusal import Refusal
+from canela._paddle.watch import Watch, patched
+
+
+@dataclass(frozen=True)
+class Traced:
+    program: program.Program
+    """Its inputs are the tensor arguments, then the weights."""
+    weights: list[paddle.Tensor]
+    recipe: Any
+
+
+def trace(
+    function: Callable[..., Any], arguments: Arguments, sizes: list[Sizes], watch: Watch
+) -> Traced:
+    """Traces with the given sizes for the tensor arguments. Raises Refusal if it cannot."""
+    source = paddle.static.Program()
+    try:
+        inputs, result, (weights, weight_values) = _run(function, arguments, sizes, watch, source)
+    except Refusal:
+        raise
+    except Exception as error:  # If the fault is the user's, Paddle's eager run reports it better.
+        summary = next(iter(str(error).strip().splitlines()), "")
+        raise Refusal(f"Paddle cannot trace it: {type(error).__name__}: {summary}") from None
+    finally:
+        # After a failure they would be kept for the next program at this address.
+        parameter_recorder._global_parameter_recorder.pop(source)
+        parameter_recorder._global_inplace_map.pop(source)
+    traced = read(source, inputs, arguments.names, weights, weight_values, result)
+    if watch.changed:
+        raise Refusal(f"it sets the attribute '{watch.changed}'", traced.program.op_names())
+    return traced
+
+
+def read(
+    source: Any,
+    inputs: list[Any],
+    names: list[str],
+    weights: list[paddle.Tensor],
+    weight_values: list[Any],
+    result: Any,
+) -> Traced:
+    """Reads a `pir.Program` that Paddle has traced."""
+    outputs: list[Any] = []
+
+    def output_index(value: Any) -> int:
+        outputs.append(value)
+        return len(outputs) - 1
+
+    nested.leaves(result)  # Refuses nesting that is too deep to recurse into.
+    recipe = nested.recipe_of(result, output_index)
+    names = names + [weight.name for weight in weights]
+    read = program.read(source, inputs + weight_values, names, outputs)
+
+    # An unused weight must not make a call need gradients. They are ordered by first use, because
+    # Paddle orders them by name, and a name changes when a weight is replaced.
+    used = dict.fromkeys([*(tensor for op in read.ops for tensor in op.reads), *read.outputs])
+    weight_of = dict(zip(read.inputs[len(inputs) :], weights, strict=True))
+    read.inputs[len(inputs) :] = [tensor for tensor in used if tensor in weight_of]
+    weights = [weight_of[tensor] for tensor in read.inputs[len(inputs) :]]
+    for weight in weights:
+        if not can_read(weight):
+            reason = f"'{weight.name}' is not a dense CPU tensor of a dtype that Canela has"
+            raise Refusal(reason, read.op_names())
+    return Traced(read, weights, recipe)
+
+
+def converted(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Rewritten by Paddle to handle unknown sizes and captured tensors, if it has source code."""
+    if not inspect.isfunction(function) or function.__name__ == "<lambda>":
+        return convert_call_func.convert_call(function)
+    try:
+        return program_translator.convert_to_static(function)
+    except OSError:
+        return function
+
+
+@switch_to_static_graph
+def _run(
+    function: Callable[..., Any],
+    arguments: Arguments,
+    sizes: list[Sizes],
+    watch: Watch,
+    source: Any,
+) -> tuple[list[Any], Any, tuple[list[paddle.Tensor], list[Any]]]:
+    source.random_seed = paddle.static.default_main_program().random_seed
+    with (
+        paddle.static.program_guard(source, paddle.static.Program()),
+        graph_tracing_guard(source) as context,
+    ):
+        inputs = [
+            paddle.static.data(f"input{i}", list(shape), dtype_name(tensor.dtype))
+            for i, (tensor, shape) in enumerate(zip(arguments.tensors, sizes, strict=True))
+        ]
+        pending = iter(inputs)
+        args, kwargs = nested.map_leaves(
+            lambda leaf: next(pending) if isinstance(leaf, paddle.Tensor) else leaf,
+            (arguments.args, arguments.kwargs),
+        )
+        function = converted(function)
+        with watch.active(), _real_in_place_ops():
+            result = function(*args, **kwargs)
+        result = nested.map_leaves(paddle.pir.core._convert_into_value, result)
+    return inputs, result, context.get_params_with_values()
+
+
+@contextlib.contextmanager
+def _real_in_place_ops() -> Iterator[None]:
+    """While tracing, Paddle warns and turns `x.add_(y)` into `x.add(y)`, which it finds with
+    `eval`. This makes it write the result back, as the eager call does."""
+
+    def find(path: str) -> Callable[..., Any]:
+        module, _, name = path.rpartition(".")
+        # These overwrite their second argument, take other arguments, or change a shape.
+        if name in ("where", "t") or module.endswith(".random") or traits.has_view_kernel(name):
+            raise Refusal(f"it calls {name}_, which Paddle cannot trace")
+        return functools.partial(_write_back, getattr(importlib.import_module(module), name))
+
+    silent = types.SimpleNamespace(warn=lambda *_: None)
+    with (
+        patched(inplace_utils, "eval", find),
+        patched(inplace_utils, "warnings", silent),
+        patched(inplace_utils, "check_view_value", lambda _: False),
+    ):
+        yield
+
+
+def _write_back(function: Callable[..., Any], target: Any, /, *args: Any, **kwargs: Any) -> Any:
+    target = paddle.pir.core._convert_into_value(target)
+    result = function(target, *args, **kwargs)
+    keeps_sizes = len(result.shape) == len(target.shape) and all(
+        -1 in pair or pair[0] == pair[1] for pair in zip(result.shape, target.shape, strict=True)
+    )
+    if result.dtype != target.dtype or not keeps_sizes:
+        raise Refusal(f"{function.__name__}_ changes a dtype or a shape in place")
+    paddle.assign(result, target)
+    return target

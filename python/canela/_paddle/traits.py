@@ -1,0 +1,72 @@
+"""What Paddle's ops do beyond computing results. The op table knows only those that Canela has."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import paddle
+from paddle.base.libpaddle.pir import get_op_inplace_info
+
+from canela._core import is_paddle_view
+
+INTEGER_LIST = "full_int_array"
+CONSTANTS = ("full", INTEGER_LIST)
+
+ELEMENTS = {
+    paddle.bool: "0.t_bool",
+    paddle.int8: "0.t_i8",
+    paddle.int16: "0.t_i16",
+    paddle.int32: "0.t_i32",
+    paddle.int64: "0.t_i64",
+    paddle.uint8: "0.t_ui8",
+    paddle.float16: "0.t_f16",
+    paddle.bfloat16: "0.t_bf16",
+    paddle.float32: "0.t_f32",
+    paddle.float64: "0.t_f64",
+}
+
+# The ops with a strided kernel, and those that pass their operand on.
+_VIEWS = frozenset(
+    """as_complex as_real as_strided diagonal expand expand_as flatten imag index_select_strided
+    real reshape share_data slice split split_with_num squeeze strided_slice tensor_unfold
+    transpose unbind unsqueeze view_dtype view_shape view_slice""".split()  # noqa: SIM905
+)
+
+# The ops that draw random numbers without having a `seed` attribute.
+_RANDOM = frozenset(
+    """bernoulli binomial dirichlet exponential fractional_max_pool2d fractional_max_pool3d
+    gumbel_softmax multinomial poisson randint random randperm rrelu
+    standard_gamma""".split()  # noqa: SIM905
+)
+
+
+def is_view(name: str, op: Any) -> bool:
+    """Whether eager Paddle's first result may share the first operand's memory."""
+    if name == "cast":
+        return op.result(0).dtype == op.operand_source(0).dtype
+    return has_view_kernel(name)
+
+
+def has_view_kernel(name: str) -> bool:
+    return name.removesuffix("_") in _VIEWS or is_paddle_view(name)
+
+
+def has_effect(name: str, op: Any) -> bool:
+    """Whether it draws random numbers or acts on the world, and so must keep its turn."""
+    if op.has_attr("seed"):
+        return not (op.has_attr("is_test") and op.attrs()["is_test"])
+    return name.removesuffix("_") in (*_RANDOM, "print") or op.num_results() == 0
+
+
+def mutation(name: str, op: Any) -> tuple[str, dict[int, int]]:
+    """The op's name, and for each result the operand that it really overwrites."""
+    if not name.endswith("_"):
+        return name, {}
+    if name == "share_data_" or (name == "batch_norm_" and _keeps_statistics(op.attrs())):
+        return name.removesuffix("_"), {}
+    return name, get_op_inplace_info(op)
+
+
+def _keeps_statistics(attributes: dict[str, Any]) -> bool:
+    in_test_mode = attributes["is_test"] and not attributes["trainable_statistics"]
+    return in_test_mode or attributes["use_global_stats"]

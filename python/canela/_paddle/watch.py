@@ -1,0 +1,161 @@
+"""Notes what a function depends on while it is traced, beyond its arguments."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import inspect
+import threading
+from collections.abc import Callable, Container, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import paddle
+from paddle.nn import Layer
+
+# Code in these knows that a size of -1 is unknown.
+_LIBRARIES = tuple(f"{Path(file).parent}/" for file in (paddle.__file__, __file__))
+_MEMBERS = ("_parameters", "_buffers", "_sub_layers")
+_HOOKS = ("_forward_pre_hooks", "_forward_post_hooks")
+_ABSENT = object()
+METHODS = "_canela_methods"
+"""The attribute in which an object keeps its decorated methods."""
+
+Item = tuple[dict[Any, Any], Any, Any]
+
+
+@dataclass(frozen=True)
+class Guard:
+    """A trace is valid while each dict has the same object under a key, or the same length."""
+
+    modes: list[Item] = field(default_factory=list)
+    """Each layer's `training`, which is expected to come back."""
+    contents: list[Item] = field(default_factory=list)
+    lengths: list[tuple[dict[Any, Any], int]] = field(default_factory=list)
+
+    def in_same_mode(self) -> bool:
+        return _hold(self.modes)
+
+    def has_same_contents(self) -> bool:
+        return _hold(self.contents) and all(len(d) == length for d, length in self.lengths)
+
+
+def _hold(items: list[Item]) -> bool:
+    return all(d.get(key, _ABSENT) is value for d, key, value in items)
+
+
+@contextlib.contextmanager
+def patched(owner: Any, name: str, replacement: Any) -> Iterator[None]:
+    original = vars(owner).get(name, _ABSENT)
+    setattr(owner, name, replacement)
+    try:
+        yield
+    finally:
+        if original is _ABSENT:
+            delattr(owner, name)
+        else:
+            setattr(owner, name, original)
+
+
+@functools.cache
+def _bookkeeping() -> frozenset[str]:
+    """The attributes that no result depends on, or that are guarded in another way."""
+    with paddle.utils.unique_name.guard():
+        return frozenset(vars(Layer())) | {METHODS}
+
+
+class Watch:
+    def __init__(self) -> None:
+        self.read_sizes = False
+        """The function looked at a shape that has an unknown size."""
+        self.saw_placeholder = False
+        """It did so in code that Paddle has not converted, and was given -1."""
+        self.changed: str | None = None
+        """An attribute of a layer that it set. The change has been undone."""
+        self._thread = threading.get_ident()
+        self._bookkeeping = _bookkeeping()
+        self._layers: dict[int, Layer] = {}
+        self._before: list[tuple[dict[str, Any], dict[str, Any]]] = []
+
+    @contextlib.contextmanager
+    def active(self) -> Iterator[None]:
+        shape = paddle.pir.Value.shape
+        watched_shape = property(self._shape_getter(shape.fget), shape.fset)
+        try:
+            with (
+                patched(Layer, "__getattribute__", self._attribute_getter()),
+                patched(paddle.pir.Value, "shape", watched_shape),
+            ):
+                yield
+        finally:
+            self._undo_changes()
+
+    def guard(self, frozen: Container[int] = ()) -> Guard:
+        """`frozen` holds the ids of tensors that may be replaced unnoticed."""
+        guard = Guard()
+        for layer in self._layers.values():
+            state = vars(layer)
+            guard.modes.append((state, "training", state["training"]))
+            guard.contents.extend(
+                (state, key, value) for key, value in state.items() if key not in self._bookkeeping
+            )
+            for members in (state[name] for name in _MEMBERS):
+                guard.contents.extend(
+                    (members, key, value)
+                    for key, value in members.items()
+                    if id(value) not in frozen
+                )
+            guard.lengths.extend((state[name], len(state[name])) for name in _MEMBERS + _HOOKS)
+        return guard
+
+    def layers(self) -> list[Layer]:
+        return list(self._layers.values())
+
+    def _attribute_getter(self) -> Callable[[Layer, str], Any]:
+        def get(layer: Layer, name: str) -> Any:
+            if id(layer) not in self._layers and threading.get_ident() == self._thread:
+                self._add(layer)
+            return object.__getattribute__(layer, name)
+
+        return get
+
+    def _add(self, layer: Layer) -> None:
+        state = object.__getattribute__(layer, "__dict__")
+        # A layer that is made during the trace has no state yet, and ends with it.
+        if "_forward_post_hooks" in state:
+            self._layers[id(layer)] = layer
+            self._before += [(d, dict(d)) for d in (state, *(state[name] for name in _MEMBERS))]
+
+    def _shape_getter(self, original: Callable[[Any], Any]) -> Callable[[Any], Any]:
+        def get(value: Any) -> Any:
+            shape = original(value)
+            if -1 in shape and threading.get_ident() == self._thread:
+                reader = inspect.currentframe().f_back.f_code  # type: ignore[union-attr]
+                is_users = not reader.co_filename.startswith(_LIBRARIES)
+                self.saw_placeholder |= is_users
+                self.read_sizes |= is_users or reader.co_name in ("convert_shape", "convert_len")
+            return shape
+
+        return get
+
+    def _undo_changes(self) -> None:
+        for state, before in self._before:
+            for key in (state.keys() | before.keys()) - (self._bookkeeping - {"training"}):
+                old, new = before.get(key, _ABSENT), state.get(key, _ABSENT)
+                if old is new:
+                    continue
+                if not _is_equal(old, new):
+                    self.changed = key
+                if old is _ABSENT:
+                    del state[key]
+                else:
+                    state[key] = old
+
+
+def _is_equal(old: Any, new: Any) -> bool:
+    if type(old) is not type(new):
+        return False
+    if isinstance(old, tuple | list):
+        return len(old) == len(new) and all(map(_is_equal, old, new))
+    return old is new or (isinstance(old, int | float | str) and old == new)

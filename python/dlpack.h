@@ -1,0 +1,62 @@
+// The part of DLPack 1.2's C ABI that nanobind does not declare.
+#pragma once
+
+#include <nanobind/ndarray.h>
+
+#include <cstdint>
+#include <optional>
+
+#include "canela/dtype.h"
+
+namespace canela::python::dlpack {
+
+using Array = nanobind::dlpack::dltensor;
+using Element = nanobind::dlpack::dtype;
+
+inline constexpr std::int32_t kCpu = 1;
+
+struct Version {
+  std::uint32_t major;
+  std::uint32_t minor;
+};
+
+/// DLManagedTensorVersioned.
+struct Managed {
+  Version version;
+  void* context;
+  void (*deleter)(Managed* self);
+  std::uint64_t flags;
+  Array array;
+};
+
+/// DLPackExchangeAPI. Each function returns 0, or sets a Python error.
+struct Exchange {
+  Version version;
+  void* previous;
+  void* allocate;
+  void* managed_from_object;
+  int (*managed_to_object)(Managed* tensor, void** object);
+  int (*array_from_object)(void* object, Array* array);
+  void* current_stream;
+};
+
+inline Element element_of(DType dtype) {
+  using Code = nanobind::dlpack::dtype_code;
+  const auto element = [](Code code, std::uint8_t bits) {
+    return Element{static_cast<std::uint8_t>(code), bits, 1};
+  };
+  const auto bits = static_cast<std::uint8_t>(8 * size_of(dtype));
+  if (dtype == boolean) return element(Code::Bool, bits);
+  if (dtype == u8) return element(Code::UInt, bits);
+  if (dtype == bf16) return element(Code::Bfloat, bits);
+  return element(dtype >= f16 ? Code::Float : Code::Int, bits);
+}
+
+inline std::optional<DType> dtype_of(Element element) {
+  for (const DType dtype : {f32, i64, i32, boolean, f64, f16, bf16, u8, i8, i16}) {
+    if (element_of(dtype) == element) return dtype;
+  }
+  return std::nullopt;
+}
+
+}  // namespace canela::python::dlpack

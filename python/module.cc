@@ -1,0 +1,90 @@
+#include <nanobind/nanobind.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/string_view.h>
+#include <nanobind/stl/vector.h>
+
+#include <map>
+#include <memory>
+#include <string>
+#include <string_view>
+
+#include "canela/error.h"
+#include "canela/resources.h"
+#include "driver/compiled.h"
+#include "python/dispatcher.h"
+#include "python/errors.h"
+#include "python/executable.h"
+#include "python/paddle_api.h"
+
+namespace canela::python {
+namespace {
+
+Tensors read_all(const nb::list& tensors) {
+  Tensors result;
+  for (const nb::handle tensor : tensors) {
+    if (!result.add(tensor)) throw Error("expected a dense Paddle tensor on the CPU");
+  }
+  return result;
+}
+
+// The memory of each constant must be dense, and must outlive the executable unchanged.
+Executable* from_paddle_json(std::string_view json, const nb::dict& constants) {
+  std::map<std::string, Tensor> tensors;
+  const Tensors values = read_all(constants.values());
+  const DenseArguments dense(values.arrays);
+  for (const nb::handle name : constants.keys()) {
+    tensors.emplace(nb::cast<std::string>(name), dense.dense(tensors.size()));
+  }
+  const nb::gil_scoped_release released;
+  return new Executable(driver::read_paddle_json(json, tensors),
+                        {.wait_for_call = true, .allow_views = true});
+}
+
+Executable* from_text(const nb::bytes& text, const std::string& device) {
+  const std::string_view view(text.c_str(), text.size());
+  const nb::gil_scoped_release released;
+  return new Executable(Program::from_text(view),
+                        {.options = {.device = device}, .wait_for_call = true});
+}
+
+void bind_executable(nb::module_& module) {
+  nb::class_<driver::Report>(module, "Report")
+      .def_ro("kernels", &driver::Report::kernels)
+      .def_ro("text", &driver::Report::text)
+      .def_ro("compilations", &driver::Report::compilations)
+      .def_ro("compile_ms", &driver::Report::compile_ms);
+  nb::class_<Executable>(module, "Executable")
+      .def_static("from_paddle_json", from_paddle_json, nb::keep_alive<0, 2>())
+      .def_static("from_text", from_text)
+      .def("run_on_paddle",
+           [](Executable& self, const nb::list& inputs) {
+             return self.run_on_paddle(read_all(inputs));
+           })
+      .def("run_on_arrays", &Executable::run_on_arrays)
+      .def("report", &Executable::report, nb::call_guard<nb::gil_scoped_release>());
+}
+
+}  // namespace
+}  // namespace canela::python
+
+NB_MODULE(_core, module) {  // NOLINT(performance-unnecessary-value-param)
+  using namespace canela;
+  using namespace canela::python;
+  // Paddle's caches hold traced functions until after the interpreter has finished.
+  nb::set_leak_warnings(false);
+
+  bind_errors(module);
+  bind_executable(module);
+  bind_dispatcher(module);
+  module.def("set_num_threads", set_num_threads, nb::arg("count"),
+             nb::call_guard<nb::gil_scoped_release>(), "Sets the size of Canela's thread pool.");
+  module.def("trim_memory", trim_memory, "Returns the memory pool's idle blocks to the system.");
+  module.def("has_paddle_op", driver::has_paddle_op);
+  module.def("is_paddle_view", driver::is_paddle_view);
+  module.def("can_read",
+             [](nb::handle tensor) { return PaddleApi::get().read(tensor).has_value(); });
+  module.def("writes_overlap",
+             [](const nb::list& tensors, const std::vector<std::size_t>& written) {
+               return writes_overlap(read_all(tensors).arrays, written);
+             });
+}

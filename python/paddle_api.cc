@@ -1,0 +1,112 @@
+#include "python/paddle_api.h"
+
+#include <nanobind/stl/vector.h>
+
+#include <memory>
+#include <utility>
+
+#include "canela/error.h"
+
+namespace canela::python {
+namespace {
+
+nb::object interned(const char* name) { return nb::steal(PyUnicode_InternFromString(name)); }
+
+const dlpack::Exchange* exchange_of(nb::handle tensor_type) {
+  const nb::object capsule = nb::getattr(tensor_type, "__dlpack_c_exchange_api__", nb::none());
+  if (PyCapsule_IsValid(capsule.ptr(), "dlpack_exchange_api") != 0) {
+    const auto* exchange = static_cast<const dlpack::Exchange*>(
+        PyCapsule_GetPointer(capsule.ptr(), "dlpack_exchange_api"));
+    if (exchange->version.major == 1 && exchange->array_from_object != nullptr) return exchange;
+  }
+  throw Error("this Paddle has no DLPack 1 exchange table; Canela needs paddlepaddle 3.3");
+}
+
+struct Export {
+  Tensor tensor;
+  dlpack::Managed managed = {};
+};
+
+}  // namespace
+
+const PaddleApi& PaddleApi::get() {
+  // The GIL guards this: a static's own lock could deadlock with the import. It is never freed,
+  // because Python has gone by the time statics are destroyed.
+  static const PaddleApi* api = nullptr;
+  if (api == nullptr) api = new PaddleApi;
+  return *api;
+}
+
+PaddleApi::PaddleApi()
+    : tensor_type_(nb::module_::import_("paddle").attr("Tensor")),
+      exchange_(exchange_of(tensor_type_)),
+      as_strided_(
+          nb::module_::import_("paddle.base.core").attr("eager").attr("ops").attr("as_strided")),
+      has_grad_(nb::module_::import_("paddle.base.core").attr("_has_grad")),
+      amp_globals_(nb::module_::import_("paddle.amp.auto_cast").attr("__dict__")),
+      amp_state_name_(interned("_g_amp_state_")),
+      stop_gradient_name_(interned("stop_gradient")),
+      offset_name_(interned("offset")) {}
+
+bool PaddleApi::is_tensor(nb::handle object) const {
+  return PyObject_TypeCheck(object.ptr(), reinterpret_cast<PyTypeObject*>(tensor_type_.ptr())) != 0;
+}
+
+std::optional<Strided> PaddleApi::read(nb::handle tensor) const {
+  dlpack::Array array;
+  if (!is_tensor(tensor)) return std::nullopt;
+  if (exchange_->array_from_object(tensor.ptr(), &array) != 0) {
+    PyErr_Clear();
+    return std::nullopt;
+  }
+  const std::optional<DType> dtype = dlpack::dtype_of(array.dtype);
+  if (!dtype || array.device.device_type != dlpack::kCpu || array.ndim < 0) return std::nullopt;
+  const auto rank = static_cast<std::size_t>(array.ndim);
+  const Strided result{static_cast<std::byte*>(array.data) + array.byte_offset,
+                       *dtype,
+                       {array.shape, rank},
+                       {array.strides, array.strides == nullptr ? 0 : rank}};
+  if (array.data == nullptr && !result.is_empty()) return std::nullopt;
+  return result;
+}
+
+nb::object PaddleApi::wrap(Tensor tensor) const {
+  auto owner = std::make_unique<Export>(Export{std::move(tensor)});
+  dlpack::Managed& managed = owner->managed;
+  managed.version = exchange_->version;
+  managed.context = owner.get();
+  managed.deleter = [](dlpack::Managed* self) { delete static_cast<Export*>(self->context); };
+  // Paddle finds a deleter by the data's address, so no two live tensors may share one.
+  managed.array.data = owner->tensor.numel() == 0 ? owner.get() : owner->tensor.data();
+  managed.array.device = {dlpack::kCpu, 0};
+  managed.array.ndim = static_cast<std::int32_t>(owner->tensor.shape().size());
+  managed.array.dtype = dlpack::element_of(owner->tensor.dtype());
+  managed.array.shape = const_cast<std::int64_t*>(owner->tensor.shape().data());
+
+  void* object = nullptr;
+  if (exchange_->managed_to_object(&owner.release()->managed, &object) != 0) {
+    throw nb::python_error();
+  }
+  return nb::steal(static_cast<PyObject*>(object));
+}
+
+nb::object PaddleApi::view(nb::handle base, const driver::View& view, DType dtype) const {
+  // Paddle counts the offset in bytes, from the start of the allocation.
+  const auto start = nb::cast<std::int64_t>(nb::getattr(base, offset_name_));
+  return as_strided_(base, view.shape, view.strides,
+                     start + view.offset * static_cast<std::int64_t>(size_of(dtype)));
+}
+
+void PaddleApi::mark_written(nb::handle tensor) const { tensor.attr("_bump_inplace_version")(); }
+
+bool PaddleApi::stops_gradient(nb::handle tensor) const {
+  return nb::getattr(tensor, stop_gradient_name_).ptr() == Py_True;
+}
+
+bool PaddleApi::is_grad_enabled() const { return has_grad_().ptr() == Py_True; }
+
+bool PaddleApi::in_amp_block() const {
+  return PyDict_GetItem(amp_globals_.ptr(), amp_state_name_.ptr()) != Py_None;
+}
+
+}  // namespace canela::python

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <nanobind/nanobind.h>
+
+#include <optional>
+
+#include "canela/tensor.h"
+#include "driver/compiled.h"
+#include "python/dlpack.h"
+#include "python/strided.h"
+
+namespace canela::python {
+
+namespace nb = nanobind;
+
+/// The few things that a call needs from Paddle, looked up once. The first use imports Paddle.
+class PaddleApi {
+ public:
+  static const PaddleApi& get();
+
+  bool is_tensor(nb::handle object) const;
+  /// Nothing unless it is a dense CPU tensor with memory and one of Canela's dtypes.
+  std::optional<Strided> read(nb::handle tensor) const;
+  /// A Paddle tensor that shares and owns the memory.
+  nb::object wrap(Tensor tensor) const;
+  nb::object view(nb::handle base, const driver::View& view, DType dtype) const;
+  /// Lets autograd notice that a tensor it saved has changed.
+  void mark_written(nb::handle tensor) const;
+
+  bool stops_gradient(nb::handle tensor) const;
+  bool is_grad_enabled() const;
+  /// Whether the caller is inside `auto_cast`, enabled or not.
+  bool in_amp_block() const;
+
+ private:
+  PaddleApi();
+
+  nb::object tensor_type_;
+  const dlpack::Exchange* exchange_;
+  nb::object as_strided_;
+  nb::object has_grad_;
+  nb::object amp_globals_;
+  nb::object amp_state_name_;
+  nb::object stop_gradient_name_;
+  nb::object offset_name_;
+};
+
+}  // namespace canela::python

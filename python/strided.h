@@ -1,0 +1,53 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "canela/tensor.h"
+#include "driver/compiled.h"
+
+namespace canela::python {
+
+/// Another library's array. It owns neither its memory nor its sizes.
+struct Strided {
+  std::byte* data;
+  DType dtype;
+  std::span<const std::int64_t> shape;
+  /// In elements. Empty means row-major.
+  std::span<const std::int64_t> strides;
+
+  bool is_empty() const;
+  bool is_dense() const;
+};
+
+/// Whether any of the `written` arrays may share a byte with another array, or with itself.
+bool writes_overlap(std::span<const Strided> arrays, std::span<const std::size_t> written);
+
+/// The arguments of one call as Canela takes them. Only those that are not dense are copied.
+class DenseArguments {
+ public:
+  explicit DenseArguments(std::span<const Strided> arrays);
+
+  /// Runs the program, and copies what it wrote back to where it belongs. Needs no GIL.
+  std::vector<driver::Result> run(driver::Compiled& compiled, std::span<const std::size_t> written);
+
+  /// The same elements as a window on the original argument, if strides can express that.
+  std::optional<driver::View> on_original(const driver::View& view) const;
+  const Tensor& dense(std::size_t input) const { return tensors_[input]; }
+
+ private:
+  // Has its own strides, because another thread may change the array's once the GIL is released.
+  struct Original {
+    std::size_t input;
+    std::byte* data;
+    std::vector<std::int64_t> strides;
+  };
+
+  std::vector<Tensor> tensors_;
+  std::vector<Original> originals_;
+};
+
+}  // namespace canela::python
