@@ -237,8 +237,10 @@ Division divide(const Dim& a, const Dim& divisor) {
     const Dim step = rest.factors.empty() ? Dim(rest.coefficient) : Dim({rest}, 0);
     result = {result.quotient + step, result.remainder - step * divisor};
   }
-  if (lead.factors.empty() && lead.coefficient > 0) {
-    const Dim step = floored_quotient(result.remainder.constant_term(), lead.coefficient);
+  if (lead.factors.empty()) {
+    const std::int64_t constant = result.remainder.constant_term();
+    const Dim step =
+        lead.coefficient > 0 ? floored_quotient(constant, lead.coefficient) : over_lead(constant);
     result = {result.quotient + step, result.remainder - step * divisor};
   }
   return result;

@@ -56,9 +56,10 @@ class Prover {
     if (atom->kind == Kind::positive_part) {
       return rising ? at(0) || at(atom->operand) : at(0) && at(atom->operand);
     }
-    if (atom->kind == Kind::index) return (rising || at(atom->operand - 1)) && at(0);
+    const bool falling = !rising && nonnegative(-slope);
+    if (atom->kind == Kind::index) return (rising || at(atom->operand - 1)) && (falling || at(0));
 
-    if (!rising && !nonnegative(-slope)) return false;
+    if (!rising && !falling) return false;
     // `divisor * atom` lies in (operand - divisor, operand].
     if (const auto multiple = divide_exactly(slope, atom->divisor)) {
       const Dim worst = rising ? atom->operand - atom->divisor + 1 : atom->operand;

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "ir/checked_int.h"
 #include "ir/error.h"
 
 namespace canela::ir {
@@ -13,8 +14,13 @@ namespace {
 // Nested slices double a size expression each time; real sizes stay far below this.
 constexpr std::int64_t kLargestInlineSize = 24;
 
+// Substituting inside a quotient may give another that is solved. Stopping early is still right.
+constexpr int kResolveRounds = 4;
+
 // 1 where `size` is 1, else 0.
 Dim is_one(const Dim& size) { return 2 * min(size, 1) - min(size, 2); }
+
+Dim unknown_part(const Dim& dim) { return {{dim.terms().begin(), dim.terms().end()}, 0}; }
 
 }  // namespace
 
@@ -36,6 +42,16 @@ void ShapeEnv::add_input(std::string name, Type type) {
   }
 }
 
+Dim ShapeEnv::resolve(const Dim& dim) const {
+  Dim resolved = dim;
+  for (int round = 0; round < kResolveRounds; ++round) {
+    Dim next = substitute(resolved, solved_);
+    if (next == resolved) break;
+    resolved = std::move(next);
+  }
+  return resolved;
+}
+
 Shape ShapeEnv::resolve(Shape shape) const {
   for (Dim& dim : shape) dim = resolve(dim);
   return shape;
@@ -49,8 +65,10 @@ bool ShapeEnv::known_equal(const Dim& a, const Dim& b) const {
 
 bool ShapeEnv::known_at_least(const Dim& a, const Dim& b) const {
   const Dim difference = resolve(a) - resolve(b);
-  return provably_nonnegative(difference) || nonnegatives_.contains(difference) ||
-         known_equal(a, b);
+  if (provably_nonnegative(difference) || known_equal(a, b)) return true;
+  const auto bound = lower_bounds_.find(unknown_part(difference));
+  return bound != lower_bounds_.end() &&
+         bound->second >= checked_mul(difference.constant_term(), -1);
 }
 
 bool ShapeEnv::known_different(const Dim& a, const Dim& b) const {
@@ -224,7 +242,7 @@ void ShapeEnv::append(Step step) {
   if (kind == Step::Kind::equal) {
     learn_zero(resolve(a) - resolve(b));
   } else if (kind == Step::Kind::at_least) {
-    nonnegatives_.insert(resolve(a) - resolve(b));
+    learn_nonnegative(resolve(a) - resolve(b));
   } else if (kind == Step::Kind::define) {
     introduce(a, Source::definition);
     defined_.emplace(b, a);
@@ -241,6 +259,13 @@ void ShapeEnv::learn_exact_quotient() {
   if (step == signature_.steps.rend() || step->kind != Step::Kind::divisible) return;
   const auto quotient = defined_.find(floor_div(step->a, step->b));
   if (quotient != defined_.end()) learn_zero(resolve(step->a - quotient->second * step->b));
+}
+
+void ShapeEnv::learn_nonnegative(const Dim& difference) {
+  if (difference.as_constant()) return;
+  const std::int64_t least = checked_mul(difference.constant_term(), -1);
+  std::int64_t& bound = lower_bounds_.try_emplace(unknown_part(difference), least).first->second;
+  bound = std::max(bound, least);
 }
 
 // Solves for the youngest atom that stands alone, so that sizes keep the first input's names.
@@ -260,16 +285,39 @@ void ShapeEnv::learn_zero(const Dim& difference) {
       best_age = atom_age;
     }
   }
-  if (solution.empty()) {
-    zeros_.insert(difference);
-    return;
+  if (!solution.empty()) return eliminate(solution.begin()->first, solution.begin()->second);
+  if (!difference.as_constant()) zeros_.insert(difference);
+}
+
+// Restates every fact without `unknown`.
+void ShapeEnv::eliminate(const Dim& unknown, const Dim& value) {
+  std::vector<Dim> affected;
+  for (const Dim& zero : zeros_) {
+    if (contains(zero, unknown)) affected.push_back(zero);
   }
-  for (auto& [unknown, value] : solved_) value = substitute(value, solution);
-  solved_.insert(*solution.begin());
-  for (auto* facts : {&zeros_, &nonnegatives_}) {
-    std::unordered_set<Dim> updated;
-    for (const Dim& fact : *facts) updated.insert(substitute(fact, solution));
-    *facts = std::move(updated);
+  std::erase_if(zeros_, [&](const Dim& zero) { return contains(zero, unknown); });
+  // A compound atom may change its spelling, or turn up in its own solution.
+  const auto is_affected = [&](const auto& entry) {
+    const auto& [atom, solution] = entry;
+    return !atom.as_atom()->is_leaf() && (contains(atom, unknown) || contains(solution, unknown));
+  };
+  for (const auto& entry : solved_) {
+    if (is_affected(entry)) affected.push_back(entry.first - entry.second);
+  }
+  std::erase_if(solved_, is_affected);
+  solved_.emplace(unknown, value);
+  for (auto& [atom, solution] : solved_) solution = resolve(solution);
+  for (const auto& [dim, least] : std::exchange(lower_bounds_, {})) {
+    learn_nonnegative(resolve(dim) - least);
+  }
+  std::ranges::sort(affected, [](const Dim& a, const Dim& b) { return compare(a, b) < 0; });
+  for (const Dim& zero : affected) {
+    // Symbols run out, so solving again after one of them comes to an end.
+    if (unknown.as_atom()->is_leaf()) {
+      learn_zero(resolve(zero));
+    } else if (const Dim restated = resolve(zero); !restated.as_constant()) {
+      zeros_.insert(restated);
+    }
   }
 }
 

@@ -45,7 +45,7 @@ class ShapeEnv {
   void set_op(std::string op) { op_ = std::move(op); }
 
   /// Applies every equality learned so far.
-  Dim resolve(const Dim& dim) const { return substitute(dim, solved_); }
+  Dim resolve(const Dim& dim) const;
   Shape resolve(Shape shape) const;
   bool known_equal(const Dim& a, const Dim& b) const;
   bool known_at_least(const Dim& a, const Dim& b) const;
@@ -90,7 +90,9 @@ class ShapeEnv {
   void record(Step::Kind kind, const Dim& a, const Dim& b, std::string_view what);
   void guard(Step::Kind kind, const Dim& a, const Dim& b);
   bool known_different(const Dim& a, const Dim& b) const;
+  void learn_nonnegative(const Dim& difference);
   void learn_zero(const Dim& difference);
+  void eliminate(const Dim& unknown, const Dim& value);
   void learn_exact_quotient();
   Dim define(const Dim& value);
   std::string fresh_name(const std::string& stem) const;
@@ -105,7 +107,7 @@ class ShapeEnv {
   Substitution defined_;  // From a value to its symbol.
   std::set<std::tuple<Step::Kind, std::string, std::string>> recorded_;
   std::unordered_set<Dim> zeros_;
-  std::unordered_set<Dim> nonnegatives_;
+  std::unordered_map<Dim, std::int64_t> lower_bounds_;  // Of Dims with no constant term.
   std::unordered_map<std::string, Age> age_;
 };
 
