@@ -13,6 +13,7 @@ from typing import Any, Self
 
 import numpy as np
 import paddle
+from paddle.jit.dy2static.utils import TransformOptions
 from paddle.nn import Layer
 
 from canela import _core
@@ -30,6 +31,7 @@ from canela._report import Report
 log = logging.getLogger("canela")
 
 MAX_FAMILIES = 64
+_NOT_REWRITTEN = TransformOptions(TransformOptions.ToStaticMode.AST)
 
 # Paddle traces into one default program for the whole process. A fork waits for a trace to end.
 tracing = threading.RLock()
@@ -159,7 +161,7 @@ class Wrapper:
         self.layer = owner if isinstance(owner, Layer) else None
         functools.update_wrapper(self, function, updated=())  # type: ignore[arg-type]
         # When Paddle traces through it, it must call it rather than rewrite it.
-        paddle.jit.not_to_static(self)
+        setattr(self, TransformOptions.TRANSFORM_OPTIONS_ATTR_NAME, _NOT_REWRITTEN)
 
     def _like(self, function: Callable[..., Any]) -> Self:
         return type(self)(function, self.options)  # type: ignore[call-arg]

@@ -2,12 +2,8 @@
 
 from __future__ import annotations
 
-import contextlib
-import functools
-import importlib
 import inspect
-import types
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,13 +11,12 @@ import paddle
 from paddle.base.dygraph.base import switch_to_static_graph
 from paddle.jit.dy2static import convert_call_func, parameter_recorder, program_translator
 from paddle.jit.dy2static.utils import graph_tracing_guard
-from paddle.utils import inplace_utils
 
 from canela._core import can_read
-from canela._paddle import nested, program, traits
+from canela._paddle import mending, nested, program
 from canela._paddle.arguments import Arguments, Sizes, dtype_name
 from canela._paddle.refusal import Refusal
-from canela._paddle.watch import Watch, patched
+from canela._paddle.watch import Watch
 
 
 @dataclass(frozen=True)
@@ -120,40 +115,7 @@ def _run(
             (arguments.args, arguments.kwargs),
         )
         function = converted(function)
-        with watch.active(), _real_in_place_ops():
+        with watch.active(), mending.real_in_place_ops(), mending.captured_tensors_as_values():
             result = function(*args, **kwargs)
         result = nested.map_leaves(paddle.pir.core._convert_into_value, result)
     return inputs, result, context.get_params_with_values()
-
-
-@contextlib.contextmanager
-def _real_in_place_ops() -> Iterator[None]:
-    """While tracing, Paddle warns and turns `x.add_(y)` into `x.add(y)`, which it finds with
-    `eval`. This makes it write the result back, as the eager call does."""
-
-    def find(path: str) -> Callable[..., Any]:
-        module, _, name = path.rpartition(".")
-        # These overwrite their second argument, take other arguments, or change a shape.
-        if name in ("where", "t") or module.endswith(".random") or traits.has_view_kernel(name):
-            raise Refusal(f"it calls {name}_, which Paddle cannot trace")
-        return functools.partial(_write_back, getattr(importlib.import_module(module), name))
-
-    silent = types.SimpleNamespace(warn=lambda *_: None)
-    with (
-        patched(inplace_utils, "eval", find),
-        patched(inplace_utils, "warnings", silent),
-        patched(inplace_utils, "check_view_value", lambda _: False),
-    ):
-        yield
-
-
-def _write_back(function: Callable[..., Any], target: Any, /, *args: Any, **kwargs: Any) -> Any:
-    target = paddle.pir.core._convert_into_value(target)
-    result = function(target, *args, **kwargs)
-    keeps_sizes = len(result.shape) == len(target.shape) and all(
-        -1 in pair or pair[0] == pair[1] for pair in zip(result.shape, target.shape, strict=True)
-    )
-    if result.dtype != target.dtype or not keeps_sizes:
-        raise Refusal(f"{function.__name__}_ changes a dtype or a shape in place")
-    paddle.assign(result, target)
-    return target

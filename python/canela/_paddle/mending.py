@@ -1,0 +1,90 @@
+"""Makes Paddle's tracer follow eager Paddle in two places where it does not."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import importlib
+import inspect
+import threading
+import types
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import paddle
+from paddle.utils import inplace_utils
+
+from canela._paddle import traits
+from canela._paddle.refusal import Refusal
+from canela._paddle.watch import patched
+
+_OPERATORS = """add sub mul truediv floordiv mod pow matmul and or xor lshift rshift"""
+_OTHER_SPECIAL_METHODS = """neg pos abs invert eq ne lt le gt ge getitem setitem
+    bool int float index array"""
+
+
+@contextlib.contextmanager
+def captured_tensors_as_values() -> Iterator[None]:
+    """Paddle rewrites neither lambdas nor closures. There `w * 2` on a captured tensor would run
+    an eager kernel in the middle of the trace, and crash. This traces it instead."""
+    thread = threading.get_ident()
+
+    def redirect(name: str, original: Callable[..., Any]) -> Callable[..., Any]:
+        def method(tensor: paddle.Tensor, /, *args: Any, **kwargs: Any) -> Any:
+            if threading.get_ident() != thread:
+                return original(tensor, *args, **kwargs)
+            return getattr(paddle.pir.core._convert_into_value(tensor), name)(*args, **kwargs)
+
+        return method
+
+    with contextlib.ExitStack() as stack:
+        for name, original in _eager_only_methods().items():
+            stack.enter_context(patched(paddle.Tensor, name, redirect(name, original)))
+        yield
+
+
+@functools.cache
+def _eager_only_methods() -> dict[str, Callable[..., Any]]:
+    special = {f"__{side}{name}__" for name in _OPERATORS.split() for side in ("", "r")}
+    special |= {f"__{name}__" for name in _OTHER_SPECIAL_METHODS.split()}
+    return {
+        name: method
+        for name, method in vars(paddle.Tensor).items()
+        if (name in special or not name.startswith(("_", "is_")))
+        and inspect.isroutine(method)
+        and not isinstance(method, staticmethod)
+        and method is not vars(paddle.pir.Value).get(name)
+    }
+
+
+@contextlib.contextmanager
+def real_in_place_ops() -> Iterator[None]:
+    """While tracing, Paddle warns and turns `x.add_(y)` into `x.add(y)`, which it finds with
+    `eval`. This makes it write the result back, as the eager call does."""
+
+    def find(path: str) -> Callable[..., Any]:
+        module, _, name = path.rpartition(".")
+        # These overwrite their second argument, take other arguments, or change a shape.
+        if name in ("where", "t") or module.endswith(".random") or traits.has_view_kernel(name):
+            raise Refusal(f"it calls {name}_, which Paddle cannot trace")
+        return functools.partial(_write_back, getattr(importlib.import_module(module), name))
+
+    silent = types.SimpleNamespace(warn=lambda *_: None)
+    with (
+        patched(inplace_utils, "eval", find),
+        patched(inplace_utils, "warnings", silent),
+        patched(inplace_utils, "check_view_value", lambda _: False),
+    ):
+        yield
+
+
+def _write_back(function: Callable[..., Any], target: Any, /, *args: Any, **kwargs: Any) -> Any:
+    target = paddle.pir.core._convert_into_value(target)
+    result = function(target, *args, **kwargs)
+    keeps_sizes = len(result.shape) == len(target.shape) and all(
+        -1 in pair or pair[0] == pair[1] for pair in zip(result.shape, target.shape, strict=True)
+    )
+    if result.dtype != target.dtype or not keeps_sizes:
+        raise Refusal(f"{function.__name__}_ changes a dtype or a shape in place")
+    paddle.assign(result, target)
+    return target
