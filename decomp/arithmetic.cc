@@ -46,9 +46,15 @@ Value maximum(Value x, Value y) { return larger(x, y); }
 Value minimum(Value x, Value y) { return smaller(x, y); }
 Value fmax(Value x, Value y) { return select(ne(x, x) | (x < y), y, x); }
 Value fmin(Value x, Value y) { return select(ne(x, x) | (y < x), y, x); }
-Value atan2(Value x, Value y) { return binary(prim::atan2, x, y); }
-Value copysign(Value x, Value y) { return binary(prim::copysign, x, y); }
 Value heaviside(Value x, Value y) { return select(eq(x, 0), y, as(x > 0, x.dtype())); }
+
+Value atan2(Value x, Value y) {
+  return is_float(x.dtype()) ? binary(prim::atan2, x, y) : atan2(as(x, f64), as(y, f64));
+}
+
+Value copysign(Value x, Value y) {
+  return is_float(x.dtype()) ? binary(prim::copysign, x, y) : select(y < 0, -abs(x), abs(x));
+}
 
 Value floor_divide(Value x, Value y) {
   const Value rest = x % y;
@@ -106,6 +112,11 @@ Value add_n(const Values& inputs) {
 Value lerp(Value x, Value y, Value weight) { return x + weight * (y - x); }
 
 Value clip(Value x, Value min, Value max) {
+  const auto low = uniform_value(min);
+  const auto high = uniform_value(max);
+  if (low && high && ir::as_double(*low) > ir::as_double(*high)) {
+    fail("expected min <= max, got {} and {}", ir::as_double(*low), ir::as_double(*high));
+  }
   return clamp(x, as(min, x.dtype()), as(max, x.dtype()));
 }
 

@@ -90,8 +90,7 @@ Value full_int_array(Graph& graph, const Ints& value, DType dtype) {
 Value fill(Value x, Value value) { return full_like(x, value, {}); }
 
 Value arange(Graph& graph, Value start, Value end, Value step, DType dtype) {
-  const bool is_fractional = is_float(start.dtype()) || is_float(step.dtype());
-  const DType exact = is_float(dtype) ? widened(dtype) : (is_fractional ? f64 : i64);
+  const DType exact = is_float(dtype) ? widened(dtype) : i64;
   start = as(start, exact);
   step = as(step, exact);
   const Dim length = range_length(start, as(end, exact), step);

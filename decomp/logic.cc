@@ -6,16 +6,10 @@ namespace {
 
 Value never(Value x) { return filled(x.graph(), x.shape(), std::int64_t{0}, boolean); }
 
-// Paddle holds two floats equal when they are within 1e-8.
-Value same(Value x, Value y) {
-  if (!is_float(x.dtype())) return eq(x, y);
-  return eq(x, y) | (prim::abs(x - y) < 1e-8);
-}
-
 }  // namespace
 
-Value equal(Value x, Value y) { return same(x, y); }
-Value not_equal(Value x, Value y) { return ~same(x, y); }
+Value equal(Value x, Value y) { return eq(x, y); }
+Value not_equal(Value x, Value y) { return ne(x, y); }
 Value less_than(Value x, Value y) { return x < y; }
 Value less_equal(Value x, Value y) { return x <= y; }
 Value greater_than(Value x, Value y) { return x > y; }

@@ -15,7 +15,7 @@ Value log_of_twice(Value x) { return prim::log(x) + std::numbers::ln2; }
 }  // namespace
 
 Value abs(Value x) { return x.dtype() == boolean ? x : prim::abs(x); }
-Value sign(Value x) { return as(x > 0, x.dtype()) - as(x < 0, x.dtype()); }
+Value sign(Value x) { return select(isnan(x), x, as(x > 0, x.dtype()) - as(x < 0, x.dtype())); }
 Value floor(Value x) { return is_float(x.dtype()) ? prim::floor(x) : x; }
 Value ceil(Value x) { return is_float(x.dtype()) ? prim::ceil(x) : x; }
 Value trunc(Value input) { return is_float(input.dtype()) ? prim::trunc(input) : input; }

@@ -79,8 +79,7 @@ Value any(Value x, const Ints& axis, bool keepdim) {
 Value logsumexp(Value x, const Ints& axis, bool keepdim, bool reduce_all) {
   return reduction(x, reduce_all ? Ints{} : axis, keepdim, [](Value v, const Ints& axes) {
     const Value largest = max_over(v, axes);
-    const Value shift = select(isfinite(largest), largest, 0);
-    return prim::log(sum_over(prim::exp(v - shift), axes)) + shift;
+    return prim::log(sum_over(prim::exp(v - largest), axes)) + largest;
   });
 }
 

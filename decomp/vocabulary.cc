@@ -98,15 +98,18 @@ std::size_t checked_axis(std::int64_t axis, std::size_t rank) {
   return axis < 0 ? axis + count : axis;
 }
 
-Ints reduction_axes(const Ints& axes, std::size_t rank) {
+Ints distinct_axes(const Ints& axes, std::size_t rank) {
   Ints sorted;
-  for (const std::int64_t axis : axes) {
-    sorted.push_back(checked_axis(axis, std::max<std::size_t>(rank, 1)));
-  }
+  for (const std::int64_t axis : axes) sorted.push_back(checked_axis(axis, rank));
   std::ranges::sort(sorted);
   if (std::ranges::adjacent_find(sorted) != sorted.end()) {
     fail("expected distinct axes, got [{}]", fmt::join(axes, ", "));
   }
+  return sorted;
+}
+
+Ints reduction_axes(const Ints& axes, std::size_t rank) {
+  const Ints sorted = distinct_axes(axes, std::max<std::size_t>(rank, 1));
   return axes.empty() || rank == 0 ? axis_range(0, rank) : sorted;
 }
 
@@ -162,6 +165,26 @@ Value slice_along(Value x, std::size_t axis, const Dim& start, const Dim& size, 
   steps[axis] = step;
   return prim::slice(x, with_size(Shape(x.rank(), 0), axis, start), steps,
                      with_size(x.shape(), axis, size));
+}
+
+Value joined(const Values& parts, std::size_t axis) {
+  Values kept = parts;
+  std::erase_if(kept, [&](Value part) { return part.size(axis) == 0; });
+  if (kept.empty()) return parts.front();
+  return kept.size() == 1 ? kept.front() : prim::concat(kept, static_cast<std::int64_t>(axis));
+}
+
+Value gathered(Value x, Values indices, const Shape& shape) {
+  for (Value& index : indices) index = broadcast_to(index, shape);
+  return prim::gather(x, indices);
+}
+
+Value picked_along(Value x, std::size_t axis, Value index) {
+  Values all;
+  for (std::size_t other = 0; other < x.rank(); ++other) {
+    all.push_back(other == axis ? index : iota_along(x.graph(), index.shape(), other));
+  }
+  return gathered(x, all, index.shape());
 }
 
 Value broadcast_to(Value x, const Shape& shape) {

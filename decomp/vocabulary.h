@@ -59,6 +59,8 @@ void require_min_rank(Value x, std::size_t rank, std::string_view name);
 void require_shape(Value x, const Shape& shape, std::string_view name);
 /// Counts a negative axis from the end.
 std::size_t checked_axis(std::int64_t axis, std::size_t rank);
+/// Checked, and in ascending order.
+Ints distinct_axes(const Ints& axes, std::size_t rank);
 /// Ascending. No axes means all of them, and a 0-D tensor accepts 0 and -1.
 Ints reduction_axes(const Ints& axes, std::size_t rank);
 Ints axis_range(std::size_t begin, std::size_t end);
@@ -78,6 +80,12 @@ Value reshaped(Value x, const Shape& shape);
 Value permuted(Value x, const Ints& perm);
 Value slice_along(Value x, std::size_t axis, const Dim& start, const Dim& size,
                   std::int64_t step = 1);
+/// Leaves out the parts that are known to be empty.
+Value joined(const Values& parts, std::size_t axis);
+/// `x[indices[0], indices[1], ...]`, with each index broadcast to `shape`.
+Value gathered(Value x, Values indices, const Shape& shape);
+/// One element of `x` for each of `index`, which gives its position along `axis`.
+Value picked_along(Value x, std::size_t axis, Value index);
 /// Adds leading axes as needed.
 Value broadcast_to(Value x, const Shape& shape);
 Values broadcast_together(Values values);

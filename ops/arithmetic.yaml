@@ -57,11 +57,11 @@ fmin:
   operands: [x, y]
   arithmetic: promoted
   legacy: [elementwise_fmin]
-atan2: {doc: "The angle of the point (y, x).", operands: [x, y], arithmetic: floating}
+atan2: {doc: "The angle of the point (y, x).", operands: [x, y], arithmetic: promoted}
 copysign:
   doc: The magnitude of x with the sign of y.
   operands: [x, y]
-  arithmetic: floating
+  arithmetic: promoted
   inplace: {out: x}
 heaviside:
   doc: 0 where x < 0, y where x is 0, and 1 where x > 0.

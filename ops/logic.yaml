@@ -1,10 +1,7 @@
 # Comparisons, boolean algebra and selection. The rules are in decomp/logic.cc.
 
-equal:
-  doc: x == y. Floats within 1e-8 of each other count as equal.
-  operands: [x, y]
-  arithmetic: promoted
-not_equal: {doc: "The opposite of `equal`.", operands: [x, y], arithmetic: promoted}
+equal: {doc: x == y., operands: [x, y], arithmetic: promoted}
+not_equal: {doc: x != y., operands: [x, y], arithmetic: promoted}
 less_than: {doc: x < y., operands: [x, y], arithmetic: promoted}
 less_equal: {doc: x <= y., operands: [x, y], arithmetic: promoted}
 greater_than: {doc: x > y., operands: [x, y], arithmetic: promoted}

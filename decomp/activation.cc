@@ -1,0 +1,93 @@
+// The rules of ops/activation.yaml.
+#include <numbers>
+
+#include "decomp/rules.gen.h"
+#include "decomp/softmax.h"
+#include "decomp/symbolic_values.h"
+
+namespace canela::decomp::rules {
+namespace {
+
+// A product rather than a select, as in Paddle, so that an infinity gives NaN.
+Value only_where(Value condition, Value x) { return as(condition, x.dtype()) * x; }
+
+}  // namespace
+
+// Paddle's relu takes NaN to 0.
+Value relu(Value x) { return select(x > 0, x, 0); }
+Value relu6(Value x) { return clamp(x, 0, 6); }
+Value leaky_relu(Value x, double negative_slope) { return select(x > 0, x, x * negative_slope); }
+
+Value prelu(Value x, Value alpha, const std::string& data_format, const std::string& mode) {
+  Value slope;
+  if (mode == "all") {
+    slope = only_element(alpha, "'alpha'");
+  } else if (mode == "channel") {
+    require_min_rank(x, 2, "x");
+    const std::size_t channels = is_channels_last(data_format) ? x.rank() - 1 : 1;
+    slope = along_axis(reshaped(alpha, {alpha.numel()}), x, channels, "alpha");
+  } else if (mode == "element") {
+    require_min_rank(x, 1, "x");
+    slope = reshaped(alpha, with_size(x.shape(), 0, 1));
+  } else {
+    unsupported("the mode '{}'", mode);
+  }
+  return select(x > 0, x, x * slope);
+}
+
+Value elu(Value x, double alpha) { return select(x > 0, x, alpha * (prim::exp(x) - 1)); }
+Value celu(Value x, double alpha) { return select(x > 0, x, alpha * (prim::exp(x / alpha) - 1)); }
+Value selu(Value x, double scale, double alpha) { return scale * elu(x, alpha); }
+
+Value gelu(Value x, bool approximate) {
+  using std::numbers::inv_sqrtpi, std::numbers::sqrt2;
+  if (!approximate) return 0.5 * x * (1 + prim::erf(x * (1 / sqrt2)));
+  return 0.5 * x * (1 + prim::tanh(sqrt2 * inv_sqrtpi * (x + 0.044715 * (x * x * x))));
+}
+
+Value sigmoid(Value x) { return prim::sigmoid(x); }
+Value logsigmoid(Value x) { return smaller(x, 0) - prim::log(1 + prim::exp(-prim::abs(x))); }
+Value silu(Value x) { return x * prim::sigmoid(x); }
+Value swish(Value x) { return silu(x); }
+
+Value swiglu(Value x, Value y) {
+  if (y) return silu(x) * y;
+  const Values halves = split_with_num(x, 2, -1);
+  return silu(halves[0]) * halves[1];
+}
+
+Value softplus(Value x, double beta, double threshold) {
+  const Value scaled = beta == 1 ? x : x * beta;
+  const Value smooth = prim::log(1 + prim::exp(scaled));
+  return select(scaled > threshold, x, beta == 1 ? smooth : smooth / beta);
+}
+
+Value mish(Value x, double lambda) { return x * prim::tanh(softplus(x, 1, lambda)); }
+Value softsign(Value x) { return x / (1 + prim::abs(x)); }
+Value stanh(Value x, double scale_a, double scale_b) { return scale_b * prim::tanh(scale_a * x); }
+Value tanh_shrink(Value x) { return x - prim::tanh(x); }
+
+Value hardsigmoid(Value x, double slope, double offset) { return clamp(x * slope + offset, 0, 1); }
+Value hardswish(Value x) { return clamp(x + 3, 0, 6) * x * (1.0 / 6); }
+Value hardtanh(Value x, double t_min, double t_max) { return clamp(x, t_min, t_max); }
+Value hardshrink(Value x, double threshold) { return select(prim::abs(x) < threshold, 0, x); }
+
+Value softshrink(Value x, double threshold) {
+  return only_where(x > threshold, x - threshold) + only_where(x < -threshold, x + threshold);
+}
+
+Value thresholded_relu(Value x, double threshold, double value) {
+  return only_where(x > threshold, x) + as(x <= threshold, x.dtype()) * value;
+}
+
+Value softmax(Value x, std::int64_t axis) { return Softmax(x, axis).probabilities(); }
+Value log_softmax(Value x, std::int64_t axis) { return Softmax(x, axis).log_probability(x); }
+
+Value dropout(Value x, Value /*seed_tensor*/, Value p, bool is_test, const std::string& mode) {
+  if (is_always(p, 0) || (is_test && mode == "upscale_in_train")) return x;
+  if (is_test) return as(widen(x) * as(1 - as(p, f32), widened(x.dtype())), x.dtype());
+  if (is_always(p, 1)) return filled(x.graph(), x.shape(), 0.0, x.dtype());
+  unsupported("training mode draws random numbers");
+}
+
+}  // namespace canela::decomp::rules

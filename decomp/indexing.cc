@@ -1,0 +1,116 @@
+// The rules of ops/indexing.yaml.
+#include "decomp/rules.gen.h"
+
+namespace canela::decomp::rules {
+namespace {
+
+// Counts a negative index from the end.
+Value wrapped(Value index, const Dim& size) {
+  return select(index < 0, index + size_value(index.graph(), size), index);
+}
+
+Value with_trailing_ones(Value x, std::size_t count) {
+  return reshaped(x, spliced(x.shape(), x.rank(), 0, Shape(count, 1)));
+}
+
+// The axes of x from `first` on, one for each index, give way to the axes of the indices.
+Value indexed(Value x, std::size_t first, const Values& chosen, const Shape& index_shape) {
+  const Shape shape = spliced(x.shape(), first, chosen.size(), index_shape);
+  const std::size_t after = first + index_shape.size();
+  Values all;
+  for (std::size_t axis = 0; axis < first; ++axis)
+    all.push_back(iota_along(x.graph(), shape, axis));
+  for (const Value index : chosen) all.push_back(with_trailing_ones(index, shape.size() - after));
+  for (std::size_t axis = after; axis < shape.size(); ++axis) {
+    all.push_back(iota_along(x.graph(), shape, axis));
+  }
+  return gathered(x, all, shape);
+}
+
+// Paddle takes a column for a vector.
+Value as_vector(Value index) {
+  if (index.rank() > 2) fail("expected 'index' of rank 1, got {}", index.type().str());
+  if (index.rank() < 2) return index;
+  require_shape(index, {index.size(0), 1}, "index");
+  return reshaped(index, {index.size(0)});
+}
+
+}  // namespace
+
+Value gather(Value x, Value index, std::int64_t axis) {
+  const std::size_t along = checked_axis(axis, x.rank());
+  index = wrapped(as_vector(indices(index, "index")), x.size(along));
+  return indexed(x, along, {index}, index.shape());
+}
+
+Value index_select(Value x, Value index, std::int64_t axis) {
+  require_min_rank(index, 1, "index");
+  return gather(x, index, axis);
+}
+
+Value gather_nd(Value x, Value index) {
+  require_min_rank(x, 1, "x");
+  require_min_rank(index, 1, "index");
+  // The last axis sets the result's rank.
+  shapes(x).require_at_least(static_cast<std::int64_t>(x.rank()), index.size(index.rank() - 1),
+                             "the rank of 'x'");
+  Values chosen = unbind(indices(index, "index"), -1);
+  for (std::size_t axis = 0; axis < chosen.size(); ++axis) {
+    chosen[axis] = wrapped(chosen[axis], x.size(axis));
+  }
+  return indexed(x, 0, chosen, spliced(index.shape(), index.rank() - 1, 1, {}));
+}
+
+Value take_along_axis(Value arr, Value indices, std::int64_t axis) {
+  const std::size_t along = checked_axis(axis, arr.rank());
+  require_rank(indices, arr.rank(), "indices");
+  return picked_along(arr, along, wrapped(decomp::indices(indices, "indices"), arr.size(along)));
+}
+
+Value index_sample(Value x, Value index) {
+  require_rank(x, 2, "x");
+  require_rank(index, 2, "index");
+  shapes(x).require_equal(index.size(0), x.size(0), "the size of axis 0 of 'index'");
+  return picked_along(x, 1, indices(index, "index"));
+}
+
+Value embedding(Value x, Value weight, std::int64_t padding_idx) {
+  require_rank(weight, 2, "weight");
+  const Value ids = indices(x, "x");
+  if (padding_idx == -1) return indexed(weight, 0, {ids}, ids.shape());
+  const Value is_padding = eq(ids, padding_idx);
+  const Value rows = indexed(weight, 0, {select(is_padding, 0, ids)}, ids.shape());
+  return select(with_trailing_ones(is_padding, 1), 0, rows);
+}
+
+Value unfold(Value x, const Ints& kernel_sizes, const Ints& strides, const Ints& paddings,
+             const Ints& dilations) {
+  require_rank(x, 4, "x");
+  if (kernel_sizes.size() != 2 || strides.size() != 2 || dilations.size() != 2 ||
+      paddings.size() != 4) {
+    fail("expected 2 kernel sizes, 2 strides, 2 dilations and 4 paddings");
+  }
+  Graph& graph = x.graph();
+  Shape shape{x.size(0), x.size(1), kernel_sizes[0], kernel_sizes[1], 1, 1};
+  Values at{iota_along(graph, shape, 0), iota_along(graph, shape, 1)};
+  Value is_inside = prim::scalar(graph, std::int64_t{1}, boolean);
+  for (std::size_t i = 0; i < 2; ++i) {
+    if (kernel_sizes[i] < 1 || strides[i] < 1 || dilations[i] < 1) {
+      fail("expected positive kernel sizes, strides and dilations");
+    }
+    const Dim size = x.size(2 + i);
+    const Dim window = (Dim(kernel_sizes[i]) - 1) * dilations[i] + 1;
+    const Dim padded = size + paddings[i] + paddings[i + 2];
+    graph.shapes().require_at_least(padded, window,
+                                    fmt::format("the padded size of axis {}", 2 + i));
+    shape[4 + i] = floor_div(padded - window, strides[i]) + 1;
+    const Value position = iota_along(graph, shape, 4 + i) * strides[i] +
+                           iota_along(graph, shape, 2 + i) * dilations[i] - paddings[i];
+    at.push_back(clamp(position, 0, size_value(graph, size - 1)));
+    is_inside = is_inside & eq(at.back(), position);
+  }
+  return reshaped(select(is_inside, gathered(x, at, shape), 0),
+                  {shape[0], shape[1] * shape[2] * shape[3], shape[4] * shape[5]});
+}
+
+}  // namespace canela::decomp::rules

@@ -1,0 +1,114 @@
+// The rules of ops/loss.yaml.
+#include "decomp/rules.gen.h"
+#include "decomp/softmax.h"
+
+namespace canela::decomp::rules {
+namespace {
+
+// Paddle's stand-ins for the logarithm of 0.
+constexpr double kLowestCrossEntropyLog = -1e20;
+constexpr double kLowestBinaryLog = -100;
+
+Value total_of(Value x) { return sum(x, {}, false, {}); }
+
+}  // namespace
+
+Values cross_entropy_with_softmax(Value input, Value label, bool soft_label, bool use_softmax,
+                                  std::int64_t ignore_index, std::int64_t axis) {
+  const Value x = floats(input, "input");
+  const std::size_t classes = checked_axis(axis, x.rank());
+  require_shape(label, soft_label ? x.shape() : with_size(x.shape(), classes, 1), "label");
+  const auto softmax = use_softmax ? std::optional(Softmax(x, axis)) : std::nullopt;
+  const auto log_probability = [&](Value v) {
+    return softmax ? softmax->log_probability(v) : larger(prim::log(v), kLowestCrossEntropyLog);
+  };
+
+  Value loss;
+  if (soft_label) {
+    loss =
+        -sum_over(as(label, x.dtype()) * log_probability(x), {static_cast<std::int64_t>(classes)});
+  } else {
+    const Value target = indices(label, "label");
+    const Value is_ignored = eq(target, ignore_index);
+    const Value picked = widen(picked_along(input, classes, select(is_ignored, 0, target)));
+    loss = select(is_ignored, 0, -log_probability(picked));
+  }
+  return {softmax ? as(softmax->probabilities(), input.dtype()) : input, as(loss, input.dtype())};
+}
+
+Value sigmoid_cross_entropy_with_logits(Value x, Value label, Value pos_weight, bool normalize,
+                                        std::int64_t ignore_index) {
+  require_shape(label, x.shape(), "label");
+  if (pos_weight) require_shape(pos_weight, x.shape(), "pos_weight");
+  const Value tail = prim::log(1 + prim::exp(-prim::abs(x)));
+  const Value loss = pos_weight ? (1 - label) * x + pos_weight * (tail + larger(-x, 0))
+                                : larger(x, 0) - x * label + tail;
+  const Value kept = select(eq(prim::trunc(label), ignore_index), 0, loss);
+  if (!normalize) return kept;
+  return kept / larger(total_of(as(ne(label, ignore_index), x.dtype())), 1e-5);
+}
+
+Value bce_loss(Value input, Value label) {
+  require_shape(label, input.shape(), "label");
+  return (label - 1) * larger(prim::log(1 - input), kLowestBinaryLog) -
+         label * larger(prim::log(input), kLowestBinaryLog);
+}
+
+Value log_loss(Value input, Value label, double epsilon) {
+  require_shape(label, input.shape(), "label");
+  return -(label * prim::log(input + epsilon)) - (1 - label) * prim::log(1 - input + epsilon);
+}
+
+Value huber_loss(Value input, Value label, double delta) {
+  require_shape(label, input.shape(), "label");
+  const Value error = prim::abs(label - input);
+  return select(error <= delta, 0.5 * error * error, delta * (error - 0.5 * delta));
+}
+
+Value kldiv_loss(Value x, Value label, const std::string& reduction, bool log_target) {
+  require_shape(label, x.shape(), "label");
+  const Value loss = log_target ? prim::exp(label) * (label - x)
+                                : select(label <= 0, 0, label * (prim::log(label) - x));
+  if (reduction == "none") return loss;
+  if (reduction == "sum") return total_of(loss);
+  if (reduction == "mean") return mean_all(loss);
+  if (reduction != "batchmean") unsupported("the reduction '{}'", reduction);
+  require_min_rank(x, 1, "x");
+  return total_of(loss) / size_value(x.graph(), max(x.size(0), 1), x.dtype());
+}
+
+Value nll_loss(Value input, Value label, Value weight, std::int64_t ignore_index,
+               const std::string& reduction) {
+  require_min_rank(input, 2, "input");
+  require_shape(label, spliced(input.shape(), 1, 1, {}), "label");
+  const DType dtype = floats(input, "input").dtype();
+  const Value is_ignored = eq(indices(label, "label"), ignore_index);
+  const Value target = select(is_ignored, 0, indices(label, "label"));
+  const Value picked = reshaped(picked_along(input, 1, unsqueeze(target, {1})), label.shape());
+
+  Value weights = as(~is_ignored, dtype);
+  if (weight) {
+    require_shape(weight, {input.size(1)}, "weight");
+    weights = weights * as(prim::gather(weight, {target}), dtype);
+  }
+  Value loss = select(is_ignored, 0, -widen(picked) * weights);
+  if (reduction == "mean") {
+    const Value total = total_of(weights);
+    loss = total_of(loss) / select(eq(total, 0), 1, total);
+  } else if (reduction == "sum") {
+    loss = total_of(loss);
+  } else if (reduction != "none") {
+    unsupported("the reduction '{}'", reduction);
+  }
+  return as(loss, input.dtype());
+}
+
+Value label_smooth(Value label, Value prior_dist, double epsilon) {
+  require_min_rank(label, 1, "label");
+  const Dim classes = label.size(label.rank() - 1);
+  const Value prior = prior_dist ? reshaped(prior_dist, {classes})
+                                 : 1 / size_value(label.graph(), classes, label.dtype());
+  return (1 - epsilon) * label + epsilon * prior;
+}
+
+}  // namespace canela::decomp::rules

@@ -1,0 +1,126 @@
+// The rules of ops/normalization.yaml.
+#include "decomp/rules.gen.h"
+
+namespace canela::decomp::rules {
+namespace {
+
+// In two passes, so that a large mean does not swamp the variance.
+struct Moments {
+  Moments(Value x, const Ints& axes)
+      : mean(mean_over(x, axes)),
+        centered(x - mean),
+        variance(mean_over(centered * centered, axes)) {}
+
+  Value mean;
+  Value centered;
+  Value variance;
+};
+
+// These let an absent scale or bias pass.
+Value times(Value x, Value scale) { return scale ? x * scale : x; }
+Value plus(Value x, Value bias) { return bias ? x + bias : x; }
+
+// A parameter in the dtype of `like`, laid along its axes from `first` to before `end`.
+Value parameter(Value vector, Value like, std::size_t first, std::size_t end,
+                std::string_view name) {
+  if (!vector) return {};
+  Shape shape(like.rank(), 1);
+  for (std::size_t axis = first; axis < end; ++axis) shape[axis] = like.size(axis);
+  shapes(like).require_equal(vector.numel(), ir::product(shape),
+                             fmt::format("the length of '{}'", name));
+  return reshaped(as(vector, like.dtype()), shape);
+}
+
+// Scales and shifts along the axes from `first` to before `end`, none of which is reduced.
+Value standardized(Value x, const Ints& axes, double epsilon, Value scale, Value bias,
+                   std::size_t first, std::size_t end) {
+  const Moments moments(x, axes);
+  const Value factor =
+      times(rsqrt(moments.variance + epsilon), parameter(scale, x, first, end, "scale"));
+  return plus(moments.centered * factor, parameter(bias, x, first, end, "bias"));
+}
+
+}  // namespace
+
+Value layer_norm(Value x, Value scale, Value bias, double epsilon, std::int64_t begin_norm_axis) {
+  const Value wide = floats(x, "x");
+  const std::size_t first = checked_axis(begin_norm_axis, x.rank());
+  scale = parameter(scale, wide, first, x.rank(), "scale");
+  bias = parameter(bias, wide, first, x.rank(), "bias");
+  const Moments moments(wide, axis_range(first, x.rank()));
+  return as(plus(times(moments.centered * rsqrt(moments.variance + epsilon), scale), bias),
+            x.dtype());
+}
+
+Value rms_norm(Value x, Value scale, const Ints& normalized_shape, double epsilon) {
+  const Value wide = floats(x, "x");
+  const std::size_t count = std::max<std::size_t>(normalized_shape.size(), 1);
+  require_min_rank(x, count, "x");
+  const std::size_t first = x.rank() - count;
+  if (!normalized_shape.empty()) {
+    const Shape sizes(normalized_shape.begin(), normalized_shape.end());
+    require_shape(x, spliced(x.shape(), first, count, sizes), "x");
+  }
+  scale = parameter(scale, wide, first, x.rank(), "scale");
+  const Value mean_square = mean_over(wide * wide, axis_range(first, x.rank()));
+  return as(times(wide * rsqrt(mean_square + epsilon), scale), x.dtype());
+}
+
+Value instance_norm(Value x, Value scale, Value bias, double epsilon) {
+  require_min_rank(x, 2, "x");
+  return as(standardized(floats(x, "x"), axis_range(2, x.rank()), epsilon, scale, bias, 1, 2),
+            x.dtype());
+}
+
+Value group_norm(Value x, Value scale, Value bias, std::int64_t groups, double epsilon,
+                 const std::string& data_format) {
+  require_min_rank(x, 2, "x");
+  const std::size_t channels = is_channels_last(data_format) ? x.rank() - 1 : 1;
+  const Dim in_group = shapes(x).exact_quotient(x.size(channels), groups, "the number of channels");
+  const Value grouped =
+      reshaped(floats(x, "x"), spliced(x.shape(), channels, 1, {groups, in_group}));
+  Ints axes = axis_range(1, grouped.rank());
+  std::erase(axes, channels);
+  const Value y = standardized(grouped, axes, epsilon, scale, bias, channels, channels + 2);
+  return reshaped(as(y, x.dtype()), x.shape());
+}
+
+Values batch_norm(Value x, Value mean, Value variance, Value scale, Value bias, bool is_test,
+                  double momentum, double epsilon, const std::string& data_format,
+                  bool use_global_stats, bool trainable_statistics) {
+  require_min_rank(x, 2, "x");
+  const Value wide = floats(x, "x");
+  const std::size_t channels = is_channels_last(data_format) ? x.rank() - 1 : 1;
+  const auto per_channel = [&](Value vector, std::string_view name) {
+    return parameter(vector, wide, channels, channels + 1, name);
+  };
+  scale = per_channel(scale, "scale");
+  bias = per_channel(bias, "bias");
+  const Value old_mean = per_channel(mean, "mean");
+  const Value old_variance = per_channel(variance, "variance");
+
+  if (use_global_stats || (is_test && !trainable_statistics)) {
+    const Value factor = times(rsqrt(old_variance + epsilon), scale);
+    return {as(wide * factor + plus(-(old_mean * factor), bias), x.dtype()), mean, variance};
+  }
+
+  Ints axes = axis_range(0, x.rank());
+  std::erase(axes, channels);
+  const Moments moments(wide, axes);
+  // With fewer than two values in a channel, Paddle changes neither x nor the statistics.
+  const Dim count = count_along(x, axes);
+  const auto if_enough = [&](Operand usual, Value otherwise) {
+    if (shapes(x).known_at_least(count, 2)) return usual.value;
+    return select(size_value(x.graph(), count) > 1, usual, otherwise);
+  };
+  const auto updated = [&](Value stored, Value old, Value fresh) {
+    const Value blend = if_enough(old * momentum + fresh * (1 - momentum), old);
+    return reshaped(as(blend, stored.dtype()), stored.shape());
+  };
+  const Value factor = times(rsqrt(moments.variance + epsilon), scale);
+  const Value shift = if_enough(bias ? Operand(bias) : Operand(0), moments.mean);
+  return {as(plus(moments.centered * factor, shift), x.dtype()),
+          updated(mean, old_mean, moments.mean), updated(variance, old_variance, moments.variance)};
+}
+
+}  // namespace canela::decomp::rules

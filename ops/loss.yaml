@@ -1,0 +1,52 @@
+# Losses. The rules are in decomp/loss.cc.
+
+cross_entropy_with_softmax:
+  doc: >-
+    The softmax along an axis, and its cross entropy with `label`: a class in an axis of size 1, or
+    with `soft_label` a distribution. Without `use_softmax` the input is already a distribution.
+  operands: [input, label]
+  attributes:
+    soft_label: &off {type: bool, default: false}
+    use_softmax: {type: bool, default: true}
+    ignore_index: &ignored {type: int, default: -100}
+    axis: {type: int, default: -1}
+  results: [softmax, loss]
+  inplace: {softmax: input}
+  legacy: [softmax_with_cross_entropy]
+sigmoid_cross_entropy_with_logits:
+  doc: The binary cross entropy of sigmoid(x). `normalize` divides by the labels not ignored.
+  operands: [x, label, "pos_weight?"]
+  attributes: {normalize: *off, ignore_index: *ignored}
+  arithmetic: floating
+  inplace: {out: x}
+bce_loss:
+  doc: The binary cross entropy of probabilities. One outside [0, 1] gives NaN.
+  operands: [input, label]
+  arithmetic: floating
+  inplace: {out: input}
+log_loss:
+  doc: The binary cross entropy, with `epsilon` added under each logarithm.
+  operands: [input, label]
+  attributes: {epsilon: {type: float, default: 1.0e-4}}
+  arithmetic: floating
+huber_loss:
+  doc: Half the squared error up to `delta`, and linear beyond.
+  operands: [input, label]
+  attributes: {delta: {type: float, default: 1}}
+  arithmetic: floating
+kldiv_loss:
+  doc: >-
+    The Kullback-Leibler divergence of `label` from the log-probabilities x. `reduction` is none,
+    sum, mean or batchmean.
+  operands: [x, label]
+  attributes: {reduction: &mean {type: string, default: mean}, log_target: *off}
+  arithmetic: floating
+nll_loss:
+  doc: Minus the log-probability of each label along axis 1. `reduction` is none, sum or mean.
+  operands: [input, label, "weight?"]
+  attributes: {ignore_index: *ignored, reduction: *mean}
+label_smooth:
+  doc: Blends each distribution with a prior, by default the uniform one.
+  operands: [label, "prior_dist?"]
+  attributes: {epsilon: {type: float, default: 0}}
+  arithmetic: floating
