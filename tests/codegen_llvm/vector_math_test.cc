@@ -21,11 +21,11 @@ struct Function {
 };
 
 const std::array<Function, 5> kFunctions = {{
-    {prim_exp, std::exp, 2.5},
-    {prim_log, std::log, 1.5},
-    {prim_sigmoid, [](double x) { return 1 / (1 + std::exp(-x)); }, 4},
-    {prim_tanh, std::tanh, 3.5},
-    {prim_erf, std::erf, 4},
+    {prim_exp, std::exp, 2.2},
+    {prim_log, std::log, 1.3},
+    {prim_sigmoid, [](double x) { return 1 / (1 + std::exp(-x)); }, 3.8},
+    {prim_tanh, std::tanh, 2.7},
+    {prim_erf, std::erf, 4.3},  // 3.7 with FMA.
 }};
 
 CompiledLoops compile(ir::OpKind op, Isa isa) {

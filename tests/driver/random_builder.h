@@ -1,0 +1,83 @@
+#pragma once
+
+#include <initializer_list>
+#include <random>
+
+#include "tests/driver/random_graph.h"
+
+namespace canela::fuzz {
+
+/// Grows a RandomGraph. The sizes of the calls are chosen first, so each step can see how large
+/// its result gets and whether it is ever empty.
+class RandomBuilder {
+ public:
+  explicit RandomBuilder(std::uint64_t seed) : random_(seed) {}
+  RandomGraph build();
+
+ private:
+  using Dim = ir::Dim;
+  using Shape = ir::Shape;
+  using Value = ir::Value;
+
+  int below(std::size_t count) { return static_cast<int>(random_() % count); }
+  bool one_in(int count) { return below(count) == 0; }
+  template <class T>
+  T pick(std::initializer_list<T> choices) {
+    return choices.begin()[below(choices.size())];
+  }
+
+  // Sizes and operands, in random_graph.cc.
+  Shape choose_sizes();
+  Dim some_size();
+  DType some_dtype();
+  std::int64_t largest(const Dim& size) const;
+  bool may_be_empty(const Dim& size) const;
+  Dim new_symbol(const Dim& size, bool may_be_one);
+  Term input(DType dtype, const Shape& shape, const Dim& index_limit = 0);
+  Term operand(DType dtype, const Shape& shape);
+  Term fit(Term x, const Shape& shape);
+  Value expand(Value x, const Shape& shape);
+  Value iota(const Shape& shape, std::size_t axis);
+  Value filled(Value like, double value);
+  Value size_like(Value like, const Dim& size);
+  Term step(const Term& x);
+
+  // Movement, in random_movement.cc.
+  Term reshape(Term x);
+  Term transpose(Term x);
+  Term slice(Term x);
+  Term slice_axis(Term x, std::size_t axis);
+  Term broadcast(Term x);
+  Term concat(Term x);
+  Term gather(Term x);
+  Value index(const Shape& shape, const Dim& limit);
+
+  // Arithmetic, in random_arithmetic.cc.
+  Term cast(Term x, DType dtype);
+  Term clamp(Term x, double bound);
+  Term unary(Term x);
+  Term binary(const Term& x, const Term& y);
+  Term compare(const Term& x);
+  Term select(const Term& x);
+  ir::Ints some_axes(Value x);
+  Term reduce(Term x, const ir::Ints& axes, bool is_broadcast_back);
+  Term softmax(Term x);
+  Term normalize(Term x);
+
+  ir::Graph& graph() { return *result_.graph; }
+
+  std::mt19937_64 random_;
+  RandomGraph result_;
+  /// The symbols' values in each call.
+  std::vector<ir::Bindings> sizes_;
+  /// The symbols that do not follow from others.
+  Shape free_symbols_;
+};
+
+/// `value` holds elements of `x` and `y`.
+inline Term either(ir::Value value, const Term& x, const Term& y) {
+  return {value, std::max(x.bound, y.bound), std::max(x.error, y.error), x.is_whole && y.is_whole};
+}
+inline Term moved(ir::Value value, const Term& x) { return either(value, x, x); }
+
+}  // namespace canela::fuzz
