@@ -1,4 +1,4 @@
-"""Renders each template under `templates/` to the same path under an output folder."""
+"""Generates C++ and the op reference page from the op definitions."""
 
 import argparse
 from pathlib import Path
@@ -8,6 +8,7 @@ import jinja2
 from ops.schema import load_ops
 
 TEMPLATES = Path(__file__).parent / "templates"
+REFERENCE = Path(__file__).parents[1] / "docs" / "ops.md"
 
 
 def render(template: str) -> str:
@@ -26,10 +27,12 @@ def render(template: str) -> str:
     )
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("output", type=Path)
-    output = parser.parse_args().output
+def render_reference() -> str:
+    return render("ops.md.j2")
+
+
+def write_sources(output: Path) -> None:
+    """Renders each template in a folder of `templates/` to the same path under `output`."""
     for template in TEMPLATES.glob("*/**/*.j2"):
         relative = template.relative_to(TEMPLATES)
         target = output / relative.with_suffix("")
@@ -38,6 +41,18 @@ def main() -> None:
         if not target.exists() or target.read_bytes() != text:
             target.parent.mkdir(parents=True, exist_ok=True)
             target.write_bytes(text)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    action = parser.add_mutually_exclusive_group(required=True)
+    action.add_argument("output", nargs="?", type=Path, help="the folder for the C++ files")
+    action.add_argument("--reference", action="store_true", help="rewrite docs/ops.md")
+    arguments = parser.parse_args()
+    if arguments.reference:
+        REFERENCE.write_text(render_reference(), encoding="utf-8")
+    else:
+        write_sources(arguments.output)
 
 
 if __name__ == "__main__":

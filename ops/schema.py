@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import json
+import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -27,6 +28,7 @@ CPP_TYPES = {
 PASSED_BY_VALUE = {"bool", "int", "float", "dtype", "scalar"}
 MAY_BE_TENSORS = {"int", "scalar", "ints", "dim", "dims"}
 ARITHMETIC = {None, "promoted", "floating"}
+DTYPE_KINDS = {"boolean": "bool", "i": "int", "u": "uint", "f": "float", "bf": "bfloat"}
 PRIMITIVE_PREFIX = "prim."
 
 
@@ -91,6 +93,13 @@ class Attribute:
         """What goes between the braces that construct the default."""
         values = self.default if isinstance(self.default, list) else [self.default]
         return ", ".join(self._literal(value) for value in values)
+
+    @property
+    def default_text(self) -> str:
+        """The default as the text IR spells it."""
+        if self.type == "dtype":
+            return re.sub(r"^[a-z]+", lambda kind: DTYPE_KINDS[kind[0]], self.default)
+        return json.dumps(self.default)
 
     def _literal(self, value: Any) -> str:
         if self.type == "dtype":
@@ -199,11 +208,13 @@ def load_ops(folder: Path = Path(__file__).parent) -> list[Op]:
     """Every op in the folder's YAML files, primitives first."""
     ops: dict[str, Op] = {}
     for path in sorted(folder.glob("*.yaml")):
-        for name, entry in yaml.safe_load(path.read_bytes()).items():
+        entries = yaml.safe_load(path.read_bytes())
+        # The loaded mapping hides a name that the file repeats.
+        for name in (key.value for key, _ in yaml.compose(path.read_bytes()).value):
             try:
                 if name in ops:
                     raise DefinitionError("it is defined twice")
-                ops[name] = _parse_op(name, path.stem, entry)
+                ops[name] = _parse_op(name, path.stem, entries[name])
             except (DefinitionError, KeyError, TypeError, ValueError) as error:
                 raise DefinitionError(f"{path.name}: op {name}: {error!r}") from error
     return sorted(ops.values(), key=lambda op: not op.is_primitive)
