@@ -163,6 +163,10 @@ class Wrapper:
         # When Paddle traces through it, it must call it rather than rewrite it.
         setattr(self, TransformOptions.TRANSFORM_OPTIONS_ATTR_NAME, _NOT_REWRITTEN)
 
+    @property
+    def __signature__(self) -> inspect.Signature:
+        return inspect.signature(self.function)
+
     def _like(self, function: Callable[..., Any]) -> Self:
         return type(self)(function, self.options)  # type: ignore[call-arg]
 

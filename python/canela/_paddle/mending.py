@@ -1,4 +1,4 @@
-"""Makes Paddle's tracer follow eager Paddle in two places where it does not."""
+"""Makes Paddle's tracer follow eager Paddle where it does not, and keep to its own thread."""
 
 from __future__ import annotations
 
@@ -12,6 +12,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import paddle
+from paddle.base import framework
 from paddle.utils import inplace_utils
 
 from canela._paddle import traits
@@ -21,6 +22,22 @@ from canela._paddle.watch import patched
 _OPERATORS = """add sub mul truediv floordiv mod pow matmul and or xor lshift rshift"""
 _OTHER_SPECIAL_METHODS = """neg pos abs invert eq ne lt le gt ge getitem setitem
     bool int float index array"""
+
+
+@contextlib.contextmanager
+def static_mode_in_this_thread() -> Iterator[None]:
+    """Paddle's own switch would also leave any thread that starts meanwhile in static mode."""
+
+    def set_locally(state: Any, name: str, value: Any) -> None:
+        if name == "_dygraph_tracer_":
+            paddle.core._switch_tracer(value)
+        vars(state)[name] = value
+
+    with (
+        patched(framework.GlobalThreadLocal, "__setattr__", set_locally),
+        framework._dygraph_guard(None),
+    ):
+        yield
 
 
 @contextlib.contextmanager

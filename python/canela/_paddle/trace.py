@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from typing import Any
 
 import paddle
-from paddle.base.dygraph.base import switch_to_static_graph
 from paddle.jit.dy2static import convert_call_func, parameter_recorder, program_translator
 from paddle.jit.dy2static.utils import graph_tracing_guard
 
@@ -92,7 +91,7 @@ def converted(function: Callable[..., Any]) -> Callable[..., Any]:
         return function
 
 
-@switch_to_static_graph
+@mending.static_mode_in_this_thread()
 def _run(
     function: Callable[..., Any],
     arguments: Arguments,

@@ -1,0 +1,148 @@
+"""Paddle runs the ops that Canela lacks, between as few pieces as possible."""
+
+import paddle
+import paddle.nn.functional as F
+import pytest
+from paddle.static import InputSpec
+from plugin_checks import arange, assert_same, check, rand
+
+import canela
+
+
+@pytest.fixture
+def deny(monkeypatch):
+    return lambda names: monkeypatch.setenv("CANELA_DENY_OPS", names)
+
+
+def test_a_denied_op_runs_between_two_kernels(deny):
+    deny("tanh, pd_op.erf")
+    report = check(lambda x: paddle.erf(paddle.tanh(x * 2 + 1)) * x - 3, rand(5))
+    assert (report.kernels, report.fallback_ops) == (2, ["tanh", "erf"])
+    assert "Paddle runs tanh: it is in CANELA_DENY_OPS" in str(report)
+
+
+def test_strict_names_the_op(deny):
+    deny("tanh")
+    with pytest.raises(canela.Error, match=r"tanh would run in Paddle.*CANELA_DENY_OPS"):
+        canela.to_static(lambda x: x.tanh() + 1, strict=True)(rand(5))
+
+
+def test_parallel_branches_share_their_pieces(deny):
+    def function(x, y):
+        offset = y.exp()
+        first = ((x.tanh() + 1).tanh() + 2) * offset
+        return first + ((y.tanh() + 3).tanh() + 4)
+
+    deny("tanh")
+    assert check(function, rand(5), rand(5)).compilations == 2
+
+
+def test_constants_are_repeated_rather_than_passed(deny):
+    def function(x):
+        half = paddle.full([1], 0.5)
+        return (paddle.maximum(x * half, half) * half).sum(0)
+
+    deny("maximum")
+    assert check(function, rand(2, 3)).kernels == 2
+
+
+def test_random_ops_draw_in_their_own_order(deny):
+    def function(x):
+        late = paddle.bernoulli((x.tanh() + 1).tanh().abs())
+        paddle.rand([3])
+        early = paddle.randn(x.shape)
+        return late + early * paddle.uniform(x.shape), F.dropout(x, 0.5)
+
+    deny("tanh,bernoulli,gaussian,uniform,dropout")
+    assert {"bernoulli", "gaussian", "uniform"} <= set(check(function, rand(40)).fallback_ops)
+
+
+@pytest.mark.parametrize("denied", ["tanh", "tanh,set_value", "tanh,slice", "tanh,assign_out"])
+def test_writes_keep_their_turn(deny, denied):
+    def function(x):
+        y = x + 1
+        before = (y[1] * 2).tanh() + y.tanh().sum(0)
+        y[1] = 5
+        x.add_(y.tanh())
+        return before, y * x
+
+    deny(denied)
+    assert check(function, arange(2, 2)).kernels > 0
+
+
+EVERY_KIND_OF_ARGUMENT = {
+    "conv2d": lambda x: F.conv2d(x, x[:, :, :3, :3], stride=2),
+    "pool2d": lambda x: F.max_pool2d(x, 2),
+    "bilinear_interp": lambda x: F.interpolate(x, [x.shape[2] * 2, 5], mode="bilinear"),
+    "topk": lambda x: paddle.topk(x, 2)[1],
+    "nonzero": lambda x: paddle.nonzero(x > 0),
+    "split": lambda x: paddle.split(x, [1, -1], axis=1)[1],
+    "concat": lambda x: paddle.concat([x, x * 2], -1),
+    "add_n": lambda x: paddle.add_n([x, x * 2]),
+    "slice": lambda x: x[0, 1:],
+    "reshape": lambda x: x.reshape([paddle.shape(x)[0], -1]),
+    "layer_norm": lambda x: F.layer_norm(x, [6]),
+    "einsum": lambda x: paddle.einsum("abcd,abce->de", x, x),
+    "arange": lambda x: paddle.arange(paddle.shape(x)[0]),
+    "full": lambda x: x * paddle.full([6], 3.0),
+    "fft_r2c": lambda x: paddle.fft.rfft(x).abs(),
+}
+
+
+@pytest.mark.parametrize("name", EVERY_KIND_OF_ARGUMENT)
+def test_paddle_is_given_every_kind_of_argument(deny, name):
+    deny(name)
+    op = EVERY_KIND_OF_ARGUMENT[name]
+    specs = [InputSpec([None, 3, 6, 6])]
+    report = check(lambda x: op(x * 2) + 1, rand(2, 3, 6, 6), input_spec=specs)
+    assert name in report.fallback_ops
+    assert "all of it" not in report.details
+
+
+def test_a_size_that_depends_on_data_compiles_once(deny):
+    def function(x):
+        return paddle.masked_select(x, x > 0).exp().sum()
+
+    deny("masked_select")
+    fast = canela.to_static(function)
+    for x in rand(9), rand(9), -arange(9), arange(9):
+        assert_same(fast(x), function(x))
+    assert canela.explain(fast).compilations == 2
+
+
+def test_an_op_refused_during_a_call_repeats_no_earlier_effect(deny):
+    def function(x):
+        x.add_(paddle.rand([2, 3]))
+        return F.dropout(x.tanh() + 1, 0.5) * 2 + x
+
+    deny("tanh")
+    report = check(function, rand(2, 3))
+    assert report.fallback_ops == ["uniform", "tanh", "dropout"]
+    assert report.kernels >= 3
+
+
+def test_control_flow_runs_wholly_in_paddle():
+    def function(x):
+        if x.sum() > 0:
+            x = x * 2
+        return x + 1
+
+    for sign in 1, -1:
+        report = check(function, arange(3) * sign)
+        assert report.kernels == 0
+        assert {"if", "sum", "scale"} <= set(report.fallback_ops)
+
+
+def test_what_paddle_cannot_trace_runs_eagerly():
+    report = check(lambda x: x + float(x.numpy().max()), rand(3))
+    assert report.fallback_ops == ["<untraced>"]
+    assert "cannot trace" in report.details
+
+
+def test_the_users_own_error_comes_through():
+    def function(x):
+        raise KeyError("mine")
+
+    with pytest.raises(KeyError, match="mine"):
+        canela.to_static(function)(rand(3))
+    assert paddle.in_dynamic_mode()

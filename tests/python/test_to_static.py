@@ -1,0 +1,306 @@
+"""The forms that `to_static` takes, and what each call sees."""
+
+import collections
+import copy
+import gc
+import logging
+import subprocess
+import sys
+import weakref
+
+import numpy as np
+import paddle
+import pytest
+from paddle.static import InputSpec
+from plugin_checks import assert_same, check, rand
+
+import canela
+
+Pair = collections.namedtuple("Pair", "low high")
+
+
+class Affine(paddle.nn.Layer):
+    def __init__(self):
+        super().__init__()
+        self.weight = self.create_parameter([4])
+        self.register_buffer("shift", rand(4))
+        self.gain = 2.0
+
+    def forward(self, x):
+        y = x * self.weight * self.gain + self.shift
+        return y + 1 if self.training else y
+
+
+class Decorated(Affine):
+    @canela.to_static(input_spec=[InputSpec([None, 4])])
+    def forward(self, x):
+        return super().forward(x) * 3
+
+
+def eager(layer, x):
+    return Affine.forward(layer, x)
+
+
+@pytest.fixture
+def no_grad():
+    with paddle.no_grad():
+        yield
+
+
+def test_importing_canela_leaves_paddle_out():
+    code = "import canela, sys; sys.exit('paddle' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+def test_a_function_is_one_kernel():
+    report = check(lambda a, b, c: a * b + c, rand(8), rand(8), rand(8), strict=True)
+    assert (report.kernels, report.fallback_ops, report.compilations) == (1, [], 1)
+    assert report.compile_ms > 0
+    assert str(report).startswith("1 kernel, 1 compilation")
+
+
+def test_a_decorator_keeps_the_name_and_doc():
+    @canela.to_static
+    def double(x):
+        """Twice x."""
+        return x * 2
+
+    x = rand(3)
+    assert_same(double(x), x * 2)
+    assert (double.__name__, double.__doc__) == ("double", "Twice x.")
+    assert canela.explain(double).kernels == 1
+
+
+def test_a_decorated_method_belongs_to_its_layer(no_grad):
+    x = rand(2, 4)
+    for net in Decorated(), Decorated():
+        assert_same(net(x), eager(net, x) * 3)
+        assert canela.explain(net).fallback_ops == []
+
+
+def test_nested_arguments_and_results():
+    def function(pair, *, extra, scale=2):
+        total = pair.low + pair.high * scale + extra["bias"][0]
+        return {"pair": Pair(total, [total * 2]), "same": (total,), "name": "x", "none": None}
+
+    fast = canela.to_static(function, strict=True)
+    pair, extra = Pair(rand(3), rand(3)), {"bias": [rand(3)]}
+    for scale in 2, 2, 3, 0.5, True, 2:
+        assert_same(fast(pair, extra=extra, scale=scale), function(pair, extra=extra, scale=scale))
+
+
+def test_numpy_arguments_become_tensors():
+    fast = canela.to_static(lambda x: x + 1, strict=True)
+    assert fast(np.float32([1, 2])).tolist() == [2, 3]
+
+
+@pytest.mark.parametrize(
+    "dtype", ["bool", "int8", "uint8", "int16", "int32", "int64", "float16", "bfloat16", "float64"]
+)
+def test_every_dtype_crosses_both_ways(dtype):
+    x = paddle.to_tensor([0.0, 1.0, 1.0])
+    y = canela.to_static(lambda x: x.astype(dtype), strict=True)(x)
+    assert y.dtype == getattr(paddle, dtype)
+    assert_same(canela.to_static(lambda y: y.astype("float32"), strict=True)(y), x)
+
+
+def test_calls_see_the_present_state_of_a_layer(no_grad):
+    net, x = canela.to_static(Affine(), strict=True), rand(2, 4)
+
+    def step():
+        with paddle.enable_grad():
+            eager(net, x).sum().backward()
+        paddle.optimizer.SGD(0.1, net.parameters()).step()
+
+    changes = [
+        net.train,
+        net.eval,
+        net.train,
+        lambda: net.set_state_dict(Affine().state_dict()),
+        step,
+        lambda: setattr(net, "weight", net.create_parameter([4])),
+        lambda: setattr(net, "shift", rand(4)),
+        lambda: setattr(net, "gain", 5.0),
+        lambda: setattr(net, "shift", rand(2, 1)),
+    ]
+    for change in changes:
+        change()
+        assert_same([net(x), net(x)], [eager(net, x)] * 2)
+
+
+def test_replacing_a_parameter_compiles_nothing(no_grad):
+    net, x = canela.to_static(Affine()), rand(2, 4)
+    net(x)
+    net.weight = net.create_parameter([4])
+    assert_same(net(x), eager(net, x))
+    assert canela.explain(net).compilations == 1
+
+
+def test_a_function_sees_the_layers_and_tensors_it_captures(no_grad):
+    net, offset, x = Affine(), rand(4), rand(2, 4)
+    fast = canela.to_static(lambda x: net(x) + offset[::-1] * 2)
+    for change in net.train, net.eval, lambda: offset.add_(offset):
+        change()
+        assert_same(fast(x), net(x) + offset[::-1] * 2)
+    assert canela.explain(fast).kernels > 0
+
+
+def test_freeze_keeps_the_values_it_was_given():
+    net, x = Affine(), rand(2, 4)
+    expected = net(x).detach()
+    canela.to_static(net, freeze=True, strict=True)
+    for _ in range(2):
+        net.set_state_dict(Affine().state_dict())
+        assert_same(net(x), expected)
+    net.weight = net.create_parameter([4])
+    assert_same(net(x[:1]), expected[:1])
+
+
+def test_a_layer_that_sets_its_attributes_keeps_doing_so():
+    class Counter(paddle.nn.Layer):
+        calls = 0
+
+        def forward(self, x):
+            self.calls += 1
+            return x * self.calls
+
+    net = canela.to_static(Counter())
+    assert [net(paddle.ones([])).item() for _ in range(12)] == list(range(1, 13))
+
+
+def test_gradients_come_from_paddle_with_one_log_line(caplog):
+    net, x = canela.to_static(Affine()), rand(2, 4)
+    with caplog.at_level(logging.WARNING, "canela"):
+        for rows in 2, 2, 1:
+            net.clear_gradients()
+            net(x[:rows]).sum().backward()
+            assert_same(net.weight.grad, x[:rows].sum(0) * 2)
+    assert [record.message for record in caplog.records] == [
+        "Affine.forward runs in Paddle, not Canela: it needs gradients"
+    ]
+    assert "multiply" in canela.explain(net).fallback_ops
+    with paddle.no_grad():
+        assert net(x).stop_gradient
+    assert canela.explain(net).fallback_ops == []
+    assert not net(x).stop_gradient
+
+
+def test_strict_refuses_gradients():
+    with pytest.raises(canela.Error, match=r"strict=True.*needs gradients"):
+        canela.to_static(Affine(), strict=True)(rand(2, 4))
+
+
+def test_auto_cast_runs_in_paddle():
+    fast, x = canela.to_static(lambda x: x + 1), rand(2)
+    fast(x)
+    attributes = paddle.core._get_amp_attrs()
+    with paddle.amp.auto_cast(enable=False):
+        # On a CPU, `auto_cast` itself would leave the level as it is.
+        attributes._amp_dtype = "bfloat16"
+        attributes._amp_level = paddle.core.AmpLevel.O1
+        assert_same(fast(x), x + 1)
+    assert "auto_cast" in str(canela.explain(fast))
+
+
+def test_a_tensor_that_canela_cannot_read_runs_in_paddle():
+    z = paddle.to_tensor([1 + 2j])
+    assert "not a dense CPU tensor" in str(check(lambda z: z * z, z))
+    with pytest.raises(canela.Error, match="input 'z' is not a dense CPU tensor"):
+        canela.to_static(lambda z: z * z, strict=True)(z)
+
+
+@pytest.mark.parametrize(
+    ("argument", "message"),
+    [
+        (
+            lambda: rand(2, 4).astype("int32"),
+            r"dtype: expected float32\[-1, 4\], got int32\[2, 4\]",
+        ),
+        (lambda: rand(4), r"rank: expected float32\[-1, 4\], got float32\[4\]"),
+        (lambda: rand(2, 5), r"size on axis 1: expected float32\[-1, 4\], got float32\[2, 5\]"),
+        (lambda: 3, r"expected a tensor float32\[-1, 4\], got int"),
+    ],
+)
+@pytest.mark.parametrize("full_graph", [True, False])
+def test_an_argument_against_its_spec_is_named(argument, message, full_graph):
+    fast = canela.to_static(lambda rows: rows + 1, [InputSpec([None, 4])], full_graph=full_graph)
+    with pytest.raises(canela.Error, match=f"input 'rows'.*{message}"):
+        fast(argument())
+
+
+def test_sizes_that_do_not_broadcast_are_named():
+    fast = canela.to_static(lambda a, b: a + b, [InputSpec([None])] * 2)
+    fast(rand(3), rand(3))
+    with pytest.raises(canela.Error, match=r"add.*(3.*4|4.*3)"):
+        fast(rand(3), rand(4))
+
+
+def test_explain_names_what_it_was_given():
+    with pytest.raises(canela.Error, match="got Affine"):
+        canela.explain(Affine())
+
+
+@pytest.mark.parametrize("full_graph", [True, False, None])
+def test_register_adds_a_paddle_backend(full_graph, no_grad):
+    canela.register()
+    canela.register()
+    x = rand(2, 4)
+    net = paddle.jit.to_static(Affine(), backend="canela", full_graph=full_graph)
+    for change in net.train, net.eval, lambda: net.set_state_dict(Affine().state_dict()):
+        change()
+        assert_same([net(x), net(x)], [eager(net, x)] * 2)
+        report = canela.explain(net)
+        assert (report.kernels, report.fallback_ops) == (1, [])
+    plain = paddle.jit.to_static(Affine(), backend=None, full_graph=full_graph)
+    assert_same(plain(x), eager(plain, x))
+
+
+def test_bytecode_tracing_compiles_both_sides_of_a_graph_break():
+    def function(x):
+        y = x * 2 + 1
+        return y.exp() if y.sum().item() > 0 else y - 1
+
+    for sign in 1, -1:
+        report = check(function, paddle.full([3], sign * 2.0), full_graph=False)
+        assert report.kernels >= 2
+        assert report.fallback_ops == []
+
+
+def test_bytecode_tracing_leaves_gradients_to_paddle():
+    net, x = canela.to_static(Affine(), full_graph=False), rand(2, 4)
+    net(x).sum().backward()
+    assert_same(net.weight.grad, x.sum(0) * 2)
+
+
+def test_a_compiled_layer_fuses_into_a_compiled_caller(no_grad):
+    inner, x = canela.to_static(Affine()), rand(2, 4)
+    outer = canela.to_static(paddle.nn.Sequential(inner, Affine(), paddle.nn.Tanh()), strict=True)
+    assert_same(outer(x), eager(outer[1], eager(inner, x)).tanh())
+    assert canela.explain(outer).kernels == 1
+
+
+def test_it_replaces_paddles_decoration(no_grad):
+    net, x = paddle.jit.to_static(Affine(), backend=None, full_graph=True), rand(2, 4)
+    assert_same(canela.to_static(net, strict=True)(x), eager(net, x))
+
+
+def test_a_compiled_layer_can_be_copied_and_saved(tmp_path, no_grad):
+    net, x = canela.to_static(Affine()), rand(2, 4)
+    net.eval()
+    net(x)
+    twin = copy.deepcopy(net)
+    twin.set_state_dict(Affine().state_dict())
+    assert_same([net(x), twin(x)], [eager(net, x), eager(twin, x)])
+    paddle.jit.save(net, str(tmp_path / "net"), [InputSpec([None, 4])])
+    assert_same(paddle.jit.load(str(tmp_path / "net"))(x), eager(net, x))
+
+
+def test_a_compiled_layer_is_collected_and_its_results_live_on(no_grad):
+    net, x = canela.to_static(Affine()), rand(2, 4)
+    results, expected = [net(x), net(x)], eager(net, x)
+    alive = weakref.ref(net)
+    del net
+    gc.collect()
+    canela.trim_memory()
+    assert alive() is None
+    assert_same(results, [expected] * 2)
