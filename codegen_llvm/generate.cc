@@ -69,7 +69,7 @@ std::vector<std::string> optimize_each_and(std::vector<Module>& modules, const T
 Plan::Buffer place(const fusion::Buffer& buffer, std::vector<Tensor>& constants) {
   using Kind = fusion::Buffer::Kind;
   using Place = Plan::Buffer::Place;
-  const ir::Dim bytes = buffer.size * static_cast<std::int64_t>(size_of(buffer.dtype));
+  const ir::Dim bytes = bytes_of(buffer);
   if (buffer.kind == Kind::input) return {Place::input, buffer.position, bytes};
   if (buffer.kind == Kind::result) return {Place::result, buffer.position, bytes};
   if (buffer.kind != Kind::constant) return {Place::arena, 0, bytes};

@@ -85,12 +85,11 @@ llvm::AllocaInst* Loops::variable(llvm::Type* type) {
   return llvm::IRBuilder<>(&entry, entry.begin()).CreateAlloca(type);
 }
 
-void Loops::range(Value* begin, Value* end, std::int64_t step,
-                  const std::function<void(Value*)>& body) {
-  const auto* first = llvm::dyn_cast<llvm::ConstantInt>(begin);
-  const auto* last = llvm::dyn_cast<llvm::ConstantInt>(end);
+void Loops::range(Value* begin, Value* end, Value* step, const std::function<void(Value*)>& body) {
   const bool runs_once =
-      first != nullptr && last != nullptr && last->getSExtValue() - first->getSExtValue() <= step;
+      llvm::isa<llvm::Constant>(begin) && llvm::isa<llvm::Constant>(end) &&
+      llvm::isa<llvm::Constant>(step) &&
+      builder_.CreateICmpSLE(builder_.CreateSub(end, begin), step) == builder_.getTrue();
   when(builder_.CreateICmpSLT(begin, end), [&] {
     if (runs_once) return body(begin);
     llvm::BasicBlock* before = builder_.GetInsertBlock();
@@ -99,7 +98,7 @@ void Loops::range(Value* begin, Value* end, std::int64_t step,
     builder_.SetInsertPoint(loop);
     llvm::PHINode* position = builder_.CreatePHI(builder_.getInt64Ty(), 2);
     body(position);
-    Value* next = builder_.CreateNSWAdd(position, builder_.getInt64(step));
+    Value* next = builder_.CreateNSWAdd(position, step);
     position->addIncoming(begin, before);
     position->addIncoming(next, builder_.GetInsertBlock());
     llvm::BasicBlock* after = new_block("after");
@@ -141,18 +140,20 @@ void Loops::vectors(const Dim& index, Value* begin, Value* end, int width, int u
   });
 }
 
-void Loops::when(Value* condition, const std::function<void()>& body) {
+void Loops::when(Value* condition, const std::function<void()>& body,
+                 const std::function<void()>& otherwise) {
   if (const auto* known = llvm::dyn_cast<llvm::ConstantInt>(condition)) {
-    if (known->isOne()) body();
-    return;
+    return known->isOne() ? body() : otherwise();
   }
-  llvm::BasicBlock* then = new_block("then");
+  llvm::BasicBlock* yes = new_block("then");
+  llvm::BasicBlock* no = new_block("else");
   llvm::BasicBlock* join = new_block("join");
-  builder_.CreateCondBr(condition, then, join);
-  builder_.SetInsertPoint(then);
-  body();
-  builder_.CreateBr(join);
-  join->moveAfter(builder_.GetInsertBlock());
+  builder_.CreateCondBr(condition, yes, no);
+  for (const auto& [block, fill] : {std::pair(yes, &body), std::pair(no, &otherwise)}) {
+    builder_.SetInsertPoint(block);
+    (*fill)();
+    builder_.CreateBr(join);
+  }
   builder_.SetInsertPoint(join);
 }
 

@@ -57,15 +57,21 @@ class Loops {
   llvm::AllocaInst* variable(llvm::Type* type);
 
   /// Runs `body` for begin, begin + step, ... below `end`.
-  void range(llvm::Value* begin, llvm::Value* end, std::int64_t step,
+  void range(llvm::Value* begin, llvm::Value* end, llvm::Value* step,
              const std::function<void(llvm::Value*)>& body);
+  void range(llvm::Value* begin, llvm::Value* end, std::int64_t step,
+             const std::function<void(llvm::Value*)>& body) {
+    range(begin, end, builder_.getInt64(step), body);
+  }
   /// Nests a loop for each index around `body`.
   void each(std::span<const Dim> indices, const std::function<void()>& body);
   /// Covers [begin, end) of `index` with vectors of `width * unroll`, then of `width`, then one
   /// partial vector. Both ends are multiples of `width * unroll`, unless `end` is the extent.
   void vectors(const Dim& index, llvm::Value* begin, llvm::Value* end, int width, int unroll,
                const std::function<void(const Lanes&)>& body);
-  void when(llvm::Value* condition, const std::function<void()>& body);
+  void when(
+      llvm::Value* condition, const std::function<void()>& body,
+      const std::function<void()>& otherwise = [] {});
 
  private:
   llvm::Value* emit(const ir::AtomRef& atom, const Lanes& lanes);

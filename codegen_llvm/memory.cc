@@ -13,6 +13,7 @@ using llvm::Value;
 
 // The widest vector: four 512-bit registers' worth of lanes, in float64.
 constexpr std::size_t kMaxVectorBytes = 512;
+constexpr std::uint64_t kCacheLine = 64;
 
 llvm::Align alignment(const Array& array) {
   return llvm::Align(array.element->getScalarSizeInBits() / 8);
@@ -144,9 +145,40 @@ void Memory::flush() {
 void Memory::store_run(const Array& array, Value* start, const Lanes& lanes, Value* value) {
   if (lanes.dynamic_count != nullptr) {
     builder_.CreateMaskedStore(value, start, alignment(array), loops_.mask(lanes));
+  } else if (array.streams != nullptr && lanes.is_vector() && lanes.is_full()) {
+    stream(array, start, value);
   } else if (lanes.count > 0) {
     builder_.CreateAlignedStore(take_lanes(builder_, value, 0, lanes.count), start,
                                 alignment(array));
+  }
+}
+
+// A non-temporal store spares reading the line that it overwrites, but must be aligned.
+void Memory::stream(const Array& array, Value* start, Value* value) {
+  const llvm::Align needed(std::min(kCacheLine, width_of(value) * alignment(array).value()));
+  Value* offset =
+      builder_.CreateAnd(builder_.CreatePtrToInt(start, builder_.getInt64Ty()), needed.value() - 1);
+  Value* can_stream = builder_.CreateIsNull(builder_.CreateOr(
+      offset, builder_.CreateZExt(builder_.CreateNot(array.streams), builder_.getInt64Ty())));
+  loops_.when(
+      can_stream,
+      [&] {
+        builder_.CreateAlignedStore(value, start, needed)
+            ->setMetadata(llvm::LLVMContext::MD_nontemporal,
+                          llvm::MDNode::get(builder_.getContext(),
+                                            llvm::ConstantAsMetadata::get(builder_.getInt32(1))));
+      },
+      [&] { builder_.CreateAlignedStore(value, start, alignment(array)); });
+}
+
+void Memory::prefetch(const Array& array, const Dim& address, const Lanes& lanes) {
+  const auto per_line = static_cast<int>(kCacheLine / alignment(array).value());
+  for (int first = 0; first < lanes.width; first += per_line) {
+    Value* line = pointer(array, loops_.emit(address + first));
+    // To be read, kept in every level, as data.
+    builder_.CreateIntrinsic(
+        llvm::Intrinsic::prefetch, {builder_.getPtrTy()},
+        {line, builder_.getInt32(0), builder_.getInt32(3), builder_.getInt32(1)});
   }
 }
 

@@ -10,11 +10,13 @@ namespace canela::cpu {
 
 /// A buffer as one function sees it.
 struct Array {
-  llvm::Value* base;
-  llvm::Type* element;
+  llvm::Value* base = nullptr;
+  llvm::Type* element = nullptr;
   Dim size;
   /// Each lane has a copy of its own, and the copies of one element lie side by side.
   bool is_per_lane = false;
+  /// If set, a condition under which stores go past the cache.
+  llvm::Value* streams = nullptr;
 };
 
 /// Emits loads and stores in the cheapest form that their stride allows. No access touches memory
@@ -30,6 +32,8 @@ class Memory {
   /// A store with a short stride waits for `flush`, in case others fill its gaps.
   void store(const Array& array, const Dim& address, const Lanes& lanes, llvm::Value* value);
   void flush();
+  /// Asks for the cache lines that the lanes would cover from `address` on.
+  void prefetch(const Array& array, const Dim& address, const Lanes& lanes);
 
   llvm::Value* pointer(const Array& array, llvm::Value* position) {
     return builder_.CreateGEP(array.element, array.base, position);
@@ -49,6 +53,7 @@ class Memory {
   llvm::Value* gather(const Array& array, llvm::Value* positions, const Lanes& lanes,
                       llvm::Value* guard);
   void store_run(const Array& array, llvm::Value* start, const Lanes& lanes, llvm::Value* value);
+  void stream(const Array& array, llvm::Value* start, llvm::Value* value);
   void scatter(const Pending& store);
   Lanes piece_of_records(const Lanes& lanes, int stride, int piece, int unused_at_end);
   llvm::Value* active(const Lanes& lanes, llvm::Value* guard);

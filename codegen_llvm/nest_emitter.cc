@@ -1,11 +1,13 @@
 // The frame of a nest's function: its arguments, and how work items map onto tiles.
 #include "codegen_llvm/nest_emitter.h"
 
+#include <llvm/IR/IntrinsicsX86.h>
 #include <llvm/IR/Module.h>
 
 #include <algorithm>
 
 #include "codegen_llvm/stage_emitter.h"
+#include "codegen_llvm/work_items.h"
 #include "runtime/memory_pool.h"
 
 namespace canela::cpu {
@@ -27,6 +29,13 @@ constexpr std::int64_t kLongestWholeRun = 2048;
 constexpr int kBlockRows = 16;
 constexpr int kBlockLanes = 128;
 constexpr std::int64_t kLargestStackBuffer = 16;
+// Short rows run together, up to this many elements and rows.
+constexpr std::int64_t kElementsTogether = 1024;
+constexpr std::int64_t kMaxRowsTogether = 8;
+// About the last-level cache that one process can count on. On Zen 3, streaming the stores of a
+// 38 MB nest gains 30-40%, and those of a 25 MB one loses 20%.
+constexpr std::int64_t kCacheBytes = 32 << 20;
+constexpr double kSmallestStreamed = 1 << 20;
 
 constexpr unsigned kFixedParameters = 3;  // symbols, begin, end
 
@@ -61,17 +70,24 @@ class NestEmitter {
         builder_(module.getContext()),
         body_(begin_function(module, buffers_.size())),
         loops_(builder_, body_->getArg(0)),
+        items_(builder_, loops_, body_->getArg(1), body_->getArg(2)),
         memory_(builder_, loops_),
         stages_(program, target, builder_, loops_, memory_) {}
 
   runtime::Launch emit() {
-    declare_arrays();
+    Value* streams = exceeds_cache();
+    declare_arrays(streams);
     if (kind_ == Kind::rows) emit_rows();
     if (kind_ == Kind::lanes) emit_lanes();
     if (kind_ == Kind::transposed) emit_transposed();
+    if (streams != nullptr) {
+      loops_.when(streams,
+                  [&] { builder_.CreateIntrinsic(llvm::Intrinsic::x86_sse_sfence, {}, {}); });
+    }
     builder_.CreateRet(stages_.status());
     emit_entry_point();
 
+    launch_.items = items_.count();
     for (const std::size_t id : stages_.failures()) {
       launch_.failures.push_back({program_.failures[id].message, program_.failures[id].limit});
     }
@@ -111,25 +127,63 @@ class NestEmitter {
     return unroll;
   }
 
-  int copies_of_locals() const { return kind_ == Kind::rows ? 1 : target_.lanes() * lane_unroll(); }
+  // The stages of a short row are one long chain of latencies. With each stage run for several
+  // rows in turn, the processor overlaps those.
+  Dim rows_together() const {
+    if (kind_ != Kind::rows || nest_.tile.empty() || nest_.stages.size() == 1 || !nest_.reduces())
+      return 1;
+    const Stage& first = *std::ranges::find_if(nest_.stages, &Stage::reduces);
+    return max(min(floor_div(kElementsTogether, fusion::trip_count(first.loops)), kMaxRowsTogether),
+               1);
+  }
+
+  Dim copies_of_locals() const {
+    return kind_ == Kind::rows ? rows_together() : target_.lanes() * lane_unroll();
+  }
+
+  // Whether the nest moves more data than the cache holds, so that what it stores would be evicted
+  // before its next use. Null if it never should stream.
+  Value* exceeds_cache() {
+    const bool stores_strips =
+        kind_ == Kind::lanes && !std::ranges::all_of(nest_.stages, is_narrow);
+    Dim excess = -kCacheBytes;
+    for (const BufferId id : buffers_) {
+      const Buffer& buffer = program_.buffers[id];
+      if (buffer.kind != Buffer::Kind::local) excess = excess + bytes_of(buffer);
+    }
+    if (stores_strips || provably_nonnegative(-excess)) return nullptr;
+    return builder_.CreateIsNotNeg(loops_.emit(excess));
+  }
+
+  bool is_loaded(BufferId id) const {
+    return std::ranges::any_of(nest_.stages, [&](const Stage& stage) {
+      return std::ranges::count(stage.loads(), id, &Expr::id) > 0;
+    });
+  }
 
   static bool is_on_stack(const Buffer& buffer) {
     return buffer.kind == Buffer::Kind::local &&
            buffer.size.as_constant().value_or(kLargestStackBuffer + 1) <= kLargestStackBuffer;
   }
 
-  void declare_arrays() {
+  void declare_arrays(Value* streams) {
     const Elementwise types(builder_, target_);
     for (std::size_t i = 0; i < buffers_.size(); ++i) {
       const Buffer& buffer = program_.buffers[buffers_[i]];
       Array array{body_->getArg(kFixedParameters + i), types.memory_type(buffer.dtype), buffer.size,
                   buffer.kind == Buffer::Kind::local && kind_ != Kind::rows};
       if (is_on_stack(buffer)) {
-        const std::int64_t count = buffer.size.constant_term() * copies_of_locals();
+        const std::int64_t count = buffer.size.constant_term() *
+                                   copies_of_locals().as_constant().value_or(kMaxRowsTogether);
         array.base = loops_.variable(llvm::ArrayType::get(array.element, count));
       }
-      stages_.add_array(buffers_[i], std::move(array));
+      if (program_.estimate(bytes_of(buffer)) >= kSmallestStreamed && !is_loaded(buffers_[i]))
+        array.streams = streams;
+      stages_.array(buffers_[i]) = std::move(array);
     }
+    auto prefetches = plan_prefetches(program_, {kind_, nest_}, rows_together());
+    for (std::size_t i = 0; i < prefetches.size(); ++i)
+      stages_.set_prefetches(nest_.stages[i], std::move(prefetches[i]));
   }
 
   void emit_entry_point() {
@@ -155,7 +209,7 @@ class NestEmitter {
       arguments.push_back(
           builder_.CreatePtrAdd(entry->getArg(4), loops_.emit(launch_.scratch_bytes)));
       if (is_on_stack(buffer)) continue;
-      const Dim bytes = buffer.size * copies_of_locals() * static_cast<int>(size_of(buffer.dtype));
+      const Dim bytes = bytes_of(buffer) * copies_of_locals();
       constexpr auto kLine = static_cast<std::int64_t>(runtime::kAlignment);
       launch_.scratch_bytes = launch_.scratch_bytes + ceil_div(bytes, kLine) * kLine;
     }
@@ -163,66 +217,38 @@ class NestEmitter {
     launch_.symbols = loops_.symbols();
   }
 
-  // The work items count through `outer`, and fastest through `inner_count` more. Calls `run` for
-  // each stretch of those that belongs to this call, with `outer` bound.
-  void for_items(std::span<const Dim> outer, const Dim& inner_count,
-                 const std::function<void(Value*, Value*)>& run) {
-    launch_.items = fusion::trip_count(outer) * inner_count;
-    Value* begin = body_->getArg(1);
-    Value* end = body_->getArg(2);
-    if (outer.empty()) return run(begin, end);
-
-    // Dividing once, then counting like an odometer.
-    Value* length = loops_.emit(inner_count);
-    Value* first_row = builder_.CreateUDiv(begin, length);
-    std::vector<llvm::AllocaInst*> digits(outer.size());
-    Value* rest = first_row;
-    for (std::size_t i = outer.size(); i-- > 0;) {
-      Value* extent = loops_.emit(extent_of(outer[i]));
-      digits[i] = loops_.variable(builder_.getInt64Ty());
-      builder_.CreateStore(i == 0 ? rest : builder_.CreateURem(rest, extent), digits[i]);
-      rest = builder_.CreateUDiv(rest, extent);
-    }
-    Value* zero = builder_.getInt64(0);
-    Value* one = builder_.getInt64(1);
-    Value* last_row = builder_.CreateUDiv(builder_.CreateSub(end, one), length);
-    loops_.range(first_row, builder_.CreateAdd(last_row, one), 1, [&](Value* row) {
-      Value* carry = one;
-      for (std::size_t i = outer.size(); i-- > 0;) {
-        Value* digit = builder_.CreateLoad(builder_.getInt64Ty(), digits[i]);
-        loops_.bind(outer[i], digit);
-        Value* next = builder_.CreateAdd(digit, carry);
-        Value* wraps = i == 0 ? builder_.getFalse()
-                              : builder_.CreateICmpEQ(next, loops_.emit(extent_of(outer[i])));
-        builder_.CreateStore(builder_.CreateSelect(wraps, zero, next), digits[i]);
-        carry = builder_.CreateZExt(wraps, builder_.getInt64Ty());
-      }
-      Value* start = builder_.CreateMul(row, length);
-      run(builder_.CreateBinaryIntrinsic(llvm::Intrinsic::smax, builder_.CreateSub(begin, start),
-                                         zero),
-          loops_.smaller(builder_.CreateSub(end, start), length));
-    });
-  }
-
-  // One work item for each iteration of `indices`.
-  void for_tiles(std::span<const Dim> indices, const std::function<void()>& body) {
-    if (indices.empty()) {
-      launch_.items = 1;
-      return body();
-    }
-    for_items(indices.first(indices.size() - 1), extent_of(indices.back()),
-              [&](Value* begin, Value* end) {
-                loops_.range(begin, end, 1, [&](Value* position) {
-                  loops_.bind(indices.back(), position);
-                  body();
-                });
-              });
-  }
-
   void emit_rows() {
-    for_tiles(nest_.tile, [&] {
-      for (const Stage& stage : nest_.stages) stages_.emit_row(stage);
-    });
+    if (rows_together() == 1) {
+      return items_.one_by_one(nest_.tile, [&] {
+        for (const Stage& stage : nest_.stages) stages_.emit_row(stage);
+      });
+    }
+    const Dim& row = nest_.tile.back();
+    items_.in_runs(std::span(nest_.tile).first(nest_.tile.size() - 1), extent_of(row),
+                   [&](Value* begin, Value* end) {
+                     Value* together = loops_.emit(rows_together());
+                     loops_.range(begin, end, together, [&](Value* first) {
+                       Value* count = loops_.smaller(together, builder_.CreateSub(end, first));
+                       for (const Stage& stage : nest_.stages) {
+                         loops_.range(builder_.getInt64(0), count, 1, [&](Value* copy) {
+                           loops_.bind(row, builder_.CreateAdd(first, copy));
+                           with_copy_of_locals(copy, [&] { stages_.emit_row(stage); });
+                         });
+                       }
+                     });
+                   });
+  }
+
+  void with_copy_of_locals(Value* copy, const std::function<void()>& body) {
+    std::vector<std::pair<Array*, Value*>> bases;
+    for (const BufferId id : buffers_) {
+      if (program_.buffers[id].kind != Buffer::Kind::local) continue;
+      Array& array = stages_.array(id);
+      bases.emplace_back(&array, array.base);
+      array.base = memory_.pointer(array, builder_.CreateMul(copy, loops_.emit(array.size)));
+    }
+    body();
+    for (const auto& [array, base] : bases) array->base = base;
   }
 
   void emit_lanes() {
@@ -231,9 +257,10 @@ class NestEmitter {
     const std::int64_t longest =
         outer.empty() || nest_.has_loops() ? kLanesPerItem : kLongestWholeRun;
     if (extent.as_constant().value_or(longest + 1) <= longest) {
-      return for_tiles(outer, [&] { run_lanes(builder_.getInt64(0), loops_.emit(extent)); });
+      return items_.one_by_one(outer,
+                               [&] { run_lanes(builder_.getInt64(0), loops_.emit(extent)); });
     }
-    for_items(outer, ceil_div(extent, kLanesPerItem), [&](Value* begin, Value* end) {
+    items_.in_runs(outer, ceil_div(extent, kLanesPerItem), [&](Value* begin, Value* end) {
       Value* size = builder_.getInt64(kLanesPerItem);
       run_lanes(builder_.CreateMul(begin, size),
                 loops_.smaller(builder_.CreateMul(end, size), loops_.emit(extent)));
@@ -256,7 +283,7 @@ class NestEmitter {
     std::vector<Dim> blocks(nest_.tile.begin(), nest_.tile.end() - 2);
     blocks.insert(blocks.end(), {block_row, block_column});
 
-    for_tiles(blocks, [&] {
+    items_.one_by_one(blocks, [&] {
       const Dim first_row = block_row * kBlockRows;
       const Dim first_lane = block_column * kBlockLanes;
       const Range rows = clipped(first_row, kBlockRows, across);
@@ -323,6 +350,7 @@ class NestEmitter {
   llvm::IRBuilder<> builder_;
   llvm::Function* body_;
   Loops loops_;
+  WorkItems items_;
   Memory memory_;
   StageEmitter stages_;
   runtime::Launch launch_;

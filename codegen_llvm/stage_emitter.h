@@ -4,6 +4,7 @@
 
 #include "codegen_llvm/elementwise.h"
 #include "codegen_llvm/memory.h"
+#include "codegen_llvm/prefetch.h"
 #include "fusion/kernel.h"
 
 namespace canela::cpu {
@@ -14,8 +15,10 @@ class StageEmitter {
   StageEmitter(const fusion::KernelProgram& program, const Target& target,
                llvm::IRBuilder<>& builder, Loops& loops, Memory& memory);
 
-  void add_array(fusion::BufferId id, Array array) { arrays_.emplace(id, std::move(array)); }
-  const Array& array(fusion::BufferId id) const { return arrays_.at(id); }
+  Array& array(fusion::BufferId id) { return arrays_[id]; }
+  void set_prefetches(const fusion::Stage& stage, std::vector<Prefetch> prefetches) {
+    prefetches_[&stage] = std::move(prefetches);
+  }
   /// From now on, `load` reads `address` of `array` instead.
   void redirect(const fusion::Expr* load, Array array, Dim address);
 
@@ -62,6 +65,7 @@ class StageEmitter {
   Elementwise elementwise_;
   std::unordered_map<fusion::BufferId, Array> arrays_;
   std::unordered_map<const fusion::Expr*, std::pair<Array, Dim>> redirected_;
+  std::unordered_map<const fusion::Stage*, std::vector<Prefetch>> prefetches_;
   llvm::AllocaInst* status_;
   std::vector<std::size_t> failures_;
 };

@@ -29,6 +29,10 @@ struct Buffer {
   std::size_t position = 0;
 };
 
+inline Dim bytes_of(const Buffer& buffer) {
+  return buffer.size * static_cast<std::int64_t>(size_of(buffer.dtype));
+}
+
 struct Store {
   BufferId buffer;
   Dim address;
