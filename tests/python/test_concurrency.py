@@ -46,5 +46,5 @@ def test_a_forked_child_runs_and_compiles():
 
 
 def test_a_thread_count_must_be_positive():
-    with pytest.raises(canela.Error, match="threads.*-1"):
+    with pytest.raises(canela.Error, match=r"threads.*-1"):
         canela.set_num_threads(-1)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -72,7 +72,7 @@ class Arguments:
         self.numbers: list[str] = []
         self.objects: list[Any] = []
         """The leaves and container types that the dispatcher knows by address."""
-        kind: list[Hashable] = []
+        kind: list[object] = []
         for key, argument in _keyed(args, kwargs):
             name = parameters.name(key)
             specs = parameters.specs_within(key, argument)
@@ -83,7 +83,7 @@ class Arguments:
         self.kind = tuple(kind)
         """All but the tensors' sizes and the numbers' values."""
 
-    def _add(self, name: str, node: Any, spec: InputSpec | None) -> Hashable:
+    def _add(self, name: str, node: Any, spec: InputSpec | None) -> object:
         if isinstance(node, paddle.Tensor):
             if not can_read(node):
                 raise Refusal(

@@ -16,10 +16,15 @@ from canela._paddle.schedule import Cut
 
 Tensors = dict[int, paddle.Tensor]
 
-# Paddle's own description of these leaves arguments out, or is missing. Tensors end in "!".
+# Paddle's description of an op may be missing, or be that of its sparse namesake. Then the order in
+# PIR serves, but for these. Tensors end in "!".
 _SIGNATURES = {
-    "slice": "input! axes starts ends infer_flags decrease_axis",
+    "empty": "shape dtype place",
+    "full_like": "x! value dtype place",
     "share_data": "x!",
+    "slice": "input! axes starts ends infer_flags decrease_axis",
+    "split": "x! sections axis",
+    "unique": "x! return_index return_inverse return_counts axis dtype",
 }
 _FUNCTIONS = {"batch_norm_": _C_ops.batch_norm, "share_data": paddle.Tensor.detach}
 
@@ -35,15 +40,9 @@ def _signature(op: Op) -> list[tuple[str, bool]]:
         return [(name.rstrip("!"), name[-1] == "!") for name in _SIGNATURES[op.name].split()]
     inputs, attributes = op.source.get_input_names(), op.source.get_attr_names()
     names, kinds = (description.get(op.name) for description in _descriptions())
-    if names is None or kinds is None:
+    if names is None or kinds is None or set(names) != {*inputs, *attributes}:
         return [(name, name in inputs) for name in inputs + attributes]
-    # Where a parameter has another name in PIR, the two are in the same order.
-    spare = [name for name in inputs + attributes if name not in names]
-    unknown = [name for name in names if name not in inputs + attributes]
-    if len(spare) != len(unknown):
-        raise Refusal(f"{op.name} has no eager form")
-    renamed = dict(zip(unknown, spare, strict=True))
-    return [(renamed.get(name, name), bool(kind)) for name, kind in zip(names, kinds, strict=True)]
+    return [(name, bool(kind)) for name, kind in zip(names, kinds, strict=True)]
 
 
 def constant_value(op: Op) -> Any:
