@@ -41,6 +41,7 @@ class Loops {
   void bind(const Dim& index, llvm::Value* value) { bound_[index.as_atom()->id] = value; }
   /// Gives an index of an unrolled loop its value.
   void fix(const Dim& index, std::int64_t value) { fixed_[index] = value; }
+  void unfix(const Dim& index) { fixed_.erase(index); }
   Dim with_fixed_indices(const Dim& dim) const { return substitute(dim, fixed_); }
 
   /// A scalar, for the first lane.

@@ -120,6 +120,7 @@ void StageEmitter::unroll(std::span<const Dim> indices, const std::function<void
     loops_.fix(indices.front(), i);
     unroll(indices.subspan(1), body);
   }
+  loops_.unfix(indices.front());  // The pieces of a concat share their indices.
 }
 
 void StageEmitter::iterate(const Stage& stage, const Lanes& lanes,
