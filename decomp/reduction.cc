@@ -24,11 +24,6 @@ Value nonempty(Value x, const Ints& axis) {
   return x;
 }
 
-Value squared_deviations(Value x, const Ints& axes) {
-  const Value centered = x - mean_over(x, axes);
-  return sum_over(centered * centered, axes);
-}
-
 Value norm_over(Value x, const Ints& axes, double order) {
   if (order == 0) return sum_over(as(ne(x, 0), x.dtype()), axes);
   if (order == 2) return prim::sqrt(sum_over(x * x, axes));
@@ -94,17 +89,10 @@ Value frobenius_norm(Value x, const Ints& axis, bool keep_dim, bool reduce_all) 
 
 Value squared_l2_norm(Value x) { return reshaped(reduction(x * x, {}, true, sum_over), {1}); }
 
-Value variance(Value x, const Ints& axis, bool keepdim) { return var(x, axis, keepdim, 0); }
-
-Value var(Value x, const Ints& axis, bool keepdim, double correction) {
-  return reduction(x, axis, keepdim, [&](Value v, const Ints& axes) {
-    const Value count = size_value(v.graph(), count_along(v, axes), v.dtype());
-    return squared_deviations(v, axes) / larger(count - correction, 0);
+Value variance(Value x, const Ints& axis, bool keepdim) {
+  return reduction(x, axis, keepdim, [](Value v, const Ints& axes) {
+    return mean_over(square(v - mean_over(v, axes)), axes);
   });
-}
-
-Value standard_deviation(Value x, const Ints& axis, bool keepdim, double correction) {
-  return prim::sqrt(var(x, axis, keepdim, correction));
 }
 
 }  // namespace canela::decomp::rules

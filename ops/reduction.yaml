@@ -80,14 +80,3 @@ variance:
   operands: [x]
   attributes: {axis: *fixed_axis, keepdim: *off}
   arithmetic: floating
-var:
-  doc: The sum of squared deviations from the mean, over the count less `correction`.
-  operands: [x]
-  attributes: &moments {axis: *fixed_axis, keepdim: *off, correction: {type: float, default: 1}}
-  arithmetic: floating
-standard_deviation:
-  doc: The square root of `var`.
-  operands: [x]
-  attributes: *moments
-  arithmetic: floating
-  paddle: [std]
