@@ -29,8 +29,10 @@ def path(tmp_path):
 
 class OnlyDLPack:
     def __init__(self, array):
-        self.__dlpack__ = array.__dlpack__
-        self.__dlpack_device__ = array.__dlpack_device__
+        self.array = array
+
+    def __dlpack__(self, **options):
+        return self.array.__dlpack__(**options)
 
 
 @pytest.mark.parametrize("wrap", [np.asarray, OnlyDLPack])
