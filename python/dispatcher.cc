@@ -3,9 +3,11 @@
 #include <nanobind/stl/vector.h>
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <cstdint>
 #include <memory>
+#include <memory_resource>
 #include <optional>
 #include <string_view>
 #include <unordered_map>
@@ -26,7 +28,7 @@ constexpr std::size_t kMaxKeys = 1024;
 // Routes of one key differ in training mode and in whether gradients are needed.
 constexpr std::size_t kMaxRoutesPerKey = 8;
 
-using Key = std::vector<std::int64_t>;
+using Key = std::pmr::vector<std::int64_t>;
 
 struct KeyHash {
   std::size_t operator()(const Key& key) const {
@@ -37,6 +39,10 @@ struct KeyHash {
 
 /// Flattens arguments, in the order of `nested.leaves`, into tensors and a key for all the rest.
 class Call {
+  // Trips to the heap would be a tenth of a small call.
+  std::array<std::byte, 2048> stack_;
+  std::pmr::monotonic_buffer_resource memory_{stack_.data(), stack_.size()};
+
  public:
   Call() {
     key.reserve(32);
@@ -68,8 +74,20 @@ class Call {
     return !std::ranges::all_of(tensors.objects, stops) && paddle_.is_grad_enabled();
   }
 
-  Key key;
-  Tensors tensors;
+  Tensors select(std::span<const std::size_t> positions) {
+    Tensors selected(&memory_);
+    selected.objects.reserve(positions.size());
+    selected.arrays.reserve(positions.size());
+    for (const std::size_t i : positions) {
+      selected.objects.push_back(tensors.objects[i]);
+      selected.arrays.push_back(tensors.arrays[i]);
+    }
+    return selected;
+  }
+
+  /// A copy of it is on the heap.
+  Key key{&memory_};
+  Tensors tensors{&memory_};
 
  private:
   bool add_tensor(PyObject* tensor) {
@@ -182,13 +200,12 @@ class Dispatcher {
       if (const std::shared_ptr<const Route> route = find(call)) {
         latest = route->source;
         if (route->in_paddle) return checked(PyObject_Call(route->run.ptr(), args, kwargs));
-        if (const auto outputs = run(*route, call.tensors))
-          return assemble(route->recipe, *outputs);
+        if (const auto outputs = run(*route, call)) return assemble(route->recipe, *outputs);
       }
     }
     const nb::object keywords = kwargs == nullptr ? nb::dict() : nb::borrow(kwargs);
     const auto answer = nb::cast<nb::tuple>(self.attr("_miss")(nb::handle(args), keywords));
-    if (has_key && !answer[1].is_none()) remember(std::move(call.key), answer[1]);
+    if (has_key && !answer[1].is_none()) remember(call.key, answer[1]);
     return answer[0];
   }
 
@@ -234,20 +251,14 @@ class Dispatcher {
   }
 
   // Nothing if the program has to be cut again, which is Python's job.
-  static std::optional<std::vector<nb::object>> run(const Route& route, const Tensors& tensors) {
+  static std::optional<std::vector<nb::object>> run(const Route& route, Call& call) {
+    const Tensors& tensors = call.tensors;
     if (route.executable == nullptr) {
       return nb::cast<std::vector<nb::object>>(route.run(tensors.objects));
     }
-    Tensors operands;
-    operands.objects.reserve(route.operands.size());
-    operands.arrays.reserve(route.operands.size());
-    for (const std::size_t i : route.operands) {
-      operands.objects.push_back(tensors.objects[i]);
-      operands.arrays.push_back(tensors.arrays[i]);
-    }
     std::vector<nb::object> computed;
     try {
-      computed = route.executable->run_on_paddle(operands);
+      computed = route.executable->run_on_paddle(call.select(route.operands));
     } catch (const Unsupported&) {
       return std::nullopt;
     }
@@ -260,13 +271,13 @@ class Dispatcher {
     return outputs;
   }
 
-  void remember(Key key, nb::object source) {
+  void remember(const Key& key, nb::object source) {
     auto route = std::make_shared<Route>(std::move(source));
     Call weights;
     if (!route->add_weights(weights)) return;
-    route->weight_types = std::move(weights.key);
+    route->weight_types = weights.key;
     if (routes_.size() >= kMaxKeys) forget();
-    auto& routes = routes_[std::move(key)];
+    auto& routes = routes_[key];
     routes.insert(routes.begin(), std::move(route));
     if (routes.size() > kMaxRoutesPerKey) {
       const auto dropped = std::move(routes.back());

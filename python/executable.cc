@@ -9,6 +9,7 @@
 #include <variant>
 
 #include "canela/error.h"
+#include "ir/type.h"
 #include "python/dlpack.h"
 #include "python/paddle_api.h"
 
@@ -17,20 +18,24 @@ namespace {
 
 using InputArray = nb::ndarray<nb::ro, nb::device::cpu>;
 
+bool is_empty(const driver::View& view) {
+  return std::ranges::find(view.shape, 0) != view.shape.end();
+}
+
 nb::object paddle_view(const driver::View& view, const Tensors& inputs,
                        const DenseArguments& arguments) {
   const PaddleApi& paddle = PaddleApi::get();
   const Tensor& dense = arguments.dense(view.input);
-  if (std::ranges::find(view.shape, 0) != view.shape.end()) {
+  if (is_empty(view)) {
     return paddle.wrap(Tensor::empty(dense.dtype(), view.shape));
   }
   if (const auto window = arguments.on_original(view)) {
-    return paddle.view(inputs.objects[view.input], *window, dense.dtype());
+    return paddle.view(inputs.objects[view.input], {*window, dense.dtype()});
   }
   // Eager Paddle copies here too, as when it reshapes a transposed tensor.
   Tensor copy = Tensor::empty(dense.dtype(), dense.shape());
   std::copy_n(dense.data<std::byte>(), dense.nbytes(), copy.data<std::byte>());
-  return paddle.view(paddle.wrap(std::move(copy)), view, dense.dtype());
+  return paddle.view(paddle.wrap(std::move(copy)), {view, dense.dtype()});
 }
 
 nb::object to_numpy(Tensor tensor) {
@@ -63,13 +68,46 @@ std::vector<driver::Result> Executable::run(DenseArguments& arguments) {
   return arguments.run(compiled_, written_);
 }
 
+bool Executable::ViewsOnly::fits(const Tensors& inputs) const {
+  return std::ranges::equal(inputs.arrays, types, [](const Strided& array, const auto& type) {
+    return array.dtype == type.first && std::ranges::equal(array.shape, type.second) &&
+           array.is_dense();
+  });
+}
+
+void Executable::note_views(const Tensors& inputs, const std::vector<driver::Result>& results) {
+  const auto is_view = [](const driver::Result& result) {
+    const auto* view = std::get_if<driver::View>(&result);
+    return view != nullptr && !is_empty(*view);
+  };
+  if (!written_.empty() || !std::ranges::all_of(results, is_view)) return;
+  ViewsOnly views;
+  for (const Strided& array : inputs.arrays) {
+    // A view's bounds may be read from an integer input.
+    if (!ir::is_float(array.dtype)) return;
+    views.types.emplace_back(array.dtype, std::vector(array.shape.begin(), array.shape.end()));
+  }
+  for (const driver::Result& result : results) {
+    const auto& view = std::get<driver::View>(result);
+    views.windows.emplace_back(view, inputs.arrays[view.input].dtype);
+  }
+  views_only_ = std::make_shared<ViewsOnly>(std::move(views));
+}
+
 std::vector<nb::object> Executable::run_on_paddle(const Tensors& inputs) {
   const PaddleApi& paddle = PaddleApi::get();
+  std::vector<nb::object> outputs;
+  if (const auto views = views_only_; views && views->fits(inputs)) {
+    for (const Window& window : views->windows) {
+      outputs.push_back(paddle.view(inputs.objects[window.input], window));
+    }
+    return outputs;
+  }
+
   DenseArguments arguments(inputs.arrays);
   std::vector<driver::Result> results = run(arguments);
+  note_views(inputs, results);
   for (const std::size_t input : written_) paddle.mark_written(inputs.objects[input]);
-
-  std::vector<nb::object> outputs;
   outputs.reserve(results.size());
   for (driver::Result& result : results) {
     const auto* view = std::get_if<driver::View>(&result);

@@ -3,11 +3,14 @@
 #include <nanobind/nanobind.h>
 
 #include <cstddef>
+#include <memory>
+#include <memory_resource>
 #include <span>
 #include <vector>
 
 #include "canela/program.h"
 #include "driver/compiled.h"
+#include "python/paddle_api.h"
 #include "python/strided.h"
 
 namespace canela::python {
@@ -16,8 +19,11 @@ namespace nb = nanobind;
 
 /// A Paddle tensor, and where its elements are.
 struct Tensors {
-  std::vector<nb::object> objects;
-  std::vector<Strided> arrays;
+  explicit Tensors(std::pmr::memory_resource* memory = std::pmr::get_default_resource())
+      : objects(memory), arrays(memory) {}
+
+  std::pmr::vector<nb::object> objects;
+  std::pmr::vector<Strided> arrays;
 
   /// False if Canela cannot read it.
   bool add(nb::handle tensor);
@@ -36,10 +42,20 @@ class Executable {
   driver::Report report() const { return compiled_.report(); }
 
  private:
+  /// A call that gave nothing but views. Repeating it needs no more than Paddle's own view op.
+  struct ViewsOnly {
+    std::vector<std::pair<DType, std::vector<std::int64_t>>> types;
+    std::vector<Window> windows;
+
+    bool fits(const Tensors& inputs) const;
+  };
+
   std::vector<driver::Result> run(DenseArguments& arguments);
+  void note_views(const Tensors& inputs, const std::vector<driver::Result>& results);
 
   driver::Compiled compiled_;
   std::vector<std::size_t> written_;
+  std::shared_ptr<const ViewsOnly> views_only_;  // Guarded by the GIL.
 };
 
 }  // namespace canela::python

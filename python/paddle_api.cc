@@ -29,6 +29,12 @@ struct Export {
 
 }  // namespace
 
+Window::Window(const driver::View& view, DType dtype)
+    : input(view.input),
+      shape(nb::tuple(nb::cast(view.shape))),
+      strides(nb::tuple(nb::cast(view.strides))),
+      byte_offset(view.offset * static_cast<std::int64_t>(size_of(dtype))) {}
+
 const PaddleApi& PaddleApi::get() {
   // The GIL guards this: a static's own lock could deadlock with the import. It is never freed,
   // because Python has gone by the time statics are destroyed.
@@ -90,11 +96,10 @@ nb::object PaddleApi::wrap(Tensor tensor) const {
   return nb::steal(static_cast<PyObject*>(object));
 }
 
-nb::object PaddleApi::view(nb::handle base, const driver::View& view, DType dtype) const {
-  // Paddle counts the offset in bytes, from the start of the allocation.
+nb::object PaddleApi::view(nb::handle base, const Window& window) const {
+  // Paddle counts the offset from the start of the allocation.
   const auto start = nb::cast<std::int64_t>(nb::getattr(base, offset_name_));
-  return as_strided_(base, view.shape, view.strides,
-                     start + view.offset * static_cast<std::int64_t>(size_of(dtype)));
+  return as_strided_(base, window.shape, window.strides, start + window.byte_offset);
 }
 
 void PaddleApi::mark_written(nb::handle tensor) const { tensor.attr("_bump_inplace_version")(); }

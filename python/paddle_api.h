@@ -13,6 +13,16 @@ namespace canela::python {
 
 namespace nb = nanobind;
 
+/// A driver::View, ready to be passed to Paddle.
+struct Window {
+  Window(const driver::View& view, DType dtype);
+
+  std::size_t input;
+  nb::object shape;
+  nb::object strides;
+  std::int64_t byte_offset;
+};
+
 /// The few things that a call needs from Paddle, looked up once. The first use imports Paddle.
 class PaddleApi {
  public:
@@ -23,7 +33,7 @@ class PaddleApi {
   std::optional<Strided> read(nb::handle tensor) const;
   /// A Paddle tensor that shares and owns the memory.
   nb::object wrap(Tensor tensor) const;
-  nb::object view(nb::handle base, const driver::View& view, DType dtype) const;
+  nb::object view(nb::handle base, const Window& window) const;
   /// Lets autograd notice that a tensor it saved has changed.
   void mark_written(nb::handle tensor) const;
 
