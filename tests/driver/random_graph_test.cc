@@ -7,8 +7,10 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cstdlib>
 #include <cstring>
+#include <random>
 
 #include "canela/resources.h"
 #include "codegen_llvm/target.h"
@@ -70,6 +72,41 @@ std::string sizes_of(const std::vector<Tensor>& inputs) {
   return text;
 }
 
+Tensor copy_of(const Tensor& tensor) {
+  Tensor copy = Tensor::empty(tensor.dtype(), tensor.shape());
+  std::copy_n(tensor.data<char>(), tensor.nbytes(), copy.data<char>());
+  return copy;
+}
+
+/// Each output takes the memory of an input of its type, where there is one.
+std::vector<Tensor> run_in_place(const Executable& executable, std::vector<Tensor> inputs,
+                                 std::vector<Tensor> outputs) {
+  std::ranges::transform(inputs, inputs.begin(), copy_of);
+  std::vector<Tensor> unused = inputs;
+  for (Tensor& output : outputs) {
+    const auto twin = std::ranges::find(unused, ir::type_of(output), ir::type_of);
+    output = twin == unused.end() ? copy_of(output) : *twin;
+    if (twin != unused.end()) unused.erase(twin);
+  }
+  executable.run_into(inputs, outputs);
+  return outputs;
+}
+
+/// With NaNs and wild indices in its inputs a call may refuse, but must stay within its memory.
+void run_on_noise(const Executable& executable, std::vector<Tensor> inputs,
+                  const std::vector<Tensor>& outputs) {
+  std::minstd_rand random;
+  for (Tensor& input : inputs) {
+    input = copy_of(input);
+    std::generate_n(input.data<std::uint8_t>(), input.nbytes(), std::ref(random));
+  }
+  try {
+    run_guarded(executable, inputs, outputs, Guard::after);
+  } catch (const Error& error) {
+    if (std::strstr(error.what(), "an index is out of range") == nullptr) throw;
+  }
+}
+
 void check(std::uint64_t seed, const RandomGraph& random, const std::vector<Term>& outputs,
            const Log& log) {
   set_num_threads(3);
@@ -79,6 +116,10 @@ void check(std::uint64_t seed, const RandomGraph& random, const std::vector<Term
   expected.reserve(random.calls.size());
   for (const auto& inputs : random.calls) expected.push_back(ir::interpret(*graph, inputs));
 
+  if (cpu::host_isas().back() != cpu::Isa::avx512 && seed % 4 == 0) {
+    log("compiling for avx512");
+    driver::emit(Access::program(graph), "asm", {.cpu_isa = "avx512"});
+  }
   for (const cpu::Isa isa : cpu::host_isas()) {
     const CompileOptions options = {.cpu_isa = std::string(name_of(isa))};
     // As from Python, where the sizes of the first call guide the schedules.
@@ -93,10 +134,11 @@ void check(std::uint64_t seed, const RandomGraph& random, const std::vector<Term
       const std::vector<Tensor>& inputs = random.calls[call];
       log(fmt::format("in call {} for {}{} on{}", i, options.cpu_isa,
                       waits ? " (compiled at call 0)" : "", sizes_of(inputs)));
+      run_on_noise(executable, inputs, expected[call]);
       for (const std::vector<Tensor>& actual :
            {run_guarded(executable, inputs, expected[call], Guard::after),
             run_guarded(executable, inputs, expected[call], Guard::before),
-            executable.run(inputs)}) {
+            run_in_place(executable, inputs, expected[call]), executable.run(inputs)}) {
         for (std::size_t k = 0; k < outputs.size(); ++k) {
           const std::string fault = difference(actual.at(k), expected[call][k], outputs[k].error);
           if (!fault.empty()) fail("output {}: {}", k, fault);

@@ -1,0 +1,59 @@
+// Programs that once went wrong, and those that random graphs do not reach.
+#include <gtest/gtest.h>
+
+#include "codegen_llvm/target.h"
+#include "driver/compiled.h"
+#include "ir/interpreter.h"
+#include "ir/scalar_eval.h"
+#include "tests/driver/guarded_call.h"
+
+namespace canela::fuzz {
+namespace {
+
+/// The inputs hold small integers, so every result must be exact.
+void expect_matches_interpreter(const std::string& text) {
+  const Program program = Program::from_text("canela 1\n" + text);
+  const ir::Graph& graph = *Access::graph(program);
+  std::vector<Tensor> inputs;
+  for (const auto& [name, type] : graph.signature().inputs) {
+    const Tensor input = ir::make_literal(type.dtype, evaluate(type.shape, {}));
+    for (std::int64_t i = 0; i < input.numel(); ++i) {
+      ir::store(input, i, (i + std::ssize(inputs)) % 23);
+    }
+    inputs.push_back(input);
+  }
+  const std::vector<Tensor> expected = ir::interpret(graph, inputs);
+  for (const cpu::Isa isa : cpu::host_isas()) {
+    const Executable executable = compile(program, {.cpu_isa = std::string(name_of(isa))});
+    for (const Guard guard : {Guard::before, Guard::after}) {
+      const std::vector<Tensor> actual = run_guarded(executable, inputs, expected, guard);
+      for (std::size_t i = 0; i < expected.size(); ++i) {
+        EXPECT_EQ(difference(actual[i], expected[i], 0), "") << name_of(isa);
+      }
+    }
+  }
+}
+
+TEST(RegressionTest, AnIndexUnrolledInOneStageStillLoopsInTheNext) {
+  expect_matches_interpreter(R"(
+    input %x: float32[5, 1, 40]
+    input %y: float32[2, 1, 40]
+    %sum = prim.reduce_sum(%x, axes=[0])
+    %spread = prim.broadcast(%sum, shape=[1, 8, 40])
+    %repeated = prim.broadcast(%y, shape=[2, 8, 40])
+    %joined = prim.concat([%spread, %repeated], axis=0)
+    return %joined)");
+}
+
+// Past the size of the cache, stores are non-temporal wherever they happen to be aligned.
+TEST(RegressionTest, StreamedStoresCoverRowsAtEveryAlignment) {
+  expect_matches_interpreter(R"(
+    input %x: float64[2101, 1001]
+    %top = prim.reduce_max(%x, axes=[1])
+    %spread = prim.broadcast(%top, shape=[2101, 1001])
+    %y = prim.sub(%x, %spread)
+    return %y)");
+}
+
+}  // namespace
+}  // namespace canela::fuzz
