@@ -30,9 +30,10 @@ Term approximate(ir::Value value, double bound, const Term& x, double slope) {
   return rounded(value, bound, slope * x.error + 4 * bound * inner_epsilon(value.dtype()));
 }
 
-/// The relative error of a sum of `count` floats. Only float64 is summed one term after another.
+/// The relative error of a sum of `count` floats. A float32 accumulator takes up to 256 of them.
 double sum_error(DType dtype, std::int64_t count) {
-  return (2 + (dtype == f64 ? count : std::log2(count + 1))) * inner_epsilon(dtype);
+  const std::int64_t chain = dtype == f64 ? 2 * count : std::min<std::int64_t>(count, 256);
+  return (2 + std::log2(count + 1) + static_cast<double>(chain) / 4) * inner_epsilon(dtype);
 }
 
 ir::Dim extent_of(ir::Value x, const ir::Ints& axes) {
