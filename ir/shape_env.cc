@@ -306,7 +306,9 @@ void ShapeEnv::eliminate(const Dim& unknown, const Dim& value) {
   }
   std::erase_if(solved_, is_affected);
   solved_.emplace(unknown, value);
-  for (auto& [atom, solution] : solved_) solution = resolve(solution);
+  for (auto& [atom, solution] : solved_) {
+    if (contains(solution, unknown)) solution = resolve(solution);
+  }
   for (const auto& [dim, least] : std::exchange(lower_bounds_, {})) {
     learn_nonnegative(resolve(dim) - least);
   }

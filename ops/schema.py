@@ -210,7 +210,8 @@ def load_ops(folder: Path = Path(__file__).parent) -> list[Op]:
     for path in sorted(folder.glob("*.yaml")):
         entries = yaml.safe_load(path.read_bytes())
         # The loaded mapping hides a name that the file repeats.
-        for name in (key.value for key, _ in yaml.compose(path.read_bytes()).value):
+        document: Any = yaml.compose(path.read_bytes())
+        for name in (key.value for key, _ in document.value):
             try:
                 if name in ops:
                     raise DefinitionError("it is defined twice")
