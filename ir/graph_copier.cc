@@ -55,6 +55,7 @@ Region GraphCopier::copy_region(const Region& region) {
 
 Values GraphCopier::emit(const Node& source, Operation copy) {
   std::vector<std::size_t> counts;
+  counts.reserve(source.results.size());
   for (const Values& slot : source.results) counts.push_back(slot.size());
   return target_.add(std::move(copy), std::move(counts)).all_results();
 }

@@ -117,9 +117,9 @@ Dim ShapeEnv::exact_quotient(const Dim& size, const Dim& divisor, std::string_vi
   return resolve(define(floor_div(a, b)));
 }
 
-Dim ShapeEnv::broadcast(const Dim& first, const Dim& second, std::string_view what) {
-  Dim a = resolve(first);
-  Dim b = resolve(second);
+Dim ShapeEnv::broadcast(Dim a, Dim b, std::string_view what) {
+  a = resolve(a);
+  b = resolve(b);
   if (known_equal(b, 1) || known_equal(a, b)) return a;
   if (known_equal(a, 1)) return b;
   if (a.as_constant() && b.as_constant()) {

@@ -57,7 +57,7 @@ class ShapeEnv {
   Dim exact_quotient(const Dim& size, const Dim& divisor, std::string_view what);
   /// The size that `a` and `b` broadcast to. Afterwards each is known to equal it or 1, unless
   /// broadcasts are general.
-  Dim broadcast(const Dim& a, const Dim& b, std::string_view what);
+  Dim broadcast(Dim a, Dim b, std::string_view what);
 
   /// Whether `a >= b`, or `a == b`. Where that is open, guards on the example's answer, or else on
   /// the likely one. A failed guard costs a compilation, so sizes use min and max instead.

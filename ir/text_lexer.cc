@@ -110,9 +110,9 @@ std::string Lexer::take_string() {
   const std::string_view literal = take(Kind::string, "a string in double quotes").text;
   std::string text;
   for (std::size_t i = 1; i + 1 < literal.size(); ++i) {
-    if (literal[i] != '\\') {
-      text += literal[i];
-    } else if (++i; literal[i] == '"' || literal[i] == '\\') {
+    const bool is_escape = literal[i] == '\\';
+    if (is_escape) ++i;
+    if (!is_escape || literal[i] == '"' || literal[i] == '\\') {
       text += literal[i];
     } else {
       const std::string_view digits = literal.substr(i + 1, 2);

@@ -154,6 +154,7 @@ class Parser {
   // A slot that is `_`, or left off the end, is absent if it may be, and otherwise unnamed.
   std::vector<std::size_t> count_results(const std::vector<ResultSlot>& slots) {
     std::vector<std::size_t> counts;
+    counts.reserve(op_->results.size());
     for (const SlotInfo& slot : op_->results) counts.push_back(slot.arity == Arity::one ? 1 : 0);
     for (std::size_t i = 0; i < slots.size(); ++i) {
       lexer_.blame(slots[i].start);

@@ -114,7 +114,7 @@ class Trial {
  private:
   // Never negative, and with no divisor that may be 0.
   Expression size() {
-    const Expression x = random_.one_of(sizes_);
+    const Expression& x = random_.one_of(sizes_);
     const char op = random_.one_of<char>({' ', ' ', ' ', '+', '*', '/', '%', '<', '>'});
     if (op == ' ') return x;
     const bool constant = op == '/' || op == '%' || random_.between(0, 1) == 0;
