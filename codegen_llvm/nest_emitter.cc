@@ -35,7 +35,8 @@ constexpr std::int64_t kMaxRowsTogether = 8;
 // About the last-level cache that one process can count on. On Zen 3, streaming the stores of a
 // 38 MB nest gains 30-40%, and those of a 25 MB one loses 20%.
 constexpr std::int64_t kCacheBytes = 32 << 20;
-constexpr double kSmallestStreamed = 1 << 20;
+// A much smaller result, such as a reduction's, is still in cache when it is next read.
+constexpr double kLeastStreamedShare = 1.0 / 16;
 
 constexpr unsigned kFixedParameters = 3;  // symbols, begin, end
 
@@ -141,16 +142,21 @@ class NestEmitter {
     return kind_ == Kind::rows ? rows_together() : target_.lanes() * lane_unroll();
   }
 
+  Dim footprint() const {
+    Dim bytes;
+    for (const BufferId id : buffers_) {
+      const Buffer& buffer = program_.buffers[id];
+      if (buffer.kind != Buffer::Kind::local) bytes = bytes + bytes_of(buffer);
+    }
+    return bytes;
+  }
+
   // Whether the nest moves more data than the cache holds, so that what it stores would be evicted
   // before its next use. Null if it never should stream.
   Value* exceeds_cache() {
     const bool stores_strips =
         kind_ == Kind::lanes && !std::ranges::all_of(nest_.stages, is_narrow);
-    Dim excess = -kCacheBytes;
-    for (const BufferId id : buffers_) {
-      const Buffer& buffer = program_.buffers[id];
-      if (buffer.kind != Buffer::Kind::local) excess = excess + bytes_of(buffer);
-    }
+    const Dim excess = footprint() - kCacheBytes;
     if (stores_strips || provably_nonnegative(-excess)) return nullptr;
     return builder_.CreateIsNotNeg(loops_.emit(excess));
   }
@@ -177,7 +183,9 @@ class NestEmitter {
                                    copies_of_locals().as_constant().value_or(kMaxRowsTogether);
         array.base = loops_.variable(llvm::ArrayType::get(array.element, count));
       }
-      if (program_.estimate(bytes_of(buffer)) >= kSmallestStreamed && !is_loaded(buffers_[i]))
+      if (program_.estimate(bytes_of(buffer)) >=
+              kLeastStreamedShare * program_.estimate(footprint()) &&
+          !is_loaded(buffers_[i]))
         array.streams = streams;
       stages_.array(buffers_[i]) = std::move(array);
     }

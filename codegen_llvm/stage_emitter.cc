@@ -189,7 +189,9 @@ void StageEmitter::check(const Expr& expr, const Lanes& lanes, Value* failed) {
   }
   if (std::ranges::find(failures_, expr.id) == failures_.end()) failures_.push_back(expr.id);
   const auto position = std::ranges::find(failures_, expr.id) - failures_.begin();
-  builder_.CreateStore(builder_.CreateSelect(failed, builder_.getInt32(position + 1), status()),
+  // The first failure is the cause; what follows from its garbage is not.
+  Value* is_first = builder_.CreateAnd(failed, builder_.CreateIsNull(status()));
+  builder_.CreateStore(builder_.CreateSelect(is_first, builder_.getInt32(position + 1), status()),
                        status_);
 }
 

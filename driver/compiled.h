@@ -23,13 +23,16 @@ struct Settings {
   CompileOptions options = {};
   /// Generate code at the first call, whose sizes then guide broadcasts and schedules.
   bool wait_for_call = false;
-  /// Return a View for a result that shares an input's memory in eager Paddle.
+  /// Return a View for a result that shares memory with an input or another result in eager Paddle.
   bool allow_views = false;
 };
 
-/// A result that is a strided window on an input. All figures count elements.
+/// A result that is a strided window on an input, or on a result that is a Tensor. All figures
+/// count elements.
 struct View {
-  std::size_t input;
+  bool is_of_result;
+  /// Its position among the inputs or the results.
+  std::size_t base;
   std::vector<std::int64_t> shape;
   std::vector<std::int64_t> strides;
   std::int64_t offset;

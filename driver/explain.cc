@@ -31,7 +31,9 @@ std::string explain(const Variant& variant) {
   }
   for (std::size_t i = 0; i < variant.views.size(); ++i) {
     if (!variant.views[i]) continue;
-    text += fmt::format("output {} is a view of input {}\n", i, variant.views[i]->input);
+    text +=
+        fmt::format("output {} is a view of {} {}\n", i,
+                    variant.views[i]->is_of_result ? "output" : "input", variant.views[i]->base);
   }
   return text;
 }

@@ -7,24 +7,38 @@
 namespace canela::driver {
 namespace {
 
-std::optional<SymbolicView> as_view(ir::Value output, ir::Value decomposed) {
-  while (output.node() != nullptr && output.node()->info().is_view) {
-    output = output.node()->operands[0][0];
+ir::Value viewed_by(ir::Value value) {
+  while (value.node() != nullptr && value.node()->info().is_view)
+    value = value.node()->operands[0][0];
+  return value;
+}
+
+std::optional<SymbolicView> as_view(const ir::Graph& program, const ir::Graph& primitives,
+                                    std::size_t output) {
+  const ir::Value viewed = viewed_by(program.outputs()[output]);
+  const ir::Value value = primitives.outputs()[output];
+  const fusion::StridedView view = fusion::strided_view(value);
+  if (!std::ranges::all_of(view.strides, ir::provably_nonnegative)) return std::nullopt;
+  const auto of = [&](bool is_of_result, std::size_t base) {
+    return SymbolicView{is_of_result, base, value.shape(), view.strides, view.offset};
+  };
+  if (const auto input = viewed.input_position()) {
+    return view.base.input_position() == input ? std::optional(of(false, *input)) : std::nullopt;
   }
-  if (!output.input_position()) return std::nullopt;
-  fusion::StridedView view = fusion::strided_view(decomposed);
-  if (view.base.input_position() != output.input_position() ||
-      !std::ranges::all_of(view.strides, ir::provably_nonnegative)) {
-    return std::nullopt;
+  // The first output that holds all of the memory is computed.
+  for (std::size_t other = 0; other < program.outputs().size(); ++other) {
+    if (fusion::storage_of(primitives.outputs()[other]) == view.base &&
+        viewed_by(program.outputs()[other]) == viewed) {
+      return other == output ? std::nullopt : std::optional(of(true, other));
+    }
   }
-  return SymbolicView{*output.input_position(), decomposed.shape(), std::move(view.strides),
-                      view.offset};
+  return std::nullopt;
 }
 
 }  // namespace
 
 View SymbolicView::bind(const ir::Bindings& bindings) const {
-  View view{input, evaluate(shape, bindings), evaluate(strides, bindings),
+  View view{is_of_result, base, evaluate(shape, bindings), evaluate(strides, bindings),
             evaluate(offset, bindings)};
   // An axis of size 1 may have any stride. This one lets a dense view be recognised as dense.
   std::int64_t dense = 1;
@@ -42,7 +56,7 @@ std::vector<std::optional<SymbolicView>> take_views(const ir::Graph& program,
   if (!program.writes().empty()) return views;  // A view would show the input as written.
   ir::Values computed;
   for (std::size_t i = 0; i < views.size(); ++i) {
-    views[i] = as_view(program.outputs()[i], primitives.outputs()[i]);
+    views[i] = as_view(program, primitives, i);
     if (!views[i]) computed.push_back(primitives.outputs()[i]);
   }
   primitives.set_outputs(std::move(computed));

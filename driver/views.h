@@ -10,7 +10,8 @@ namespace canela::driver {
 
 /// A View before its sizes are known.
 struct SymbolicView {
-  std::size_t input;
+  bool is_of_result;
+  std::size_t base;
   ir::Shape shape;
   ir::Shape strides;
   ir::Dim offset;
@@ -18,8 +19,8 @@ struct SymbolicView {
   View bind(const ir::Bindings& bindings) const;
 };
 
-/// One entry for each output of `program`: a view if only view ops lead to it from an input.
-/// Removes those outputs from `primitives`, its decomposition.
+/// One entry for each output of `program`: a view if only view ops separate it from an input or
+/// another output. Removes those outputs from `primitives`, its decomposition.
 std::vector<std::optional<SymbolicView>> take_views(const ir::Graph& program,
                                                     ir::Graph& primitives);
 

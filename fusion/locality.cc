@@ -28,10 +28,8 @@ std::optional<std::vector<DigitRun>> tile_digits(const std::vector<Dim>& tile, c
   for (DigitRun& run : runs) {
     if (!merged.empty() && merged.back().low == run.high) {
       merged.back().low = std::move(run.low);
-    } else if (merged.empty() || divide_exactly(merged.back().low, run.high)) {
-      merged.push_back(std::move(run));
     } else {
-      return std::nullopt;
+      merged.push_back(std::move(run));
     }
   }
   return merged;
@@ -63,14 +61,23 @@ std::optional<Dim> address_in_tile(const KernelProgram& program, IntegerSets& se
   }
   // What is left must not carry into the tile's digits, nor borrow from them.
   const std::vector<Dim> given = implied_by(load.guard());
-  for (const DigitRun& run : *runs) {
-    const auto [above, below] = run.high == program.buffers[store.buffer].size
+  Dim unit = 1;  // Of what is left of the address.
+  Dim packed;
+  Dim packed_unit = 1;
+  for (auto run = runs->rbegin(); run != runs->rend(); ++run) {
+    const auto low = divide_exactly(run->low, unit);
+    const auto high = divide_exactly(run->high, unit);
+    if (!low || !high) return std::nullopt;
+    const auto [above, below] = run->high == program.buffers[store.buffer].size
                                     ? ir::Division{0, address}
-                                    : divide(address, run.high);
-    if (!sets.within(below, run.low, given)) return std::nullopt;
-    address = above * run.low + below;
+                                    : divide(address, *high);
+    if (!sets.within(below, *low, given)) return std::nullopt;
+    packed = packed + below * packed_unit;
+    packed_unit = packed_unit * *low;
+    address = above;
+    unit = run->high;
   }
-  return address;
+  return packed + address * packed_unit;
 }
 
 void localize(KernelProgram& program, IntegerSets& sets, Nest& nest,

@@ -22,15 +22,13 @@ bool is_empty(const driver::View& view) {
   return std::ranges::find(view.shape, 0) != view.shape.end();
 }
 
-nb::object paddle_view(const driver::View& view, const Tensors& inputs,
-                       const DenseArguments& arguments) {
+nb::object view_of_input(const driver::View& view, const Tensors& inputs,
+                         const DenseArguments& arguments) {
   const PaddleApi& paddle = PaddleApi::get();
-  const Tensor& dense = arguments.dense(view.input);
-  if (is_empty(view)) {
-    return paddle.wrap(Tensor::empty(dense.dtype(), view.shape));
-  }
+  const Tensor& dense = arguments.dense(view.base);
+
   if (const auto window = arguments.on_original(view)) {
-    return paddle.view(inputs.objects[view.input], {*window, dense.dtype()});
+    return paddle.view(inputs.objects[view.base], {*window, dense.dtype()});
   }
   // Eager Paddle copies here too, as when it reshapes a transposed tensor.
   Tensor copy = Tensor::empty(dense.dtype(), dense.shape());
@@ -89,7 +87,7 @@ void Executable::note_views(const Tensors& inputs, const std::vector<driver::Res
   }
   for (const driver::Result& result : results) {
     const auto& view = std::get<driver::View>(result);
-    views.windows.emplace_back(view, inputs.arrays[view.input].dtype);
+    views.windows.emplace_back(view, inputs.arrays[view.base].dtype);
   }
   views_only_ = std::make_shared<ViewsOnly>(std::move(views));
 }
@@ -108,11 +106,22 @@ std::vector<nb::object> Executable::run_on_paddle(const Tensors& inputs) {
   std::vector<driver::Result> results = run(arguments);
   note_views(inputs, results);
   for (const std::size_t input : written_) paddle.mark_written(inputs.objects[input]);
-  outputs.reserve(results.size());
-  for (driver::Result& result : results) {
-    const auto* view = std::get_if<driver::View>(&result);
-    outputs.push_back(view != nullptr ? paddle_view(*view, inputs, arguments)
-                                      : paddle.wrap(std::get<Tensor>(std::move(result))));
+  outputs.resize(results.size());
+  for (std::size_t i = 0; i < results.size(); ++i) {
+    if (const auto* tensor = std::get_if<Tensor>(&results[i])) outputs[i] = paddle.wrap(*tensor);
+  }
+  for (std::size_t i = 0; i < results.size(); ++i) {
+    const auto* view = std::get_if<driver::View>(&results[i]);
+    if (view == nullptr) continue;
+    const DType dtype = view->is_of_result ? std::get<Tensor>(results[view->base]).dtype()
+                                           : arguments.dense(view->base).dtype();
+    if (is_empty(*view)) {
+      outputs[i] = paddle.wrap(Tensor::empty(dtype, view->shape));
+    } else if (view->is_of_result) {
+      outputs[i] = paddle.view(outputs[view->base], {*view, dtype});
+    } else {
+      outputs[i] = view_of_input(*view, inputs, arguments);
+    }
   }
   return outputs;
 }

@@ -30,7 +30,7 @@ struct Export {
 }  // namespace
 
 Window::Window(const driver::View& view, DType dtype)
-    : input(view.input),
+    : input(view.base),
       shape(nb::tuple(nb::cast(view.shape))),
       strides(nb::tuple(nb::cast(view.strides))),
       byte_offset(view.offset * static_cast<std::int64_t>(size_of(dtype))) {}

@@ -137,12 +137,12 @@ std::vector<driver::Result> DenseArguments::run(driver::Compiled& compiled,
 }
 
 std::optional<driver::View> DenseArguments::on_original(const driver::View& view) const {
-  const auto original = std::ranges::find(originals_, view.input, &Original::input);
+  const auto original = std::ranges::find(originals_, view.base, &Original::input);
   if (original == originals_.end()) return view;
 
   // Read the offset and each stride as an index into the copy. The map to the original is linear
   // as long as no index carries into the axis before it.
-  const std::vector<std::int64_t>& shape = tensors_[view.input].shape();
+  const std::vector<std::int64_t>& shape = tensors_[view.base].shape();
   const std::vector<std::int64_t> dense = dense_strides(shape);
   std::vector<std::int64_t> lowest(shape.size());
   std::vector<std::int64_t> highest(shape.size());

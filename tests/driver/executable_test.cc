@@ -230,7 +230,7 @@ TEST_F(Diagnostics, CheckNamesAndSavesTheKernelThatDiffers) {
     check(step, buffers);
   };
   const std::string error = error_of([&] { plan.run(inputs, outputs, 1, spoil); });
-  EXPECT_THAT(error, HasSubstr("gives 3 at element 7 of float32[50]"));
+  EXPECT_THAT(error, HasSubstr("gives 3 at element 7 of float32[1, 50]"));
   EXPECT_THAT(error, HasSubstr("kernel 1 ("));
   EXPECT_TRUE(std::filesystem::exists(error.substr(error.find(folder.string()))));
 }

@@ -20,7 +20,7 @@ TEST(IntegerSets, UsesTheConditionsOfAGuard) {
 
 TEST(IntegerSets, ProvesWhatIntervalsCannot) {
   const Dim i = Dim::index(0, 100);
-  const Dim gap = floor_div(i + 1, 2) + floor_div(i, 2) - i;  // Always 0.
+  const Dim gap = floor_div(i, 2) + floor_div(i + 1, 4) + floor_div(i + 3, 4) - i;  // Always 0.
   ASSERT_FALSE(provably_nonnegative(gap) && provably_nonnegative(-gap));
   IntegerSets sets;
   EXPECT_TRUE(sets.within(gap, 1));

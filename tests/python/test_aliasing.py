@@ -187,3 +187,15 @@ def test_running_statistics_are_written_back(options):
             assert_same(fast(x), theirs(x))
     np.testing.assert_allclose(ours._mean, theirs._mean, rtol=1e-5)
     np.testing.assert_allclose(ours._variance, theirs._variance, rtol=1e-5)
+
+
+def test_a_view_of_another_result_shares_its_memory():
+    def both(x):
+        y = x + 1
+        return y.transpose([1, 0])[1:], y
+
+    fast = canela.to_static(both, strict=True)
+    view, whole = fast(arange(2, 3))
+    assert canela.explain(fast).kernels == 1
+    whole.scale_(10)
+    assert view.tolist() == [[20, 50], [30, 60]]
