@@ -79,7 +79,13 @@ EVERY_KIND_OF_ARGUMENT = {
     "split": lambda x: paddle.split(x, [1, -1], axis=1)[1],
     "concat": lambda x: paddle.concat([x, x * 2], -1),
     "add_n": lambda x: paddle.add_n([x, x * 2]),
-    "slice": lambda x: x[0, 1:],
+    "slice": lambda x: x[: paddle.shape(x)[0] - 1][0, 1:],
+    "tile": lambda x: x.tile(paddle.shape(x)[:2]),
+    "matmul": lambda x: paddle.matmul(x, x, transpose_y=True),
+    "conv3d": lambda x: F.conv3d(x[None], x[None, :, :2, :2, :2]),
+    "cast": lambda x: x.astype("int32"),
+    "full_like": lambda x: x + paddle.full_like(x, 2),
+    "unique": lambda x: paddle.unique(x.round()),
     "reshape": lambda x: x.reshape([paddle.shape(x)[0], -1]),
     "layer_norm": lambda x: F.layer_norm(x, [6]),
     "einsum": lambda x: paddle.einsum("abcd,abce->de", x, x),
@@ -146,3 +152,38 @@ def test_the_users_own_error_comes_through():
     with pytest.raises(KeyError, match="mine"):
         canela.to_static(function)(rand(3))
     assert paddle.in_dynamic_mode()
+
+
+class Square(paddle.autograd.PyLayer):
+    @staticmethod
+    def forward(context, x):
+        return x * x
+
+    @staticmethod
+    def backward(context, gradient):
+        return gradient
+
+
+UNTRACEABLE = {
+    "PyLayer Square": lambda x: Square.apply(x) + 1,
+    "out=": lambda x: paddle.add(x, x, out=x) * 2,
+    "strides": lambda x: x * x.stride()[0],
+    "not iterable": lambda x: sum(row for row in x),
+    "only a call tells": lambda x: x * paddle.nonzero(x > 0).shape[0],
+}
+
+
+@pytest.mark.parametrize("reason", UNTRACEABLE)
+def test_what_paddle_would_trace_wrongly_runs_eagerly(reason):
+    assert reason in check(UNTRACEABLE[reason], rand(4, 3)).details
+
+
+def test_a_size_that_depends_on_data_can_be_read():
+    def function(x):
+        return x * paddle.nonzero(x > 0).shape[0]
+
+    assert check(function, rand(4, 3)).kernels > 0
+
+
+def test_a_traced_argument_is_a_tensor():
+    check(lambda x: x + 1 if isinstance(x, paddle.Tensor) else x, rand(3), strict=True)

@@ -99,7 +99,7 @@ class PaddleStep:
                 return lambda tensors: [item(tensors) for item in items]
             return lambda tensors: [_integer(item(tensors)) for item in items]
         if slot in self.cut.inputs:
-            return lambda tensors: tensors[slot]
+            return lambda tensors: tensors[slot] if is_tensor else _numbers(tensors[slot])
         value = (constant_tensor if is_tensor else constant_value)(program.constants[slot])
         return lambda _: value
 
@@ -120,6 +120,11 @@ class PaddleStep:
             for tensor, value in pairs:
                 if tensor in self.cut.outputs:
                     tensors[tensor] = value
+
+
+def _numbers(tensor: paddle.Tensor) -> Any:
+    """Where Paddle wants a list it also takes one number, but not the other way round."""
+    return tensor.item() if tensor.size == 1 else tensor.tolist()
 
 
 def _integer(item: Any) -> int:

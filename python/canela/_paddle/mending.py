@@ -6,6 +6,7 @@ import contextlib
 import functools
 import importlib
 import inspect
+import sys
 import threading
 import types
 from collections.abc import Callable, Iterator
@@ -17,7 +18,7 @@ from paddle.utils import inplace_utils
 
 from canela._paddle import traits
 from canela._paddle.refusal import Refusal
-from canela._paddle.watch import patched
+from canela._paddle.watch import is_users_code, patched
 
 _OPERATORS = """add sub mul truediv floordiv mod pow matmul and or xor lshift rshift"""
 _OTHER_SPECIAL_METHODS = """neg pos abs invert eq ne lt le gt ge getitem setitem
@@ -41,9 +42,58 @@ def static_mode_in_this_thread() -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def captured_tensors_as_values() -> Iterator[None]:
-    """Paddle rewrites neither lambdas nor closures. There `w * 2` on a captured tensor would run
-    an eager kernel in the middle of the trace, and crash. This traces it instead."""
+def like_eager() -> Iterator[None]:
+    with (
+        _captured_tensors_as_values(),
+        _real_in_place_ops(),
+        _no_py_layers(),
+        _no_out_arguments(),
+        # Python would iterate by indexing, which never fails in a trace and so never ends.
+        patched(paddle.pir.Value, "__iter__", None),
+    ):
+        yield
+
+
+@contextlib.contextmanager
+def _no_out_arguments() -> Iterator[None]:
+    """Paddle's C++ drops `out=` while tracing. The keyword shows only in the caller's code."""
+    entered: dict[int, types.CodeType] = {}
+
+    def note(frame: types.FrameType, _event: str, _argument: Any) -> None:
+        entered[id(frame.f_code)] = frame.f_code
+
+    previous = sys.gettrace()
+    sys.settrace(note)
+    try:
+        yield
+    finally:
+        sys.settrace(previous)
+    for code in entered.values():
+        # Python keeps the keywords of each call as a tuple among the constants.
+        passes_out = any(isinstance(item, tuple) and "out" in item for item in code.co_consts)
+        if passes_out and is_users_code(code):
+            raise Refusal(f"{code.co_name} passes out=, which Paddle cannot trace")
+
+
+@contextlib.contextmanager
+def _no_py_layers() -> Iterator[None]:
+    """`PyLayer.apply` is eager code, which would crash in a trace."""
+    thread = threading.get_ident()
+    original = vars(paddle.core.eager.PyLayer)["apply"]
+
+    def apply(cls: type, /, *args: Any, **kwargs: Any) -> Any:
+        if threading.get_ident() == thread:
+            raise Refusal(f"it calls the PyLayer {cls.__name__}")
+        return original.__get__(None, cls)(*args, **kwargs)
+
+    with patched(paddle.autograd.PyLayer, "apply", classmethod(apply)):
+        yield
+
+
+@contextlib.contextmanager
+def _captured_tensors_as_values() -> Iterator[None]:
+    """Unless its source is rewritten, `w * 2` on a captured tensor would run an eager kernel in
+    the middle of the trace, and crash. This traces it instead."""
     thread = threading.get_ident()
 
     def redirect(name: str, original: Callable[..., Any]) -> Callable[..., Any]:
@@ -75,7 +125,7 @@ def _eager_only_methods() -> dict[str, Callable[..., Any]]:
 
 
 @contextlib.contextmanager
-def real_in_place_ops() -> Iterator[None]:
+def _real_in_place_ops() -> Iterator[None]:
     """While tracing, Paddle warns and turns `x.add_(y)` into `x.add(y)`, which it finds with
     `eval`. This makes it write the result back, as the eager call does."""
 

@@ -26,10 +26,32 @@ class Traced:
     recipe: Any
 
 
+class _NeedsRewriting(Refusal):
+    """Paddle's rewriting of the source may help."""
+
+
 def trace(
     function: Callable[..., Any], arguments: Arguments, sizes: list[Sizes], watch: Watch
 ) -> Traced:
-    """Traces with the given sizes for the tensor arguments. Raises Refusal if it cannot."""
+    """Traces with the given sizes for the tensor arguments. Raises Refusal if it cannot.
+
+    Rewriting the source takes ten times as long as tracing, so it is done only for a function that
+    needs it to handle an unknown size or to branch on a tensor.
+    """
+    try:
+        return trace_as_written(function, arguments, sizes, watch)
+    except _NeedsRewriting:
+        watch.saw_placeholder = False
+    return trace_as_written(_rewritten_when_called(function), arguments, sizes, watch)
+
+
+def _rewritten_when_called(function: Callable[..., Any]) -> Callable[..., Any]:
+    return lambda *args, **kwargs: converted(function)(*args, **kwargs)
+
+
+def trace_as_written(
+    function: Callable[..., Any], arguments: Arguments, sizes: list[Sizes], watch: Watch
+) -> Traced:
     source = paddle.static.Program()
     try:
         inputs, result, (weights, weight_values) = _run(function, arguments, sizes, watch, source)
@@ -37,12 +59,16 @@ def trace(
         raise
     except Exception as error:  # If the fault is the user's, Paddle's eager run reports it better.
         summary = next(iter(str(error).strip().splitlines()), "")
-        raise Refusal(f"Paddle cannot trace it: {type(error).__name__}: {summary}") from None
+        raise _NeedsRewriting(
+            f"Paddle cannot trace it: {type(error).__name__}: {summary}"
+        ) from None
     finally:
         # After a failure they would be kept for the next program at this address.
         parameter_recorder._global_parameter_recorder.pop(source)
         parameter_recorder._global_inplace_map.pop(source)
     traced = read(source, inputs, arguments.names, weights, weight_values, result)
+    if watch.saw_placeholder:
+        raise _NeedsRewriting("it reads a size that only a call tells", traced.program.op_names())
     if watch.changed:
         raise Refusal(f"it sets the attribute '{watch.changed}'", traced.program.op_names())
     return traced
@@ -82,7 +108,7 @@ def read(
 
 
 def converted(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Rewritten by Paddle to handle unknown sizes and captured tensors, if it has source code."""
+    """Rewritten by Paddle to handle unknown sizes and control flow, if it has source code."""
     if not inspect.isfunction(function) or function.__name__ == "<lambda>":
         return convert_call_func.convert_call(function)
     try:
@@ -113,8 +139,7 @@ def _run(
             lambda leaf: next(pending) if isinstance(leaf, paddle.Tensor) else leaf,
             (arguments.args, arguments.kwargs),
         )
-        function = converted(function)
-        with watch.active(), mending.real_in_place_ops(), mending.captured_tensors_as_values():
+        with watch.active(), mending.like_eager():
             result = function(*args, **kwargs)
         result = nested.map_leaves(paddle.pir.core._convert_into_value, result)
     return inputs, result, context.get_params_with_values()

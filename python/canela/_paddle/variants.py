@@ -21,7 +21,7 @@ from canela._paddle.options import Options
 from canela._paddle.plan import Plan
 from canela._paddle.program import merge_sizes
 from canela._paddle.refusal import Refusal
-from canela._paddle.trace import Traced, trace
+from canela._paddle.trace import Traced, trace, trace_as_written
 from canela._paddle.watch import Guard, Watch
 
 # For one kind of call. Past any of these, calls that would need another trace run in Paddle.
@@ -150,8 +150,6 @@ class Family:
         try:
             traced = trace(self._function, arguments, arguments.declared_sizes, watch)
         except Refusal:
-            traced = None
-        if traced is None or watch.saw_placeholder:
             self._spec_fails = True
             return None
         return self._variant(traced, watch, arguments.declared_sizes)
@@ -177,7 +175,7 @@ class Family:
             return None
         watch = Watch()
         try:
-            traced = trace(self._function, arguments, sizes, watch)
+            traced = trace_as_written(self._function, arguments, sizes, watch)
         except Refusal:
             traced = None
         if (

@@ -6,18 +6,23 @@ import contextlib
 import functools
 import inspect
 import threading
+import types
 from collections.abc import Callable, Container, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import paddle
 from paddle.nn import Layer
 
+from canela._paddle.refusal import Refusal
+
 # Code in these knows that a size of -1 is unknown.
-_LIBRARIES = tuple(f"{Path(file).parent}/" for file in (paddle.__file__, __file__))
+_LIBRARIES = tuple(f"{Path(file).parent}/" for file in (paddle.__file__, np.__file__, __file__))
 _MEMBERS = ("_parameters", "_buffers", "_sub_layers")
 _HOOKS = ("_forward_pre_hooks", "_forward_post_hooks")
+_WATCHED = frozenset({"shape", "__class__", "stride", "strides", "get_strides"})
 _ABSENT = object()
 METHODS = "_canela_methods"
 """The attribute in which an object keeps its decorated methods."""
@@ -39,6 +44,10 @@ class Guard:
 
     def has_same_contents(self) -> bool:
         return _hold(self.contents) and all(len(d) == length for d, length in self.lengths)
+
+
+def is_users_code(code: types.CodeType) -> bool:
+    return not code.co_filename.startswith(_LIBRARIES)
 
 
 def _hold(items: list[Item]) -> bool:
@@ -80,12 +89,10 @@ class Watch:
 
     @contextlib.contextmanager
     def active(self) -> Iterator[None]:
-        shape = paddle.pir.Value.shape
-        watched_shape = property(self._shape_getter(shape.fget), shape.fset)
         try:
             with (
-                patched(Layer, "__getattribute__", self._attribute_getter()),
-                patched(paddle.pir.Value, "shape", watched_shape),
+                patched(Layer, "__getattribute__", self._layer_getter()),
+                patched(paddle.pir.Value, "__getattribute__", self._value_getter()),
             ):
                 yield
         finally:
@@ -112,7 +119,7 @@ class Watch:
     def layers(self) -> list[Layer]:
         return list(self._layers.values())
 
-    def _attribute_getter(self) -> Callable[[Layer, str], Any]:
+    def _layer_getter(self) -> Callable[[Layer, str], Any]:
         def get(layer: Layer, name: str) -> Any:
             if id(layer) not in self._layers and threading.get_ident() == self._thread:
                 self._add(layer)
@@ -127,15 +134,23 @@ class Watch:
             self._layers[id(layer)] = layer
             self._before += [(d, dict(d)) for d in (state, *(state[name] for name in _MEMBERS))]
 
-    def _shape_getter(self, original: Callable[[Any], Any]) -> Callable[[Any], Any]:
-        def get(value: Any) -> Any:
-            shape = original(value)
-            if -1 in shape and threading.get_ident() == self._thread:
-                reader = inspect.currentframe().f_back.f_code  # type: ignore[union-attr]
-                is_users = not reader.co_filename.startswith(_LIBRARIES)
+    def _value_getter(self) -> Callable[[Any, str], Any]:
+        def get(value: Any, name: str) -> Any:
+            attribute = object.__getattribute__(value, name)
+            if name not in _WATCHED or threading.get_ident() != self._thread:
+                return attribute
+            reader = inspect.currentframe().f_back.f_code  # type: ignore[union-attr]
+            is_users = is_users_code(reader)
+            if name == "__class__":
+                # `isinstance(x, paddle.Tensor)` must take the branch that it takes eagerly.
+                return paddle.Tensor if is_users else attribute
+            if name != "shape":
+                if is_users:
+                    raise Refusal("it reads a tensor's strides")
+            elif -1 in attribute:
                 self.saw_placeholder |= is_users
                 self.read_sizes |= is_users or reader.co_name in ("convert_shape", "convert_len")
-            return shape
+            return attribute
 
         return get
 
