@@ -40,13 +40,13 @@ def trace(
     """
     try:
         return trace_as_written(function, arguments, sizes, watch)
-    except _NeedsRewriting:
-        watch.saw_placeholder = False
-    return trace_as_written(_rewritten_when_called(function), arguments, sizes, watch)
-
-
-def _rewritten_when_called(function: Callable[..., Any]) -> Callable[..., Any]:
-    return lambda *args, **kwargs: converted(function)(*args, **kwargs)
+    except _NeedsRewriting as refusal:
+        try:
+            rewritten = converted(function)
+        except Exception:  # Paddle's rewriter does not know all of Python.
+            raise refusal from None
+    watch.saw_placeholder = False
+    return trace_as_written(rewritten, arguments, sizes, watch)
 
 
 def trace_as_written(
