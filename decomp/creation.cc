@@ -79,6 +79,13 @@ Value full_like(Value x, Value value, std::optional<DType> dtype) {
   return broadcast_to(as(value, dtype.value_or(x.dtype())), x.shape());
 }
 
+Value full_batch_size_like(Value input, const Shape& shape, Scalar value, DType dtype,
+                           std::int64_t input_dim_idx, std::int64_t output_dim_idx) {
+  const Dim batch = input.size(checked_axis(input_dim_idx, input.rank()));
+  return filled(input.graph(), with_size(shape, checked_axis(output_dim_idx, shape.size()), batch),
+                value, dtype);
+}
+
 Value full_with_tensor(Value value, const Shape& shape, DType dtype) {
   return broadcast_to(as(only_element(value, "'value'"), dtype), shape);
 }

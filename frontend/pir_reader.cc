@@ -157,6 +157,7 @@ class Reader {
           as_tensor ? ir::Attribute()
                     : plain_attribute(attribute, entry ? entry.mapped() : nullptr));
     }
+    for (const std::string_view name : info.ignored_attributes) given.erase(name);
     for (const auto& [name, value] : given) {
       if (std::ranges::find(kHarmlessAttributes, name) == kHarmlessAttributes.end()) {
         unsupported("the attribute '{}' is not supported", name);

@@ -56,6 +56,8 @@ struct OpInfo {
   std::vector<std::pair<std::size_t, std::size_t>> inplace;
   std::vector<std::string_view> paddle_names;
   std::vector<std::string_view> legacy_names;
+  /// Attributes that Paddle gives it, and that cannot change its results.
+  std::vector<std::string_view> ignored_attributes;
 
   /// How many of `operands` are not attributes.
   std::size_t declared_operands() const;

@@ -116,4 +116,5 @@ dropout:
     p: {type: scalar, default: 0.5, tensor: true}
     is_test: {type: bool, default: true}
     mode: {type: string, default: upscale_in_train}
+  ignores: [seed, fix_seed]
   inplace: {out: x}

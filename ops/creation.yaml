@@ -36,6 +36,14 @@ full_like:
   operands: [x]
   attributes: {value: {type: scalar, tensor: true}, dtype: {type: dtype, optional: true}}
   legacy: [fill_any_like]
+full_batch_size_like:
+  doc: As `full`, with the size of one axis taken from an axis of `input`.
+  operands: [input]
+  attributes:
+    <<: *full
+    input_dim_idx: {type: int, default: 0}
+    output_dim_idx: {type: int, default: 0}
+  legacy: [fill_constant_batch_size_like]
 full_with_tensor:
   doc: Repeats a tensor of one element.
   operands: [value]

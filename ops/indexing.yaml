@@ -23,6 +23,7 @@ embedding:
   doc: The row of `weight` for each id in x, or zeros for `padding_idx` unless that is -1.
   operands: [x, weight]
   attributes: {padding_idx: {type: int, default: -1}}
+  ignores: [sparse]
   legacy: [lookup_table_v2]
 unfold:
   doc: Each sliding window of an NCHW image as a column. `paddings` is top, left, bottom, right.

@@ -10,6 +10,7 @@ cross_entropy_with_softmax:
     use_softmax: {type: bool, default: true}
     ignore_index: &ignored {type: int, default: -100}
     axis: {type: int, default: -1}
+  ignores: [numeric_stable_mode]
   results: [softmax, loss]
   inplace: {softmax: input}
   legacy: [softmax_with_cross_entropy]

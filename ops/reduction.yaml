@@ -65,6 +65,7 @@ p_norm:
     axis: {type: int, default: -1}
     keepdim: *off
     asvector: *off
+  ignores: [epsilon]
   arithmetic: floating
 frobenius_norm:
   doc: The square root of the sum of squares.

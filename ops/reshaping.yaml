@@ -60,6 +60,7 @@ repeat_interleave:
   doc: Repeats each element along one axis.
   operands: [x]
   attributes: {repeats: int, axis: {type: int, default: 0}}
+  ignores: [output_size]
 
 pixel_shuffle:
   doc: Turns each group of channels into a square of pixels.

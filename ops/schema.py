@@ -130,6 +130,7 @@ class Op:
     regions: int
     elementwise: Elementwise | None
     arithmetic: str | None
+    ignores: list[str]
     view: bool
     inplace: list[tuple[int, int]]
     paddle: list[str]
@@ -188,6 +189,7 @@ def _parse_op(name: str, group: str, entry: dict[str, Any]) -> Op:
         regions=entry.pop("regions", 0),
         elementwise=None if elementwise is None else Elementwise(**elementwise),
         arithmetic=entry.pop("arithmetic", None),
+        ignores=entry.pop("ignores", []),
         view=entry.pop("view", False),
         inplace=[
             (result_names.index(result), operand_names.index(operand))

@@ -1,0 +1,99 @@
+"""Every composite op against eager Paddle, with static and with dynamic shapes."""
+
+import numpy as np
+import paddle
+import pytest
+from op_rows import N
+from op_table_math import ROWS as MATH_ROWS
+from op_table_nn import ROWS as NN_ROWS
+from op_table_shapes import ROWS as SHAPE_ROWS
+from paddle.static import InputSpec
+
+import canela
+from bench.compare import TOLERANCES
+from ops.schema import load_ops
+
+ROWS = MATH_ROWS + SHAPE_ROWS + NN_ROWS
+each_row = pytest.mark.parametrize("row", ROWS, ids=lambda row: "-".join(row.ops))
+
+
+def arguments(row, n):
+    rng = np.random.default_rng(n)
+    return [source.make(rng, n) for source in row.inputs]
+
+
+def specs(row, is_dynamic):
+    def size(source, declared):
+        if declared == N:
+            return -1 if is_dynamic else row.sizes[0]
+        return -1 if is_dynamic and not source.is_static else declared
+
+    return [InputSpec([size(x, declared) for declared in x.shape], x.dtype) for x in row.inputs]
+
+
+def to_numpy(tensor):
+    return (tensor.astype("float32") if tensor.dtype == paddle.bfloat16 else tensor).numpy()
+
+
+def assert_same(got, expected, what):
+    assert (got.dtype, got.shape) == (expected.dtype, expected.shape), what
+    rtol, atol = TOLERANCES.get(str(expected.dtype).removeprefix("paddle."), (0, 0))
+    got, expected = to_numpy(got), to_numpy(expected)
+    if not rtol:
+        np.testing.assert_array_equal(got, expected, err_msg=what)
+        return
+    # Each element is held to its own scale, where one large value would excuse all the others.
+    scale = min(np.abs(expected[np.isfinite(expected)]).max(initial=0), 10)
+    np.testing.assert_allclose(got, expected, rtol=rtol, atol=atol * scale, err_msg=what)
+
+
+@each_row
+@pytest.mark.parametrize("is_dynamic", [False, True], ids=["static", "dynamic"])
+def test_matches_eager_paddle(row, is_dynamic):
+    # Paddle's source transformer cannot tell one lambda of a table from the next.
+    function = paddle.jit.not_to_static(row.function)
+    compiled = canela.to_static(function, specs(row, is_dynamic), strict=True)
+    for n in row.sizes if is_dynamic else row.sizes[:1]:
+        ours, theirs = arguments(row, n), arguments(row, n)
+        got = paddle.utils.flatten([compiled(*ours), ours])
+        expected = paddle.utils.flatten([row.reference(*theirs), theirs])
+        for position, pair in enumerate(zip(got, expected, strict=True)):
+            assert_same(*pair, f"n = {n}, value {position} of the results and then the inputs")
+    assert row.recompiles or canela.explain(compiled).compilations == 1
+
+
+def traced_ops(row):
+    program = paddle.static.Program()
+    with (
+        paddle.base.dygraph.base.to_static_mode_guard(),
+        paddle.base.framework._dygraph_guard(None),
+        paddle.static.program_guard(program),
+    ):
+        inputs = enumerate(specs(row, is_dynamic=False))
+        row.function(*(paddle.static.data(f"x{i}", x.shape, x.dtype) for i, x in inputs))
+    return {op.name().removeprefix("pd_op.") for op in program.global_block().ops}
+
+
+@each_row
+def test_row_uses_its_ops(row):
+    traced = traced_ops(row)
+    for op in load_ops():
+        if op.name in row.ops:
+            assert traced & {name + suffix for name in op.paddle for suffix in ("", "_")}, op.name
+
+
+def test_rms_norm_which_paddle_cannot_trace_on_a_cpu(tmp_path):
+    path = tmp_path / "rms_norm.txt"
+    path.write_text(
+        "canela 1\ninput %x: float32[n, 4]\ninput %w: float32[4]\n"
+        "%y = rms_norm(%x, %w, epsilon=0.5)\nreturn %y\n"
+    )
+    x = np.random.default_rng(0).standard_normal((3, 4), np.float32)
+    (y,) = canela.load(path)(x, x[0])
+    expected = x / np.sqrt((x * x).mean(-1, keepdims=True) + 0.5) * x[0]
+    np.testing.assert_allclose(y, expected, rtol=1e-5)
+
+
+def test_every_op_has_a_row():
+    composites = {op.name for op in load_ops() if not op.is_primitive}
+    assert {op for row in ROWS for op in row.ops} == composites - {"rms_norm"}
