@@ -76,7 +76,8 @@ Value remainder(Value x, Value y) {
 Value pow(Value x, Scalar y) {
   const double exponent = ir::as_double(y);
   if (is_float(x.dtype())) return float_power(x, exponent);
-  if (!(exponent >= 0 && exponent < 0x1p62)) unsupported("an integer to the power {}", exponent);
+  const bool is_countable = exponent >= 0 && exponent < 0x1p62;
+  if (!is_countable) unsupported("an integer to the power {}", exponent);
   return by_squaring(x, static_cast<std::int64_t>(exponent));
 }
 

@@ -308,7 +308,7 @@ SymbolicValues::Element SymbolicValues::cast(const Element& element, Value resul
   if (const auto* constant = std::get_if<Scalar>(&element)) {
     return ir::convert(*constant, result.dtype());
   }
-  const Dim dim = integer(element);
+  Dim dim = integer(element);
   if (result.dtype() == boolean) return min(max(dim, -dim), 1);
   require_exact(result.graph().shapes(), dim, result.dtype());
   return dim;

@@ -23,7 +23,7 @@ def integer_division(x, y):
 
 
 def powers(x):
-    return [paddle.pow(x, y) for y in (0, 1, 2, 4, -1, -2, 0.5, -0.5, 1.7, 11)]
+    return [paddle.pow(x, y) for y in (0, 1, 2, 4, -2, 0.5, -0.5, 1.7, 12)]
 
 
 def in_place(x, y):
@@ -74,6 +74,7 @@ ARITHMETIC = [
     ),
     row("pow", powers, SPECIAL),
     row("pow", lambda x: x.pow(3), SPECIAL, reference=from_numpy(lambda x: x**3)),
+    row("pow", lambda x: x.pow(-1), SPECIAL, reference=from_numpy(np.reciprocal)),
     row("pow", lambda x: [paddle.pow(x, y) for y in (0, 2, 5)], ints(-9, 9, N)),
     row("elementwise_pow", lambda x: [x**2, x**0.5, x**-1, 2**x, x**x], between(0.1, 3, N, 4)),
     row("elementwise_pow", paddle.pow, ints(-5, 5, N, 4), ints(0, 9, 4)),
@@ -148,6 +149,7 @@ CREATION = [
         "full_batch_size_like",
         lambda x: _C_ops.full_batch_size_like(x, [2, -1], x.dtype, 3.0, 0, 1, paddle.CPUPlace()),
         normal(N, 4),
+        reference=lambda x: paddle.full([2, len(x)], 3.0),  # Paddle misshapes an empty result.
     ),
     row("fill", lambda x: _C_ops.fill(x, 2.0), normal(N, 2)),
     row("arange shape64", ranges, normal(N)),
