@@ -17,6 +17,7 @@ from paddle.base import framework
 from paddle.utils import inplace_utils
 
 from canela._paddle import traits
+from canela._paddle.exact_numbers import exact_numbers
 from canela._paddle.refusal import Refusal
 from canela._paddle.watch import is_users_code, patched
 
@@ -48,6 +49,7 @@ def like_eager() -> Iterator[None]:
         _real_in_place_ops(),
         _no_py_layers(),
         _no_out_arguments(),
+        exact_numbers(),
         # Python would iterate by indexing, which never fails in a trace and so never ends.
         patched(paddle.pir.Value, "__iter__", None),
     ):
