@@ -5,8 +5,46 @@
 #include "fusion/kernel.h"
 
 namespace canela::cpu {
+namespace {
 
 using llvm::Value;
+
+// A product of indices, possibly of none, and everything that it is multiplied by.
+struct Weighted {
+  std::vector<ir::AtomRef> factors;
+  Dim weight;
+};
+
+// Outer indices come first, so that LLVM can hoist a prefix of the sum.
+std::vector<Weighted> group_by_indices(const Dim& dim) {
+  std::vector<Weighted> groups;
+  for (const Dim::Term& term : dim.terms()) {
+    Weighted own{{}, term.coefficient};
+    for (const ir::AtomRef& atom : term.factors) {
+      if (Dim(atom).has_index()) {
+        own.factors.push_back(atom);
+      } else {
+        own.weight = own.weight * Dim(atom);
+      }
+    }
+    const auto same = std::ranges::find_if(groups, [&](const Weighted& group) {
+      return std::ranges::equal(group.factors, own.factors,
+                                [](const auto& a, const auto& b) { return compare(*a, *b) == 0; });
+    });
+    if (same == groups.end()) {
+      groups.push_back(std::move(own));
+    } else {
+      same->weight = same->weight + own.weight;
+    }
+  }
+  std::ranges::sort(groups, [](const Weighted& a, const Weighted& b) {
+    return std::ranges::lexicographical_compare(
+        a.factors, b.factors, [](const auto& x, const auto& y) { return compare(*x, *y) < 0; });
+  });
+  return groups;
+}
+
+}  // namespace
 
 Value* Loops::emit(const Dim& unfixed, const Lanes& lanes) {
   const Dim dim = with_fixed_indices(unfixed);
@@ -17,11 +55,10 @@ Value* Loops::emit(const Dim& unfixed, const Lanes& lanes) {
       return builder_.CreateAdd(splat(emit(dim), lanes.width), steps);
     }
   }
-  // Symbols sort before indices and outer indices before inner ones, so a prefix can be hoisted.
   Value* sum = builder_.getInt64(dim.constant_term());
-  for (const Dim::Term& term : dim.terms()) {
-    Value* product = builder_.getInt64(term.coefficient);
-    for (const ir::AtomRef& atom : term.factors) {
+  for (const auto& [factors, weight] : group_by_indices(dim)) {
+    Value* product = parameter(weight);
+    for (const ir::AtomRef& atom : factors) {
       Value* factor = emit(atom, lanes);
       widen(product, factor);
       product = builder_.CreateMul(product, factor);
@@ -32,24 +69,25 @@ Value* Loops::emit(const Dim& unfixed, const Lanes& lanes) {
   return sum;
 }
 
+Value* Loops::parameter(const Dim& dim) {
+  if (const auto constant = dim.as_constant()) return builder_.getInt64(*constant);
+  Value*& value = loaded_[dim];
+  if (value == nullptr) {
+    llvm::BasicBlock& block = builder_.GetInsertBlock()->getParent()->getEntryBlock();
+    llvm::IRBuilder<> entry(&block, block.begin());
+    llvm::Type* type = entry.getInt64Ty();
+    const std::size_t slot = std::ranges::find(parameters_, dim) - parameters_.begin();
+    if (slot == parameters_.size()) parameters_.push_back(dim);
+    value = entry.CreateLoad(type, entry.CreateConstGEP1_64(type, values_, slot));
+  }
+  return value;
+}
+
 Value* Loops::emit(const ir::AtomRef& atom, const Lanes& lanes) {
   const Dim dim(atom);
   if (atom->kind == ir::Atom::Kind::index) {
     return lanes.moves(dim) ? emit(dim, lanes) : bound_.at(atom->id);
   }
-  if (atom->kind == ir::Atom::Kind::symbol) {
-    Value*& value = loaded_[dim];
-    if (value == nullptr) {
-      llvm::BasicBlock& block = builder_.GetInsertBlock()->getParent()->getEntryBlock();
-      llvm::IRBuilder<> entry(&block, block.begin());
-      llvm::Type* type = entry.getInt64Ty();
-      const std::size_t slot = std::ranges::find(symbols_, dim) - symbols_.begin();
-      if (slot == symbols_.size()) symbols_.push_back(dim);
-      value = entry.CreateLoad(type, entry.CreateConstGEP1_64(type, values_, slot));
-    }
-    return value;
-  }
-
   const auto at_least = [&](Value* value, std::int64_t least) {
     return builder_.CreateBinaryIntrinsic(llvm::Intrinsic::smax, value,
                                           llvm::ConstantInt::get(value->getType(), least));

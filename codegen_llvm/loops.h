@@ -27,14 +27,16 @@ struct Lanes {
 /// Emits the loops of one function, and the index arithmetic inside them.
 class Loops {
  public:
-  /// `symbols` points to the values of the symbols, in the order of `symbols()`.
-  Loops(llvm::IRBuilder<>& builder, llvm::Value* symbols) : builder_(builder), values_(symbols) {}
+  /// `values` points to the values of `parameters()`.
+  Loops(llvm::IRBuilder<>& builder, llvm::Value* values) : builder_(builder), values_(values) {}
 
-  const ir::Shape& symbols() const { return symbols_; }
+  /// The parts of the emitted dims that hold no index. The caller evaluates them, so nests that
+  /// differ only in dynamic sizes and offsets get the same code.
+  const ir::Shape& parameters() const { return parameters_; }
 
-  /// Moves on to another function that takes the same symbols.
-  void continue_in_function(llvm::Value* symbols) {
-    values_ = symbols;
+  /// Moves on to another function that takes the same parameters.
+  void continue_in_function(llvm::Value* values) {
+    values_ = values;
     loaded_.clear();
   }
 
@@ -76,13 +78,14 @@ class Loops {
 
  private:
   llvm::Value* emit(const ir::AtomRef& atom, const Lanes& lanes);
+  llvm::Value* parameter(const Dim& dim);
   llvm::Value* iota(int width, llvm::Type* type);
   llvm::BasicBlock* new_block(const char* name);
   void widen(llvm::Value*& a, llvm::Value*& b);
 
   llvm::IRBuilder<>& builder_;
   llvm::Value* values_;
-  ir::Shape symbols_;
+  ir::Shape parameters_;
   std::unordered_map<Dim, llvm::Value*> loaded_;
   std::unordered_map<int, llvm::Value*> bound_;
   ir::Substitution fixed_;

@@ -38,7 +38,7 @@ constexpr std::int64_t kCacheBytes = 32 << 20;
 // A much smaller result, such as a reduction's, is still in cache when it is next read.
 constexpr double kLeastStreamedShare = 1.0 / 16;
 
-constexpr unsigned kFixedParameters = 3;  // symbols, begin, end
+constexpr unsigned kFixedParameters = 3;  // The dims' values, begin and end.
 
 // The largest that an extent gets in any tile.
 Dim at_first_tile(const Dim& dim, const std::vector<Dim>& tile) {
@@ -222,7 +222,7 @@ class NestEmitter {
       launch_.scratch_bytes = launch_.scratch_bytes + ceil_div(bytes, kLine) * kLine;
     }
     builder_.CreateRet(builder_.CreateCall(body_, arguments));
-    launch_.symbols = loops_.symbols();
+    launch_.parameters = loops_.parameters();
   }
 
   void emit_rows() {

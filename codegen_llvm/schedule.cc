@@ -26,6 +26,8 @@ constexpr double kLoopCost = 8;
 constexpr double kHorizontalReduceCost = 16;
 constexpr double kPartialStoreCost = 16;
 
+// Up to here a dynamic axis is mostly masked tail.
+constexpr double kShortAxis = 15;
 // Fewer iterations take under a microsecond even as gathers.
 constexpr double kWorthSpecializing = 512;
 
@@ -215,7 +217,7 @@ ir::Shape short_dynamic_sizes(const KernelProgram& program) {
   const auto add_symbol = [&](const ir::AtomRef& atom) {
     const bool is_new = std::ranges::find(symbols, Dim(atom)) == symbols.end();
     if (atom->kind == ir::Atom::Kind::symbol && is_new &&
-        program.estimate(Dim(atom)) <= kMaxShuffledStride) {
+        program.estimate(Dim(atom)) <= kShortAxis) {
       symbols.emplace_back(atom);
     }
   };
@@ -223,8 +225,7 @@ ir::Shape short_dynamic_sizes(const KernelProgram& program) {
     for_each_atom(address, [&](const ir::AtomRef& atom) {
       if (atom->kind != ir::Atom::Kind::index) return;
       const auto stride = coefficient(address, Dim(atom));
-      if (stride && program.estimate(*stride) <= kMaxShuffledStride)
-        for_each_atom(*stride, add_symbol);
+      if (stride && program.estimate(*stride) <= kShortAxis) for_each_atom(*stride, add_symbol);
     });
   };
   for (const fusion::Kernel& kernel : program.kernels) {

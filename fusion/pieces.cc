@@ -30,12 +30,17 @@ std::vector<Dim> conditions_of(const Stage& stage) {
 // The first value of `index` at which one of the conditions changes.
 std::optional<Dim> find_cut(const std::vector<Dim>& conditions, const Dim& index) {
   for (const Dim& condition : conditions) {
-    const std::int64_t slope = coefficient(condition, index).value_or(0).as_constant().value_or(0);
+    const Dim slope = coefficient(condition, index).value_or(0);
+    if (slope == 0 || slope.has_index()) continue;
+    const bool rises = provably_nonnegative(slope);
+    if (!rises && !provably_nonnegative(-slope)) continue;
+    // The inner part of a split index drops out of the division, if the cut falls between rows.
     const Dim rest = condition - slope * index;
-    if (slope == 0 || rest.has_index()) continue;
-    const Dim cut = slope < 0 ? floor_div(rest, -slope) + 1 : ceil_div(-rest, slope);
-    if (cut != 0 && cut != extent_of(index) && provably_within(cut, extent_of(index) + 1))
+    const Dim cut = rises ? -floor_div(rest, slope) : floor_div(rest, -slope) + 1;
+    if (!cut.has_index() && cut != 0 && cut != extent_of(index) &&
+        provably_within(cut, extent_of(index) + 1)) {
       return cut;
+    }
   }
   return std::nullopt;
 }

@@ -273,10 +273,12 @@ void ShapeEnv::learn_zero(const Dim& difference) {
   Substitution solution;
   Age best_age;
   for (const Dim::Term& term : difference.terms()) {
-    if (term.factors.size() != 1 || (term.coefficient != 1 && term.coefficient != -1)) continue;
+    if (term.factors.size() != 1) continue;
+    const auto reduced = divide_exactly(difference, term.coefficient);
+    if (!reduced) continue;
     const Atom& atom = *term.factors.front();
     const Dim unknown(term.factors.front());
-    const Dim value = unknown - difference * term.coefficient;
+    const Dim value = unknown - *reduced;
     if (contains(value, unknown) || (atom.nonnegative && !provably_nonnegative(value))) continue;
     const auto age = age_.find(atom.name);
     const Age atom_age = age == age_.end() ? Age(Source::compound, 0) : age->second;

@@ -57,10 +57,11 @@ BoundPlan::BoundStep BoundPlan::bind(const Step& step) {
       return items / count * i + items % count * i / count;
     };
     for (std::int64_t i = 0; i < count; ++i) {
-      bound.tasks.push_back({&launch, arguments_.size(), symbols_.size(), start(i), start(i + 1)});
+      bound.tasks.push_back(
+          {&launch, arguments_.size(), parameters_.size(), start(i), start(i + 1)});
     }
     std::ranges::copy(launch.buffers, std::back_inserter(arguments_));
-    std::ranges::copy(evaluate(launch.symbols, bindings_), std::back_inserter(symbols_));
+    std::ranges::copy(evaluate(launch.parameters, bindings_), std::back_inserter(parameters_));
     scratch_bytes_ =
         std::max(scratch_bytes_, round_up_to_alignment(evaluate(launch.scratch_bytes, bindings_)));
   }
@@ -142,8 +143,8 @@ void BoundPlan::run(const BoundStep& step, std::span<void* const> arguments, std
   const auto run_task = [&](std::int64_t index, int worker) {
     const Task& task = step.tasks[index];
     const std::int32_t status = task.launch->function(
-        arguments.data() + task.first_argument, symbols_.data() + task.first_symbol, task.begin,
-        task.end, scratch + scratch_bytes_ * worker);
+        arguments.data() + task.first_argument, parameters_.data() + task.first_parameter,
+        task.begin, task.end, scratch + scratch_bytes_ * worker);
     if (status != 0) failure = &task.launch->failures[status - 1];
   };
   threads = std::min(threads, step.useful_threads);

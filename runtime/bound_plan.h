@@ -32,8 +32,8 @@ class BoundPlan {
  private:
   struct Task {
     const Launch* launch;
-    std::size_t first_argument;  // In `arguments_`.
-    std::size_t first_symbol;    // In `symbols_`.
+    std::size_t first_argument;   // In `arguments_`.
+    std::size_t first_parameter;  // In `parameters_`.
     std::int64_t begin;
     std::int64_t end;
   };
@@ -52,7 +52,7 @@ class BoundPlan {
   std::vector<std::vector<std::int64_t>> result_shapes_;
   std::vector<BoundStep> steps_;
   std::vector<std::size_t> arguments_;  // The buffers of every launch, end to end.
-  std::vector<std::int64_t> symbols_;
+  std::vector<std::int64_t> parameters_;
   ArenaLayout arena_;
   std::size_t scratch_bytes_ = 0;
   int useful_threads_ = 1;

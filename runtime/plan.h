@@ -13,7 +13,7 @@
 namespace canela::runtime {
 
 /// Runs the work items [begin, end). Returns 0, or one more than the position of a failure.
-using NestFunction = std::int32_t (*)(void* const* buffers, const std::int64_t* symbols,
+using NestFunction = std::int32_t (*)(void* const* buffers, const std::int64_t* parameters,
                                       std::int64_t begin, std::int64_t end, std::byte* scratch);
 
 /// Compiled code and the arguments that it takes.
@@ -26,7 +26,7 @@ struct Launch {
 
   NestFunction function = nullptr;
   std::vector<std::size_t> buffers;
-  ir::Shape symbols;
+  ir::Shape parameters;
   std::vector<Failure> failures;
   ir::Dim items;
   /// For all items, in the time that one addition takes on one element.

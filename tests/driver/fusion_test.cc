@@ -118,6 +118,18 @@ TEST(Fusion, CutsAConcatIntoPiecesWithoutSelects) {
   EXPECT_THAT(fused.emit("kernels"), Not(HasSubstr(" if ")));
 }
 
+TEST(Fusion, CutsAConcatOfFlattenedTransposes) {
+  const Fused fused = fuse({{1, 12, -9, -11}, {1, 12, -5, -6}}, [](const Values& x) {
+    const auto boxes = [](const Value& map) {
+      return reshape(transpose(map, {0, 2, 3, 1}), {1, -1, 4});
+    };
+    return Values{concat({boxes(x[0]), boxes(x[1])}, 1)};
+  });
+  EXPECT_EQ(fused.kernels, 1);
+  EXPECT_THAT(fused.emit("kernels"), Not(HasSubstr("select")));
+  EXPECT_THAT(fused.emit("kernels"), Not(HasSubstr("floordiv")));
+}
+
 TEST(Fusion, ReducesOverAConcatWithGuardedLoads) {
   const Fused fused =
       fuse({{5, -21}, {5, -30}}, [](const Values& x) { return Values{sum(concat(x, 1), {1})}; });

@@ -175,6 +175,12 @@ TEST(ShapeEnv, NeverGuardsOnAnImpossibleBroadcast) {
   EXPECT_EQ(evaluate(size, shapes.signature().bind(call(0, 0, 0)).value()), 0);
 }
 
+TEST(ShapeEnv, SolvesAnEqualityWithACommonFactor) {
+  ShapeEnv shapes = three_sizes();
+  shapes.require_equal(4 * kC, 12 * kA * kB, "size");
+  EXPECT_EQ(shapes.resolve(kC), 3 * kA * kB);
+}
+
 TEST(ShapeEnv, RefusesANegativeDefinedSize) {
   const auto graph = parse("input %x: uint8[a, b, c] define d = a - b return");
   EXPECT_THAT(error_of([&] { graph->signature().bind(call(1, 2, 0)); }),
