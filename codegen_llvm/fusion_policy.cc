@@ -15,7 +15,7 @@ using fusion::Nest;
 using fusion::Stage;
 
 // LLVM's time grows faster than the size of a loop body.
-constexpr std::size_t kMaxExpressions = 600;
+constexpr std::int64_t kMaxCost = 1000;
 constexpr std::size_t kMaxStages = 24;
 // Past this much work, a nest needs enough tiles to share between threads.
 constexpr double kWorthThreads = 400'000;
@@ -57,9 +57,9 @@ bool transposes(const Nest& nest, const Stage& stage) {
 }
 
 bool is_too_large(const Nest& nest) {
-  std::size_t count = 0;
-  for (const Stage& stage : nest.stages) count += stage.expressions().size();
-  return count > kMaxExpressions || nest.stages.size() > kMaxStages;
+  std::int64_t cost = 0;
+  for (const Stage& stage : nest.stages) cost += cost_of(stage);
+  return cost > kMaxCost || nest.stages.size() > kMaxStages;
 }
 
 bool lacks_parallelism(const KernelProgram& program, const Nest& nest) {

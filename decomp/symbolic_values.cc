@@ -5,6 +5,7 @@
 
 #include "ir/error.h"
 #include "ir/prim.gen.h"
+#include "ir/reduction.h"
 #include "ir/scalar_eval.h"
 
 namespace canela::decomp {
@@ -43,21 +44,6 @@ std::int64_t position_of(Value value, const Ints& index) {
     position = position * value.size(axis) + index[axis];
   }
   return fixed(value, position);
-}
-
-std::optional<OpKind> combiner_of(OpKind reduction) {
-  switch (reduction) {
-    case OpKind::prim_reduce_sum:
-      return OpKind::prim_add;
-    case OpKind::prim_reduce_prod:
-      return OpKind::prim_mul;
-    case OpKind::prim_reduce_max:
-      return OpKind::prim_max;
-    case OpKind::prim_reduce_min:
-      return OpKind::prim_min;
-    default:
-      return std::nullopt;
-  }
 }
 
 // 1 where it holds, else 0.

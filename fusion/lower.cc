@@ -7,6 +7,7 @@
 #include "fusion/materialize.h"
 #include "ir/error.h"
 #include "ir/prim.gen.h"
+#include "ir/reduction.h"
 #include "ir/scalar_eval.h"
 
 namespace canela::fusion {
@@ -82,7 +83,7 @@ class Lowering {
     if (value.numel() == 0) return;
     known_.clear();
     origins_.clear();
-    const auto combine = node != nullptr ? combiner_of(*node) : std::nullopt;
+    const auto combine = node != nullptr ? combiner_of(node->kind) : std::nullopt;
     const Value domain = combine ? node->operands[0][0] : value;
 
     Nest nest;

@@ -6,6 +6,7 @@
 #include "fusion/index_map.h"
 #include "fusion/kernel.h"
 #include "ir/prim.gen.h"
+#include "ir/reduction.h"
 
 namespace canela::fusion {
 namespace {
@@ -104,7 +105,7 @@ class Materializer {
     for (const Value input : graph_.inputs()) keep(input);
     for (const Value result : graph_.results()) keep(result);
     for (const Node* node : graph_.nodes()) {
-      if (combiner_of(*node) || node->kind == OpKind::prim_constant) keep(node->result());
+      if (combiner_of(node->kind) || node->kind == OpKind::prim_constant) keep(node->result());
       if (node->kind == OpKind::prim_gather) keep(strided_view(prim::GatherOp{*node}.x()).base);
     }
     for (const Node* node : graph_.nodes()) measure(*node);
@@ -185,7 +186,7 @@ class Materializer {
                              (node.kind != OpKind::prim_broadcast);
     if (is_storable && !kept_.contains(value) && is_worth_a_buffer(node, uses)) keep(value);
     if (kept_.contains(value)) {
-      const bool reduces = combiner_of(node).has_value();
+      const bool reduces = combiner_of(node.kind).has_value();
       const double size = typical_numel(reduces ? node.operands[0][0] : value);
       uses = {{ir::hash_combine(0, value.id()), {size, size, true, !reduces}}};
     }
@@ -200,7 +201,7 @@ class Materializer {
 
   // Paths through different movement ops are taken to reach different elements.
   static std::size_t context_below(const Node& node, Value operand, std::size_t context) {
-    const bool same_index = node.info().elementwise || combiner_of(node) ||
+    const bool same_index = node.info().elementwise || combiner_of(node.kind) ||
                             node.kind == OpKind::prim_gather ||
                             (node.kind == OpKind::prim_reshape && !regroups(node));
     if (same_index) return context;
@@ -238,21 +239,6 @@ class Materializer {
 
 std::unordered_set<Value> choose_materialized(const ir::Graph& graph) {
   return Materializer(graph).choose();
-}
-
-std::optional<OpKind> combiner_of(const Node& node) {
-  switch (node.kind) {
-    case OpKind::prim_reduce_sum:
-      return OpKind::prim_add;
-    case OpKind::prim_reduce_prod:
-      return OpKind::prim_mul;
-    case OpKind::prim_reduce_max:
-      return OpKind::prim_max;
-    case OpKind::prim_reduce_min:
-      return OpKind::prim_min;
-    default:
-      return std::nullopt;
-  }
 }
 
 }  // namespace canela::fusion

@@ -12,7 +12,4 @@ namespace canela::fusion {
 /// scratch memory or a register. No reshape is chosen, since it shares its operand's buffer.
 std::unordered_set<ir::Value> choose_materialized(const ir::Graph& graph);
 
-/// The binary primitive that a reduction folds with. Nothing for any other op.
-std::optional<ir::OpKind> combiner_of(const ir::Node& node);
-
 }  // namespace canela::fusion

@@ -10,6 +10,8 @@ namespace {
 
 // Separate nests would each touch part of such a row's cache lines and pages.
 constexpr double kShortRow = 1024;
+// Compile time grows faster than the size of a nest: 200 pieces in one take over 10 seconds.
+constexpr std::size_t kMaxPiecesInARow = 8;
 // Concats along several axes multiply their pieces; past the budget, selects remain.
 constexpr std::size_t kSparePieces = 32;
 
@@ -60,7 +62,8 @@ class Cutter {
     for (auto index = nest.tile.begin(); index != nest.tile.end() && budget_ > 0; ++index) {
       const auto point = find_cut(conditions, *index);
       if (!point) continue;
-      if (!nest.has_loops() && is_short_row(nest.tile, index)) {
+      if (!nest.has_loops() && conditions.size() < kMaxPiecesInARow &&
+          is_short_row(nest.tile, index)) {
         narrow_tile(nest, {nest.tile.begin(), index});
         break;
       }

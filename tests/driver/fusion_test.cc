@@ -130,6 +130,17 @@ TEST(Fusion, CutsAConcatOfFlattenedTransposes) {
   EXPECT_THAT(fused.emit("kernels"), Not(HasSubstr("floordiv")));
 }
 
+TEST(Fusion, ManyPiecesOfARowAreNotOneNest) {
+  const Fused fused = fuse({{20, 30}}, [](const Values& x) {
+    Values columns;
+    for (int i = 0; i < 20; ++i) columns.push_back(reshape(part(x[0], 0, i, i + 1), {30}) * i);
+    return Values{stack(columns, 1)};
+  });
+  EXPECT_EQ(fused.kernels, 1);
+  const std::string text = fused.emit("kernels");
+  EXPECT_NE(text.find("tiles"), text.rfind("tiles"));
+}
+
 TEST(Fusion, ReducesOverAConcatWithGuardedLoads) {
   const Fused fused =
       fuse({{5, -21}, {5, -30}}, [](const Values& x) { return Values{sum(concat(x, 1), {1})}; });
