@@ -49,7 +49,7 @@ class Loops {
   /// A scalar, for the first lane.
   llvm::Value* emit(const Dim& dim) { return emit(dim, Lanes{}); }
   /// A vector if it differs between the lanes, else a scalar.
-  llvm::Value* emit(const Dim& dim, const Lanes& lanes);
+  llvm::Value* emit(const Dim& unfixed, const Lanes& lanes);
   /// Which lanes are in range.
   llvm::Value* mask(const Lanes& lanes);
   /// `value` as a vector of `width`, if it is a scalar and `width` is above 1.

@@ -84,7 +84,7 @@ Value* Memory::load_strided(const Array& array, const Dim& address, const Lanes&
   if (!is_whole) field = 0;
   Vectors pieces;
   for (int piece = 0; piece < stride; ++piece) {
-    Value* start = pointer(array, loops_.emit(address - field + piece * lanes.width));
+    Value* start = pointer(array, loops_.emit(address - field + Dim(piece) * lanes.width));
     pieces.push_back(load_run(
         array, start, piece_of_records(lanes, stride, piece, is_whole ? 0 : stride - 1), nullptr));
   }
@@ -135,7 +135,8 @@ void Memory::flush() {
     for (const Pending& store : record) fields.push_back(store.value);
     const Vectors pieces = interleave(builder_, fields);
     for (int piece = 0; piece < stride; ++piece) {
-      Value* start = pointer(*first.array, loops_.emit(first.address + piece * first.lanes.width));
+      Value* start =
+          pointer(*first.array, loops_.emit(first.address + Dim(piece) * first.lanes.width));
       store_run(*first.array, start, piece_of_records(first.lanes, stride, piece, 0),
                 pieces[piece]);
     }

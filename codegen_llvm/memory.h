@@ -25,12 +25,13 @@ class Memory {
  public:
   Memory(llvm::IRBuilder<>& builder, Loops& loops) : builder_(builder), loops_(loops) {}
 
-  /// `guard` and `offset` may be null, scalars or vectors. The result is a scalar if every lane
-  /// reads one element.
-  llvm::Value* load(const Array& array, const Dim& address, const Lanes& lanes,
+  /// `unfixed` is an address that may still hold the indices of unrolled loops. `guard` and
+  /// `offset` may be null, scalars or vectors. The result is a scalar if every lane reads one
+  /// element.
+  llvm::Value* load(const Array& array, const Dim& unfixed, const Lanes& lanes,
                     llvm::Value* guard = nullptr, llvm::Value* offset = nullptr);
   /// A store with a short stride waits for `flush`, in case others fill its gaps.
-  void store(const Array& array, const Dim& address, const Lanes& lanes, llvm::Value* value);
+  void store(const Array& array, const Dim& unfixed, const Lanes& lanes, llvm::Value* value);
   void flush();
   /// Asks for the cache lines that the lanes would cover from `address` on.
   void prefetch(const Array& array, const Dim& address, const Lanes& lanes);

@@ -26,8 +26,8 @@ constexpr std::int64_t kLanesPerItem = 64;
 // A shorter static run of lanes is not divided, so that its loop has constant bounds.
 constexpr std::int64_t kLongestWholeRun = 2048;
 // A transposed block reads whole cache lines, and fits in the first-level cache several times.
-constexpr int kBlockRows = 16;
-constexpr int kBlockLanes = 128;
+constexpr std::int64_t kBlockRows = 16;
+constexpr std::int64_t kBlockLanes = 128;
 constexpr std::int64_t kLargestStackBuffer = 16;
 // Short rows run together, up to this many elements and rows.
 constexpr std::int64_t kElementsTogether = 1024;
@@ -139,7 +139,7 @@ class NestEmitter {
   }
 
   Dim copies_of_locals() const {
-    return kind_ == Kind::rows ? rows_together() : target_.lanes() * lane_unroll();
+    return kind_ == Kind::rows ? rows_together() : Dim(target_.lanes()) * lane_unroll();
   }
 
   Dim footprint() const {
@@ -301,7 +301,7 @@ class NestEmitter {
         if (!needs_transposing(*load, lane, across)) continue;
         llvm::Type* element = stages_.array(load->id).element;
         llvm::AllocaInst* storage =
-            loops_.variable(llvm::ArrayType::get(element, std::size_t{kBlockRows} * kBlockLanes));
+            loops_.variable(llvm::ArrayType::get(element, kBlockRows * kBlockLanes));
         storage->setAlignment(llvm::Align(runtime::kAlignment));
         const Array block{storage, element, kBlockRows * kBlockLanes};
         transpose_into(block, address, *load, rows, lanes);
@@ -319,7 +319,7 @@ class NestEmitter {
     Value* end;
   };
 
-  Range clipped(const Dim& first, int count, const Dim& index) {
+  Range clipped(const Dim& first, std::int64_t count, const Dim& index) {
     return {loops_.emit(first),
             loops_.smaller(loops_.emit(first + count), loops_.emit(extent_of(index)))};
   }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <optional>
+#include <ranges>
 
 #include "ir/prim.gen.h"
 
@@ -116,9 +117,9 @@ StridedView strided_view(Value value) {
     return StridedView{storage_of(whole), 0, dense_strides(whole.shape())};
   };
   StridedView view = dense(value);
-  for (auto node = chain.rbegin(); node != chain.rend(); ++node) {
+  for (const ir::Node* node : std::views::reverse(chain)) {
     // Only a reshape can fail, and it is dense once its operand is stored.
-    view = view_through(**node, view).value_or(dense((*node)->result()));
+    view = view_through(*node, view).value_or(dense(node->result()));
   }
   return view;
 }

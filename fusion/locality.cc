@@ -1,6 +1,7 @@
 #include "fusion/locality.h"
 
 #include <algorithm>
+#include <ranges>
 
 #include "fusion/loop_transforms.h"
 
@@ -37,12 +38,12 @@ std::optional<std::vector<DigitRun>> tile_digits(const std::vector<Dim>& tile, c
 
 void drop_unread_stores(const KernelProgram& program, Nest& nest,
                         std::unordered_set<BufferId> read) {
-  for (auto stage = nest.stages.rbegin(); stage != nest.stages.rend(); ++stage) {
-    std::erase_if(stage->stores, [&](const Store& store) {
+  for (Stage& stage : std::views::reverse(nest.stages)) {
+    std::erase_if(stage.stores, [&](const Store& store) {
       return program.buffers[store.buffer].kind != Buffer::Kind::result &&
              !read.contains(store.buffer);
     });
-    for (const Expr* load : stage->loads()) read.insert(load->id);
+    for (const Expr* load : stage.loads()) read.insert(load->id);
   }
   std::erase_if(nest.stages, [](const Stage& stage) { return stage.stores.empty(); });
 }
@@ -64,18 +65,18 @@ std::optional<Dim> address_in_tile(const KernelProgram& program, IntegerSets& se
   Dim unit = 1;  // Of what is left of the address.
   Dim packed;
   Dim packed_unit = 1;
-  for (auto run = runs->rbegin(); run != runs->rend(); ++run) {
-    const auto low = divide_exactly(run->low, unit);
-    const auto high = divide_exactly(run->high, unit);
+  for (const DigitRun& run : std::views::reverse(*runs)) {
+    const auto low = divide_exactly(run.low, unit);
+    const auto high = divide_exactly(run.high, unit);
     if (!low || !high) return std::nullopt;
-    const auto [above, below] = run->high == program.buffers[store.buffer].size
+    const auto [above, below] = run.high == program.buffers[store.buffer].size
                                     ? ir::Division{0, address}
                                     : divide(address, *high);
     if (!sets.within(below, *low, given)) return std::nullopt;
     packed = packed + below * packed_unit;
     packed_unit = packed_unit * *low;
     address = above;
-    unit = run->high;
+    unit = run.high;
   }
   return packed + address * packed_unit;
 }

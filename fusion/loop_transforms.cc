@@ -139,8 +139,8 @@ bool is_splittable(const Nest& nest) {
                      [](const Stage& stage) { return stage.loops.empty(); });
 }
 
-Nest split_reduction(KernelProgram& program, Nest& nest, Dim loop, const Dim& chunk_size) {
-  const Dim extent = extent_of(loop);
+Nest split_reduction(KernelProgram& program, Nest& nest, const Dim& loop, const Dim& chunk_size) {
+  const Dim& extent = extent_of(loop);
   const Dim chunk = program.new_index(ceil_div(extent, chunk_size));
   const Dim step = program.new_index(min(chunk_size, extent - chunk * chunk_size));
   replace_index(program, nest, loop, chunk * chunk_size + step, {step});

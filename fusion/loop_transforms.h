@@ -36,6 +36,6 @@ bool is_splittable(const Nest& nest);
 
 /// Cuts `loop` of a splittable nest into chunks that become tiles, and returns the nest that
 /// combines their partial results and runs the trailing stages.
-Nest split_reduction(KernelProgram& program, Nest& nest, Dim loop, const Dim& chunk_size);
+Nest split_reduction(KernelProgram& program, Nest& nest, const Dim& loop, const Dim& chunk_size);
 
 }  // namespace canela::fusion

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <ranges>
 
 #include "fusion/index_map.h"
 #include "fusion/kernel.h"
@@ -109,7 +110,7 @@ class Materializer {
       if (node->kind == OpKind::prim_gather) keep(strided_view(prim::GatherOp{*node}.x()).base);
     }
     for (const Node* node : graph_.nodes()) measure(*node);
-    for (auto node = graph_.nodes().rbegin(); node != graph_.nodes().rend(); ++node) decide(**node);
+    for (const Node* node : std::views::reverse(graph_.nodes())) decide(*node);
     return std::move(kept_);
   }
 
@@ -214,8 +215,8 @@ class Materializer {
       use.evaluations *= typical_numel(operand) / typical_numel(result);
     } else if (node.kind == OpKind::prim_broadcast) {
       double hoisted_over = 1;
-      for (std::size_t axis = operand.rank(); axis-- > 0 && operand.size(axis) == 1;) {
-        hoisted_over *= typical_size(result.size(axis));
+      for (std::size_t rank = operand.rank(); rank > 0 && operand.size(rank - 1) == 1; --rank) {
+        hoisted_over *= typical_size(result.size(rank - 1));
       }
       if (operand.numel() == 1) {
         use.evaluations = 1;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <ranges>
 
 #include "fusion/loop_transforms.h"
 
@@ -19,11 +20,10 @@ constexpr std::size_t kSparePieces = 32;
 std::vector<Dim> conditions_of(const Stage& stage) {
   std::vector<Dim> conditions;
   const auto expressions = stage.expressions();
-  for (auto expr = expressions.rbegin(); expr != expressions.rend(); ++expr) {
-    const bool selects =
-        (*expr)->kind == Expr::Kind::apply && (*expr)->op == ir::OpKind::prim_select;
-    if (selects && (*expr)->operands[0]->kind == Expr::Kind::holds) {
-      conditions.push_back((*expr)->operands[0]->dim);
+  for (const Expr* expr : std::views::reverse(expressions)) {
+    const bool selects = expr->kind == Expr::Kind::apply && expr->op == ir::OpKind::prim_select;
+    if (selects && expr->operands[0]->kind == Expr::Kind::holds) {
+      conditions.push_back(expr->operands[0]->dim);
     }
   }
   return conditions;
@@ -38,7 +38,7 @@ std::optional<Dim> find_cut(const std::vector<Dim>& conditions, const Dim& index
     if (!rises && !provably_nonnegative(-slope)) continue;
     // The inner part of a split index drops out of the division, if the cut falls between rows.
     const Dim rest = condition - slope * index;
-    const Dim cut = rises ? -floor_div(rest, slope) : floor_div(rest, -slope) + 1;
+    Dim cut = rises ? -floor_div(rest, slope) : floor_div(rest, -slope) + 1;
     if (!cut.has_index() && cut != 0 && cut != extent_of(index) &&
         provably_within(cut, extent_of(index) + 1)) {
       return cut;

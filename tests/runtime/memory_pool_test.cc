@@ -143,7 +143,7 @@ TEST_F(MemoryPoolTest, AnEmptyTensorOwnsItsMemory) {
     EXPECT_EQ(tensor.shape(), (std::vector<std::int64_t>{3, 16}));
     EXPECT_EQ(idle_bytes(), 0);
   }
-  EXPECT_EQ(idle_bytes(), 3 * 16 * sizeof(float));
+  EXPECT_EQ(idle_bytes(), std::size_t{3} * 16 * sizeof(float));
   EXPECT_NE(Tensor::empty(f32, {0}).data(), nullptr);
   EXPECT_THROW(Tensor::empty(f32, {-1}), Error);
   EXPECT_THROW(Tensor::empty(f64, {std::int64_t{1} << 61}), Error);
