@@ -138,7 +138,7 @@ class NestEmitter {
                1);
   }
 
-  Dim copies_of_locals() const {
+  Dim tiles_together() const {
     return kind_ == Kind::rows ? rows_together() : Dim(target_.lanes()) * lane_unroll();
   }
 
@@ -179,8 +179,8 @@ class NestEmitter {
       Array array{body_->getArg(kFixedParameters + i), types.memory_type(buffer.dtype), buffer.size,
                   buffer.kind == Buffer::Kind::local && kind_ != Kind::rows};
       if (is_on_stack(buffer)) {
-        const std::int64_t count = buffer.size.constant_term() *
-                                   copies_of_locals().as_constant().value_or(kMaxRowsTogether);
+        const std::int64_t count =
+            buffer.size.constant_term() * tiles_together().as_constant().value_or(kMaxRowsTogether);
         array.base = loops_.variable(llvm::ArrayType::get(array.element, count));
       }
       if (program_.estimate(bytes_of(buffer)) >=
@@ -189,7 +189,7 @@ class NestEmitter {
         array.streams = streams;
       stages_.array(buffers_[i]) = std::move(array);
     }
-    auto prefetches = plan_prefetches(program_, {kind_, nest_}, rows_together());
+    auto prefetches = plan_prefetches(program_, {kind_, nest_}, tiles_together());
     for (std::size_t i = 0; i < prefetches.size(); ++i)
       stages_.set_prefetches(nest_.stages[i], std::move(prefetches[i]));
   }
@@ -217,7 +217,7 @@ class NestEmitter {
       arguments.push_back(
           builder_.CreatePtrAdd(entry->getArg(4), loops_.emit(launch_.scratch_bytes)));
       if (is_on_stack(buffer)) continue;
-      const Dim bytes = bytes_of(buffer) * copies_of_locals();
+      const Dim bytes = bytes_of(buffer) * tiles_together();
       constexpr auto kLine = static_cast<std::int64_t>(runtime::kAlignment);
       launch_.scratch_bytes = launch_.scratch_bytes + ceil_div(bytes, kLine) * kLine;
     }

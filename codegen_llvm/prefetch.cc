@@ -15,6 +15,8 @@ using fusion::Stage;
 constexpr double kFarBytes = 1 << 20;
 // Runs of memory shorter than this end before the hardware has recognised them.
 constexpr double kShortRunBytes = 2048;
+// Longer rows are good streams as they are, and a block of them would overflow the cache.
+constexpr double kWidestBlockBytes = 16 << 10;
 // Each of the three kinds of prefetch gains about 10% on Zen 3; doubling a distance changes little.
 constexpr std::int64_t kColumnBytesAhead = 256;
 constexpr double kRunBytesAhead = 4096;
@@ -58,7 +60,18 @@ void plan_rows(const KernelProgram& program, const Nest& nest, const Dim& rows_a
   }
 }
 
-void plan_lanes(const KernelProgram& program, const Nest& nest,
+// Tiles that go down the columns of one dense block of rows fetch the next block from its start to
+// its end, which memory serves twice as fast as row by row.
+std::optional<Dim> next_block_in_order(const Stage& stage, const Dim& address, const Dim& lane,
+                                       const Dim& width) {
+  if (stage.loops.size() != 1) return std::nullopt;
+  const Dim& row = stage.loops.front();
+  const Dim& rows = extent_of(row);
+  if (coefficient(address, row) != extent_of(lane)) return std::nullopt;
+  return substitute(address, {{row, rows}, {lane, lane * rows + row * width}});
+}
+
+void plan_lanes(const KernelProgram& program, const Nest& nest, const Dim& width,
                 std::vector<std::vector<Prefetch>>& plan) {
   const Dim& lane = nest.tile.back();
   for (std::size_t i = 0; i < nest.stages.size(); ++i) {
@@ -67,8 +80,12 @@ void plan_lanes(const KernelProgram& program, const Nest& nest,
       const auto element = static_cast<std::int64_t>(size_of(load->dtype));
       const double run = program.estimate(extent_of(lane) * element);
       if (!is_narrow(stage)) {
-        // Each row of a strip of columns is a stream of its own.
-        plan[i].push_back({load->id, load->dim + kColumnBytesAhead / element});
+        const auto in_order =
+            nest.stages.size() == 1 && nest.tile.size() > 1 && run < kWidestBlockBytes
+                ? next_block_in_order(stage, load->dim, lane, width)
+                : std::nullopt;
+        // Otherwise each row of a strip of columns is a stream of its own.
+        plan[i].push_back({load->id, in_order.value_or(load->dim + kColumnBytesAhead / element)});
       } else if (nest.tile.size() > 1 && run < kShortRunBytes) {
         const Dim& row = nest.tile[nest.tile.size() - 2];
         const auto stride = coefficient(load->dim, row);
@@ -83,11 +100,10 @@ void plan_lanes(const KernelProgram& program, const Nest& nest,
 }  // namespace
 
 std::vector<std::vector<Prefetch>> plan_prefetches(const KernelProgram& program,
-                                                   const Schedule& schedule,
-                                                   const Dim& rows_ahead) {
+                                                   const Schedule& schedule, const Dim& together) {
   std::vector<std::vector<Prefetch>> plan(schedule.nest.stages.size());
-  if (schedule.kind == Schedule::Kind::rows) plan_rows(program, schedule.nest, rows_ahead, plan);
-  if (schedule.kind == Schedule::Kind::lanes) plan_lanes(program, schedule.nest, plan);
+  if (schedule.kind == Schedule::Kind::rows) plan_rows(program, schedule.nest, together, plan);
+  if (schedule.kind == Schedule::Kind::lanes) plan_lanes(program, schedule.nest, together, plan);
   return plan;
 }
 

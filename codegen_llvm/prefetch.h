@@ -14,8 +14,8 @@ struct Prefetch {
 };
 
 /// For each stage, the accesses that the hardware would not fetch ahead by itself. It follows a few
-/// long streams, and only while they are being read. `rows_ahead` tiles run each stage together.
+/// long streams, and only while they are being read. `together` tiles run each stage at once.
 std::vector<std::vector<Prefetch>> plan_prefetches(const fusion::KernelProgram& program,
-                                                   const Schedule& schedule, const Dim& rows_ahead);
+                                                   const Schedule& schedule, const Dim& together);
 
 }  // namespace canela::cpu

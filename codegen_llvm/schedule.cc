@@ -122,10 +122,10 @@ class CostModel {
 };
 
 // Short static axes at the end of a pointwise tile become loops, to be unrolled and interleaved.
-Nest with_narrow_axes_unrolled(Nest nest) {
+Nest with_narrow_axes_unrolled(const KernelProgram& program, Nest nest) {
   std::vector<Dim> tile = nest.tile;
   std::int64_t count = 1;
-  while (!nest.has_loops() && tile.size() > 1) {
+  while (is_pointwise(program, nest) && tile.size() > 1) {
     const auto extent = extent_of(tile.back()).as_constant();
     if (!extent || *extent > kMaxShuffledStride / std::max<std::int64_t>(count, 1)) break;
     count *= *extent;
@@ -205,7 +205,7 @@ Schedule choose_schedule(const KernelProgram& program, const Target& target, Nes
   // A pointwise nest is always vectorized, however small its first call.
   if (!nest.has_loops() && !nest.tile.empty()) schedules.clear();
   add_lane_schedules(nest, schedules);
-  if (const Nest narrow = with_narrow_axes_unrolled(nest); narrow.tile != nest.tile) {
+  if (const Nest narrow = with_narrow_axes_unrolled(program, nest); narrow.tile != nest.tile) {
     add_lane_schedules(narrow, schedules);
   }
   return *std::ranges::min_element(schedules, {},

@@ -133,6 +133,15 @@ void narrow_tile(Nest& nest, const std::vector<Dim>& tile) {
   nest.tile = tile;
 }
 
+bool is_pointwise(const KernelProgram& program, const Nest& nest) {
+  const auto is_local = [&](const Store& store) {
+    return program.buffers[store.buffer].kind == Buffer::Kind::local;
+  };
+  return std::ranges::all_of(nest.stages, [&](const Stage& stage) {
+    return stage.loops.empty() && std::ranges::none_of(stage.stores, is_local);
+  });
+}
+
 bool is_splittable(const Nest& nest) {
   return nest.stages.front().reduces() &&
          std::all_of(nest.stages.begin() + 1, nest.stages.end(),

@@ -31,6 +31,10 @@ void coalesce(KernelProgram& program, Nest& nest);
 /// nest must not reduce.
 void narrow_tile(Nest& nest, const std::vector<Dim>& tile);
 
+/// Whether a nest whose buffers are localized may still narrow its tile: it has no loops, and
+/// nothing that is private to the tile it has now.
+bool is_pointwise(const KernelProgram& program, const Nest& nest);
+
 /// Whether the nest is one reducing stage, followed only by stages without loops.
 bool is_splittable(const Nest& nest);
 

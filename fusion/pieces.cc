@@ -62,7 +62,7 @@ class Cutter {
     for (auto index = nest.tile.begin(); index != nest.tile.end() && budget_ > 0; ++index) {
       const auto point = find_cut(conditions, *index);
       if (!point) continue;
-      if (!nest.has_loops() && conditions.size() < kMaxPiecesInARow &&
+      if (is_pointwise(program_, nest) && conditions.size() < kMaxPiecesInARow &&
           is_short_row(nest.tile, index)) {
         narrow_tile(nest, {nest.tile.begin(), index});
         break;

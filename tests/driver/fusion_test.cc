@@ -222,6 +222,15 @@ TEST(Schedule, NarrowAxesAndTransposesNeedNoGather) {
   }
 }
 
+TEST(Schedule, UnrollingAShortAxisKeepsEachTilesOwnValues) {
+  const Fused fused = fuse({{-70, 4}, {-30, 4}}, [](const Values& x) {
+    const Values halves = split_with_num(concat(x, 0), 2, 1);
+    const Value reach = exp(halves[1]) * 0.5;
+    return Values{concat({halves[0] - reach, halves[0] + reach}, 1)};
+  });
+  EXPECT_EQ(fused.kernels, 1);
+}
+
 TEST(Schedule, DynamicShapesGetFullVectorsAndAMaskedTail) {
   const Fused fused = fuse({{-5, -37}}, [](const Values& x) { return Values{softmax(x[0])}; });
   EXPECT_THAT(fused.emit("llvm", "sse2"), HasSubstr("llvm.masked.store.v4f32"));
