@@ -79,6 +79,10 @@ bool lacks_parallelism(const KernelProgram& program, const Nest& nest) {
 std::optional<std::string> FusionPolicy::refusal(const KernelProgram& program, const Nest& first,
                                                  const Nest& second, const Nest& merged) const {
   if (is_too_large(merged)) return "the kernel would be too large";
+  if (merged.contracts()) {
+    if (is_splittable(merged) && merged.stages.front().stores.size() == 1) return std::nullopt;
+    return "a contraction is joined only by elementwise work on its result";
+  }
   if (lacks_parallelism(program, merged)) return "the kernel would have too few tiles for threads";
 
   // Each stage vectorizes well either along one tile index, or (0) along a loop of its own.

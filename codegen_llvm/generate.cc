@@ -6,9 +6,11 @@
 #include <exception>
 
 #include "canela/resources.h"
+#include "codegen_llvm/frame.h"
 #include "codegen_llvm/library.h"
 #include "codegen_llvm/nest_emitter.h"
 #include "ir/prim.gen.h"
+#include "runtime/bound_plan.h"
 #include "runtime/thread_pool.h"
 
 namespace canela::cpu {
@@ -17,32 +19,35 @@ namespace {
 using runtime::Plan;
 
 struct Emitted {
+  /// Those of the setup come first.
   std::vector<runtime::Step> steps;
-  /// One for each distinct nest.
+  /// One for each distinct launch.
   std::vector<Module> modules;
   /// The function of each launch, in order.
   std::vector<std::string> functions;
 };
 
-Emitted emit_kernels(const fusion::KernelProgram& program, const Target& target) {
+Emitted emit_steps(const Launches& launches) {
   Emitted emitted;
   std::unordered_map<std::string, std::string> function_with_text;
-  for (std::size_t kernel = 0; kernel < program.kernels.size(); ++kernel) {
-    for (const auto* nests : {&program.kernels[kernel].nests, &program.kernels[kernel].finish}) {
-      if (!nests->empty()) emitted.steps.push_back({{}, kernel});
-      for (const fusion::Nest& nest : *nests) {
-        Module module(target);
-        emitted.steps.back().launches.push_back(
-            emit_nest(program, target, choose_schedule(program, target, nest), module));
-        const auto [function, is_new] = function_with_text.emplace(
-            module.text(), fmt::format("kernel{}_nest{}", kernel, emitted.modules.size()));
-        emitted.functions.push_back(function->second);
-        if (!is_new) continue;
-        module.get().getFunction(kNestFunction)->setName(function->second);
-        emitted.modules.push_back(std::move(module));
-      }
+  const auto emit_step = [&](const Launches::Step& step, const std::string& name) {
+    emitted.steps.push_back({{}, step.kernel});
+    for (const Launches::Launch& launch : step.launches) {
+      Module module(launches.target);
+      const auto emit = [&](const auto& schedule) {
+        return emit_launch(launches.program, launches.target, schedule, module);
+      };
+      emitted.steps.back().launches.push_back(std::visit(emit, launch));
+      const auto [function, is_new] = function_with_text.emplace(
+          module.text(), fmt::format("{}_nest{}", name, emitted.modules.size()));
+      emitted.functions.push_back(function->second);
+      if (!is_new) continue;
+      module.get().getFunction(kNestFunction)->setName(function->second);
+      emitted.modules.push_back(std::move(module));
     }
-  }
+  };
+  for (const auto& step : launches.setup) emit_step(step, "setup");
+  for (const auto& step : launches.steps) emit_step(step, fmt::format("kernel{}", step.kernel));
   return emitted;
 }
 
@@ -72,15 +77,36 @@ Plan::Buffer place(const fusion::Buffer& buffer, std::vector<Tensor>& constants)
   const ir::Dim bytes = bytes_of(buffer);
   if (buffer.kind == Kind::input) return {Place::input, buffer.position, bytes};
   if (buffer.kind == Kind::result) return {Place::result, buffer.position, bytes};
-  if (buffer.kind != Kind::constant) return {Place::arena, 0, bytes};
-  constants.push_back(ir::prim::ConstantOp{*buffer.value.node()}.data());
+  if (!buffer.is_known()) return {Place::arena, 0, bytes};
+  constants.push_back(buffer.kind == Kind::constant
+                          ? ir::prim::ConstantOp{*buffer.value.node()}.data()
+                          : Tensor::empty(buffer.dtype, {buffer.size.constant_term()}));
   return {Place::constant, constants.size() - 1, bytes};
+}
+
+// Runs the first `count` steps, which fill constants and touch nothing else, and drops them.
+void run_setup(Plan& plan, std::ptrdiff_t count) {
+  if (count == 0) return;
+  Plan setup{.signature = {},
+             .results = {},
+             .written_inputs = {},
+             .constants = plan.constants,
+             .buffers = plan.buffers,
+             .steps = {plan.steps.begin(), plan.steps.begin() + count},
+             .code = {}};
+  for (Plan::Buffer& buffer : setup.buffers) {
+    if (buffer.place != Plan::Buffer::Place::constant) buffer.place = Plan::Buffer::Place::arena;
+  }
+  runtime::BoundPlan(setup, {}).run({}, {}, 0);
+  plan.steps.erase(plan.steps.begin(), plan.steps.begin() + count);
 }
 
 }  // namespace
 
-Plan generate(const fusion::KernelProgram& program, const Target& target) {
-  Emitted emitted = emit_kernels(program, target);
+Plan generate(const Launches& launches) {
+  const fusion::KernelProgram& program = launches.program;
+  const Target& target = launches.target;
+  Emitted emitted = emit_steps(launches);
   Plan plan;
   plan.signature = program.graph->signature();
   for (const ir::Value result : program.graph->results()) plan.results.push_back(result.type());
@@ -100,11 +126,13 @@ Plan generate(const fusion::KernelProgram& program, const Target& target) {
     }
   }
   plan.code = library;
+  run_setup(plan, std::ssize(launches.setup));
   return plan;
 }
 
-std::string listing(const fusion::KernelProgram& program, const Target& target, Listing kind) {
-  Emitted emitted = emit_kernels(program, target);
+std::string listing(const Launches& launches, Listing kind) {
+  const Target& target = launches.target;
+  Emitted emitted = emit_steps(launches);
   const auto print = [&](Module& module, const Target& /*target*/) {
     return kind == Listing::llvm ? module.text() : assembly(module, target);
   };

@@ -2,17 +2,17 @@
 
 #include <string>
 
-#include "codegen_llvm/target.h"
-#include "fusion/kernel.h"
+#include "codegen_llvm/launches.h"
 #include "runtime/plan.h"
 
 namespace canela::cpu {
 
-/// Schedules and compiles the kernels. Equal nests compile once, different ones in parallel.
-runtime::Plan generate(const fusion::KernelProgram& program, const Target& target);
+/// Compiles the launches, and runs those of the setup. Equal ones compile once, different ones in
+/// parallel.
+runtime::Plan generate(const Launches& launches);
 
 enum class Listing : std::uint8_t { llvm, assembly };
 /// The code that `generate` compiles, as text.
-std::string listing(const fusion::KernelProgram& program, const Target& target, Listing kind);
+std::string listing(const Launches& launches, Listing kind);
 
 }  // namespace canela::cpu

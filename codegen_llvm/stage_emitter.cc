@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "codegen_llvm/schedule.h"
+#include "ir/reduction.h"
 
 namespace canela::cpu {
 namespace {
@@ -216,7 +217,7 @@ StageEmitter::Accumulators StageEmitter::start(const Stage& stage, int width, bo
 }
 
 Value* StageEmitter::identity(const Accumulator& accumulator, int width) {
-  const ir::Scalar value = fusion::identity_of(*accumulator.store->combine, accumulator.dtype);
+  const ir::Scalar value = ir::identity_of(*accumulator.store->combine, accumulator.dtype);
   return loops_.splat(elementwise_.constant(value, accumulator.dtype), width);
 }
 

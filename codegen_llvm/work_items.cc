@@ -10,6 +10,9 @@ using llvm::Value;
 void WorkItems::in_runs(std::span<const Dim> outer, const Dim& inner_count,
                         const std::function<void(Value*, Value*)>& run) {
   count_ = fusion::trip_count(outer) * inner_count;
+  if (begin_ == nullptr) {
+    return loops_.each(outer, [&] { run(builder_.getInt64(0), loops_.emit(inner_count)); });
+  }
   if (outer.empty()) return run(begin_, end_);
 
   // Dividing once, then counting like an odometer.

@@ -10,6 +10,9 @@ class WorkItems {
   WorkItems(llvm::IRBuilder<>& builder, Loops& loops, llvm::Value* begin, llvm::Value* end)
       : builder_(builder), loops_(loops), begin_(begin), end_(end) {}
 
+  /// Every item, for a nest within the work of another.
+  WorkItems(llvm::IRBuilder<>& builder, Loops& loops) : builder_(builder), loops_(loops) {}
+
   /// The items count through `outer`, and fastest through `inner_count` more. Calls `run` for each
   /// stretch of those that belongs to this call, with `outer` bound.
   void in_runs(std::span<const Dim> outer, const Dim& inner_count,
@@ -23,8 +26,8 @@ class WorkItems {
  private:
   llvm::IRBuilder<>& builder_;
   Loops& loops_;
-  llvm::Value* begin_;
-  llvm::Value* end_;
+  llvm::Value* begin_ = nullptr;
+  llvm::Value* end_ = nullptr;
   Dim count_ = 1;
 };
 

@@ -167,6 +167,7 @@ std::vector<SymbolicValues::Place> SymbolicValues::sources_of(Place place) {
     return sources;
   }
   if (node->kind == OpKind::prim_gather) return gather_sources(place);
+  if (node->kind == OpKind::prim_contract || node->kind == OpKind::prim_window) give_up();
 
   Value x = operands.front();
   Ints index = index_of(place.value, place.position);

@@ -25,7 +25,8 @@ std::string explain(const Variant& variant) {
   std::string text;
   const auto& kernels = variant.kernels->kernels;
   for (std::size_t i = 0; i < kernels.size(); ++i) {
-    text += fmt::format("kernel {}: {}{}\n", i, source_ops(kernels[i]),
+    text += fmt::format("kernel {}: {}{}{}\n", i, source_ops(kernels[i]),
+                        kernels[i].prepare.empty() ? "" : " (prepares operands in a first pass)",
                         kernels[i].finish.empty() ? "" : " (a split reduction)");
     for (const std::string& refusal : kernels[i].refusals) text += fmt::format("  {}\n", refusal);
   }

@@ -57,15 +57,23 @@ class KernelCheck {
   KernelCheck(const Variant& variant, const ir::Bindings& bindings)
       : variant_(variant), program_(*variant.kernels), bindings_(bindings) {}
 
-  // A kernel's operands may be overwritten after its first step, so the interpreter runs then.
+  // The operands of a split reduction may be overwritten before it finishes, so the interpreter
+  // runs ahead.
   void operator()(std::size_t step, std::span<void* const> buffers) {
     const auto& steps = variant_.plan.steps;
     const std::size_t number = steps[step].kernel;
     const fusion::Kernel& kernel = program_.kernels[number];
-    const bool is_first = step == 0 || steps[step - 1].kernel != number;
-    if (is_first) interpret(kernel, buffers);
+    phase_ = step > 0 && steps[step - 1].kernel == number ? phase_ + 1 : 0;
+    const std::vector<fusion::Nest>& nests = *kernel.steps()[phase_];
+    if (&nests == &kernel.nests) {
+      std::vector<fusion::Nest> both = nests;
+      both.insert(both.end(), kernel.finish.begin(), kernel.finish.end());
+      interpret(both, buffers);
+    } else if (&nests == &kernel.prepare) {
+      interpret(nests, buffers);
+    }
 
-    for (const BufferId id : stored_by(is_first ? kernel.nests : kernel.finish)) {
+    for (const BufferId id : stored_by(nests)) {
       const Tensor actual = tensor_in(id, buffers);
       const auto& [declared, precise] = expected_.at(id);
       const auto position = first_difference(actual, declared);
@@ -83,9 +91,7 @@ class KernelCheck {
   }
 
  private:
-  void interpret(const fusion::Kernel& kernel, std::span<void* const> buffers) {
-    std::vector<fusion::Nest> nests = kernel.nests;
-    nests.insert(nests.end(), kernel.finish.begin(), kernel.finish.end());
+  void interpret(const std::vector<fusion::Nest>& nests, std::span<void* const> buffers) {
     const std::set<BufferId> stored = stored_by(nests);
 
     std::unordered_map<ir::Value, Tensor> known;
@@ -124,7 +130,8 @@ class KernelCheck {
   }
 
   bool holds_value(BufferId id) const {
-    return program_.buffers[id].value && program_.buffers[id].kind != fusion::Buffer::Kind::local;
+    const fusion::Buffer& buffer = program_.buffers[id];
+    return buffer.value && !buffer.is_private() && !buffer.is_known();
   }
 
   ir::Value value_in(BufferId id) const { return fusion::storage_of(program_.buffers[id].value); }
@@ -137,6 +144,7 @@ class KernelCheck {
   const fusion::KernelProgram& program_;
   const ir::Bindings& bindings_;
   // Of the current kernel.
+  std::size_t phase_ = 0;
   ir::Values inputs_;
   std::map<BufferId, std::pair<Tensor, Tensor>> expected_;
 };

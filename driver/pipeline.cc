@@ -7,6 +7,7 @@
 #include "decomp/decompose.h"
 #include "driver/diagnostics.h"
 #include "fusion/fuse.h"
+#include "fusion/hoist.h"
 #include "ir/error.h"
 #include "ir/text.h"
 #include "ir/verifier.h"
@@ -29,6 +30,7 @@ std::unique_ptr<fusion::KernelProgram> fused(const ir::Graph& primitives,
                                              const cpu::Target& target) {
   auto kernels = fusion::fuse(primitives, cpu::FusionPolicy());
   for (fusion::Kernel& kernel : kernels->kernels) cpu::split_reductions(*kernels, target, kernel);
+  fusion::gather_preparations(*kernels);
   return kernels;
 }
 
@@ -39,10 +41,11 @@ std::shared_ptr<Variant> build(const ir::Graph& program,
   dump.stage("ir", [&] { return ir::to_text(program); });
   dump.stage("primitives", [&] { return ir::to_text(*primitives); });
   auto kernels = fused(*primitives, target);
+  const cpu::Launches launches = cpu::schedule_launches(*kernels, target);
   dump.stage("kernels", [&] { return fusion::to_text(*kernels); });
-  dump.stage("llvm", [&] { return cpu::listing(*kernels, target, cpu::Listing::llvm); });
-  dump.stage("asm", [&] { return cpu::listing(*kernels, target, cpu::Listing::assembly); });
-  runtime::Plan plan = cpu::generate(*kernels, target);
+  dump.stage("llvm", [&] { return cpu::listing(launches, cpu::Listing::llvm); });
+  dump.stage("asm", [&] { return cpu::listing(launches, cpu::Listing::assembly); });
+  runtime::Plan plan = cpu::generate(launches);
   return std::make_shared<Variant>(
       Variant{std::move(primitives), std::move(kernels), std::move(plan), {}});
 }
@@ -86,9 +89,10 @@ std::string emit(const Program& program, std::string_view stage, const CompileOp
   const auto primitives = simplified(*verified(decomp::decompose(graph, {})));
   if (stage == "primitives") return ir::to_text(*primitives);
   const auto kernels = fused(*primitives, target);
+  const cpu::Launches launches = cpu::schedule_launches(*kernels, target);
   if (stage == "kernels") return fusion::to_text(*kernels);
-  if (stage == "llvm") return cpu::listing(*kernels, target, cpu::Listing::llvm);
-  if (stage == "asm") return cpu::listing(*kernels, target, cpu::Listing::assembly);
+  if (stage == "llvm") return cpu::listing(launches, cpu::Listing::llvm);
+  if (stage == "asm") return cpu::listing(launches, cpu::Listing::assembly);
   fail("stage: expected ir, primitives, kernels, llvm or asm, got '{}'", stage);
 }
 

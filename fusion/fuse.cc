@@ -1,6 +1,7 @@
 #include "fusion/fuse.h"
 
 #include "fusion/group.h"
+#include "fusion/hoist.h"
 #include "fusion/locality.h"
 #include "fusion/loop_transforms.h"
 #include "fusion/lower.h"
@@ -33,6 +34,21 @@ void drop_needless_masks(KernelProgram& program, IntegerSets& sets, Stage& stage
   });
 }
 
+// Takes over a producer that reads constants alone.
+bool move_to_setup(KernelProgram& program, const Producer& producer) {
+  const Store& store = producer.store();
+  Buffer& buffer = program.buffers[store.buffer];
+  std::vector<Dim> indices = producer.nest.tile;
+  indices.insert(indices.end(), producer.stage().loops.begin(), producer.stage().loops.end());
+  if (buffer.kind != Buffer::Kind::temporary || producer.stage().loads().empty() ||
+      !is_known(program, indices, store.value)) {
+    return false;
+  }
+  buffer.kind = Buffer::Kind::precomputed;
+  coalesce(program, program.setup.emplace_back(producer.nest));
+  return true;
+}
+
 }  // namespace
 
 std::unique_ptr<KernelProgram> fuse(const ir::Graph& graph, const Backend& backend) {
@@ -42,8 +58,11 @@ std::unique_ptr<KernelProgram> fuse(const ir::Graph& graph, const Backend& backe
 
   // Values without a buffer are now inlined. Splitting loops makes most addresses affine, which
   // grouping needs to see which indices correspond.
-  std::vector<Producer> producers = lower(*program, sets);
-  for (Producer& producer : producers) remove_divisions(*program, producer.nest);
+  std::vector<Producer> producers;
+  for (Producer& producer : lower(*program, sets)) {
+    remove_divisions(*program, producer.nest);
+    if (!move_to_setup(*program, producer)) producers.push_back(std::move(producer));
+  }
   program->kernels = group(*program, sets, backend, producers);
 
   // Last kernel first, so that it is known which buffers outlive each one.

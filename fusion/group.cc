@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <map>
 #include <set>
 
 #include "fusion/merge.h"
@@ -23,6 +24,25 @@ bool covers(const Expr& load, const Nest& nest, const Stage& stage) {
          indices_in(load.dim, stage.loops) == stage.loops.size();
 }
 
+// A contraction waits until its result is wanted. By then all else that the reader needs is
+// computed, so the reader can join the contraction's kernel.
+std::vector<const Producer*> with_contractions_late(const std::vector<Producer>& producers) {
+  std::vector<const Producer*> order;
+  std::map<BufferId, const Producer*> waiting;
+  for (const Producer& producer : producers) {
+    for (const Expr* load : producer.stage().loads()) {
+      if (const auto wanted = waiting.extract(load->id)) order.push_back(wanted.mapped());
+    }
+    if (producer.store().contracts) {
+      waiting[producer.store().buffer] = &producer;
+    } else {
+      order.push_back(&producer);
+    }
+  }
+  for (const auto& [buffer, producer] : waiting) order.push_back(producer);
+  return order;
+}
+
 class Grouper {
  public:
   Grouper(KernelProgram& program, IntegerSets& sets, const Backend& backend)
@@ -34,15 +54,10 @@ class Grouper {
         readers_[load->id].insert(producer.store().buffer);
       }
     }
-    for (const Producer& producer : producers) {
-      const std::size_t home = place(producer);
-      writer_[producer.store().buffer] = home;
-      std::ranges::copy(producer.origins, std::back_inserter(kernels_[home].origins));
-    }
-    for (Kernel& kernel : kernels_) {
-      auto& origins = kernel.origins;
-      std::ranges::sort(origins, {}, &ir::Origin::position);
-      origins.erase(std::ranges::unique(origins, {}, &ir::Origin::position).begin(), origins.end());
+    for (const Producer* producer : with_contractions_late(producers)) {
+      const std::size_t home = place(*producer);
+      writer_[producer->store().buffer] = home;
+      kernels_[home].add_origins(producer->origins);
     }
     return std::move(kernels_);
   }

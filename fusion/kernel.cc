@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <limits>
 
 namespace canela::fusion {
 namespace {
@@ -56,8 +55,38 @@ std::vector<const Expr*> Stage::loads() const {
 
 bool Nest::reduces() const { return std::ranges::any_of(stages, &Stage::reduces); }
 
+bool Nest::contracts() const {
+  return std::ranges::any_of(stages, [](const Stage& stage) {
+    return std::ranges::any_of(stage.stores, &Store::contracts);
+  });
+}
+
 bool Nest::has_loops() const {
   return std::ranges::any_of(stages, [](const Stage& stage) { return !stage.loops.empty(); });
+}
+
+std::vector<BufferId> Nest::buffers() const {
+  std::vector<BufferId> found;
+  const auto add = [&](BufferId id) {
+    if (std::ranges::find(found, id) == found.end()) found.push_back(id);
+  };
+  for (const Stage& stage : stages) {
+    for (const Expr* load : stage.loads()) add(load->id);
+    for (const Store& store : stage.stores) add(store.buffer);
+  }
+  return found;
+}
+
+void Kernel::add_origins(const std::vector<ir::Origin>& more) {
+  origins.insert(origins.end(), more.begin(), more.end());
+  std::ranges::sort(origins, {}, &ir::Origin::position);
+  origins.erase(std::ranges::unique(origins, {}, &ir::Origin::position).begin(), origins.end());
+}
+
+std::vector<const std::vector<Nest>*> Kernel::steps() const {
+  std::vector<const std::vector<Nest>*> found{&prepare, &nests, &finish};
+  std::erase_if(found, [](const auto* step) { return step->empty(); });
+  return found;
 }
 
 BufferId KernelProgram::add_buffer(Buffer buffer) {
@@ -88,18 +117,5 @@ Dim dense_address(std::span<const Dim> indices) {
 }
 
 double typical_size(const Dim& size) { return std::max(approximate(size, nullptr), 1.0); }
-
-ir::Scalar identity_of(ir::OpKind combine, DType dtype) {
-  const bool is_max = combine == ir::OpKind::prim_max;
-  if (!is_max && combine != ir::OpKind::prim_min) {
-    const std::int64_t unit = combine == ir::OpKind::prim_mul ? 1 : 0;
-    return ir::is_float(dtype) ? ir::Scalar(static_cast<double>(unit)) : ir::Scalar(unit);
-  }
-  if (ir::is_float(dtype)) return (is_max ? -1 : 1) * std::numeric_limits<double>::infinity();
-  if (ir::is_unsigned(dtype)) return std::int64_t{is_max ? 0 : dtype == boolean ? 1 : 255};
-  const std::int64_t highest =
-      std::numeric_limits<std::int64_t>::max() >> (64 - 8 * size_of(dtype));
-  return is_max ? -highest - 1 : highest;
-}
 
 }  // namespace canela::fusion

@@ -15,9 +15,11 @@ struct Buffer {
   enum class Kind : std::uint8_t {
     input,
     constant,
+    precomputed,  // From constants alone.
     result,
     temporary,  // Passed from one kernel to a later one.
     local,      // Private to one tile.
+    scratch,    // Private to one thread, for a back end's own use.
   };
 
   Kind kind;
@@ -27,6 +29,9 @@ struct Buffer {
   ir::Value value = {};
   /// Among the graph's inputs or results.
   std::size_t position = 0;
+
+  bool is_private() const { return kind == Kind::local || kind == Kind::scratch; }
+  bool is_known() const { return kind == Kind::constant || kind == Kind::precomputed; }
 };
 
 inline Dim bytes_of(const Buffer& buffer) {
@@ -40,6 +45,8 @@ struct Store {
   const Expr* value;
   /// If set, the binary primitive that folds `value` over the stage's loops into one store.
   std::optional<ir::OpKind> combine = {};
+  /// A sum whose `value` is a product that need not be rounded.
+  bool contracts = false;
 };
 
 /// Loops, outermost first, whose iterations are independent but for reductions.
@@ -59,18 +66,28 @@ struct Nest {
   std::vector<Stage> stages;
 
   bool reduces() const;
+  bool contracts() const;
   bool has_loops() const;
+  /// Those that it loads or stores, each once.
+  std::vector<BufferId> buffers() const;
 };
 
-/// One launch: nests that are independent of each other, such as the pieces of a concat.
+/// Up to three steps, each of nests that are independent, such as the pieces of a concat.
 struct Kernel {
   std::vector<Nest> nests;
+  /// Run before `nests`, to lay out a contraction's operands and work out per-channel factors.
+  std::vector<Nest> prepare = {};
   /// Run after `nests`, to combine the partial results of a split reduction.
   std::vector<Nest> finish = {};
   /// The ops of the user's program that it computes.
   std::vector<ir::Origin> origins = {};
   /// Why it is not part of an earlier kernel.
   std::vector<std::string> refusals = {};
+
+  /// Keeps them distinct, and in the program's order.
+  void add_origins(const std::vector<ir::Origin>& more);
+  /// Those that have nests, in the order that they run in.
+  std::vector<const std::vector<Nest>*> steps() const;
 };
 
 /// An error that only the data can reveal. `{}` in the message stands for `limit`.
@@ -86,6 +103,8 @@ struct KernelProgram {
   std::vector<Buffer> buffers = {};
   std::vector<Failure> failures = {};
   std::vector<Kernel> kernels = {};
+  /// Run once, in order, as the program is compiled. They fill the precomputed buffers.
+  std::vector<Nest> setup = {};
   int index_count = 0;
 
   Dim new_index(const Dim& extent) { return Dim::index(index_count++, extent); }
@@ -101,8 +120,6 @@ Dim trip_count(std::span<const Dim> indices);
 Dim dense_address(std::span<const Dim> indices);
 /// A likely value of a size when no call is known.
 double typical_size(const Dim& size);
-/// The value that `combine` leaves everything else unchanged with.
-ir::Scalar identity_of(ir::OpKind combine, DType dtype);
 
 std::string to_text(const KernelProgram& program);
 

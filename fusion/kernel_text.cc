@@ -28,9 +28,12 @@ class Printer {
   explicit Printer(const KernelProgram& program) : program_(program) {}
 
   std::string print() {
+    if (!program_.setup.empty()) text_ += "once\n";
+    for (const Nest& nest : program_.setup) print(nest, "tiles");
     for (std::size_t i = 0; i < program_.kernels.size(); ++i) {
       const Kernel& kernel = program_.kernels[i];
       text_ += fmt::format("kernel {}\n", i);
+      for (const Nest& nest : kernel.prepare) print(nest, "first tiles");
       for (const Nest& nest : kernel.nests) print(nest, "tiles");
       for (const Nest& nest : kernel.finish) print(nest, "then tiles");
     }
@@ -60,8 +63,10 @@ class Printer {
         text_ += fmt::format("      {} = {}\n", names_[expr], definition);
       }
       for (const Store& store : stage.stores) {
-        const std::string fold =
-            store.combine ? fmt::format("reduce {} ", short_name(*store.combine)) : "";
+        std::string fold = store.contracts ? "contract " : "";
+        if (store.combine && !store.contracts) {
+          fold = fmt::format("reduce {} ", short_name(*store.combine));
+        }
         text_ += fmt::format("      {}[{}] = {}{}\n", buffer_name(store.buffer),
                              store.address.str(), fold, names_[store.value]);
       }
@@ -93,7 +98,8 @@ class Printer {
   }
 
   std::string buffer_name(BufferId id) {
-    static constexpr std::array kStems{"input", "constant", "result", "temporary", "local"};
+    static constexpr std::array kStems{"input",     "constant", "precomputed", "result",
+                                       "temporary", "local",    "scratch"};
     used_.insert(id);
     const Buffer& buffer = program_.buffers[id];
     const bool external = buffer.kind == Buffer::Kind::input || buffer.kind == Buffer::Kind::result;

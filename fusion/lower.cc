@@ -84,13 +84,13 @@ class Lowering {
     known_.clear();
     origins_.clear();
     const auto combine = node != nullptr ? combiner_of(node->kind) : std::nullopt;
-    const Value domain = combine ? node->operands[0][0] : value;
+    const Shape domain = combine ? reduced_domain(*node) : value.shape();
 
     Nest nest;
     Stage stage;
-    Element element{domain, {}, exprs_.truth(true)};
-    for (std::size_t axis = 0; axis < domain.rank(); ++axis) {
-      const Dim size = domain.size(axis);
+    Element element{value, {}, exprs_.truth(true)};
+    for (std::size_t axis = 0; axis < domain.size(); ++axis) {
+      const Dim& size = domain[axis];
       element.index.push_back(size == 1 ? 0 : program_.new_index(size));
       if (size == 1) continue;
       const bool is_reduced = combine && value.size(axis) == 1;
@@ -100,21 +100,37 @@ class Lowering {
     Store store{buffer, dense_address(nest.tile), nullptr};
     if (!combine) {
       store.value = node != nullptr ? compute(element) : read(element);
-    } else if (domain.numel() == 0) {
+    } else if (product(domain) == 0) {
       stage.loops.clear();
       store.value = exprs_.constant(identity_of(*combine, value.dtype()), value.dtype());
     } else {
       note(*node);
-      store.value = read(element);
-      if (!stage.loops.empty()) {
+      store.value = term(*node, element);
+      if (stage.loops.empty()) {
+        store.value = cast(store.value, value.dtype());
+      } else {
         store.combine = combine;
-        store.value = cast(store.value, ir::is_half(value.dtype()) ? f32 : value.dtype());
+        store.contracts = node->kind == OpKind::prim_contract;
       }
     }
     stage.stores = {store};
     nest.stages = {stage};
     Producer& producer = producers_.emplace_back(Producer{std::move(nest), {}});
     for (const auto& [position, op] : origins_) producer.origins.push_back({op, position});
+  }
+
+  // One of the terms that a reduction folds. Half types are widened.
+  const Expr* term(const Node& reduction, const Element& element) {
+    const DType dtype = ir::is_half(element.value.dtype()) ? f32 : element.value.dtype();
+    std::vector<const Expr*> factors;
+    for (const Value operand : reduction.all_operands()) {
+      Index index = element.index;
+      for (std::size_t axis = 0; axis < index.size(); ++axis) {
+        if (operand.size(axis) == 1) index[axis] = 0;
+      }
+      factors.push_back(cast(read({operand, index, element.guard}), dtype));
+    }
+    return factors.size() == 1 ? factors[0] : exprs_.apply(OpKind::prim_mul, dtype, factors);
   }
 
   void note(const Node& node) { origins_.emplace(node.origin.position, node.origin.op); }
@@ -148,6 +164,8 @@ class Lowering {
         return exprs_.index(element.index[0]);
       case OpKind::prim_concat:
         return compute_concat(prim::ConcatOp{node}, element);
+      case OpKind::prim_window:
+        return compute_window(prim::WindowOp{node}, element);
       case OpKind::prim_gather:
         return compute_gather(node, element);
       default:
@@ -199,6 +217,31 @@ class Lowering {
                           {is_early, self(self, begin, middle), self(self, middle, end)});
     };
     return pieces.empty() ? any_value(element) : choose(choose, 0, pieces.size());
+  }
+
+  const Expr* compute_window(prim::WindowOp window, const Element& element) {
+    const Value x = window.x();
+    const Expr* fill = exprs_.constant(ir::convert(window.fill(), x.dtype()), x.dtype());
+    if (x.numel() == 0) return fill;
+    const std::vector<Dim> given = implied_by(element.guard);
+    Index index = element.index;
+    index.resize(x.rank());
+    const Expr* is_inside = exprs_.truth(true);
+    for (std::size_t i = 0; i < window.axes().size(); ++i) {
+      const Dim size = x.size(window.axes()[i]);
+      Dim& position = index[window.axes()[i]];
+      position = x.graph().shapes().resolve(window.starts()[i]) + position * window.steps()[i] +
+                 element.index[x.rank() + i] * window.dilations()[i];
+      for (const Dim& margin : {position, size - 1 - position}) {
+        if (!sets_.nonnegative(margin, given)) {
+          is_inside = exprs_.both(is_inside, exprs_.holds(margin));
+        }
+      }
+      if (size == 1) position = 0;
+    }
+    if (is_inside->is_constant(0)) return fill;
+    return exprs_.apply(OpKind::prim_select, x.dtype(),
+                        {is_inside, read({x, index, exprs_.both(element.guard, is_inside)}), fill});
   }
 
   const Expr* compute_gather(const Node& node, const Element& element) {

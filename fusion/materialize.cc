@@ -34,10 +34,20 @@ constexpr std::size_t kMaxSelectedOperands = 4;
 // One division in this many elements is affordable.
 constexpr double kCheapDivisionRun = 32;
 
+// A contraction packs an operand once for each block of the other.
+constexpr double kTimesPacked = 4;
+
 double typical_numel(Value value) {
   double count = 1;
   for (const Dim& size : value.shape()) count *= typical_size(size);
   return count;
+}
+
+// The first value on the way back that is more than a view of another.
+Value behind_views(Value value) {
+  while (value.node() != nullptr && is_movement(*value.node()))
+    value = value.node()->operands[0][0];
+  return value;
 }
 
 // Whether splitting loops can spare the innermost one a division by the reshape's sizes.
@@ -84,6 +94,8 @@ struct Inlined {
   /// It reads every buffer at its own row-major position, so a reshape of it is free.
   bool is_flat = true;
   bool is_splat = false;
+  /// The last buffer that it reads of those that kernels fill.
+  Value source = {};
 };
 
 // One place where a value would be computed: a buffer's loops, and the index maps on the way.
@@ -118,14 +130,29 @@ class Materializer {
   void keep(Value value) { kept_.insert(storage_of(value)); }
 
   Inlined inlined(Value value) const {
-    return kept_.contains(storage_of(value)) ? Inlined{} : inlined_[value.id()];
+    const Value storage = storage_of(value);
+    if (!kept_.contains(storage)) return inlined_[value.id()];
+    const bool is_given = storage.node() == nullptr || storage.is(OpKind::prim_constant);
+    return {.source = is_given ? Value() : storage};
   }
 
   static ir::Values inlined_operands(const Node& node) {
     return node.kind == OpKind::prim_gather ? prim::GatherOp{node}.indices() : node.all_operands();
   }
 
+  // The best operand is one that a contraction can read in place, so what the kernel before it
+  // can compute on the way out is left to that. A window reads each element many times.
+  void keep_operand(Value operand) {
+    const Value value = behind_views(operand);
+    if (value.is(OpKind::prim_window)) return keep(prim::WindowOp{*value.node()}.x());
+    const Value source = inlined(value).source;
+    if (source && source.numel() == value.numel()) keep(value);
+  }
+
   void measure(const Node& node) {
+    if (node.kind == OpKind::prim_contract) {
+      for (const Value operand : node.all_operands()) keep_operand(operand);
+    }
     if (regroups(node)) {
       const Inlined operand = inlined(node.operands[0][0]);
       if (!operand.is_flat && (operand.regroupings >= kMaxRegroupings || !regroups_evenly(node))) {
@@ -142,6 +169,9 @@ class Materializer {
       own.depth = std::max(own.depth, operand.depth + 1);
       own.regroupings = std::max(own.regroupings, operand.regroupings);
       own.is_flat &= operand.is_flat;
+      if (operand.source && (!own.source || operand.source.id() > own.source.id())) {
+        own.source = operand.source;
+      }
       own.is_splat &= operand.is_splat || value.numel() == 1;
     }
     if (elementwise) own.cost = std::min(own.cost + elementwise->cost, kMaxDuplicatedCost);
@@ -149,7 +179,10 @@ class Materializer {
     if (node.kind == OpKind::prim_broadcast)
       own.cost = std::min(own.cost, own.is_splat ? 0.0 : 1.0);
     if (moves_last_axis(node) || node.kind == OpKind::prim_gather) own.cost += kStridedLoad;
-    if (node.kind == OpKind::prim_concat || node.kind == OpKind::prim_gather) own.is_splat = false;
+    if (node.kind == OpKind::prim_concat || node.kind == OpKind::prim_gather ||
+        node.kind == OpKind::prim_window) {
+      own.is_splat = false;
+    }
     if (!elementwise && node.kind != OpKind::prim_reshape) own.is_flat = own.is_splat;
     if (regroups(node) && !own.is_flat) ++own.regroupings;
     inlined_[node.result().id()] = own;
@@ -182,9 +215,10 @@ class Materializer {
   void decide(const Node& node) {
     const Value value = node.result();
     Uses uses = std::move(uses_[value.id()]);
-    // A broadcast is never stored for its own sake: its operand is smaller.
+    // A broadcast or a window is never stored for its own sake: its operand is smaller.
     const bool is_storable = node.kind != OpKind::prim_reshape && !node.operands.empty() &&
-                             (node.kind != OpKind::prim_broadcast);
+                             node.kind != OpKind::prim_broadcast &&
+                             !behind_views(value).is(OpKind::prim_window);
     if (is_storable && !kept_.contains(value) && is_worth_a_buffer(node, uses)) keep(value);
     if (kept_.contains(value)) {
       const bool reduces = combiner_of(node.kind).has_value();
@@ -202,16 +236,19 @@ class Materializer {
 
   // Paths through different movement ops are taken to reach different elements.
   static std::size_t context_below(const Node& node, Value operand, std::size_t context) {
-    const bool same_index = node.info().elementwise || combiner_of(node.kind) ||
-                            node.kind == OpKind::prim_gather ||
-                            (node.kind == OpKind::prim_reshape && !regroups(node));
+    const bool same_index =
+        node.info().elementwise || (combiner_of(node.kind) && node.kind != OpKind::prim_contract) ||
+        node.kind == OpKind::prim_gather || (node.kind == OpKind::prim_reshape && !regroups(node));
     if (same_index) return context;
     return ir::hash_combine(ir::hash_combine(context, node.result().id()), operand.id());
   }
 
   static Use use_below(const Node& node, Value operand, Use use) {
     const Value result = node.result();
-    if (node.kind == OpKind::prim_concat) {
+    if (node.kind == OpKind::prim_contract) {
+      use.consumer_size = typical_numel(operand);
+      use.evaluations = use.consumer_size * kTimesPacked;
+    } else if (node.kind == OpKind::prim_concat) {
       use.evaluations *= typical_numel(operand) / typical_numel(result);
     } else if (node.kind == OpKind::prim_broadcast) {
       double hoisted_over = 1;

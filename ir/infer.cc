@@ -192,6 +192,25 @@ Type infer_concat(Graph& /*graph*/, const Values& xs, std::int64_t axis) {
   return type;
 }
 
+Type infer_window(Graph& graph, Value x, const Ints& axes, const Shape& starts, const Ints& steps,
+                  const Shape& counts, const Ints& dilations, const Shape& sizes, Scalar /*fill*/) {
+  require_axes(axes, x.rank());
+  require_rank(starts.size(), axes.size(), "the number of starts");
+  require_rank(steps.size(), axes.size(), "the number of steps");
+  require_rank(counts.size(), axes.size(), "the number of counts");
+  require_rank(dilations.size(), axes.size(), "the number of dilations");
+  require_rank(sizes.size(), axes.size(), "the number of sizes");
+  Shape shape = x.shape();
+  for (std::size_t i = 0; i < axes.size(); ++i) {
+    if (steps[i] < 1 || dilations[i] < 1) {
+      fail("expected a positive step and dilation, got {} and {}", steps[i], dilations[i]);
+    }
+    shape[axes[i]] = counts[i];
+    shape.push_back(sizes[i]);
+  }
+  return {x.dtype(), valid_shape(graph, shape)};
+}
+
 Type infer_gather(Graph& /*graph*/, Value x, const Values& indices) {
   if (indices.empty()) fail("expected at least one index, got none");
   require_rank(indices.size(), x.rank(), "the number of indices");
@@ -213,6 +232,21 @@ Type infer_reduce_max(Graph& /*graph*/, Value x, const Ints& axes) {
 }
 Type infer_reduce_min(Graph& /*graph*/, Value x, const Ints& axes) {
   return infer_reduction(x, axes);
+}
+
+Type infer_contract(Graph& graph, Value x, Value y, const Ints& axes) {
+  require_dtype(y, x.dtype());
+  require_rank(y.rank(), x.rank(), "the rank of an operand");
+  Type type = infer_accumulation(x, axes);
+  for (std::size_t axis = 0; axis < x.rank(); ++axis) {
+    if (x.size(axis) != 1 && y.size(axis) != 1) {
+      graph.shapes().require_equal(y.size(axis), x.size(axis),
+                                   fmt::format("the size of axis {}", axis));
+    }
+    if (x.size(axis) == 1) type.shape[axis] = y.size(axis);
+  }
+  for (const std::int64_t axis : axes) type.shape[axis] = 1;
+  return type;
 }
 
 std::vector<Type> infer_branch(Graph& /*graph*/, Value condition,

@@ -2,24 +2,17 @@
 
 #include <optional>
 
-#include "ir/op_kind.gen.h"
+#include "ir/graph.h"
 
 namespace canela::ir {
 
-/// The binary primitive that a reduction folds with. Nothing for any other op.
-inline std::optional<OpKind> combiner_of(OpKind reduction) {
-  switch (reduction) {
-    case OpKind::prim_reduce_sum:
-      return OpKind::prim_add;
-    case OpKind::prim_reduce_prod:
-      return OpKind::prim_mul;
-    case OpKind::prim_reduce_max:
-      return OpKind::prim_max;
-    case OpKind::prim_reduce_min:
-      return OpKind::prim_min;
-    default:
-      return std::nullopt;
-  }
-}
+/// The binary primitive that a reduction or a contraction folds with. Nothing for any other op.
+std::optional<OpKind> combiner_of(OpKind reduction);
+
+/// The value that `combine` leaves everything else unchanged with.
+Scalar identity_of(OpKind combine, DType dtype);
+
+/// The shape of the terms that it folds.
+Shape reduced_domain(const Operation& reduction);
 
 }  // namespace canela::ir

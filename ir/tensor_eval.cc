@@ -1,11 +1,13 @@
 // The meaning of each primitive, written to be plainly right rather than fast.
 #include "ir/tensor_eval.h"
 
+#include <array>
 #include <cstring>
-#include <limits>
 
+#include "ir/checked_int.h"
 #include "ir/error.h"
 #include "ir/prim.gen.h"
+#include "ir/reduction.h"
 #include "ir/scalar_eval.h"
 
 namespace canela::ir {
@@ -103,21 +105,62 @@ void gather(const Tensor& result, const Tensor& x, Tensors indices) {
   }
 }
 
-// The least or the greatest value of a dtype.
-Scalar extreme(DType dtype, bool greatest) {
-  if (is_float(dtype)) return (greatest ? 1 : -1) * std::numeric_limits<double>::infinity();
-  if (is_unsigned(dtype)) return convert(std::int64_t{greatest ? -1 : 0}, dtype);
-  const std::int64_t most = std::numeric_limits<std::int64_t>::max() >> (64 - 8 * size_of(dtype));
-  return greatest ? most : -most - 1;
+void slide(const Tensor& result, const Tensor& x, prim::WindowOp window, const Ints& starts) {
+  const Ints& sizes = result.shape();
+  const std::size_t rank = x.shape().size();
+  Ints index(sizes.size());
+  for (std::int64_t at = 0; at < result.numel(); ++at) {
+    std::int64_t rest = at;
+    for (std::size_t axis = sizes.size(); axis-- > 0; rest /= sizes[axis]) {
+      index[axis] = rest % sizes[axis];
+    }
+    for (std::size_t i = 0; i < starts.size(); ++i) {
+      std::int64_t& moved = index[window.axes()[i]];
+      moved = checked_add(checked_add(starts[i], checked_mul(moved, window.steps()[i])),
+                          checked_mul(index[rank + i], window.dilations()[i]));
+    }
+    std::int64_t position = 0;
+    for (std::size_t axis = 0; axis < rank && position >= 0; ++axis) {
+      const bool is_inside = index[axis] >= 0 && index[axis] < x.shape()[axis];
+      position = is_inside ? (position * x.shape()[axis]) + index[axis] : -1;
+    }
+    if (position < 0) {
+      store(result, at, window.fill());
+    } else {
+      copy_element(result, at, x, position);
+    }
+  }
 }
 
-void reduce(const Tensor& result, const Tensor& x, OpKind combine, Scalar identity) {
+void reduce(const Tensor& result, const Tensor& x, OpKind combine) {
   const DType wide = is_float(x.dtype()) ? f64 : i64;
-  std::vector<Scalar> totals(result.numel(), convert(identity, wide));
+  std::vector<Scalar> totals(result.numel(), identity_of(combine, x.dtype()));
   walk(x, whole(result), [&](auto position, auto at) {
     totals[at] = apply(combine, wide, {{totals[at], load(x, position)}});
   });
   for (std::int64_t i = 0; i < result.numel(); ++i) store(result, i, totals[i]);
+}
+
+// `Wide` holds the sums: double, or an unsigned integer, which wraps.
+template <class Wide>
+void contract(const Tensor& result, const Tensor& x, const Tensor& y) {
+  const Tensor left = copy_as(x, is_float(x.dtype()) ? f64 : i64);
+  const Tensor right = copy_as(y, left.dtype());
+  const Tensor totals = make_literal(left.dtype(), result.shape());
+  const std::array<Ints, 3> strides{whole(totals).strides, whole(x).strides, whole(y).strides};
+  const auto add = [&](auto& self, std::size_t axis, Wide* total, const Wide* a, const Wide* b) {
+    if (axis == x.shape().size()) {
+      *total += *a * *b;
+      return;
+    }
+    const std::int64_t size = x.shape()[axis] == 1 ? y.shape()[axis] : x.shape()[axis];
+    for (std::int64_t i = 0; i < size; ++i) {
+      self(self, axis + 1, total + (i * strides[0][axis]), a + (i * strides[1][axis]),
+           b + (i * strides[2][axis]));
+    }
+  };
+  add(add, 0, totals.data<Wide>(), left.data<Wide>(), right.data<Wide>());
+  copy_all(result, totals);
 }
 
 void select(const Tensor& result, Tensors operands) {
@@ -168,14 +211,18 @@ void evaluate_into(const Tensor& result, const Operation& operation, Tensors ope
       return concat(result, operands, prim::ConcatOp{operation}.axis());
     case prim_gather:
       return gather(result, operands[0], operands.subspan(1));
+    case prim_window: {
+      const prim::WindowOp window{operation};
+      return slide(result, operands[0], window, evaluate(window.starts(), bindings));
+    }
     case prim_reduce_sum:
-      return reduce(result, operands[0], prim_add, 0.0);
     case prim_reduce_prod:
-      return reduce(result, operands[0], prim_mul, 1.0);
     case prim_reduce_max:
-      return reduce(result, operands[0], prim_max, extreme(result.dtype(), false));
     case prim_reduce_min:
-      return reduce(result, operands[0], prim_min, extreme(result.dtype(), true));
+      return reduce(result, operands[0], *combiner_of(operation.kind));
+    case prim_contract:
+      return is_float(result.dtype()) ? contract<double>(result, operands[0], operands[1])
+                                      : contract<std::uint64_t>(result, operands[0], operands[1]);
     default:
       if (!operation.info().elementwise) internal_error("cannot run {}", operation.info().name);
       return map_elements(result, operation.kind, operands);

@@ -109,6 +109,14 @@ prim.concat:
   doc: Joins tensors along an axis.
   operands: [xs*]
   attributes: {axis: int}
+prim.window:
+  doc: >-
+    Slides a window along ascending `axes`. These get the sizes `counts`, and one more axis for each
+    is appended, of `sizes`. Element j of window i is element `start + i * step + j * dilation`, or
+    `fill` where there is none.
+  operands: [x]
+  attributes:
+    {axes: ints, starts: dims, steps: ints, counts: dims, dilations: ints, sizes: dims, fill: scalar}
 prim.gather:
   doc: >-
     `out[p] = x[indices[0][p], indices[1][p], ...]`, with one int64 index of the result's shape for
@@ -121,6 +129,13 @@ prim.reduce_sum: {doc: The sum., operands: [x], attributes: {axes: ints}}
 prim.reduce_prod: {doc: The product., operands: [x], attributes: {axes: ints}}
 prim.reduce_max: {doc: The largest; NaN if any is., operands: [x], attributes: {axes: ints}}
 prim.reduce_min: {doc: The smallest; NaN if any is., operands: [x], attributes: {axes: ints}}
+
+prim.contract:
+  doc: >-
+    The sum of `x * y` over ascending axes, which stay with size 1. The operands have one rank, and
+    an axis of size 1 repeats. Products are not rounded first, and half types add up in float32.
+  operands: [x, y]
+  attributes: {axes: ints}
 
 # Control flow. The interpreter runs it; the compiler does not yet.
 

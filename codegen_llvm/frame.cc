@@ -1,0 +1,103 @@
+#include "codegen_llvm/frame.h"
+
+#include <llvm/IR/Module.h>
+
+#include "runtime/memory_pool.h"
+
+namespace canela::cpu {
+namespace {
+
+using fusion::Buffer;
+using fusion::BufferId;
+
+constexpr unsigned kFixedParameters = 3;  // The dims' values, begin and end.
+constexpr std::int64_t kLargestStackBuffer = 16;
+
+}  // namespace
+
+Frame::Frame(const fusion::KernelProgram& program, const Target& target, Module& module,
+             std::vector<BufferId> buffers)
+    : program_(program),
+      target_(target),
+      buffers_(std::move(buffers)),
+      builder_(module.get().getContext()),
+      body_(begin_function(module.get())),
+      loops_(builder_, body_->getArg(0)),
+      items_(builder_, loops_, body_->getArg(1), body_->getArg(2)),
+      memory_(builder_, loops_),
+      stages_(program, target, builder_, loops_, memory_) {
+  const Elementwise types(builder_, target_);
+  for (std::size_t i = 0; i < buffers_.size(); ++i) {
+    const Buffer& buffer = program_.buffers[buffers_[i]];
+    stages_.array(buffers_[i]) = {body_->getArg(kFixedParameters + i),
+                                  types.memory_type(buffer.dtype), buffer.size};
+    if (buffer.kind == Buffer::Kind::scratch) scratch_bytes_[buffers_[i]] = bytes_of(buffer);
+  }
+}
+
+// Each buffer is a parameter of its own, the only way to tell LLVM that they do not overlap.
+llvm::Function* Frame::begin_function(llvm::Module& module) {
+  std::vector<llvm::Type*> parameters(kFixedParameters + buffers_.size(), builder_.getPtrTy());
+  parameters[1] = parameters[2] = builder_.getInt64Ty();
+  auto* function =
+      llvm::Function::Create(llvm::FunctionType::get(builder_.getInt32Ty(), parameters, false),
+                             llvm::Function::InternalLinkage, "body", module);
+  for (llvm::Argument& parameter : function->args()) {
+    if (parameter.getType()->isPointerTy()) parameter.addAttr(llvm::Attribute::NoAlias);
+  }
+  builder_.SetInsertPoint(llvm::BasicBlock::Create(module.getContext(), "entry", function));
+  return function;
+}
+
+void Frame::reserve(BufferId local, const Dim& copies, std::int64_t most) {
+  const Buffer& buffer = program_.buffers[local];
+  const auto size = buffer.size.as_constant();
+  if (!size || *size > kLargestStackBuffer) {
+    scratch_bytes_[local] = bytes_of(buffer) * copies;
+    return;
+  }
+  Array& array = stages_.array(local);
+  array.base = loops_.variable(
+      llvm::ArrayType::get(array.element, *size * copies.as_constant().value_or(most)));
+}
+
+runtime::Launch Frame::finish(const Dim& work) {
+  builder_.CreateRet(stages_.status());
+  runtime::Launch launch;
+  emit_entry_point(launch);
+  launch.parameters = loops_.parameters();
+  launch.items = items_.count();
+  launch.work = work;
+  for (const std::size_t id : stages_.failures()) {
+    launch.failures.push_back({program_.failures[id].message, program_.failures[id].limit});
+  }
+  return launch;
+}
+
+void Frame::emit_entry_point(runtime::Launch& launch) {
+  llvm::Type* pointer = builder_.getPtrTy();
+  llvm::Type* integer = builder_.getInt64Ty();
+  auto* type = llvm::FunctionType::get(builder_.getInt32Ty(),
+                                       {pointer, pointer, integer, integer, pointer}, false);
+  auto* entry = llvm::Function::Create(type, llvm::Function::ExternalLinkage, kNestFunction,
+                                       body_->getParent());
+  builder_.SetInsertPoint(llvm::BasicBlock::Create(builder_.getContext(), "entry", entry));
+  loops_.continue_in_function(entry->getArg(1));
+
+  Vectors arguments{entry->getArg(1), entry->getArg(2), entry->getArg(3)};
+  for (const BufferId id : buffers_) {
+    if (!program_.buffers[id].is_private()) {
+      llvm::Value* slot =
+          builder_.CreateConstGEP1_64(pointer, entry->getArg(0), launch.buffers.size());
+      arguments.push_back(builder_.CreateLoad(pointer, slot));
+      launch.buffers.push_back(id);
+      continue;
+    }
+    arguments.push_back(builder_.CreatePtrAdd(entry->getArg(4), loops_.emit(launch.scratch_bytes)));
+    constexpr auto kLine = static_cast<std::int64_t>(runtime::kAlignment);
+    launch.scratch_bytes = launch.scratch_bytes + ceil_div(scratch_bytes_[id], kLine) * kLine;
+  }
+  builder_.CreateRet(builder_.CreateCall(body_, arguments));
+}
+
+}  // namespace canela::cpu

@@ -1,0 +1,54 @@
+#pragma once
+
+#include <unordered_map>
+#include <vector>
+
+#include "codegen_llvm/jit.h"
+#include "codegen_llvm/stage_emitter.h"
+#include "codegen_llvm/work_items.h"
+#include "runtime/plan.h"
+
+namespace canela::cpu {
+
+/// The one external function of an emitted module, a runtime::NestFunction.
+inline constexpr const char* kNestFunction = "nest";
+
+/// The function of one launch as it is emitted: its arguments, and the emitters that fill it.
+class Frame {
+ public:
+  /// `module` is empty, and `buffers` are all that the function will touch.
+  Frame(const fusion::KernelProgram& program, const Target& target, Module& module,
+        std::vector<fusion::BufferId> buffers);
+
+  const fusion::KernelProgram& program() const { return program_; }
+  const Target& target() const { return target_; }
+  llvm::IRBuilder<>& builder() { return builder_; }
+  Loops& loops() { return loops_; }
+  /// The range that the function is called for.
+  WorkItems& items() { return items_; }
+  Memory& memory() { return memory_; }
+  StageEmitter& stages() { return stages_; }
+
+  /// Makes room for `copies` of a local buffer, which are never more than `most`.
+  void reserve(fusion::BufferId local, const Dim& copies, std::int64_t most);
+
+  /// Ends the function. The launch lacks only its address.
+  runtime::Launch finish(const Dim& work);
+
+ private:
+  llvm::Function* begin_function(llvm::Module& module);
+  void emit_entry_point(runtime::Launch& launch);
+
+  const fusion::KernelProgram& program_;
+  const Target& target_;
+  std::vector<fusion::BufferId> buffers_;
+  std::unordered_map<fusion::BufferId, Dim> scratch_bytes_;
+  llvm::IRBuilder<> builder_;
+  llvm::Function* body_;
+  Loops loops_;
+  WorkItems items_;
+  Memory memory_;
+  StageEmitter stages_;
+};
+
+}  // namespace canela::cpu

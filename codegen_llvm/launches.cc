@@ -1,0 +1,29 @@
+#include "codegen_llvm/launches.h"
+
+namespace canela::cpu {
+namespace {
+
+Launches::Launch schedule(fusion::KernelProgram& program, const Target& target,
+                          const fusion::Nest& nest) {
+  return choose_schedule(program, target, nest);
+}
+
+}  // namespace
+
+Launches schedule_launches(fusion::KernelProgram& program, const Target& target) {
+  Launches scheduled{program, target};
+  for (std::size_t kernel = 0; kernel < program.kernels.size(); ++kernel) {
+    for (const std::vector<fusion::Nest>* nests : program.kernels[kernel].steps()) {
+      scheduled.steps.push_back({{}, kernel});
+      for (const fusion::Nest& nest : *nests) {
+        scheduled.steps.back().launches.push_back(schedule(program, target, nest));
+      }
+    }
+  }
+  for (const fusion::Nest& nest : program.setup) {
+    scheduled.setup.push_back({{choose_schedule(program, target, nest)}, 0});
+  }
+  return scheduled;
+}
+
+}  // namespace canela::cpu

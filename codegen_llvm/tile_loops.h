@@ -1,0 +1,12 @@
+#pragma once
+
+#include "codegen_llvm/frame.h"
+#include "codegen_llvm/schedule.h"
+
+namespace canela::cpu {
+
+/// Emits the tiles of a scheduled nest that `items` covers. Any indices that the nest has beside
+/// its own must be bound.
+void emit_tiles(Frame& frame, const Schedule& schedule, WorkItems& items);
+
+}  // namespace canela::cpu
