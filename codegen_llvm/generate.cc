@@ -6,6 +6,7 @@
 #include <exception>
 
 #include "canela/resources.h"
+#include "codegen_llvm/contraction_emitter.h"
 #include "codegen_llvm/frame.h"
 #include "codegen_llvm/library.h"
 #include "codegen_llvm/nest_emitter.h"

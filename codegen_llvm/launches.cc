@@ -5,6 +5,7 @@ namespace {
 
 Launches::Launch schedule(fusion::KernelProgram& program, const Target& target,
                           const fusion::Nest& nest) {
+  if (is_tiled(program, target, nest)) return schedule_contraction(program, target, nest);
   return choose_schedule(program, target, nest);
 }
 

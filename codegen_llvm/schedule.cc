@@ -4,6 +4,7 @@
 #include <bit>
 #include <cmath>
 
+#include "codegen_llvm/contraction.h"
 #include "fusion/loop_transforms.h"
 
 namespace canela::cpu {
@@ -242,7 +243,7 @@ ir::Shape short_dynamic_sizes(const KernelProgram& program) {
 
 void split_reductions(KernelProgram& program, const Target& target, fusion::Kernel& kernel) {
   for (Nest& nest : kernel.nests) {
-    if (!is_splittable(nest)) continue;
+    if (!is_splittable(nest) || is_tiled(program, target, nest)) continue;
     const Stage& stage = nest.stages.front();
     const Dim loop = *std::ranges::max_element(
         stage.loops, {}, [&](const Dim& index) { return program.estimate(extent_of(index)); });

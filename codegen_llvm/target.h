@@ -23,6 +23,8 @@ struct Target {
   /// float32 elements in a vector register.
   int lanes() const { return 4 << static_cast<int>(isa); }
 
+  int registers() const { return isa == Isa::avx512 ? 32 : 16; }
+
   /// The named instruction set, or this processor's widest if the name is empty.
   static Target named(std::string_view isa);
 };

@@ -29,9 +29,10 @@ class VectorMath : private Lanewise {
   /// SLEEF's function of this C name, within 1 ULP.
   Value* sleef(std::string_view name, llvm::ArrayRef<Value*> operands);
 
- private:
   /// Fused where the target can.
   Value* multiply_add(Value* x, Value* y, Value* addend);
+
+ private:
   /// The constant term comes first.
   Value* polynomial(Value* x, std::initializer_list<float> coefficients);
   Value* exp_of(Value* x, bool may_overflow);

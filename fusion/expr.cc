@@ -14,8 +14,6 @@ std::uint64_t bits_of(ir::Scalar scalar) {
   return std::visit([](auto value) { return std::bit_cast<std::uint64_t>(value); }, scalar);
 }
 
-bool is_apply(const Expr& expr, OpKind op) { return expr.kind == Kind::apply && expr.op == op; }
-
 void append_post_order(const Expr* expr, std::unordered_set<const Expr*>& seen,
                        std::vector<const Expr*>& order) {
   if (!seen.insert(expr).second) return;
@@ -90,11 +88,11 @@ const Expr* ExprPool::fold(const Expr& expr) {
     if (provably_nonnegative(-1 - expr.dim)) return truth(false);
   }
   if (expr.kind == Kind::check && operands[1]->is_constant(0)) return operands[0];
-  if (is_apply(expr, OpKind::prim_select) && operands[0]->kind == Kind::constant) {
+  if (expr.is_apply(OpKind::prim_select) && operands[0]->kind == Kind::constant) {
     return operands[operands[0]->is_constant(0) ? 2 : 1];
   }
-  if (is_apply(expr, OpKind::prim_cast) && operands[0]->dtype == expr.dtype) return operands[0];
-  if (is_apply(expr, OpKind::prim_bit_and) && expr.dtype == boolean) {
+  if (expr.is_apply(OpKind::prim_cast) && operands[0]->dtype == expr.dtype) return operands[0];
+  if (expr.is_apply(OpKind::prim_bit_and) && expr.dtype == boolean) {
     if (operands[0]->is_constant(1) || operands[1]->is_constant(0)) return operands[1];
     if (operands[1]->is_constant(1) || operands[0]->is_constant(0)) return operands[0];
   }
@@ -104,7 +102,7 @@ const Expr* ExprPool::fold(const Expr& expr) {
 const Expr* Rewriter::operator()(const Expr* expr) {
   if (const auto found = done_.find(expr); found != done_.end()) return found->second;
   // A branch that is no longer taken is not visited: a concat of n pieces is cut n times.
-  if (is_apply(*expr, OpKind::prim_select)) {
+  if (expr->is_apply(OpKind::prim_select)) {
     if (const Expr* condition = (*this)(expr->operands[0]); condition->kind == Kind::constant) {
       const Expr* taken = (*this)(expr->operands[condition->is_constant(0) ? 2 : 1]);
       return done_[expr] = taken;
@@ -125,7 +123,7 @@ std::vector<const Expr*> post_order(std::span<const Expr* const> roots) {
 
 std::vector<Dim> implied_by(const Expr* guard) {
   if (guard->kind == Kind::holds) return {guard->dim};
-  if (!is_apply(*guard, OpKind::prim_bit_and)) return {};
+  if (!guard->is_apply(OpKind::prim_bit_and)) return {};
   std::vector<Dim> facts = implied_by(guard->operands[0]);
   for (Dim& fact : implied_by(guard->operands[1])) facts.push_back(std::move(fact));
   return facts;

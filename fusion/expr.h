@@ -42,6 +42,7 @@ struct Expr {
   bool is_constant(std::int64_t integer) const {
     return kind == Kind::constant && value == ir::Scalar(integer);
   }
+  bool is_apply(ir::OpKind primitive) const { return kind == Kind::apply && op == primitive; }
   bool is_indirect_load() const { return kind == Kind::load && !offset()->is_constant(0); }
 };
 

@@ -1,0 +1,308 @@
+#include "codegen_llvm/contraction.h"
+
+#include <algorithm>
+
+#include "codegen_llvm/blocking.h"
+#include "fusion/hoist.h"
+#include "fusion/loop_transforms.h"
+
+namespace canela::cpu {
+namespace {
+
+using fusion::Buffer;
+using fusion::BufferId;
+using fusion::dense_address;
+using fusion::Expr;
+using fusion::extent_of;
+using fusion::KernelProgram;
+using fusion::Nest;
+using fusion::Stage;
+using fusion::trip_count;
+
+constexpr std::int64_t kCacheLine = 64;
+// Smaller weights stay in the second-level cache, or come quickly enough from the third.
+constexpr double kFarBytes = 64 << 10;
+// Bringing an element of `right` to the core takes as long as this many rows of multiply-adds.
+constexpr std::int64_t kRowsPerRead = 4;
+
+// An extent cut into blocks.
+struct Blocks {
+  Blocks(KernelProgram& program, const Dim& extent, std::int64_t most) : count(extent), room(most) {
+    if (provably_nonnegative(most - extent)) {
+      room = extent.as_constant().value_or(most);
+    } else {
+      // Even an empty extent has a block: an empty depth must still give zeros.
+      indices = {program.new_index(max(ceil_div(extent, most), 1))};
+      start = indices.front() * most;
+      const bool is_even = extent.as_constant() && divide_exactly(extent, most);
+      count = is_even ? most : min(most, extent - start);
+    }
+    inner = program.new_index(count);
+  }
+
+  Dim number() const { return indices.empty() ? 0 : indices.front(); }
+  Dim position() const { return start + inner; }
+
+  /// One, or none if there is one block.
+  std::vector<Dim> indices;
+  Dim start;
+  /// Of this block, and of the largest.
+  Dim count;
+  std::int64_t room;
+  Dim inner;
+};
+
+void append(std::vector<Dim>& indices, const std::vector<Dim>& more) {
+  indices.insert(indices.end(), more.begin(), more.end());
+}
+
+std::vector<Dim> joined(std::vector<Dim> indices, const std::vector<Dim>& more) {
+  append(indices, more);
+  return indices;
+}
+
+class Scheduler {
+ public:
+  Scheduler(KernelProgram& program, const Target& target, const Nest& nest, Product product)
+      : program_(program),
+        target_(target),
+        nest_(nest),
+        product_(std::move(product)),
+        dtype_(product_.left->dtype),
+        blocking_(choose_blocking(program, product_)),
+        rows_(program, trip_count(product_.rows), blocking_.rows),
+        columns_(program, extent_of(product_.column), blocking_.columns),
+        steps_(program, extent_of(cut_loop()), blocking_.depth_steps) {}
+
+  Contraction schedule() {
+    out_.items =
+        joined(product_.batch, blocking_.keeps_columns ? joined(columns_.indices, rows_.indices)
+                                                       : joined(rows_.indices, columns_.indices));
+    out_.depth_blocks = steps_.indices;
+    out_.tile_rows = product_.tile.rows;
+    out_.tile_vectors = product_.tile.vectors;
+    out_.row_count = rows_.count;
+    out_.panel = program_.new_index(ceil_div(columns_.count, product_.tile.width));
+    out_.depth = product_.depth;
+    out_.depth[blocking_.depth_loop] = steps_.inner;
+
+    place_left();
+    if (product_.is_right_known) {
+      pack_right_once();
+    } else if (product_.streams_right) {
+      out_.right = at(product_.right, {{cut_loop(), steps_.position()},
+                                       {product_.column, columns_.start + first_in_panel()}});
+    } else {
+      pack_right();
+    }
+    merge_depth_loops();
+    make_epilogue();
+
+    const Dim rows = trip_count(product_.rows);
+    out_.work = trip_count(product_.batch) * extent_of(product_.column) *
+                ((rows + kRowsPerRead) * trip_count(product_.depth) +
+                 rows * cost_of(out_.epilogue.nest.stages.front()));
+    return std::move(out_);
+  }
+
+ private:
+  const Dim& cut_loop() const { return product_.depth[blocking_.depth_loop]; }
+  Dim first_in_panel() const { return out_.panel * product_.tile.width; }
+
+  const Expr* at(const Expr* value, const ir::Substitution& substitution) {
+    Stage stage{{}, {{0, 0, value}}};
+    substitute(program_, stage, substitution);
+    return stage.stores.front().value;
+  }
+
+  // Where the nest's indices are, within the block.
+  ir::Substitution in_block() const {
+    ir::Substitution places{{cut_loop(), steps_.position()},
+                            {product_.column, columns_.position()}};
+    Dim rest = rows_.position();
+    for (std::size_t i = product_.rows.size(); i-- > 0;) {
+      const Dim& extent = extent_of(product_.rows[i]);
+      const Dim outer = i == 0 ? 0 : floor_div(rest, extent);
+      places[product_.rows[i]] = rest - outer * extent;
+      rest = outer;
+    }
+    return places;
+  }
+
+  BufferId scratch(const Dim& size) {
+    return program_.add_buffer({Buffer::Kind::scratch, dtype_, size});
+  }
+
+  // An odd number of cache lines, so that a column of rows uses every set of the cache.
+  Dim row_stride(const Dim& length) const {
+    const std::int64_t line = kCacheLine / static_cast<std::int64_t>(size_of(dtype_));
+    return (floor_div(ceil_div(length, line), 2) * 2 + 1) * line;
+  }
+
+  Dim room_of(const Dim& loop) const {
+    return loop == steps_.inner ? steps_.room : extent_of(loop);
+  }
+
+  // The position in a dense block of depth, and the size of that block.
+  std::pair<Dim, Dim> position_in(const std::vector<Dim>& loops) const {
+    Dim position;
+    Dim size = 1;
+    for (const Dim& loop : loops) {
+      position = position * room_of(loop) + loop;
+      size = size * room_of(loop);
+    }
+    return {position, size};
+  }
+
+  Schedule schedule_of(Nest nest) {
+    for (const Dim& index : std::vector(nest.tile)) {
+      if (extent_of(index) == 1) replace_index(program_, nest, index, 0, {});
+    }
+    coalesce(program_, nest);
+    return choose_schedule(program_, target_, std::move(nest));
+  }
+
+  void add_pack(std::vector<Dim> indices, fusion::Store store) {
+    out_.packs.push_back(schedule_of({std::move(indices), {{{}, {std::move(store)}}}}));
+  }
+
+  void place_left() {
+    const Expr* load = product_.left_in_place;
+    const std::vector<Dim> own =
+        joined(used_by(product_.left, joined(product_.batch, product_.rows)), product_.depth);
+    if (load == nullptr && is_known(program_, own, product_.left)) {
+      load = precompute(program_, own, product_.left);
+    }
+    if (load == nullptr) return pack_left();
+    out_.rows = product_.rows;
+    out_.first_row = rows_.start;
+    out_.left = at(load, {{cut_loop(), steps_.position()}});
+    if (!load->guard()->is_constant(1)) out_.zeros = scratch(room_of(out_.depth.back()));
+  }
+
+  void pack_left() {
+    const auto [position, size] = position_in(out_.depth);
+    const BufferId block = scratch(rows_.room * row_stride(size));
+    const Dim address = rows_.inner * row_stride(size) + position;
+    add_pack(joined({rows_.inner}, out_.depth), {block, address, at(product_.left, in_block())});
+    out_.rows = {rows_.inner};
+    out_.left = program_.exprs.load(block, dtype_, address);
+  }
+
+  // The block keeps the order of the depth that `right` has, so that it is copied in long runs.
+  void pack_right() {
+    const Expr* value = at(product_.right, in_block());
+    std::vector<Dim> loops = out_.depth;
+    if (const auto loads = Stage{{}, {{0, 0, value}}}.loads(); !loads.empty()) {
+      std::ranges::sort(loops, std::greater{}, [&](const Dim& loop) {
+        return program_.estimate(coefficient(loads.front()->dim, loop).value_or(0));
+      });
+    }
+    const auto [position, size] = position_in(loops);
+    const Dim stride = row_stride(blocking_.columns);
+    const BufferId block = scratch(size * stride);
+
+    // What a partial panel held before could be subnormal, which some processors are slow with.
+    const std::int64_t width = product_.tile.width;
+    if (!divide_exactly(extent_of(product_.column), width)) {
+      const Dim whole = floor_div(columns_.count, width) * width;
+      const Dim once = program_.new_index(min(columns_.count - whole, 1));
+      const Dim row = program_.new_index(size);
+      const Dim lane = program_.new_index(width);
+      const fusion::Store zero{block, row * stride + whole + lane,
+                               program_.exprs.constant(0.0, dtype_)};
+      out_.packs.push_back({Schedule::Kind::lanes, {{once, row, lane}, {{{}, {zero}}}}});
+    }
+    add_pack(joined(loops, {columns_.inner}), {block, position * stride + columns_.inner, value});
+    out_.right = program_.exprs.load(block, dtype_, position * stride + first_in_panel());
+  }
+
+  // As [batch, panel, block of depth, depth, lane]. Past an edge, the last element repeats.
+  void pack_right_once() {
+    const std::int64_t width = product_.tile.width;
+    const Dim& columns = extent_of(product_.column);
+    const Dim panel = program_.new_index(ceil_div(columns, width));
+    const Dim step = program_.new_index(steps_.room);
+    const Dim lane = program_.new_index(width);
+    std::vector<Dim> indices =
+        joined(joined(used_by(product_.right, product_.batch), {panel}), steps_.indices);
+    std::ranges::replace_copy(product_.depth, std::back_inserter(indices), cut_loop(), step);
+    indices.push_back(lane);
+    const Expr* packed = precompute(
+        program_, indices,
+        at(product_.right, {{product_.column, min(panel * width + lane, columns - 1)},
+                            {cut_loop(), min(steps_.start + step, extent_of(cut_loop()) - 1)}}));
+
+    const Dim first = columns_.number() * (blocking_.columns / width);
+    out_.right = at(packed, {{panel, first + out_.panel}, {step, steps_.inner}, {lane, 0}});
+    if (program_.estimate(bytes_of(program_.buffers[packed->id])) < kFarBytes) return;
+
+    // After a block's last panel comes the first of the next depth, or of the next block.
+    ir::Substitution next{{lane, 0}, {step, 0}};
+    for (const Dim& loop : product_.depth) next.emplace(loop, 0);
+    const auto has_next = [](const Dim& index) { return min(extent_of(index) - 1 - index, 1); };
+    const Dim goes_deeper =
+        steps_.indices.empty() ? 0 : (1 - has_next(out_.panel)) * has_next(steps_.number());
+    next[panel] = first + (1 - goes_deeper) * (out_.panel + 1);
+    for (const Dim& block : steps_.indices)
+      next[block] = has_next(out_.panel) * block + goes_deeper * (block + 1);
+    out_.next_panel = substitute(packed->dim, next);
+  }
+
+  void merge_depth_loops() {
+    Nest both{{}, {{out_.depth, {{0, 0, out_.left}, {0, 0, out_.right}}}}};
+    if (!out_.zeros) coalesce(program_, both);
+    out_.depth = both.stages.front().loops;
+    out_.left = both.stages.front().stores[0].value;
+    out_.right = both.stages.front().stores[1].value;
+  }
+
+  // The sums stand in for the contraction, and what was local to a tile stays in registers.
+  void make_epilogue() {
+    out_.sums_stride = row_stride(blocking_.columns).constant_term();
+    out_.sums = scratch((rows_.room + product_.tile.rows) * out_.sums_stride);
+    const Expr* sum =
+        program_.exprs.load(out_.sums, dtype_, rows_.inner * out_.sums_stride + columns_.inner);
+
+    std::unordered_map<BufferId, const Expr*> stored;
+    fusion::Rewriter forward([&](Expr expr) {
+      const auto found = expr.kind == Expr::Kind::load ? stored.find(expr.id) : stored.end();
+      return found != stored.end() ? found->second : program_.exprs.make(std::move(expr));
+    });
+    Stage epilogue;
+    for (const Stage& stage : nest_.stages) {
+      for (const fusion::Store& store : stage.stores) {
+        const Buffer& buffer = program_.buffers[store.buffer];
+        const Expr* value = program_.exprs.apply(ir::OpKind::prim_cast, buffer.dtype,
+                                                 {store.contracts ? sum : forward(store.value)});
+        stored[store.buffer] = value;
+        if (!buffer.is_private()) epilogue.stores.push_back({store.buffer, store.address, value});
+      }
+    }
+    substitute(program_, epilogue, in_block());
+    out_.epilogue = schedule_of({{rows_.inner, columns_.inner}, {epilogue}});
+  }
+
+  KernelProgram& program_;
+  const Target& target_;
+  const Nest& nest_;
+  const Product product_;
+  const DType dtype_;
+  const Blocking blocking_;
+  const Blocks rows_;
+  const Blocks columns_;
+  const Blocks steps_;
+  Contraction out_{};
+};
+
+}  // namespace
+
+bool is_tiled(const KernelProgram& program, const Target& target, const Nest& nest) {
+  return as_product(program, target, nest).has_value();
+}
+
+Contraction schedule_contraction(KernelProgram& program, const Target& target, const Nest& nest) {
+  return Scheduler(program, target, nest, as_product(program, target, nest).value()).schedule();
+}
+
+}  // namespace canela::cpu

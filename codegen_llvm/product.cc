@@ -1,0 +1,273 @@
+#include "codegen_llvm/product.h"
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+
+#include "codegen_llvm/schedule.h"
+#include "fusion/hoist.h"
+#include "fusion/loop_transforms.h"
+
+namespace canela::cpu {
+namespace {
+
+using fusion::Expr;
+using fusion::extent_of;
+using fusion::KernelProgram;
+using fusion::Nest;
+
+// Each row of a tile takes a general register for its address.
+constexpr int kMostRows = 8;
+constexpr int kMostVectors = 8;
+// Below these, most lanes would be padding, or setting up the blocks would take longest.
+constexpr std::int64_t kFewestColumns = 4;
+constexpr std::int64_t kFewestMultiplications = 256;
+// A loop this short is unrolled, so its stride does not matter.
+constexpr std::int64_t kShortLoop = 8;
+
+// Costs, in cycles. A core starts two multiply-adds a cycle, and each takes four.
+constexpr double kMultiplyAddCost = 0.5;
+constexpr double kMultiplyAddLatency = 4;
+constexpr double kLoadCost = 0.1;
+// For each element.
+constexpr double kCopyCost = 0.3;
+constexpr double kTransposeCost = 0.7;
+constexpr double kGatherCost = 3;
+// About how many rows or columns share the packing of the other operand.
+constexpr double kSharedPacking = 128;
+
+bool holds(const std::vector<Dim>& indices, const Dim& index) {
+  return std::ranges::find(indices, index) != indices.end();
+}
+
+std::vector<Dim> without(std::vector<Dim> indices, const std::vector<Dim>& dropped) {
+  std::erase_if(indices, [&](const Dim& index) { return holds(dropped, index); });
+  return indices;
+}
+
+// The access with the most indices, which is the one that moves the most data.
+Dim main_address(const std::vector<Dim>& addresses, const std::vector<Dim>& indices) {
+  const auto widest = std::ranges::max_element(addresses, {}, [&](const Dim& address) {
+    return std::ranges::count_if(indices, [&](const Dim& i) { return contains(address, i); });
+  });
+  return widest == addresses.end() ? Dim() : *widest;
+}
+
+// Whether it is some value within bounds on its indices, and zero outside them.
+bool is_padded(const Expr& expr) {
+  const auto is_bound = [](const Expr* part) {
+    return part->kind == Expr::Kind::holds || part->is_apply(ir::OpKind::prim_bit_and);
+  };
+  return expr.is_apply(ir::OpKind::prim_select) && expr.operands[2]->kind == Expr::Kind::constant &&
+         ir::as_double(expr.operands[2]->value) == 0 &&
+         std::ranges::all_of(fusion::post_order({expr.operands.data(), 1}), is_bound);
+}
+
+bool is_affine(const Dim& address, const Dim& index) {
+  const auto stride = coefficient(address, index);
+  return stride && !stride->has_index();
+}
+
+bool is_run(const Expr& expr, const Dim& index) {
+  return expr.kind == Expr::Kind::load && !expr.is_indirect_load() &&
+         expr.guard()->is_constant(1) && constant_stride(expr.dim, index) == 1;
+}
+
+const Expr* in_place(const Expr* left, const Dim& inner) {
+  const Expr* load = is_padded(*left) ? left->operands[1] : left;
+  if (load->kind != Expr::Kind::load || load->is_indirect_load()) return nullptr;
+  const bool is_contiguous = constant_stride(load->dim, inner) == 1;
+  if (load != left) {
+    const Expr* guard = left->operands[0];
+    return is_contiguous && guard == load->guard() && used_by(guard, {inner}).empty() ? load
+                                                                                      : nullptr;
+  }
+  const bool is_short =
+      provably_nonnegative(kShortLoop - extent_of(inner)) && is_affine(load->dim, inner);
+  return load->guard()->is_constant(1) && (is_contiguous || is_short) ? load : nullptr;
+}
+
+class Chooser {
+ public:
+  Chooser(const KernelProgram& program, const Target& target, const Nest& nest)
+      : program_(program),
+        target_(target),
+        nest_(nest),
+        product_(*nest.stages.front().stores.front().value),
+        indices_(nest.tile) {
+    std::ranges::copy(nest.stages.front().loops, std::back_inserter(indices_));
+    std::vector<Dim> stored;
+    for (const fusion::Stage& stage : nest.stages) {
+      for (const fusion::Store& store : stage.stores) stored.push_back(store.address);
+    }
+    result_ = main_address(stored, indices_);
+  }
+
+  std::optional<Product> choose() const {
+    std::optional<Product> best;
+    double least = std::numeric_limits<double>::infinity();
+    for (const int side : {1, 0}) {
+      const Expr* right = product_.operands[side];
+      const Expr* left = product_.operands[1 - side];
+      const std::vector<Dim> rows = without(nest_.tile, used_by(right, nest_.tile));
+      for (const Dim& column : without(nest_.tile, used_by(left, nest_.tile))) {
+        const Product product = arrange(left, right, without(rows, {column}), column);
+        if (!is_worthwhile(product) || cost(product) >= least) continue;
+        least = cost(product);
+        best = product;
+      }
+    }
+    return best;
+  }
+
+ private:
+  Dim address_in(const Expr* operand) const {
+    std::vector<Dim> addresses;
+    for (const Expr* expr : fusion::post_order({&operand, 1})) {
+      if (expr->kind == Expr::Kind::load) addresses.push_back(expr->dim);
+    }
+    return main_address(addresses, indices_);
+  }
+
+  Product arrange(const Expr* left, const Expr* right, std::vector<Dim> rows,
+                  const Dim& column) const {
+    if (constant_stride(result_, column) != 1) rows = contiguous_rows(rows);
+    const std::vector<Dim> depth = depth_order(left);
+    const RegisterTile tile = register_tile(rows, column);
+    const bool is_known = fusion::is_known(program_, used_by(right, indices_), right);
+    const bool streams = !is_known && program_.estimate_trips(rows) <= tile.rows &&
+                         is_run(*right, column) && is_affine(right->dim, depth.back()) &&
+                         divide_exactly(extent_of(column), tile.width);
+    return {left,
+            right,
+            without(without(nest_.tile, rows), {column}),
+            rows,
+            column,
+            depth,
+            tile,
+            in_place(left, depth.back()),
+            is_known,
+            streams};
+  }
+
+  // Guarded loops go outside, so that a guard is tested once for a run of elements.
+  std::vector<Dim> depth_order(const Expr* left) const {
+    std::vector<Dim> depth = nest_.stages.front().loops;
+    const Dim address = address_in(left);
+    std::ranges::sort(depth, std::greater{}, [&](const Dim& loop) {
+      const Dim stride = coefficient(address, loop).value_or(0);
+      const bool is_guarded = is_padded(*left) && !used_by(left->operands[0], {loop}).empty();
+      return std::tuple(is_guarded, stride == 0, program_.estimate(stride));
+    });
+    return depth;
+  }
+
+  // Those that the result walks as one with a stride of 1, which its transposition needs.
+  std::vector<Dim> contiguous_rows(const std::vector<Dim>& rows) const {
+    std::vector<Dim> run;
+    for (Dim stride = 1;; stride = stride * extent_of(run.front())) {
+      const auto next = std::ranges::find_if(rows, [&](const Dim& row) {
+        return coefficient(result_, row) == stride && !holds(run, row);
+      });
+      if (next == rows.end()) return run.empty() ? rows : run;
+      run.insert(run.begin(), *next);
+    }
+  }
+
+  static double cycles_per_step(const RegisterTile& tile) {
+    return std::max(kMultiplyAddCost * tile.rows * tile.vectors, kMultiplyAddLatency) +
+           kLoadCost * (tile.rows + 2 * tile.vectors);
+  }
+
+  double multiply_cost(const RegisterTile& tile, double rows, const Dim& column) const {
+    const double panels = std::ceil(program_.estimate(extent_of(column)) / tile.width);
+    return panels * rows / tile.rows * cycles_per_step(tile);
+  }
+
+  RegisterTile register_tile(const std::vector<Dim>& rows, const Dim& column) const {
+    const auto lanes =
+        static_cast<std::int64_t>(target_.lanes() * sizeof(float) / size_of(product_.dtype));
+    // One register holds an element of `left`, and without FMA another holds a product.
+    const int registers = target_.registers() - (target_.isa == Isa::sse2 ? 2 : 1);
+    const auto most = static_cast<int>(std::min<std::int64_t>(
+        fusion::trip_count(rows).as_constant().value_or(kMostRows), kMostRows));
+    std::vector<RegisterTile> tiles;
+    for (int vectors = 1; vectors <= kMostVectors; ++vectors) {
+      const int height = most == 1 ? 1 : std::min(registers / vectors - 1, most);
+      if (height > 1 || most == 1) tiles.push_back({height, vectors, vectors * lanes});
+    }
+    return *std::ranges::min_element(
+        tiles, {}, [&](const RegisterTile& tile) { return multiply_cost(tile, most, column); });
+  }
+
+  bool is_worthwhile(const Product& product) const {
+    const Dim& columns = extent_of(product.column);
+    const Dim work = fusion::trip_count(product.rows) * columns * fusion::trip_count(product.depth);
+    if (provably_nonnegative(kFewestColumns - 1 - columns) ||
+        provably_nonnegative(kFewestMultiplications - 1 - work)) {
+      return false;
+    }
+    // With one row, no element of `right` is used twice.
+    return !product.rows.empty() || product.is_right_known || product.streams_right;
+  }
+
+  // Of copying an element of `operand` to a block that is contiguous along `lane`.
+  double packing_cost(const Expr* operand, const Dim& lane) const {
+    const Dim address = address_in(operand);
+    const bool is_guarded = std::ranges::any_of(fusion::post_order({&operand, 1}), [](auto* part) {
+      return part->kind == Expr::Kind::holds;
+    });
+    if (constant_stride(address, lane) == 1) return kCopyCost;
+    return is_guarded || !coefficient(address, lane) ? kGatherCost : kTransposeCost;
+  }
+
+  double cost(const Product& product) const {
+    const double rows = program_.estimate_trips(product.rows);
+    const double columns = program_.estimate(extent_of(product.column));
+    double step =
+        multiply_cost(product.tile, std::max<double>(rows, product.tile.rows), product.column);
+    if (!product.is_right_known && !product.streams_right) {
+      step +=
+          packing_cost(product.right, product.column) * columns * std::ceil(rows / kSharedPacking);
+    }
+    if (product.left_in_place == nullptr &&
+        !fusion::is_known(program_, used_by(product.left, indices_), product.left)) {
+      step += packing_cost(product.left, product.depth.back()) * rows *
+              std::ceil(columns / kSharedPacking);
+    }
+    const double epilogue = constant_stride(result_, product.column) == 1 ? 0 : kTransposeCost;
+    return program_.estimate_trips(product.batch) *
+           (step * program_.estimate_trips(product.depth) + epilogue * rows * columns);
+  }
+
+  const KernelProgram& program_;
+  const Target& target_;
+  const Nest& nest_;
+  const Expr& product_;
+  std::vector<Dim> indices_;
+  Dim result_;
+};
+
+}  // namespace
+
+std::vector<Dim> used_by(const Expr* value, std::vector<Dim> indices) {
+  const std::vector<const Expr*> parts = fusion::post_order({&value, 1});
+  std::erase_if(indices, [&](const Dim& index) {
+    return std::ranges::none_of(parts,
+                                [&](const Expr* part) { return contains(part->dim, index); });
+  });
+  return indices;
+}
+
+std::optional<Product> as_product(const KernelProgram& program, const Target& target,
+                                  const Nest& nest) {
+  const fusion::Stage& first = nest.stages.front();
+  const fusion::Store& store = first.stores.front();
+  if (!store.contracts || !ir::is_float(store.value->dtype) || first.loops.empty() ||
+      first.stores.size() > 1 || !is_splittable(nest)) {
+    return std::nullopt;
+  }
+  return Chooser(program, target, nest).choose();
+}
+
+}  // namespace canela::cpu

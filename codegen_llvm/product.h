@@ -1,0 +1,49 @@
+// Sees a contraction's nest as a batch of matrix products.
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "codegen_llvm/target.h"
+#include "fusion/kernel.h"
+
+namespace canela::cpu {
+
+using ir::Dim;
+
+/// The accumulators that stay in registers.
+struct RegisterTile {
+  int rows;
+  int vectors;
+  /// In elements.
+  std::int64_t width;
+};
+
+/// `result[batch, rows, column] = sum over depth of left[batch, rows, depth] * right[batch, depth,
+/// column]`. Either operand may lack indices of the batch.
+struct Product {
+  const fusion::Expr* left;
+  const fusion::Expr* right;
+  std::vector<Dim> batch;
+  std::vector<Dim> rows;
+  Dim column;
+  /// `left` has its shortest stride along the last.
+  std::vector<Dim> depth;
+  RegisterTile tile;
+
+  /// The load that gives `left` in place, if there is one. Where its guard fails, `left` is 0.
+  const fusion::Expr* left_in_place;
+  bool is_right_known;
+  /// There are so few rows that packing `right` would not pay, and it can be read in place.
+  bool streams_right;
+};
+
+/// The cheapest way to see it so. Nothing if the nest is no contraction of floats, or if its
+/// products are too narrow or too small for register tiles.
+std::optional<Product> as_product(const fusion::KernelProgram& program, const Target& target,
+                                  const fusion::Nest& nest);
+
+/// The indices among `indices` that `value` depends on.
+std::vector<Dim> used_by(const fusion::Expr* value, std::vector<Dim> indices);
+
+}  // namespace canela::cpu
