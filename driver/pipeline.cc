@@ -11,6 +11,8 @@
 #include "ir/error.h"
 #include "ir/text.h"
 #include "ir/verifier.h"
+#include "passes/fold_scales.h"
+#include "passes/layout.h"
 #include "passes/simplify.h"
 
 namespace canela::driver {
@@ -23,7 +25,7 @@ std::shared_ptr<ir::Graph> verified(std::shared_ptr<ir::Graph> graph) {
 
 // Afterwards equal sizes are one symbol, and every node leads to a result.
 std::shared_ptr<ir::Graph> simplified(const ir::Graph& primitives) {
-  return verified(passes::simplify(primitives));
+  return verified(passes::assign_layouts(passes::fold_scales(passes::simplify(primitives))));
 }
 
 std::unique_ptr<fusion::KernelProgram> fused(const ir::Graph& primitives,

@@ -3,38 +3,9 @@
 #include <algorithm>
 #include <cmath>
 
+#include "ir/estimate.h"
+
 namespace canela::fusion {
-namespace {
-
-// Large enough that a dynamic axis is worth vectorizing, and that recomputing along it hurts.
-constexpr double kTypicalSize = 64;
-
-double approximate(const Dim& dim, const ir::ShapeEnv* shapes) {
-  const auto value_of = [&](const ir::AtomRef& atom) -> double {
-    switch (atom->kind) {
-      case ir::Atom::Kind::symbol: {
-        const auto example = shapes != nullptr ? shapes->example_value(Dim(atom)) : std::nullopt;
-        return example.value_or(0) == 0 ? kTypicalSize : static_cast<double>(*example);
-      }
-      case ir::Atom::Kind::index:
-        return 0;
-      case ir::Atom::Kind::floor_div:
-        return std::floor(approximate(atom->operand, shapes) /
-                          std::max(approximate(atom->divisor, shapes), 1.0));
-      default:
-        return std::max(approximate(atom->operand, shapes), 0.0);
-    }
-  };
-  auto sum = static_cast<double>(dim.constant_term());
-  for (const Dim::Term& term : dim.terms()) {
-    auto value = static_cast<double>(term.coefficient);
-    for (const ir::AtomRef& atom : term.factors) value *= value_of(atom);
-    sum += value;
-  }
-  return sum;
-}
-
-}  // namespace
 
 bool Stage::reduces() const {
   return std::ranges::any_of(stores, [](const Store& store) { return store.combine.has_value(); });
@@ -95,7 +66,7 @@ BufferId KernelProgram::add_buffer(Buffer buffer) {
 }
 
 double KernelProgram::estimate(const Dim& size) const {
-  return std::max(approximate(size, &graph->shapes()), 1.0);
+  return std::max(ir::estimate(size, &graph->shapes()), 1.0);
 }
 
 double KernelProgram::estimate_trips(std::span<const Dim> indices) const {
@@ -116,6 +87,6 @@ Dim dense_address(std::span<const Dim> indices) {
   return address;
 }
 
-double typical_size(const Dim& size) { return std::max(approximate(size, nullptr), 1.0); }
+double typical_size(const Dim& size) { return std::max(ir::estimate(size), 1.0); }
 
 }  // namespace canela::fusion

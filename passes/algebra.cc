@@ -5,6 +5,7 @@
 
 #include "ir/prim.gen.h"
 #include "ir/scalar_eval.h"
+#include "passes/axis_order.h"
 #include "passes/rewriter.h"
 
 namespace canela::passes {
@@ -114,6 +115,27 @@ Value simplify_concat(Rewriter& rewriter, const Values& xs, std::int64_t axis) {
   return parts.size() == xs.size() ? Value() : rewriter.add({prim_concat, {parts}, {axis}});
 }
 
+// Windows of one element that never leave the operand are a slice.
+Value simplify_window(Rewriter& rewriter, prim::WindowOp window, const Shape& result) {
+  const Value x = window.x();
+  const ShapeEnv& shapes = x.graph().shapes();
+  Shape shape = x.shape();
+  Shape starts(shape.size(), 0);
+  Ints steps(shape.size(), 1);
+  for (std::size_t i = 0; i < window.axes().size(); ++i) {
+    if (window.sizes()[i] != 1) return {};
+    const std::int64_t axis = window.axes()[i];
+    starts[axis] = window.starts()[i];
+    steps[axis] = window.steps()[i];
+    shape[axis] = window.counts()[i];
+    const Dim last = starts[axis] + (shape[axis] - 1) * steps[axis];
+    if (!shapes.known_at_least(starts[axis], 0) || !shapes.known_at_least(x.size(axis), last + 1)) {
+      return {};
+    }
+  }
+  return reshape(rewriter, rewriter.add({prim_slice, {{x}}, {starts, steps, shape}}), result);
+}
+
 const Ints& axes_of(const Operation& reduction) { return std::get<Ints>(reduction.attributes[0]); }
 
 Value simplify_reduction(Rewriter& rewriter, const Node& node, Value x) {
@@ -126,14 +148,6 @@ Value simplify_reduction(Rewriter& rewriter, const Node& node, Value x) {
   // A sum starts from 0.0, which turns a lone -0.0 into 0.0.
   if (node.kind != prim_reduce_sum) return x;
   return rewriter.add({prim_add, {{x}, {rewriter.splat(0.0, x.type())}}});
-}
-
-Ints axes_above_one(const Shape& shape) {
-  Ints axes;
-  for (std::size_t axis = 0; axis < shape.size(); ++axis) {
-    if (shape[axis] != 1) axes.push_back(static_cast<std::int64_t>(axis));
-  }
-  return axes;
 }
 
 }  // namespace
@@ -169,6 +183,8 @@ Value apply_algebra(Rewriter& rewriter, const Node& node) {
       return simplify_slice({node});
     case prim_concat:
       return simplify_concat(rewriter, operands, prim::ConcatOp{node}.axis());
+    case prim_window:
+      return simplify_window(rewriter, {node}, node.result().shape());
     case prim_reduce_sum:
     case prim_reduce_prod:
     case prim_reduce_max:
@@ -184,8 +200,8 @@ Value merge_reductions(Rewriter& rewriter, const Operation& outer, const Type& t
   const Value x = outer.operands[0][0];
   const Value inner = x.is(prim_reshape) ? input_of(x) : x;
   if (!inner.is(outer.kind)) return {};
-  const Ints from = axes_above_one(x.shape());
-  const Ints to = axes_above_one(inner.shape());
+  const Ints from = long_axes(x.shape());
+  const Ints to = long_axes(inner.shape());
   if (from.size() != to.size()) return {};
 
   Ints axes = axes_of(*inner.node());

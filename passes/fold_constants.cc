@@ -5,8 +5,10 @@
 
 #include "canela/error.h"
 #include "ir/prim.gen.h"
+#include "ir/reduction.h"
 #include "ir/scalar_eval.h"
 #include "ir/tensor_eval.h"
+#include "passes/axis_order.h"
 #include "passes/rewriter.h"
 
 namespace canela::passes {
@@ -15,14 +17,20 @@ namespace {
 using namespace ir;
 using enum OpKind;
 
-// Enough for a per-channel parameter, and about 0.1 ms of interpreting.
+// About 0.1 ms of interpreting.
 constexpr std::int64_t kMaxFoldedElements = 2048;
 
-bool is_small(Value value) {
-  return std::ranges::all_of(value.shape(), [count = std::int64_t{1}](const Dim& dim) mutable {
+bool has_at_most(const Shape& shape, std::int64_t limit) {
+  return std::ranges::all_of(shape, [&, count = std::int64_t{1}](const Dim& dim) mutable {
     const std::int64_t size = dim.as_constant().value_or(0);
-    return size > 0 && size <= kMaxFoldedElements && (count *= size) <= kMaxFoldedElements;
+    return size > 0 && size <= limit && (count *= size) <= limit;
   });
+}
+
+// A per-channel parameter is folded however wide the layer is.
+bool is_small(Value value) {
+  const Shape shape = value.shape();
+  return has_at_most(shape, long_axes(shape).size() == 1 ? kMaxChannels : kMaxFoldedElements);
 }
 
 std::optional<Scalar> uniform_element(const Tensor& data) {
@@ -76,10 +84,18 @@ std::optional<Tensor> fold_to_tensor(const Rewriter& rewriter, const Node& node)
     return (value.is(prim_constant) || rewriter.splat_of(value)) && is_small(value);
   };
   // A broadcast is free where it is used, and cheaper to read than its expansion.
-  if (operands.empty() || node.kind == prim_broadcast || !std::ranges::all_of(operands, is_known) ||
-      !is_small(node.result())) {
+  if (operands.empty() || node.kind == prim_broadcast || !std::ranges::all_of(operands, is_known)) {
     return std::nullopt;
   }
+  if (node.kind == prim_reshape && operands[0].is(prim_constant)) {
+    const auto data = std::make_shared<Tensor>(prim::ConstantOp{*operands[0].node()}.data());
+    if (!has_at_most(node.result().shape(), data->numel())) return std::nullopt;
+    return Tensor(data->data(), data->dtype(), evaluate(node.result().shape(), Bindings()), data);
+  }
+  // A contraction of two vectors has many more terms than elements.
+  const bool has_few_terms =
+      node.kind != prim_contract || has_at_most(reduced_domain(node), kMaxChannels);
+  if (!is_small(node.result()) || !has_few_terms) return std::nullopt;
   std::vector<Tensor> tensors;
   for (const Value operand : operands) {
     if (const auto scalar = rewriter.splat_of(operand)) {

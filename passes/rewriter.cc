@@ -2,12 +2,50 @@
 
 #include <utility>
 
+#include "ir/error.h"
+#include "ir/graph_copier.h"
 #include "ir/scalar_eval.h"
 
 namespace canela::passes {
 
 using namespace ir;
 using enum OpKind;
+
+namespace {
+
+class RewritingCopier : public GraphCopier {
+ public:
+  RewritingCopier(Graph& target, Liveness live, const RewriteRule& rule)
+      : GraphCopier(target, std::move(live)), rewriter_(target), rule_(rule) {}
+
+ private:
+  Region copy_region(const Region& region) override {
+    const std::size_t outer_size = rewriter_.table().size();
+    Region copy = GraphCopier::copy_region(region);
+    rewriter_.table().shrink_to(outer_size);
+    return copy;
+  }
+
+  Values emit(const Node& source, Operation copy) override {
+    if (!source.info().is_primitive) internal_error("cannot rewrite {}", source.info().name);
+    if (!source.regions.empty()) return GraphCopier::emit(source, std::move(copy));
+    return {rule_(rewriter_, source, std::move(copy))};
+  }
+
+  Rewriter rewriter_;
+  const RewriteRule& rule_;
+};
+
+}  // namespace
+
+std::shared_ptr<Graph> rewrite(const Graph& graph, Liveness live, const RewriteRule& rule) {
+  Graph draft(graph.shapes());
+  RewritingCopier(draft, std::move(live), rule).copy_graph(graph);
+  // The plain copy drops what the rewrites left unused.
+  auto result = std::make_shared<Graph>(draft.shapes());
+  GraphCopier(*result, Liveness(draft, draft.results())).copy_graph(draft);
+  return result;
+}
 
 Value Rewriter::add(Operation operation) {
   if (const Value known = table_.find(operation)) return known;

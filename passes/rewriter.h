@@ -1,9 +1,12 @@
 #pragma once
 
+#include <functional>
+#include <memory>
 #include <optional>
 #include <unordered_map>
 
 #include "ir/graph.h"
+#include "ir/liveness.h"
 #include "passes/value_table.h"
 
 namespace canela::passes {
@@ -32,6 +35,17 @@ class Rewriter {
   ValueTable table_;
   std::unordered_map<ir::Value, ir::Scalar> splats_;
 };
+
+/// Gives the value that takes the place of `source`, which has no regions. The parts of `copy`
+/// belong to the new graph.
+using RewriteRule = std::function<ir::Value(Rewriter&, const ir::Node& source, ir::Operation copy)>;
+
+/// Rebuilds the live part of a graph of primitives, with no dead nodes.
+std::shared_ptr<ir::Graph> rewrite(const ir::Graph& graph, ir::Liveness live,
+                                   const RewriteRule& rule);
+
+/// Vectors up to this long are worked out at compile time. It is enough for a large vocabulary.
+inline constexpr std::int64_t kMaxChannels = 1 << 18;
 
 // The rules. Each gives a simpler value equal to the node's result, or null.
 ir::Value fold_constants(Rewriter& rewriter, const ir::Node& node);

@@ -9,7 +9,7 @@
 namespace canela::passes {
 
 /// The value that each op seen so far stands for. Ops match if their kind, operands and the bits
-/// of their attributes do.
+/// of their attributes do. Large constants match only if they share memory.
 class ValueTable {
  public:
   /// Null if there is none.

@@ -119,6 +119,26 @@ TEST(Simplify, SlicesOneOperandOutOfAConcat) {
   EXPECT_EQ(slice_at("1"), "neg concat slice");
 }
 
+TEST(Simplify, TurnsWindowsOfOneElementIntoASlice) {
+  const auto window = [](const std::string& attributes) {
+    return remains("%y = prim.window(%x, axes=[1], dilations=[1], fill=7, " + attributes + ")");
+  };
+  EXPECT_EQ(window("starts=[0], steps=[1], counts=[n], sizes=[1]"), "reshape");
+  EXPECT_EQ(window("starts=[0], steps=[2], counts=[floordiv(n + 1, 2)], sizes=[1]"),
+            "slice reshape");
+  EXPECT_EQ(window("starts=[-1], steps=[1], counts=[n], sizes=[1]"), "window");
+  EXPECT_EQ(window("starts=[1], steps=[1], counts=[n], sizes=[1]"), "window");
+  EXPECT_EQ(window("starts=[0], steps=[1], counts=[1], sizes=[n]"), "window");
+}
+
+TEST(Simplify, SharesLargeConstantsOnlyIfTheyShareMemory) {
+  Graph graph;
+  const Tensor data = counting(f32, {100, 100});
+  graph.set_outputs({prim::constant(graph, data), prim::constant(graph, data),
+                     prim::constant(graph, counting(f32, {100, 100}))});
+  EXPECT_EQ(ops_of(*simplify(graph)), "constant constant");
+}
+
 TEST(Simplify, MergesReductions) {
   const std::string rows = "%a = prim.reduce_max(%x, axes=[0]) %b = prim.reshape(%a, shape=[n]) ";
   EXPECT_EQ(remains(rows + "%y = prim.reduce_max(%b, axes=[0])"), "reduce_max reshape");
