@@ -10,13 +10,13 @@ import sys
 from pathlib import Path
 
 from bench import discovery, plot, report
+from bench.peers import PEERS
 from bench.result import Result
 from bench.runner import Job, Options, Runner
 from bench.worker import StartError
 
 SECONDS = 0.4
 QUICK_SECONDS = 0.15
-PEER_PACKAGES = ("torch", "jax", "onnx", "onnxruntime")
 INTERRUPTED = 130
 
 
@@ -27,13 +27,15 @@ def main(argv: list[str] | None = None) -> int:
     threads = len(cpus) if args.threads is None else args.threads
     if not 0 < threads <= len(cpus):
         parser.error(f"--threads must be from 1 to {len(cpus)}, the CPUs this process may use")
-    if args.peers and (absent := [p for p in PEER_PACKAGES if not importlib.util.find_spec(p)]):
+    packages = sorted({package for name in args.peers for package in PEERS[name].packages})
+    if absent := [package for package in packages if not importlib.util.find_spec(package)]:
         parser.error(f"--peers needs more packages: pip install {' '.join(absent)}")
     # Workers inherit this. XLA has no thread setting, and sizes its pool from it.
     os.sched_setaffinity(0, cpus[:threads])
 
     json_file = args.json or args.out / "results.json"
-    options = Options(threads, args.seconds, args.timeout, args.peers, args.out / "workers.log")
+    freeze, log = args.freeze or bool(args.peers), args.out / "workers.log"
+    options = Options(threads, args.seconds, args.timeout, args.peers, freeze, log)
     results: list[Result] = []
     interrupted = False
     try:
@@ -64,7 +66,7 @@ def main(argv: list[str] | None = None) -> int:
 
 
 def _publish(results: list[Result], threads: int, folder: Path, json_file: Path) -> None:
-    text = f"{report.table(results)}\n\n{report.summary(results)}\n- Threads: {threads}\n"
+    text = f"{report.tables(results)}\n\n{report.summary(results)}\n- Threads: {threads}\n"
     print(f"\n{text}")
     table_file, plot_file = folder / "results.md", folder / "speedup.png"
     table_file.write_text(text, encoding="utf-8")
@@ -91,6 +93,15 @@ def _pattern(text: str) -> re.Pattern[str]:
         raise argparse.ArgumentTypeError(f"{text!r} is no regular expression: {error}") from None
 
 
+def _peers(text: str) -> tuple[str, ...]:
+    names = [name.strip() for name in text.split(",")]
+    if unknown := [name for name in names if name not in PEERS]:
+        raise argparse.ArgumentTypeError(
+            f"{unknown[0]!r} is not one of {', '.join(PEERS)}; paths go before --peers"
+        )
+    return tuple(name for name in PEERS if name in names)
+
+
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="bench", description="Checks Canela's results against Paddle's, and times both."
@@ -100,7 +111,16 @@ def _parser() -> argparse.ArgumentParser:
     add("-k", type=_pattern, default="", metavar="REGEX", help="run the cases whose names match")
     add("--json", type=Path, metavar="FILE", help="where the JSON goes (DIR/results.json)")
     add("--out", type=Path, default="bench-results", metavar="DIR", help="(%(default)s)")
-    add("--peers", action="store_true", help="add Inductor, XLA and ONNX Runtime on the suite")
+    add(
+        "--peers",
+        type=_peers,
+        nargs="?",
+        const=tuple(PEERS),
+        default=(),
+        metavar="A,B",
+        help=f"add these peers, or all: {', '.join(PEERS)}; implies --freeze",
+    )
+    add("--freeze", action="store_true", help="let Canela take the weights as constants")
     add("--threads", type=int, metavar="N", help="for every contender (all CPUs)")
     add("--timeout", type=_seconds, default=120, metavar="S", help="for one step of a case (120)")
     add = parser.add_mutually_exclusive_group().add_argument

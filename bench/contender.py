@@ -19,16 +19,16 @@ class Contender:
         self.inputs: list[paddle.Tensor] = []
         self.returns_view = False
 
-    def reset(self) -> None:
+    def reset(self, inputs: list[paddle.Tensor] | None = None) -> None:
         """Undoes whatever calls have written to the inputs and weights."""
-        self.inputs[:] = [x.detach().clone() for x in self._case.inputs]
+        self.inputs[:] = [x.detach().clone() for x in inputs or self._case.inputs]
         ours = weights(self._net)
         for name, original in weights(self._case.net).items():
             paddle.assign(original, ours[name])
 
-    def observe(self) -> Values:
+    def observe(self, inputs: list[paddle.Tensor] | None = None) -> Values:
         """Makes one call from the case's initial state, with a fixed seed."""
-        self.reset()
+        self.reset(inputs)
         paddle.seed(SEED)
         outputs = paddle.utils.flatten(self.function(*self.inputs))
         returned = {f"output {i}": _to_value(y) for i, y in enumerate(outputs) if y is not None}

@@ -8,6 +8,10 @@ from pathlib import Path
 BUNDLED = Path(__file__).resolve().parent / "cases"
 
 
+def is_bundled(file: Path) -> bool:
+    return file.parent.parent == BUNDLED.parent
+
+
 def is_graphnet(file: Path) -> bool:
     return file.name == "model.py" and file.with_name("input_meta.py").is_file()
 

@@ -30,6 +30,8 @@ class Case:
     inputs: list[paddle.Tensor]
     specs: list[InputSpec] | None
     atol: float | None  # Of the case's own assertion, where it has one.
+    other_inputs: list[paddle.Tensor] | None = None  # Of other sizes, for the same compilation.
+    flops: int | None = None
     notes: list[str] = field(default_factory=list)
 
 
@@ -79,6 +81,8 @@ def _from_unittest(test: Any, asserted_atol: float | None) -> Case:
         [inputs] if isinstance(inputs, paddle.Tensor) else list(inputs or ()),
         list(getattr(test, "input_specs", None) or ()) or None,
         getattr(test, "atol", asserted_atol),
+        list(getattr(test, "other_inputs", ())) or None,
+        getattr(test, "flops", None),
     )
 
 

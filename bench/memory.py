@@ -28,15 +28,29 @@ def release_freed_blocks() -> None:
     _LIBC.malloc_trim(0)
 
 
+class Meter:
+    """Measures the resident set against what it was at the start, with a trimmed heap."""
+
+    def __init__(self) -> None:
+        release_freed_blocks()
+        Path("/proc/self/clear_refs").write_text("5")  # Resets the high-water mark.
+        self._start = _status("VmHWM")
+
+    def peak(self) -> int:
+        return max(0, _status("VmHWM") - self._start)
+
+    def held(self) -> int:
+        release_freed_blocks()
+        return max(0, _status("VmRSS") - self._start)
+
+
 def peak_bytes(call: Callable[[], object]) -> int:
     """How far one call raises the resident set above where it started."""
-    release_freed_blocks()
-    Path("/proc/self/clear_refs").write_text("5")  # Resets the high-water mark.
-    before = _high_water_mark()
+    meter = Meter()
     result = call()  # Held, because the kernel's mark can miss pages freed before it is read.
-    peak = _high_water_mark()
+    peak = meter.peak()
     del result
-    return max(0, peak - before)
+    return peak
 
 
 def page_faults(call: Callable[[], object], repeats: int = 5) -> int:
@@ -53,5 +67,5 @@ def faults_so_far() -> int:
     return resource.getrusage(resource.RUSAGE_SELF).ru_minflt
 
 
-def _high_water_mark() -> int:
-    return 1024 * int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0])
+def _status(key: str) -> int:
+    return 1024 * int(re.findall(rf"{key}:\s*(\d+)", Path("/proc/self/status").read_text())[0])

@@ -1,16 +1,18 @@
-"""Writes results as text: a progress line, the table and the summary."""
+"""Writes results as text: a progress line, the tables and the summary."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from statistics import geometric_mean
 
-from bench.result import PEERS, Result
+from bench.peers import PEERS
+from bench.result import Result
 
 MEGABYTE = 1_000_000
 # The kernel counts resident pages in batches, so smaller differences in a peak mean nothing.
 PEAK_RESOLUTION = 512 << 10
 # A case this close to its floor cannot be expected to go faster.
 NEAR_FLOOR = 1.15
+CONTENDERS = ("canela", "paddle", *PEERS)
 
 
 def progress(result: Result) -> str:
@@ -19,15 +21,29 @@ def progress(result: Result) -> str:
     return "pass" if result.speedup is None else f"pass, {result.speedup:.2f}x"
 
 
-def table(results: Sequence[Result]) -> str:
+def tables(results: Sequence[Result]) -> str:
+    """The times; then, for the cases that have them, further figures of each contender."""
+    figures: dict[str, Callable[[Result], Mapping[str, str]]] = {
+        "GFLOP/s": _rates,
+        "Compile time, ms": _compile_times,
+        "Footprint, MB: the peak from load through calls (and what stays held)": _footprints,
+        "Peak memory of one call, MB": _call_peaks,
+    }
+    parts = [_table([_cells(result) for result in results])]
+    for title, cells in figures.items():
+        if rows := [{"case": _label(r), **row} for r in results if (row := cells(r))]:
+            parts += [f"{title}:", _table(rows)]
+    return "\n\n".join(parts)
+
+
+def _table(rows: Sequence[Mapping[str, str]]) -> str:
     """A Markdown table that also lines up in a terminal. Empty columns are left out."""
-    rows = [_cells(result) for result in results]
     columns = [[title, *(row[title] for row in rows)] for title in rows[0]]
     columns = [column for column in columns if any(column[1:])]
     padded = []
-    for index, column in enumerate(columns):
+    for column in columns:
         width = max(map(len, column))
-        is_text = index < 2
+        is_text = column[0] in ("case", "status")
         title, *cells = (cell.ljust(width) if is_text else cell.rjust(width) for cell in column)
         padded.append([title, "-" * (width - 1) + ("-" if is_text else ":"), *cells])
     return "\n".join(f"| {' | '.join(row)} |" for row in zip(*padded, strict=True))
@@ -40,11 +56,15 @@ def summary(results: Sequence[Result]) -> str:
         *_speed("Paddle", covered, lambda r: r.speedup),
         *_speed("the best peer", covered, lambda r: r.peer_speedup),
         *_floor(covered),
+        *_peak_rate(covered),
         *_compile_time(covered),
         *_memory(covered),
+        *_footprint(covered),
+        *_weights(results),
     ]
     sections = {
         "Not covered": [f"{r.label}: {r.why_uncovered}" for r in results if not r.covered],
+        "Peers left out": list(_left_out(results)),
         "Notes": [f"{r.label}: {note}" for r in results for note in r.notes],
         "Summary": lines,
     }
@@ -54,14 +74,11 @@ def summary(results: Sequence[Result]) -> str:
 
 
 def _cells(r: Result) -> dict[str, str]:
-    def megabytes(size: int | None) -> str:
-        return "" if size is None else f"{size / MEGABYTE:.1f}"
-
     def ratio(value: float | None) -> str:
         return f"{value:.2f}x" if value and r.covered else ""
 
     return {
-        "case": r.label.replace("|", r"\|"),
+        "case": _label(r),
         "status": "fallback" if r.status == "pass" and not r.covered else r.status,
         "kernels": _number(r.kernels),
         "compile ms": _number(r.compile_ms),
@@ -71,10 +88,44 @@ def _cells(r: Result) -> dict[str, str]:
         **{f"{peer} us": _number(r.time_us.get(peer)) for peer in PEERS},
         "vs best peer": ratio(r.peer_speedup),
         "floor us": _number(r.floor_us),
-        "canela MB": megabytes(r.peak_bytes.get("canela")),
-        "paddle MB": megabytes(r.peak_bytes.get("paddle")),
+        "canela MB": _megabytes(r.peak_bytes.get("canela")),
+        "paddle MB": _megabytes(r.peak_bytes.get("paddle")),
         "faults": _number(r.page_faults),
     }
+
+
+def _rates(r: Result) -> dict[str, str]:
+    if not (r.flops and r.fma_us):
+        return {}
+    times = {name: r.time_us.get(name) for name in CONTENDERS} | {"FMA peak": r.fma_us}
+    rates = {name: _number(us and r.flops / us / 1e3) for name, us in times.items()}
+    return rates | {"canela's share": f"{r.share_of_peak:.0%}" if r.covered else ""}
+
+
+def _compile_times(r: Result) -> dict[str, str]:
+    times = {"canela": r.compile_ms, **r.peer_compile_ms}
+    return {name: _number(times.get(name)) for name in CONTENDERS} if r.peer_compile_ms else {}
+
+
+def _footprints(r: Result) -> dict[str, str]:
+    cells = {
+        name: f"{_megabytes(size)} ({_megabytes(r.held_bytes[name])})"
+        for name, size in r.footprint_bytes.items()
+    }
+    return cells and {name: cells.get(name, "") for name in CONTENDERS}
+
+
+def _call_peaks(r: Result) -> dict[str, str]:
+    has_peer = any(name in r.peak_bytes for name in PEERS)
+    return {name: _megabytes(r.peak_bytes.get(name)) for name in CONTENDERS} if has_peer else {}
+
+
+def _label(r: Result) -> str:
+    return r.label.replace("|", r"\|")
+
+
+def _megabytes(size: int | None) -> str:
+    return "" if size is None else f"{size / MEGABYTE:.1f}"
 
 
 def _number(value: float | None) -> str:
@@ -121,6 +172,12 @@ def _floor(covered: Sequence[Result]) -> Iterable[str]:
         yield f"Within {NEAR_FLOOR - 1:.0%} of the floor: {_listed(near)}"
 
 
+def _peak_rate(covered: Sequence[Result]) -> Iterable[str]:
+    if shares := [r.share_of_peak for r in covered if r.share_of_peak]:
+        mean = geometric_mean(shares)
+        yield f"Share of the FMA peak: {mean:.0%} as a geometric mean, {max(shares):.0%} at best"
+
+
 def _compile_time(covered: Sequence[Result]) -> Iterable[str]:
     compiled = [(r.compile_ms, r.peer_compile_ms) for r in covered if r.compile_ms]
     if compiled:
@@ -133,12 +190,39 @@ def _compile_time(covered: Sequence[Result]) -> Iterable[str]:
 
 def _memory(covered: Sequence[Result]) -> Iterable[str]:
     if measured := [r for r in covered if r.peak_bytes]:
-        excess = {r.label: r.peak_bytes["canela"] - r.peak_bytes["paddle"] for r in measured}
-        yield "Peak memory above Paddle's: " + _listed(
-            f"{label} (+{size / MEGABYTE:.1f} MB)"
-            for label, size in excess.items()
-            if size > PEAK_RESOLUTION
-        )
+        peaks = {r.label: r.peak_bytes for r in measured}
+        yield f"Peak memory above Paddle's: {_above('paddle', peaks)}"
         yield "Page faults in a repeated call: " + _listed(
             f"{r.label} ({r.page_faults})" for r in measured if r.page_faults
         )
+
+
+def _footprint(covered: Sequence[Result]) -> Iterable[str]:
+    for peer in PEERS:
+        if sizes := {r.label: r.footprint_bytes for r in covered if peer in r.footprint_bytes}:
+            yield f"Footprint above {peer}'s: {_above(peer, sizes)}"
+
+
+def _above(rival: str, sizes: Mapping[str, Mapping[str, int]]) -> str:
+    excess = {label: size["canela"] - size[rival] for label, size in sizes.items()}
+    return _listed(
+        f"{label} (+{_megabytes(size)} MB)"
+        for label, size in excess.items()
+        if size > PEAK_RESOLUTION
+    )
+
+
+def _weights(results: Sequence[Result]) -> Iterable[str]:
+    if any(r.frozen for r in results):
+        yield "Canela takes the weights as constants (freeze=True)"
+
+
+def _left_out(results: Sequence[Result]) -> Iterable[str]:
+    """One line for all the peers and cases that share a reason."""
+    cases: dict[tuple[str, str], list[str]] = {}
+    for r in results:
+        for reason in dict.fromkeys(r.peers_left_out.values()):
+            peers = _listed(peer for peer, why in r.peers_left_out.items() if why == reason)
+            cases.setdefault((peers, reason), []).append(r.label)
+    for (peers, reason), labels in cases.items():
+        yield f"{peers} on {_listed(labels)}: {reason}"

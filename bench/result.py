@@ -3,9 +3,9 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
-Status = Literal["pass", "wrong", "error", "invalid"]
+from bench.peers import PEERS
 
-PEERS = ("inductor", "xla", "onnxruntime")
+Status = Literal["pass", "wrong", "error", "invalid"]
 
 
 @dataclass
@@ -14,17 +14,23 @@ class Result:
     status: Status = "error"
     reason: str | None = None
     notes: list[str] = field(default_factory=list)
+    frozen: bool = False
     passes_own_atol: bool | None = None
     fallback_ops: list[str] = field(default_factory=list)
     kernels: int | None = None
     compilations: int | None = None
     compile_ms: float | None = None
     peer_compile_ms: dict[str, float] = field(default_factory=dict)
+    peers_left_out: dict[str, str] = field(default_factory=dict)
     input_bytes: int = 0
+    flops: int | None = None
     time_us: dict[str, float] = field(default_factory=dict)
     paddle_time_us: dict[str, float] = field(default_factory=dict)
     floor_us: float | None = None
+    fma_us: float | None = None
     peak_bytes: dict[str, int] = field(default_factory=dict)
+    footprint_bytes: dict[str, int] = field(default_factory=dict)
+    held_bytes: dict[str, int] = field(default_factory=dict)
     page_faults: int | None = None
     version: int = 1
 
@@ -45,8 +51,13 @@ class Result:
 
     @property
     def peer_speedup(self) -> float | None:
-        """The fastest further peer's time over Canela's."""
-        return self._best_over_canela(PEERS)
+        """The fastest time of the peers and Paddle over Canela's, if a peer was timed."""
+        has_peer = any(name in self.time_us for name in PEERS)
+        return self._best_over_canela(("paddle", *PEERS)) if has_peer else None
+
+    @property
+    def share_of_peak(self) -> float | None:
+        return self.fma_us and self.fma_us / self.time_us["canela"]
 
     @property
     def label(self) -> str:

@@ -8,14 +8,15 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from bench import timing
-from bench.discovery import BUNDLED
-from bench.result import PEERS, Result
+from bench import limits, timing
+from bench.lineup import Lineup
+from bench.result import Result
 from bench.worker import CallError, Worker, WorkerLostError
 
-SUITE_PREFIX = "test_sub_graph_suite_"
 # A case that falls back counts towards no speed-up, so it gets this share of the time.
 FALLBACK_SHARE = 0.2
+# Inductor takes longer over a model than any step of Canela or Paddle should.
+PEER_TIMEOUTS = 3
 
 
 @dataclass(frozen=True)
@@ -23,7 +24,8 @@ class Options:
     threads: int
     seconds: float | None  # Of timing, for each contender on each case. None: check only.
     timeout: float
-    peers: bool
+    peers: tuple[str, ...]
+    freeze: bool
     log: Path
 
 
@@ -39,9 +41,9 @@ class Runner(ExitStack):
         super().__init__()
         self._options = options
         self._scratch = self.enter_context(tempfile.TemporaryDirectory(prefix="canela-bench-"))
-        self._session = self._worker("bench.session:Session")
-        peers = PEERS if options.peers else ()
-        self._peers = {name: self._worker(f"bench.peers.{name}:Runner") for name in peers}
+        self._session = self._worker("bench.session:Session", options.timeout)
+        peer_worker = partial(self._worker, timeout=PEER_TIMEOUTS * options.timeout)
+        self._lineup = Lineup(options.peers, peer_worker, Path(self._scratch))
 
     def plan(self, files: Mapping[str, Path], pattern: re.Pattern[str]) -> list[Job | Result]:
         """Lists the cases whose names match. A file that yields none is already a result."""
@@ -60,9 +62,10 @@ class Runner(ExitStack):
         return [p for p in planned if pattern.search(p.name if isinstance(p, Job) else p.case)]
 
     def run(self, job: Job) -> Result:
-        result = Result(job.name)
+        result = Result(job.name, frozen=self._options.freeze)
         try:
-            result.input_bytes, result.notes = self._session.call("load", job.file, job.variant)
+            loaded = self._session.call("load", job.file, job.variant)
+            result.input_bytes, result.flops, result.notes = loaded
         except CallError as error:
             result.status, result.reason = "invalid", f"Paddle cannot run it: {error}"
             return result
@@ -76,7 +79,7 @@ class Runner(ExitStack):
 
     def _check(self, result: Result) -> None:
         try:
-            result.reason, result.passes_own_atol = self._session.call("check")
+            result.reason, result.passes_own_atol = self._session.call("check", result.frozen)
         except WorkerLostError:
             raise
         except CallError:
@@ -99,7 +102,7 @@ class Runner(ExitStack):
             result.notes.append(f"Paddle's to_static cannot run it: {error}")
             if isinstance(error, WorkerLostError):
                 call("load", job.file, job.variant)
-                call("check")
+                call("check", result.frozen)
         modes = call("paddle_modes")
 
         if result.covered:
@@ -112,36 +115,22 @@ class Runner(ExitStack):
         turns: dict[str, timing.Turn] = {
             name: partial(call, "turn", name) for name in ("canela", *modes)
         }
-        if self._peers and job.file.parent == BUNDLED and SUITE_PREFIX in job.file.stem:
-            turns |= self._peer_turns(job.file.stem.removeprefix(SUITE_PREFIX), result)
-            turns["floor"] = timing.copy_turn(call("least_traffic"), self._options.threads)
+        if self._options.peers:
+            turns |= self._lineup.enter(job.file, job.variant, result, partial(call, "check_peer"))
+            turns["floor"] = limits.copy_turn(call("least_traffic"), self._options.threads)
+        if result.flops:
+            turns["fma"] = limits.fma_turn(result.flops, self._options.threads)
 
         if result.covered:
             times = timing.interleave(turns, seconds, min_rounds=3)
         else:
             times = timing.interleave(turns, seconds * FALLBACK_SHARE, min_rounds=1)
-        result.floor_us = times.pop("floor", None)
+        times = {name: time for name, time in times.items() if name not in result.peers_left_out}
+        result.floor_us, result.fma_us = times.pop("floor", None), times.pop("fma", None)
         result.paddle_time_us = {mode: times.pop(mode) for mode in modes}
         result.time_us = {"paddle": min(result.paddle_time_us.values()), **times}
 
-    def _peer_turns(self, kernel: str, result: Result) -> dict[str, timing.Turn]:
-        """Compiles a suite kernel in each peer. Only those that get it right are timed."""
-        turns: dict[str, timing.Turn] = {}
-        state = self._session.call("initial_state")
-        for name, peer in self._peers.items():
-            try:
-                outputs, compile_ms = peer.call("load", kernel, state)
-            except CallError as error:
-                result.notes.append(f"{name} is left out: {error}")
-                continue
-            if problem := self._session.call("check_peer", outputs):
-                result.notes.append(f"{name} is left out, being wrong: {problem}")
-                continue
-            result.peer_compile_ms[name] = compile_ms
-            turns[name] = partial(peer.call, "turn")
-        return turns
-
-    def _worker(self, factory: str) -> Worker:
+    def _worker(self, factory: str, timeout: float) -> Worker:
         options = self._options
         env = {
             "OMP_NUM_THREADS": str(options.threads),
@@ -151,6 +140,6 @@ class Runner(ExitStack):
             "TMPDIR": self._scratch,
             "TORCHINDUCTOR_CACHE_DIR": f"{self._scratch}/inductor",
         }
-        worker = Worker(factory, options.threads, env, options.log, options.timeout)
+        worker = Worker(factory, options.threads, env, options.log, timeout)
         self.callback(worker.close)
         return worker

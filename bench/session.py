@@ -1,5 +1,6 @@
 """The worker's side of a case: runs it in Paddle and in Canela, a step at a time."""
 
+import dataclasses
 import gc
 import os
 import tempfile
@@ -26,8 +27,8 @@ class Session:
     def variants(self, file: Path) -> list[str]:
         return loaders.variants(file)
 
-    def load(self, file: Path, variant: str) -> tuple[int, list[str]]:
-        """Runs a case in Paddle for reference. Returns the size of its inputs, and notes."""
+    def load(self, file: Path, variant: str) -> tuple[int, int | None, list[str]]:
+        """Runs a case in Paddle for reference. Returns the size of its inputs, its flops, notes."""
         print(f"--- {file} {variant}")
         self._contenders: dict[str, Contender] = {}
         canela.trim_memory()
@@ -50,18 +51,22 @@ class Session:
             except Exception:
                 raise error from None
             case.notes.append(f"checked against to_static, as eager fails: {one_line(error)}")
-        self._run_float64 = partial(arbiter.run_float64, file, variant, case, arbiter.next_draw())
+        self._arbiter = partial(arbiter.run_float64, file, variant)
+        self._run_float64 = partial(self._arbiter, case, arbiter.next_draw())
         self._mutates = not all(
             compare.identical(value, self._expected[name]) for name, value in self._initial.items()
         )
-        return sum(x.size * x.element_size() for x in case.inputs), case.notes
+        return sum(x.size * x.element_size() for x in case.inputs), case.flops, case.notes
 
-    def check(self) -> tuple[str | None, bool | None]:
+    def check(self, freeze: bool) -> tuple[str | None, bool | None]:
         """Returns how Canela is wrong, if it is, and whether the case's own atol is met."""
         os.environ["CANELA_CACHE_DIR"] = tempfile.mkdtemp()  # Compile times need an empty cache.
-        fast = Contender(self._case, partial(canela.to_static, input_spec=self._case.specs))
+        to_static = partial(canela.to_static, input_spec=self._case.specs, freeze=freeze)
+        fast = Contender(self._case, to_static)
         first = self._add("canela", fast)
         problem = self._difference(first)
+        if problem is None and self._case.other_inputs:
+            problem = self._check_other_sizes(self._case.other_inputs)
         if problem is None:
             # Later calls take the cached path and reuse memory, and they are the ones timed.
             second = fast.observe()
@@ -105,9 +110,6 @@ class Session:
         reset = runner.reset if self._mutates else None
         return timing.take_turn(lambda: function(*inputs), seconds, reset)
 
-    def initial_state(self) -> Values:
-        return self._initial
-
     def least_traffic(self) -> int:
         """The bytes moved by reading each input and weight once, and writing each output."""
         return sum(value.data.nbytes for value in self._expected.values())
@@ -123,6 +125,18 @@ class Session:
 
     def _difference(self, got: Values) -> str | None:
         return compare.difference(got, self._expected, self._run_float64)
+
+    def _check_other_sizes(self, inputs: list[paddle.Tensor]) -> str | None:
+        fast, reference = self._contenders["canela"], self._contenders[self.paddle_modes()[0]]
+        expected = reference.observe(inputs)
+        case = dataclasses.replace(self._case, inputs=inputs)
+        run_float64 = partial(self._arbiter, case, arbiter.next_draw())
+        reference.reset()
+        before = canela.explain(fast.function).compilations
+        problem = compare.difference(fast.observe(inputs), expected, run_float64)
+        if not problem and canela.explain(fast.function).compilations > before:
+            problem = "Canela compiled again"
+        return problem and f"on {', '.join(str(list(x.shape)) for x in inputs)}, {problem}"
 
     def _static(self) -> Contender:
         to_static = partial(

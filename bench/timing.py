@@ -4,10 +4,6 @@ import statistics
 import time
 import timeit
 from collections.abc import Callable, Mapping
-from concurrent.futures import ThreadPoolExecutor
-from functools import partial
-
-import numpy as np
 
 from bench import memory
 
@@ -43,30 +39,13 @@ def take_turn(
     call: Callable[[], object], seconds: float, reset: Callable[[], object] | None = None
 ) -> float:
     """Returns the median seconds of a call. `reset` runs, untimed, before every call."""
-    median = _median_seconds(call, seconds, reset)
-    _wait_until_quiet()
+    median = median_seconds(call, seconds, reset)
+    wait_until_quiet()
     return median
 
 
-def copy_turn(size: int, threads: int) -> Turn:
-    """A contender that only copies: it reads and writes `size` bytes in all."""
-    # Below this a thread, the interpreter lock would be timed, not the memory.
-    share = max(size // (2 * threads), 1 << 19)
-    copies = [
-        partial(np.copyto, np.ones(share, np.uint8), np.ones(share, np.uint8))
-        for _ in range(threads)
-    ]
-
-    def turn(seconds: float) -> float:
-        with ThreadPoolExecutor(threads) as pool:
-            times = pool.map(lambda copy: _median_seconds(copy, seconds, None), copies)
-            return size / sum(2 * share / each for each in times)
-
-    return turn
-
-
-def _median_seconds(
-    call: Callable[[], object], seconds: float, reset: Callable[[], object] | None
+def median_seconds(
+    call: Callable[[], object], seconds: float, reset: Callable[[], object] | None = None
 ) -> float:
     timer = timeit.Timer(call, setup=reset or "pass")
     warm = _warm_up(timer, WARM_UP_TURNS * seconds)
@@ -95,7 +74,7 @@ def _warm_up(timer: timeit.Timer, seconds: float) -> float:
     return last
 
 
-def _wait_until_quiet() -> None:
+def wait_until_quiet() -> None:
     """Sleeps until this process's thread pools have stopped spinning."""
     for _ in range(MAX_QUIET_WAITS):
         before = time.process_time()

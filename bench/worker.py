@@ -44,8 +44,12 @@ class Worker:
         self._timeout = timeout
         self._child: tuple[subprocess.Popen[bytes], Connection] | None = None
 
+    @property
+    def is_running(self) -> bool:
+        return self._child is not None
+
     def call(self, method: str, *args: object) -> Any:
-        if self._child is None:
+        if not self.is_running:
             self._start()
         return self._exchange(method, args, self._timeout)
 

@@ -1,8 +1,11 @@
-"""Other compilers, each running the bundled kernel suite in a worker of its own."""
+"""Other engines, each running a case in a worker of its own."""
 
+import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,32 +14,104 @@ from bench import memory, timing
 from bench.compare import Value, Values
 
 Array = NDArray[Any]
-Call = Callable[[], Any]
+Call = Callable[[], Sequence[Any]]
+
+CACHE_LINE = 64
+FOOTPRINT_CALLS = 3  # ONNX Runtime plans its arena in the first call and fills it in the second.
+
+
+@dataclass(frozen=True)
+class Needs:
+    source: Literal["definition", "saved", "onnx"]
+    packages: tuple[str, ...]
+
+
+PEERS = {
+    "paddle_inference": Needs("saved", ()),
+    "onnxruntime": Needs("onnx", ("onnxruntime", "paddle2onnx")),
+    "openvino": Needs("onnx", ("openvino", "paddle2onnx")),
+    "pytorch": Needs("definition", ("torch",)),
+    "inductor": Needs("definition", ("torch",)),
+    "xla": Needs("definition", ("jax",)),
+}
+
+
+@dataclass(frozen=True)
+class Model:
+    """A case in each form that a peer may start from."""
+
+    file: Path
+    variant: str
+    inputs: list[Array]
+    weights: dict[str, Array]
+    prefix: Path  # Of the saved files: .json and .pdiparams, and .onnx.
+
+    @property
+    def definition(self) -> str:
+        """Names a bundled case's function in torch_cases.py and jax_cases.py."""
+        return self.file.stem.removeprefix("test_sub_graph_").removeprefix("suite_")
+
+    def feed(self, names: Iterable[str]) -> dict[str, Array]:
+        """The inputs that a saved model asks for, which leave out those it does not use."""
+        by_name = {input_name(index): array for index, array in enumerate(self.inputs)}
+        return {name: by_name[name] for name in names}
+
+
+@dataclass(frozen=True)
+class Loaded:
+    outputs: Values
+    compile_ms: float | None
+    footprint_bytes: int
+    held_bytes: int
+    peak_bytes: int
+
+
+def input_name(index: int) -> str:
+    return f"input_{index}"
 
 
 class Peer(ABC):
     def __init__(self, threads: int) -> None:
         self.threads = threads
+        self._call: Call = list
+
+    def prepare(self, model: Model) -> None:  # noqa: B027
+        """Builds what the engine starts from, if that is neither a file nor NumPy arrays."""
 
     @abstractmethod
-    def compile(
-        self, kernel: str, inputs: list[Array], weights: dict[str, Array]
-    ) -> tuple[Call, float]:
-        """Returns a call that runs the kernel on `inputs`, and the seconds spent compiling."""
+    def compile(self, model: Model) -> tuple[Call, float | None]:
+        """Returns a call that runs the model on its inputs, and the seconds spent compiling."""
 
-    def load(self, kernel: str, state: Values) -> tuple[Values, float]:
-        """Compiles a kernel for Paddle's tensors. Returns its output and compile time in ms."""
-        inputs = [value.data for name, value in state.items() if name.startswith("input ")]
-        weights = {
-            name.removeprefix("weight "): value.data
-            for name, value in state.items()
-            if name.startswith("weight ")
-        }
-        memory.release_freed_blocks()
-        self._call, seconds = self.compile(kernel, inputs, weights)
-        output = np.asarray(self._call())
-        return {"output 0": Value(output.dtype.name, output)}, 1e3 * seconds
+    def load(self, model: Model) -> Loaded:
+        self._call = list
+        self._model = model  # An engine may borrow its arrays without holding them.
+        model.inputs[:] = map(_aligned, model.inputs)
+        self.prepare(model)
+        meter = memory.Meter()
+        self._call, seconds = self.compile(model)
+        for _ in range(FOOTPRINT_CALLS):
+            self._call()
+        footprint, held = meter.peak(), meter.held()
+        peak = memory.peak_bytes(self._call)
+        arrays = map(np.array, self._call())
+        outputs = {f"output {i}": Value(array.dtype.name, array) for i, array in enumerate(arrays)}
+        timing.wait_until_quiet()
+        return Loaded(outputs, seconds and 1e3 * seconds, footprint, held, peak)
 
     def turn(self, seconds: float) -> float:
         memory.keep_freed_blocks()
         return timing.take_turn(self._call, seconds)
+
+
+def timed(function: Callable[..., Any], *args: object) -> tuple[Any, float]:
+    start = time.perf_counter()
+    return function(*args), time.perf_counter() - start
+
+
+def _aligned(array: Array) -> Array:
+    """A copy that starts on a cache line, as Paddle's tensors do."""
+    spare = np.empty(array.nbytes + CACHE_LINE, np.uint8)
+    start = -spare.ctypes.data % CACHE_LINE
+    copy = np.ndarray(array.shape, array.dtype, spare, start)
+    copy[...] = array
+    return copy

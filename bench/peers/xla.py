@@ -1,10 +1,10 @@
 """XLA through jax.jit, with the weights as constants."""
 
-import time
+from functools import partial
 
 import jax
 
-from bench.peers import Array, Call, Peer, suite_jax
+from bench.peers import Call, Model, Peer, jax_cases, timed
 
 
 class Runner(Peer):
@@ -14,12 +14,9 @@ class Runner(Peer):
         # Every call is waited for, so handing it to another thread would only add latency.
         jax.config.update("jax_cpu_enable_async_dispatch", False)
 
-    def compile(
-        self, kernel: str, inputs: list[Array], weights: dict[str, Array]
-    ) -> tuple[Call, float]:
-        arrays, constants = jax.device_put((inputs, weights))
-        jitted = jax.jit(lambda *args: getattr(suite_jax, kernel)(constants, *args))
-        lowered = jitted.lower(*arrays)
-        start = time.perf_counter()
-        lowered.compile()
-        return lambda: jitted(*arrays).block_until_ready(), time.perf_counter() - start
+    def compile(self, model: Model) -> tuple[Call, float]:
+        arrays = jax.device_put(model.inputs)
+        # The weights stay NumPy's, so that arithmetic on them alone costs XLA no compile time.
+        jitted = jax.jit(partial(getattr(jax_cases, model.definition), model.weights))
+        _, seconds = timed(jitted.lower(*arrays).compile)
+        return lambda: [jitted(*arrays).block_until_ready()], seconds

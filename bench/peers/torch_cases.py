@@ -1,32 +1,17 @@
-"""The kernel suite in PyTorch, for Inductor and ONNX Runtime. `w` holds Paddle's weights."""
+"""The bundled cases in PyTorch. `w` holds Paddle's weights."""
 
 import torch
 from torch import Tensor
 from torch.nn import functional
 
-from bench.peers import Array
+from bench.peers.networks import Networks
 
 Weights = dict[str, Tensor]
 
 
-class Kernel(torch.nn.Module):
-    """One function of this file, with its weights as parameters that a compiler may freeze."""
-
-    def __init__(self, name: str, weights: dict[str, Array]) -> None:
-        super().__init__()
-        self.function = globals()[name]
-        self.names = list(weights)
-        self.values = torch.nn.ParameterList(map(torch.tensor, weights.values()))
-        self.eval().requires_grad_(False)
-
-    def forward(self, *inputs: Tensor) -> Tensor:
-        weights = dict(zip(self.names, self.values, strict=True))
-        return self.function(weights, *inputs).contiguous()
-
-
-def _batch_norm(w: Weights, name: str, x: Tensor) -> Tensor:
+def _batch_norm(w: Weights, name: str, x: Tensor, epsilon: float = 1e-5) -> Tensor:
     parts = (w[f"{name}.{part}"] for part in ("_mean", "_variance", "weight", "bias"))
-    return functional.batch_norm(x, *parts)
+    return functional.batch_norm(x, *parts, eps=epsilon)
 
 
 def a_layer_norm(w: Weights, x: Tensor, residual: Tensor) -> Tensor:
@@ -95,3 +80,54 @@ def n_separable(w: Weights, x: Tensor) -> Tensor:
     x = functional.conv2d(x, w["depthwise.weight"], padding=1, groups=128)
     x = functional.conv2d(_batch_norm(w, "depthwise_norm", x).relu(), w["pointwise.weight"])
     return _batch_norm(w, "pointwise_norm", x).relu()
+
+
+def matmul(w: Weights, x: Tensor, y: Tensor | None = None) -> Tensor:
+    return x @ (w["matrix"] if y is None else y)
+
+
+def resnet18(w: Weights, x: Tensor) -> Tensor:
+    return _Networks(w).resnet(x)
+
+
+resnet50 = resnet18
+
+
+def mobilenet_v3_small(w: Weights, x: Tensor) -> Tensor:
+    return _Networks(w).mobilenet_v3_small(x)
+
+
+def bert_encoder(w: Weights, x: Tensor) -> Tensor:
+    return _Networks(w).bert_encoder(x)
+
+
+class _Networks(Networks):
+    def image(self, x: Tensor) -> Tensor:
+        return x.contiguous(memory_format=torch.channels_last)
+
+    def conv(self, name: str, x: Tensor, stride: int = 1) -> Tensor:
+        weight, bias = self.w[f"{name}.weight"], self.w.get(f"{name}.bias")
+        padding, groups = weight.shape[2] // 2, x.shape[1] // weight.shape[1]
+        return functional.conv2d(x, weight, bias, stride, padding, groups=groups)
+
+    def batch_norm(self, name: str, x: Tensor, epsilon: float = 1e-5) -> Tensor:
+        return _batch_norm(self.w, name, x, epsilon)
+
+    def layer_norm(self, name: str, x: Tensor) -> Tensor:
+        weight, bias = self.w[f"{name}.weight"], self.w[f"{name}.bias"]
+        return functional.layer_norm(x, weight.shape, weight, bias)
+
+    def linear(self, name: str, x: Tensor) -> Tensor:
+        return functional.linear(x, self.w[f"{name}.weight"].T, self.w[f"{name}.bias"])
+
+    def max_pool(self, x: Tensor) -> Tensor:
+        return functional.max_pool2d(x, 3, 2, 1)
+
+    def global_pool(self, x: Tensor) -> Tensor:
+        return functional.adaptive_avg_pool2d(x, 1)
+
+    def attention(self, q: Tensor, k: Tensor, v: Tensor) -> Tensor:
+        return functional.scaled_dot_product_attention(q, k, v)
+
+    def activate(self, name: str, x: Tensor) -> Tensor:
+        return getattr(functional, name)(x)

@@ -1,0 +1,35 @@
+"""Saves a case for the peers that load files. It has its own worker: converters can crash."""
+
+from pathlib import Path
+
+import paddle
+from paddle.static import InputSpec
+
+from bench import contender, loaders
+from bench.peers import Model, input_name
+
+OPSET = 20
+
+
+class Exporter:
+    def __init__(self, threads: int) -> None:
+        paddle.set_device("cpu")
+        paddle.base.core.set_num_threads(threads)
+
+    def describe(self, file: Path, variant: str, prefix: Path) -> Model:
+        self._case = case = loaders.load(file, variant)
+        weights = {name: w.numpy() for name, w in contender.weights(case.net).items()}
+        return Model(file, variant, [x.numpy() for x in case.inputs], weights, prefix)
+
+    def save(self, prefix: Path) -> None:
+        """Saves the case last described, with static shapes."""
+        case = self._case
+        specs = [InputSpec(x.shape, x.dtype, input_name(i)) for i, x in enumerate(case.inputs)]
+        paddle.jit.save(case.net, str(prefix), specs)
+
+    def convert(self, prefix: Path) -> None:
+        import paddle2onnx
+
+        # Given a file to write, paddle2onnx would install packages to optimize it.
+        data = paddle2onnx.export(f"{prefix}.json", f"{prefix}.pdiparams", opset_version=OPSET)
+        prefix.with_suffix(".onnx").write_bytes(data)

@@ -1,0 +1,38 @@
+"""What the whole models share: weights like those of a trained model, and two sizes of input."""
+
+import unittest
+
+import paddle
+from paddle.static import InputSpec
+
+
+def randomize(net):
+    """Moves biases and the scales of norms off 0 and 1, where a missing one would not show."""
+    for layer in net.sublayers():
+        if getattr(layer, "bias", None) is not None:
+            layer.bias.set_value(paddle.uniform(layer.bias.shape, min=-0.2, max=0.2))
+        if isinstance(layer, paddle.nn.BatchNorm2D | paddle.nn.LayerNorm):
+            layer.weight.set_value(paddle.uniform(layer.weight.shape, min=0.3, max=0.9))
+    return net
+
+
+@paddle.no_grad()
+def calibrate(net, images):
+    """Gives each batch norm the statistics of `images`, which keeps activations near 1."""
+    net.eval()
+    for layer in net.sublayers():
+        if isinstance(layer, paddle.nn.BatchNorm2D):
+            layer._momentum = 0.0
+            layer.train()
+    net(images)
+    return net
+
+
+class VisionCase(unittest.TestCase):
+    """A subclass sets `build`, a function of paddle.vision.models."""
+
+    def setUp(self):
+        self.net = calibrate(randomize(type(self).build()), paddle.randn([2, 3, 160, 160]))
+        self.input_specs = [InputSpec([-1, 3, -1, -1])]
+        self.inputs = (paddle.randn([1, 3, 224, 224]),)
+        self.other_inputs = (paddle.randn([3, 3, 97, 130]),)

@@ -1,0 +1,36 @@
+"""PyTorch eager, with channels-last convolutions."""
+
+from functools import partial
+
+import torch
+
+from bench.peers import Call, Model, Peer, torch_cases
+
+
+class Case(torch.nn.Module):
+    """A function of torch_cases.py, with its weights as parameters that a compiler may freeze."""
+
+    def __init__(self, model: Model) -> None:
+        super().__init__()
+        self.function = getattr(torch_cases, model.definition)
+        self.names = list(model.weights)
+        self.values = torch.nn.ParameterList(map(torch.tensor, model.weights.values()))
+        self.eval().requires_grad_(False).to(memory_format=torch.channels_last)
+
+    def weights(self) -> dict[str, torch.Tensor]:
+        return dict(zip(self.names, self.values, strict=True))
+
+    def forward(self, *inputs: torch.Tensor) -> list[torch.Tensor]:
+        return [self.function(self.weights(), *inputs).contiguous()]
+
+
+class Runner(Peer):
+    def __init__(self, threads: int) -> None:
+        super().__init__(threads)
+        torch.set_num_threads(threads)
+        torch.set_grad_enabled(False)
+
+    def compile(self, model: Model) -> tuple[Call, float | None]:
+        case = Case(model)
+        call = partial(case.function, case.weights(), *map(torch.from_numpy, model.inputs))
+        return lambda: [call().contiguous()], None
