@@ -1,5 +1,6 @@
 // The rules of ops/indexing.yaml.
 #include "decomp/rules.gen.h"
+#include "decomp/sliding.h"
 
 namespace canela::decomp::rules {
 namespace {
@@ -86,31 +87,16 @@ Value embedding(Value x, Value weight, std::int64_t padding_idx) {
 Value unfold(Value x, const Ints& kernel_sizes, const Ints& strides, const Ints& paddings,
              const Ints& dilations) {
   require_rank(x, 4, "x");
-  if (kernel_sizes.size() != 2 || strides.size() != 2 || dilations.size() != 2 ||
-      paddings.size() != 4) {
-    fail("expected 2 kernel sizes, 2 strides, 2 dilations and 4 paddings");
+  if (kernel_sizes.size() != 2 || paddings.size() != 4) {
+    fail("expected 2 kernel sizes and 4 paddings, got {} and {}", kernel_sizes.size(),
+         paddings.size());
   }
-  Graph& graph = x.graph();
-  Shape shape{x.size(0), x.size(1), kernel_sizes[0], kernel_sizes[1], 1, 1};
-  Values at{iota_along(graph, shape, 0), iota_along(graph, shape, 1)};
-  Value is_inside = prim::scalar(graph, std::int64_t{1}, boolean);
-  for (std::size_t i = 0; i < 2; ++i) {
-    if (kernel_sizes[i] < 1 || strides[i] < 1 || dilations[i] < 1) {
-      fail("expected positive kernel sizes, strides and dilations");
-    }
-    const Dim size = x.size(2 + i);
-    const Dim window = (Dim(kernel_sizes[i]) - 1) * dilations[i] + 1;
-    const Dim padded = size + paddings[i] + paddings[i + 2];
-    graph.shapes().require_at_least(padded, window,
-                                    fmt::format("the padded size of axis {}", 2 + i));
-    shape[4 + i] = floor_div(padded - window, strides[i]) + 1;
-    const Value position = iota_along(graph, shape, 4 + i) * strides[i] +
-                           iota_along(graph, shape, 2 + i) * dilations[i] - paddings[i];
-    at.push_back(clamp(position, 0, size_value(graph, size - 1)));
-    is_inside = is_inside & eq(at.back(), position);
-  }
-  return reshaped(select(is_inside, gathered(x, at, shape), 0),
-                  {shape[0], shape[1] * shape[2] * shape[3], shape[4] * shape[5]});
+  const SlideOptions options{
+      strides, {paddings[0], paddings[2], paddings[1], paddings[3]}, dilations};
+  const Slides slides = fitted_slides(x, 2, {kernel_sizes[0], kernel_sizes[1]}, options);
+  const Value columns = permuted(windows(x, 2, slides, std::int64_t{0}), {0, 1, 4, 5, 2, 3});
+  return reshaped(columns,
+                  {x.size(0), count_along(columns, {1, 2, 3}), count_along(columns, {4, 5})});
 }
 
 }  // namespace canela::decomp::rules

@@ -121,20 +121,36 @@ void require_exact(ir::ShapeEnv& shapes, const Dim& dim, DType dtype) {
 }  // namespace
 
 Shape SymbolicValues::elements(Value tensor, std::string_view what) {
+  Shape dims;
+  for (const Element& element : all_of(tensor, what)) dims.push_back(integer(element));
+  return tensor.graph().shapes().resolve(dims);
+}
+
+ir::Floats SymbolicValues::constants(Value tensor, std::string_view what) {
+  ir::Floats numbers;
+  for (const Element& element : all_of(tensor, what)) {
+    const auto* dim = std::get_if<Dim>(&element);
+    numbers.push_back(ir::as_double(dim != nullptr ? tensor.graph().shapes().specialize(*dim, what)
+                                                   : std::get<Scalar>(element)));
+  }
+  return numbers;
+}
+
+std::vector<SymbolicValues::Element> SymbolicValues::all_of(Value tensor, std::string_view what) {
   what_ = what;
-  ir::ShapeEnv& shapes = tensor.graph().shapes();
   const std::int64_t count =
-      shapes.specialize(tensor.numel(), fmt::format("the length of {}", what));
+      tensor.graph().shapes().specialize(tensor.numel(), fmt::format("the length of {}", what));
   if (count > kMaxElements) {
     unsupported("expected at most {} elements in {}, got {}", kMaxElements, what, count);
   }
-  Shape dims;
-  for (std::int64_t i = 0; i < count; ++i) dims.push_back(integer_at({tensor, i}));
-  return shapes.resolve(dims);
+  std::vector<Element> found;
+  found.reserve(count);
+  for (std::int64_t i = 0; i < count; ++i) found.push_back(element_at({tensor, i}));
+  return found;
 }
 
 // Depth first with a stack of its own, since a chain of ops may be long.
-Dim SymbolicValues::integer_at(Place place) {
+SymbolicValues::Element SymbolicValues::element_at(Place place) {
   std::vector<Place> pending{place};
   while (!pending.empty()) {
     const Place next = pending.back();
@@ -154,7 +170,7 @@ Dim SymbolicValues::integer_at(Place place) {
     }
     known_.emplace(next, std::move(element));
   }
-  return integer(known_.at(place));
+  return known_.at(place);
 }
 
 std::vector<SymbolicValues::Place> SymbolicValues::sources_of(Place place) {

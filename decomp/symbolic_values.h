@@ -19,6 +19,8 @@ class SymbolicValues {
   /// Every element, in row-major order. Throws Unsupported unless each is an integer that follows
   /// from sizes, constants and integer inputs. `what` names the tensor in messages.
   ir::Shape elements(ir::Value tensor, std::string_view what);
+  /// Likewise, for any numbers. One that each call decides is guarded.
+  ir::Floats constants(ir::Value tensor, std::string_view what);
 
  private:
   struct Place {
@@ -34,7 +36,8 @@ class SymbolicValues {
   /// A constant, or an integer that each call decides.
   using Element = std::variant<ir::Scalar, ir::Dim>;
 
-  ir::Dim integer_at(Place place);
+  std::vector<Element> all_of(ir::Value tensor, std::string_view what);
+  Element element_at(Place place);
   std::vector<Place> sources_of(Place place);
   std::vector<Place> gather_sources(Place place);
   Element compute(Place place, const std::vector<Place>& sources);

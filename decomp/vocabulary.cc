@@ -22,10 +22,6 @@ Value tensor_beside(Operand operand, Value other) {
   return operand.value ? operand.value : prim::scalar(other.graph(), operand.number, other.dtype());
 }
 
-Value with_rank(Value x, std::size_t rank) {
-  return reshaped(x, spliced(x.shape(), 0, 0, Shape(rank - x.rank(), 1)));
-}
-
 }  // namespace
 
 Value as(Value x, DType dtype) { return x.dtype() == dtype ? x : prim::cast(x, dtype); }
@@ -48,6 +44,12 @@ DType promoted_dtype(const Values& values) {
     is_0d = is_0d && other_is_0d;
   }
   return dtype;
+}
+
+void require_same_dtype(Value x, Value y) {
+  if (x.dtype() != y.dtype()) {
+    fail("expected operands of one dtype, got {} and {}", x.type().str(), y.type().str());
+  }
 }
 
 Value floats(Value x, std::string_view name) {
@@ -88,6 +90,12 @@ void require_shape(Value x, const Shape& shape, std::string_view name) {
     shapes(x).require_equal(x.size(axis), shape[axis],
                             fmt::format("the size of axis {} of '{}'", axis, name));
   }
+}
+
+std::string shapes_of(const Values& values) {
+  std::vector<std::string> texts;
+  for (const Value value : values) texts.push_back(shapes(value).describe(value.shape()));
+  return fmt::format("{}", fmt::join(texts, " and "));
 }
 
 std::size_t checked_axis(std::int64_t axis, std::size_t rank) {
@@ -131,6 +139,11 @@ Dim count_along(Value x, const Ints& axes) {
   return count;
 }
 
+Shape sizes_along(Value x, std::size_t first, std::size_t count) {
+  const Shape shape = x.shape();
+  return {shape.begin() + first, shape.begin() + first + count};
+}
+
 Shape with_size(Shape shape, std::size_t axis, Dim size) {
   shape[axis] = std::move(size);
   return shape;
@@ -153,6 +166,10 @@ Shape spliced(Shape shape, std::size_t axis, std::size_t count, const Shape& siz
 Value reshaped(Value x, const Shape& shape) {
   const Shape resolved = shapes(x).resolve(shape);
   return x.shape() == resolved ? x : prim::reshape(x, resolved);
+}
+
+Value with_rank(Value x, std::size_t rank) {
+  return reshaped(x, spliced(x.shape(), 0, 0, Shape(rank - x.rank(), 1)));
 }
 
 Value permuted(Value x, const Ints& perm) {

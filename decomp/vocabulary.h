@@ -40,6 +40,7 @@ inline DType widened(DType dtype) { return is_half(dtype) ? f32 : dtype; }
 inline Value widen(Value x) { return as(x, widened(x.dtype())); }
 /// The dtype in which Paddle combines these values. Throws if it refuses to.
 DType promoted_dtype(const Values& values);
+void require_same_dtype(Value x, Value y);
 /// These throw unless `x` has such a dtype, and return it widened, or as int64.
 Value floats(Value x, std::string_view name);
 Value indices(Value x, std::string_view name);
@@ -57,6 +58,8 @@ Value iota_along(Graph& graph, const Shape& shape, std::size_t axis);
 void require_rank(Value x, std::size_t rank, std::string_view name);
 void require_min_rank(Value x, std::size_t rank, std::string_view name);
 void require_shape(Value x, const Shape& shape, std::string_view name);
+/// For messages: "[2, 3] and [n, 4]".
+std::string shapes_of(const Values& values);
 /// Counts a negative axis from the end.
 std::size_t checked_axis(std::int64_t axis, std::size_t rank);
 /// Checked, and in ascending order.
@@ -68,6 +71,7 @@ Ints axis_range(std::size_t begin, std::size_t end);
 bool is_channels_last(std::string_view data_format);
 /// The number of elements that a reduction over `axes` combines.
 Dim count_along(Value x, const Ints& axes);
+Shape sizes_along(Value x, std::size_t first, std::size_t count);
 Shape with_size(Shape shape, std::size_t axis, Dim size);
 Shape without_axes(const Shape& shape, const Ints& axes);
 /// `shape` with `count` axes from `axis` on replaced by `sizes`.
@@ -77,6 +81,7 @@ Shape spliced(Shape shape, std::size_t axis, std::size_t count, const Shape& siz
 
 /// These add no primitive where nothing would change.
 Value reshaped(Value x, const Shape& shape);
+Value with_rank(Value x, std::size_t rank);  // Adds leading axes.
 Value permuted(Value x, const Ints& perm);
 Value slice_along(Value x, std::size_t axis, const Dim& start, const Dim& size,
                   std::int64_t step = 1);

@@ -75,6 +75,10 @@ bool ShapeEnv::known_different(const Dim& a, const Dim& b) const {
   return known_at_least(a, b + 1) || known_at_least(b, a + 1);
 }
 
+std::string ShapeEnv::describe(const Shape& shape) {
+  return described_.emplace(to_string(shape), shape).first->first;
+}
+
 void ShapeEnv::require_equal(const Dim& actual, const Dim& expected, std::string_view what) {
   if (known_equal(actual, expected)) return;
   const Dim a = resolve(actual);
@@ -226,6 +230,9 @@ void ShapeEnv::release_example() { assumptions_.example.reset(); }
 void ShapeEnv::record(Step::Kind kind, const Dim& a, const Dim& b, std::string_view what) {
   if (recorded_.contains({kind, a.str(), b.str()})) return;
   Step step{kind, a, b, false, std::string(what)};
+  for (const auto& [text, shape] : described_) {
+    if (what.find(text) != std::string_view::npos) step.shapes.push_back(shape);
+  }
   if (example_) signature_.apply(step, *example_);
   if (!op_.empty()) step.what = fmt::format("{}: {}", op_, what);
   append(std::move(step));
@@ -237,7 +244,7 @@ void ShapeEnv::guard(Step::Kind kind, const Dim& a, const Dim& b) {
 
 // Everything that is known is learned here, so that replaying the steps restores it.
 void ShapeEnv::append(Step step) {
-  const auto& [kind, a, b, is_guard, what] = step;
+  const auto& [kind, a, b, is_guard, what, shapes] = step;
   recorded_.emplace(kind, a.str(), b.str());
   if (kind == Step::Kind::equal) {
     learn_zero(resolve(a) - resolve(b));

@@ -44,6 +44,9 @@ class ShapeEnv {
   /// The op that messages name.
   void set_op(std::string op) { op_ = std::move(op); }
 
+  /// A shape as text for a `what`. The message of a call that fails has that call's sizes.
+  std::string describe(const Shape& shape);
+
   /// Applies every equality learned so far.
   Dim resolve(const Dim& dim) const;
   Shape resolve(Shape shape) const;
@@ -102,6 +105,7 @@ class ShapeEnv {
   Assumptions assumptions_;
   Signature signature_;
   std::string op_;
+  std::unordered_map<std::string, Shape> described_;
   std::optional<Bindings> example_;
   Substitution solved_;
   Substitution defined_;  // From a value to its symbol.

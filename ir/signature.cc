@@ -46,6 +46,20 @@ std::string spell(const Dim& dim, const Bindings& bindings) {
   return fmt::format("{} ({})", evaluate(dim, bindings), dim.str());
 }
 
+// `what`, with the call's sizes in the shapes that it spells.
+std::string subject(const Step& step, const Bindings& bindings) {
+  std::string text = step.what;
+  for (const Shape& shape : step.shapes) {
+    const std::string symbolic = to_string(shape);
+    const std::vector<std::int64_t> sizes = evaluate(shape, bindings);
+    const std::string actual = to_string({sizes.begin(), sizes.end()});
+    for (auto at = text.find(symbolic); at != std::string::npos; at = text.find(symbolic, at + 1)) {
+      text.replace(at, symbolic.size(), actual);
+    }
+  }
+  return text;
+}
+
 // Says where each symbol of `dim` comes from, following definitions back to the inputs.
 void trace(const Signature& signature, const Dim& dim, std::set<std::string>& sources) {
   for (const Signature::Input& input : signature.inputs) {
@@ -117,8 +131,9 @@ bool Signature::apply(const Step& step, Bindings& bindings) const {
   std::set<std::string> sources;
   trace(*this, step.a, sources);
   trace(*this, step.b, sources);
-  fail("{}: expected {}, got {}{}{}", step.what, expectation(step.kind, spell(step.b, bindings)),
-       spell(step.a, bindings), sources.empty() ? "" : "; ", fmt::join(sources, ", "));
+  fail("{}: expected {}, got {}{}{}", subject(step, bindings),
+       expectation(step.kind, spell(step.b, bindings)), spell(step.a, bindings),
+       sources.empty() ? "" : "; ", fmt::join(sources, ", "));
 }
 
 std::optional<Bindings> Signature::bind(std::span<const Tensor> arguments) const {

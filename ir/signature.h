@@ -43,6 +43,7 @@ struct Signature {
     /// A call that fails a guard needs other code. A call that fails anything else is wrong.
     bool is_guard = false;
     std::string what = {};
+    std::vector<Shape> shapes = {};  // Spelled in `what`, where a failing call puts its own sizes.
   };
 
   std::vector<Input> inputs;

@@ -7,13 +7,14 @@ from op_rows import N
 from op_table_math import ROWS as MATH_ROWS
 from op_table_nn import ROWS as NN_ROWS
 from op_table_shapes import ROWS as SHAPE_ROWS
+from op_table_windows import ROWS as WINDOW_ROWS
 from paddle.static import InputSpec
 
 import canela
 from bench.compare import TOLERANCES
 from ops.schema import load_ops
 
-ROWS = MATH_ROWS + SHAPE_ROWS + NN_ROWS
+ROWS = MATH_ROWS + SHAPE_ROWS + NN_ROWS + WINDOW_ROWS
 each_row = pytest.mark.parametrize("row", ROWS, ids=lambda row: "-".join(row.ops))
 
 

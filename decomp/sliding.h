@@ -1,0 +1,48 @@
+// The geometry of sliding windows, shared by convolution, pooling and unfold.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <string_view>
+#include <vector>
+
+#include "decomp/vocabulary.h"
+
+namespace canela::decomp {
+
+/// The windows along one axis.
+struct Slide {
+  Dim size;
+  Dim count = 1;
+  std::int64_t step = 1;
+  std::int64_t dilation = 1;
+  Dim before = 0;  // Padding.
+  Dim after = 0;
+  bool overhangs = false;  // The last window may end beyond the padding.
+
+  /// From the first element of a window to its last.
+  Dim span() const { return (size - 1) * dilation + 1; }
+  /// From the first element of the first window to the last of the last.
+  Dim reach() const { return count == 0 ? 0 : (count - 1) * step + span(); }
+  bool stays_inside() const { return before == 0 && after == 0 && !overhangs; }
+};
+using Slides = std::vector<Slide>;
+
+/// An op's attributes, as Paddle gives them.
+struct SlideOptions {
+  Ints strides;
+  Ints paddings;
+  Ints dilations = {};  // By default 1.
+  std::string_view padding_algorithm = "EXPLICIT";
+  bool ceil_mode = false;
+};
+
+/// Windows of `sizes` over axes of `lengths`, with all but their counts.
+Slides padded_slides(ir::ShapeEnv& env, const Shape& lengths, const Shape& sizes,
+                     const SlideOptions& options);
+/// Windows of `sizes` over the axes of `x` from `first` on.
+Slides fitted_slides(Value x, std::size_t first, const Shape& sizes, const SlideOptions& options);
+/// prim.window along the axes from `first` on.
+Value windows(Value x, std::size_t first, const Slides& slides, Scalar fill);
+
+}  // namespace canela::decomp

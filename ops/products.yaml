@@ -1,0 +1,31 @@
+# Matrix products. Operands have one dtype. The rules are in decomp/products.cc.
+
+matmul:
+  doc: >-
+    The matrix product over the last two axes; the others broadcast. A 1-D operand is a vector, and
+    is not transposed. int8 gives int32.
+  operands: [x, y]
+  attributes: {transpose_x: &off {type: bool, default: false}, transpose_y: *off}
+  legacy: [matmul_v2]
+linear:
+  doc: "`matmul(x, weight) + bias`, for a weight of shape [inputs, outputs] or its transpose."
+  operands: [x, weight, "bias?"]
+  attributes: {transpose_weight: *off}
+  paddle: [linear_v2]
+bmm: {doc: The products of two equally long batches of matrices., operands: [x, y]}
+mv: {doc: The product of a matrix and a vector., operands: [x, vec]}
+dot: {doc: "The inner product of two vectors, or of each row of two matrices.", operands: [x, y]}
+addmm:
+  doc: "`beta * input + alpha * matmul(x, y)`, for matrices."
+  operands: [input, x, y]
+  attributes: &factors {beta: &one {type: float, default: 1}, alpha: *one}
+  inplace: {out: input}
+baddbmm:
+  doc: "`beta * input + alpha * bmm(x, y)`."
+  operands: [input, x, y]
+  attributes: *factors
+  inplace: {out: input}
+einsum:
+  doc: Einstein summation, as in NumPy. The operands are multiplied from left to right.
+  operands: [xs*]
+  attributes: {equation: string}
