@@ -27,12 +27,12 @@ constexpr std::int64_t kRowsPerRead = 4;
 
 // An extent cut into blocks.
 struct Blocks {
-  Blocks(KernelProgram& program, const Dim& extent, std::int64_t most) : count(extent), room(most) {
-    if (provably_nonnegative(most - extent)) {
-      room = extent.as_constant().value_or(most);
+  Blocks(KernelProgram& program, const Dim& extent, std::int64_t most, std::int64_t fewest = 0)
+      : count(extent), room(most) {
+    if (extent.as_constant().value_or(most + 1) <= most) {
+      room = extent.constant_term();
     } else {
-      // Even an empty extent has a block: an empty depth must still give zeros.
-      indices = {program.new_index(max(ceil_div(extent, most), 1))};
+      indices = {program.new_index(max(ceil_div(extent, most), fewest))};
       start = indices.front() * most;
       const bool is_even = extent.as_constant() && divide_exactly(extent, most);
       count = is_even ? most : min(most, extent - start);
@@ -72,7 +72,8 @@ class Scheduler {
         blocking_(choose_blocking(program, product_)),
         rows_(program, trip_count(product_.rows), blocking_.rows),
         columns_(program, extent_of(product_.column), blocking_.columns),
-        steps_(program, extent_of(cut_loop()), blocking_.depth_steps) {}
+        // An empty depth must still give zeros.
+        steps_(program, extent_of(cut_loop()), blocking_.depth_steps, 1) {}
 
   Contraction schedule() {
     out_.items =
@@ -174,10 +175,27 @@ class Scheduler {
       load = precompute(program_, own, product_.left);
     }
     if (load == nullptr) return pack_left();
-    out_.rows = product_.rows;
-    out_.first_row = rows_.start;
-    out_.left = at(load, {{cut_loop(), steps_.position()}});
-    if (!load->guard()->is_constant(1)) out_.zeros = scratch(room_of(out_.depth.back()));
+    out_.left.first_row = rows_.start;
+    tabulate(product_.rows, product_.depth, *load);
+    for (Dim* dim : {&out_.left_tap, &out_.left_offset}) {
+      *dim = substitute(*dim, {{cut_loop(), steps_.position()}});
+    }
+  }
+
+  void tabulate(const std::vector<Dim>& rows, const std::vector<Dim>& depth, const Expr& load) {
+    RowTable& table = out_.left;
+    table.rows = rows;
+    if (!load.guard()->is_constant(1)) {
+      table.taps = {depth.begin(), depth.end() - 1};
+      table.zeros = scratch(extent_of(depth.back()));
+    }
+    ir::Substitution at_start;
+    for (const Dim& loop : std::span(depth).subspan(table.taps.size())) at_start[loop] = 0;
+    table.start = at(&load, at_start);
+    table.pointers = program_.add_buffer(
+        {Buffer::Kind::scratch, i64, (rows_.room + product_.tile.rows) * trip_count(table.taps)});
+    out_.left_tap = dense_address(table.taps);
+    out_.left_offset = load.dim - table.start->dim;
   }
 
   void pack_left() {
@@ -185,8 +203,7 @@ class Scheduler {
     const BufferId block = scratch(rows_.room * row_stride(size));
     const Dim address = rows_.inner * row_stride(size) + position;
     add_pack(joined({rows_.inner}, out_.depth), {block, address, at(product_.left, in_block())});
-    out_.rows = {rows_.inner};
-    out_.left = program_.exprs.load(block, dtype_, address);
+    tabulate({rows_.inner}, out_.depth, *program_.exprs.load(block, dtype_, address));
   }
 
   // The block keeps the order of the depth that `right` has, so that it is copied in long runs.
@@ -250,11 +267,14 @@ class Scheduler {
   }
 
   void merge_depth_loops() {
-    Nest both{{}, {{out_.depth, {{0, 0, out_.left}, {0, 0, out_.right}}}}};
-    if (!out_.zeros) coalesce(program_, both);
-    out_.depth = both.stages.front().loops;
-    out_.left = both.stages.front().stores[0].value;
-    out_.right = both.stages.front().stores[1].value;
+    Nest all{{},
+             {{out_.depth, {{0, out_.left_tap, out_.right}, {0, out_.left_offset, out_.right}}}}};
+    coalesce(program_, all);
+    const Stage& merged = all.stages.front();
+    out_.depth = merged.loops;
+    out_.left_tap = merged.stores[0].address;
+    out_.left_offset = merged.stores[1].address;
+    out_.right = merged.stores[0].value;
   }
 
   // The sums stand in for the contraction, and what was local to a tile stays in registers.

@@ -9,6 +9,19 @@
 
 namespace canela::cpu {
 
+/// Where the rows of a block find `left`: a pointer for each row and each tap of a padded window.
+/// Padding points to zeros, so the register tiles need no masks.
+struct RowTable {
+  /// A row is a position among these indices, in row-major order.
+  std::vector<Dim> rows;
+  Dim first_row;
+  std::vector<Dim> taps;
+  /// Its address is the entry, and its guard tells it from padding.
+  const fusion::Expr* start;
+  fusion::BufferId pointers;
+  std::optional<fusion::BufferId> zeros;
+};
+
 /// Each work item is a block of rows and columns of the result. It packs what cannot be read in
 /// place and multiplies, one block of depth after another, and then runs the epilogue on its sums.
 ///
@@ -22,19 +35,16 @@ struct Contraction {
 
   int tile_rows;
   int tile_vectors;
-  /// A row is a position among these indices, in row-major order.
-  std::vector<Dim> rows;
-  /// Of the block.
-  Dim first_row;
   Dim row_count;
   Dim panel;
-  /// The loops within a block of depth. Both loads are affine in the last.
+  /// The loops within a block of depth. `left_offset` and `right` are affine in the last.
   std::vector<Dim> depth;
-  /// Its guard, if any, does not depend on the last loop. Where it is false, `zeros` is read.
-  const fusion::Expr* left;
+  RowTable left;
+  /// Which of a row's entries in the table to read from, and how far past it.
+  Dim left_tap;
+  Dim left_offset;
   /// The first column of the panel. Further ones follow it in memory.
   const fusion::Expr* right;
-  std::optional<fusion::BufferId> zeros;
   /// Where in `right` the panel to be used next starts, if that is worth fetching ahead.
   std::optional<Dim> next_panel;
 

@@ -14,15 +14,15 @@ using fusion::Expr;
 using fusion::extent_of;
 using llvm::Value;
 
-// Two steps to an iteration leave room for the loop's own instructions, four to a cycle.
-constexpr std::int64_t kUnroll = 2;
-constexpr std::int64_t kLongestUnrolled = 4;
+// A core that is shared with another thread has no slots to spare for a loop's own instructions.
+constexpr std::int64_t kUnroll = 4;
 
 std::vector<BufferId> buffers_of(const Contraction& plan) {
   fusion::Nest all = plan.epilogue.nest;
   for (const Schedule& pack : plan.packs) all.stages.push_back(pack.nest.stages.front());
-  all.stages.push_back(
-      {{}, {{plan.zeros.value_or(plan.sums), 0, plan.left}, {plan.sums, 0, plan.right}}});
+  all.stages.push_back({{},
+                        {{plan.left.pointers, 0, plan.left.start},
+                         {plan.left.zeros.value_or(plan.sums), 0, plan.right}}});
   return all.buffers();
 }
 
@@ -39,11 +39,12 @@ class ContractionEmitter {
         vector_(llvm::FixedVectorType::get(element_, lanes_)) {}
 
   void emit() {
-    if (plan_.zeros) {
-      const Array& zeros = array(*plan_.zeros);
+    if (plan_.left.zeros) {
+      const Array& zeros = array(*plan_.left.zeros);
       builder_.CreateMemSet(zeros.base, builder_.getInt8(0), loops_.emit(zeros.size * bytes_), {});
     }
     frame_.items().one_by_one(plan_.items, [&] {
+      fill_row_table();
       loops_.each(plan_.depth_blocks, [&] {
         for (const Schedule& pack : plan_.packs) emit_whole(pack);
         loops_.each({&plan_.panel, 1}, [&] { multiply_panel(); });
@@ -53,8 +54,6 @@ class ContractionEmitter {
   }
 
  private:
-  // The values of the row indices, for each row of a tile.
-  using Rows = std::vector<Vectors>;
   using Accumulators = std::vector<llvm::AllocaInst*>;
 
   Array& array(BufferId id) { return frame_.stages().array(id); }
@@ -69,6 +68,15 @@ class ContractionEmitter {
     return builder_.CreateLoad(variable->getAllocatedType(), variable);
   }
 
+  Dim tiles() const { return ceil_div(plan_.row_count, plan_.tile_rows); }
+  bool has_short_tiles() const { return !divide_exactly(plan_.row_count, plan_.tile_rows); }
+
+  // Three channels make runs of 3, 9 or 21.
+  std::int64_t unrolled_steps() const {
+    const std::int64_t length = extent_of(plan_.depth.back()).as_constant().value_or(kUnroll);
+    return length % kUnroll != 0 && length % 3 == 0 ? 3 : kUnroll;
+  }
+
   void emit_whole(const Schedule& schedule) {
     WorkItems all(builder_, loops_);
     emit_tiles(frame_, schedule, all);
@@ -78,27 +86,24 @@ class ContractionEmitter {
   // for each row, and a few of them waste none.
   void multiply_panel() {
     const int height = plan_.tile_rows;
-    const Dim tiles = ceil_div(plan_.row_count, height);
+
     Value* count = loops_.emit(plan_.row_count);
     Value* full_rows = count;
-    const bool is_even = divide_exactly(plan_.row_count, height).has_value();
-    if (!is_even) {
-      const Dim short_tiles = min(tiles * height - plan_.row_count, tiles);
-      full_rows = loops_.emit((tiles - short_tiles) * height);
+    if (has_short_tiles()) {
+      const Dim short_tiles = min(tiles() * height - plan_.row_count, tiles());
+      full_rows = loops_.emit((tiles() - short_tiles) * height);
     }
-    if (plan_.next_panel) start_prefetching(*plan_.next_panel, tiles);
-    loops_.range(integer(0), full_rows, height,
-                 [&](Value* row) { multiply_tile(row, height, nullptr); });
-    if (is_even) return;
-    loops_.range(full_rows, count, height - 1,
-                 [&](Value* row) { multiply_tile(row, height - 1, count); });
+    if (plan_.next_panel) start_prefetching(*plan_.next_panel);
+    loops_.range(integer(0), full_rows, height, [&](Value* row) { multiply_tile(row, height); });
+    if (!has_short_tiles()) return;
+    loops_.range(full_rows, count, height - 1, [&](Value* row) { multiply_tile(row, height - 1); });
   }
 
   // The tiles of one panel share the fetching of the next, which is as long.
-  void start_prefetching(const Dim& next_panel, const Dim& tiles) {
+  void start_prefetching(const Dim& next_panel) {
     ahead_ = loops_.variable(builder_.getPtrTy());
     builder_.CreateStore(advance(array(plan_.right->id).base, loops_.emit(next_panel)), ahead_);
-    ahead_stride_ = loops_.emit(ceil_div(kUnroll * plan_.tile_vectors * lanes_, tiles));
+    ahead_stride_ = loops_.emit(ceil_div(unrolled_steps() * plan_.tile_vectors * lanes_, tiles()));
   }
 
   void prefetch() {
@@ -111,60 +116,62 @@ class ContractionEmitter {
     builder_.CreateStore(advance(line, ahead_stride_), ahead_);
   }
 
-  // Dividing once, then counting like an odometer. Given an `end`, the last row before it repeats.
-  Rows locate_rows(Value* first, int height, Value* end) {
-    const std::vector<Dim>& indices = plan_.rows;
-    Vectors digits(indices.size());
-    Value* rest = builder_.CreateAdd(loops_.emit(plan_.first_row), first);
-    for (std::size_t i = indices.size(); i-- > 0;) {
-      Value* extent = loops_.emit(extent_of(indices[i]));
-      digits[i] = i == 0 ? rest : builder_.CreateURem(rest, extent);
-      if (i > 0) rest = builder_.CreateUDiv(rest, extent);
-    }
-    Rows rows{digits};
-    for (int row = 1; row < height; ++row) {
-      Value* carry = end == nullptr
-                         ? builder_.getTrue()
-                         : builder_.CreateICmpSLT(builder_.CreateAdd(first, integer(row)), end);
-      for (std::size_t i = indices.size(); i-- > 0;) {
-        digits[i] =
-            builder_.CreateAdd(digits[i], builder_.CreateZExt(carry, builder_.getInt64Ty()));
-        if (i == 0) break;
-        carry = builder_.CreateICmpEQ(digits[i], loops_.emit(extent_of(indices[i])));
-        digits[i] = builder_.CreateSelect(carry, integer(0), digits[i]);
-      }
-      rows.push_back(digits);
-    }
-    return rows;
+  Value* entry(Value* row, Value* tap) {
+    Value* taps = loops_.emit(fusion::trip_count(plan_.left.taps));
+    return builder_.CreateGEP(builder_.getPtrTy(), array(plan_.left.pointers).base,
+                              builder_.CreateAdd(builder_.CreateMul(row, taps), tap));
   }
 
-  // Where a load's run along the innermost loop starts.
-  Value* run_of(const Expr& load) {
-    const Dim start = substitute(load.dim, {{plan_.depth.back(), 0}});
-    Value* pointer = advance(array(load.id).base, loops_.emit(start));
-    if (load.guard()->is_constant(1)) return pointer;
-    Value* margins = integer(0);
-    for (const Dim& margin : implied_by(load.guard())) {
-      margins = builder_.CreateOr(margins, loops_.emit(margin));
-    }
-    return builder_.CreateSelect(builder_.CreateIsNotNeg(margins), pointer,
-                                 array(plan_.zeros.value()).base);
+  Value* pointer_to(const Expr& load) {
+    return advance(array(load.id).base, loops_.emit(load.dim));
   }
 
-  void multiply_tile(Value* first, int height, Value* end) {
-    const Rows rows = locate_rows(first, height, end);
+  void fill_row_table() {
+    const RowTable& table = plan_.left;
+    Value* first = loops_.emit(table.first_row);
+    Value* count = loops_.emit(plan_.row_count);
+    WorkItems rows(builder_, loops_, first, builder_.CreateAdd(first, count));
+    rows.one_by_one(table.rows, [&] {
+      Value* row = builder_.CreateSub(loops_.emit(fusion::dense_address(table.rows)), first);
+      loops_.each(table.taps, [&] {
+        Value* pointer = pointer_to(*table.start);
+        if (table.zeros) {
+          Value* margins = integer(0);
+          for (const Dim& margin : implied_by(table.start->guard())) {
+            margins = builder_.CreateOr(margins, loops_.emit(margin));
+          }
+          pointer = builder_.CreateSelect(builder_.CreateIsNotNeg(margins), pointer,
+                                          array(*table.zeros).base);
+        }
+        builder_.CreateStore(pointer, entry(row, loops_.emit(fusion::dense_address(table.taps))));
+      });
+    });
+    if (!has_short_tiles()) return;
+    // A tile that is taller than what is left of the block repeats the first row.
+    Value* taps = loops_.emit(fusion::trip_count(table.taps));
+    loops_.range(count, loops_.emit(tiles() * (plan_.tile_rows - 1)), 1, [&](Value* row) {
+      loops_.range(integer(0), taps, 1, [&](Value* tap) {
+        builder_.CreateStore(load(builder_.getPtrTy(), entry(integer(0), tap)), entry(row, tap));
+      });
+    });
+  }
+
+  void multiply_tile(Value* first, int height) {
     Accumulators sums;
     for (int i = 0; i < height * plan_.tile_vectors; ++i) {
       builder_.CreateStore(llvm::Constant::getNullValue(vector_),
                            sums.emplace_back(loops_.variable(vector_)));
     }
     loops_.each(std::span(plan_.depth).first(plan_.depth.size() - 1), [&] {
+      loops_.fix(plan_.depth.back(), 0);
       Vectors lefts;
-      for (const Vectors& digits : rows) {
-        for (std::size_t i = 0; i < digits.size(); ++i) loops_.bind(plan_.rows[i], digits[i]);
-        lefts.push_back(run_of(*plan_.left));
+      for (int row = 0; row < height; ++row) {
+        Value* slot = entry(builder_.CreateAdd(first, integer(row)), loops_.emit(plan_.left_tap));
+        lefts.push_back(advance(load(builder_.getPtrTy(), slot), loops_.emit(plan_.left_offset)));
       }
-      multiply_runs(lefts, run_of(*plan_.right), sums);
+      Value* right = pointer_to(*plan_.right);
+      loops_.unfix(plan_.depth.back());
+      multiply_runs(lefts, right, sums);
     });
     add_to_block(first, sums);
   }
@@ -172,7 +179,7 @@ class ContractionEmitter {
   void multiply_runs(const Vectors& lefts, Value* right, const Accumulators& sums) {
     const Dim& inner = plan_.depth.back();
     const Dim& length = extent_of(inner);
-    Value* left_stride = loops_.emit(coefficient(plan_.left->dim, inner).value());
+    Value* left_stride = loops_.emit(coefficient(plan_.left_offset, inner).value());
     Value* right_stride = loops_.emit(coefficient(plan_.right->dim, inner).value());
     const auto step = [&](Value* position) {
       Value* columns = advance(right, builder_.CreateMul(position, right_stride));
@@ -192,15 +199,14 @@ class ContractionEmitter {
       }
     };
 
-    const std::int64_t known = length.as_constant().value_or(kLongestUnrolled + 1);
-    const std::int64_t unroll = known <= kLongestUnrolled ? known : kUnroll;
+    const std::int64_t unroll = unrolled_steps();
     Value* whole = loops_.emit(floor_div(length, unroll) * unroll);
     loops_.range(integer(0), whole, unroll, [&](Value* position) {
       prefetch();
       for (std::int64_t i = 0; i < unroll; ++i) step(builder_.CreateAdd(position, integer(i)));
     });
     if (divide_exactly(length, unroll)) return;
-    loops_.when(builder_.CreateICmpSLT(whole, loops_.emit(length)), [&] { step(whole); });
+    loops_.range(whole, loops_.emit(length), 1, step);
   }
 
   // Each block of depth is summed by itself, which keeps the rounding errors of long sums small.

@@ -73,17 +73,19 @@ bool is_run(const Expr& expr, const Dim& index) {
          expr.guard()->is_constant(1) && constant_stride(expr.dim, index) == 1;
 }
 
-const Expr* in_place(const Expr* left, const Dim& inner) {
+const Expr* in_place(const Expr* left, const std::vector<Dim>& depth) {
+  const Dim& inner = depth.back();
   const Expr* load = is_padded(*left) ? left->operands[1] : left;
   if (load->kind != Expr::Kind::load || load->is_indirect_load()) return nullptr;
+  if (!std::ranges::all_of(depth, [&](const Dim& loop) { return is_affine(load->dim, loop); }))
+    return nullptr;
   const bool is_contiguous = constant_stride(load->dim, inner) == 1;
   if (load != left) {
     const Expr* guard = left->operands[0];
     return is_contiguous && guard == load->guard() && used_by(guard, {inner}).empty() ? load
                                                                                       : nullptr;
   }
-  const bool is_short =
-      provably_nonnegative(kShortLoop - extent_of(inner)) && is_affine(load->dim, inner);
+  const bool is_short = provably_nonnegative(kShortLoop - extent_of(inner));
   return load->guard()->is_constant(1) && (is_contiguous || is_short) ? load : nullptr;
 }
 
@@ -145,7 +147,7 @@ class Chooser {
             column,
             depth,
             tile,
-            in_place(left, depth.back()),
+            in_place(left, depth),
             is_known,
             streams};
   }
@@ -176,7 +178,7 @@ class Chooser {
 
   static double cycles_per_step(const RegisterTile& tile) {
     return std::max(kMultiplyAddCost * tile.rows * tile.vectors, kMultiplyAddLatency) +
-           kLoadCost * (tile.rows + 2 * tile.vectors);
+           kLoadCost * (tile.rows + (getenv("V2") ? 2 : 1.2) * tile.vectors);
   }
 
   double multiply_cost(const RegisterTile& tile, double rows, const Dim& column) const {
