@@ -8,8 +8,10 @@ from pathlib import Path
 BUNDLED = Path(__file__).resolve().parent / "cases"
 
 
-def is_bundled(file: Path) -> bool:
-    return file.parent.parent == BUNDLED.parent
+def has_definition(file: Path) -> bool:
+    """Whether the case is also written in PyTorch and JAX."""
+    is_suite = file.parent == BUNDLED and "_suite_" in file.name
+    return is_suite or file.parent in (BUNDLED.with_name("models"), BUNDLED.with_name("matmul"))
 
 
 def is_graphnet(file: Path) -> bool:

@@ -1,6 +1,7 @@
 """Saves a case for the peers that load files. It has its own worker: converters can crash."""
 
 from pathlib import Path
+from typing import Any
 
 import paddle
 from paddle.static import InputSpec
@@ -28,8 +29,20 @@ class Exporter:
         paddle.jit.save(case.net, str(prefix), specs)
 
     def convert(self, prefix: Path) -> None:
+        import onnx
         import paddle2onnx
 
         # Given a file to write, paddle2onnx would install packages to optimize it.
         data = paddle2onnx.export(f"{prefix}.json", f"{prefix}.pdiparams", opset_version=OPSET)
-        prefix.with_suffix(".onnx").write_bytes(data)
+        model = onnx.load_from_string(data)
+        _make_initializers(model.graph)
+        onnx.save(model, f"{prefix}.onnx")
+
+
+def _make_initializers(graph: Any) -> None:
+    """Weights come as Constant nodes, of which ONNX Runtime holds a second copy while loading."""
+    for index, node in reversed(list(enumerate(graph.node))):
+        if node.op_type == "Constant" and node.attribute[0].name == "value":
+            graph.initializer.append(node.attribute[0].t)
+            graph.initializer[-1].name = node.output[0]
+            del graph.node[index]

@@ -77,8 +77,9 @@ class Lineup:
         for stale in self._folder.glob(f"{stem}.*"):
             stale.unlink()
         model = self._exporter.call("describe", file, variant, prefix)
-        if not discovery.is_bundled(file):
-            left_out.update(dict.fromkeys(users("definition"), "it runs only the bundled cases"))
+        if not discovery.has_definition(file):
+            reason = "it runs only some of the bundled cases"
+            left_out.update(dict.fromkeys(users("definition"), reason))
         attempt(users("saved", "onnx"), "paddle.jit.save", "save", prefix)
         attempt(users("onnx"), "paddle2onnx", "convert", prefix)
         return model

@@ -28,8 +28,8 @@ class Needs:
 
 PEERS = {
     "paddle_inference": Needs("saved", ()),
-    "onnxruntime": Needs("onnx", ("onnxruntime", "paddle2onnx")),
-    "openvino": Needs("onnx", ("openvino", "paddle2onnx")),
+    "onnxruntime": Needs("onnx", ("onnx", "onnxruntime", "paddle2onnx")),
+    "openvino": Needs("onnx", ("onnx", "openvino", "paddle2onnx")),
     "pytorch": Needs("definition", ("torch",)),
     "inductor": Needs("definition", ("torch",)),
     "xla": Needs("definition", ("jax",)),
@@ -76,7 +76,7 @@ class Peer(ABC):
         self._call: Call = list
 
     def prepare(self, model: Model) -> None:  # noqa: B027
-        """Builds what the engine starts from, if that is neither a file nor NumPy arrays."""
+        """Does whatever should not count in the footprint."""
 
     @abstractmethod
     def compile(self, model: Model) -> tuple[Call, float | None]:

@@ -69,6 +69,7 @@ def test_every_case_gets_a_status(folder, tmp_path):
     assert (good["kernels"], good["fallback_ops"], good["passes_own_atol"]) == (1, [], True)
     assert good["time_us"].keys() == good["peak_bytes"].keys() == {"canela", "paddle"}
     assert good["time_us"]["paddle"] == min(good["paddle_time_us"].values())
+    assert not good["frozen"]
     assert "[8/8]" in run.stderr
     assert (tmp_path / "speedup.png").read_bytes().startswith(b"\x89PNG")
 
@@ -81,6 +82,56 @@ def test_filter_and_check_only(folder, tmp_path):
     assert [(row["status"], row["time_us"]) for row in rows] == [("invalid", {}), ("pass", {})]
 
 
+SIZED = """
+import unittest
+import paddle
+from paddle.static import InputSpec
+
+class LayerCase(paddle.nn.Layer):
+    def __init__(self):
+        super().__init__()
+        self.scale = self.create_parameter([512, 1024])
+
+    def forward(self, x, y):
+        return x * self.scale + y
+
+class Skewed(LayerCase):
+    def forward(self, x, y):
+        return x * self.scale + (y if paddle.in_dynamic_mode() else y.flip(0))
+
+class Good(unittest.TestCase):
+    layer, other_rows = LayerCase, (3, 3)
+
+    def setUp(self):
+        self.net, self.flops = self.layer(), 1 << 20
+        self.input_specs = [InputSpec([-1, 1, 1024])] * 2
+        self.inputs = [paddle.rand([1, 1, 1024]) for _ in range(2)]
+        self.other_inputs = [paddle.rand([rows, 1, 1024]) for rows in self.other_rows]
+
+class WrongThere(Good):
+    layer = Skewed
+
+class CompilesAgain(Good):
+    other_rows = 3, 1
+"""
+
+
+def test_other_sizes_and_a_peer(tmp_path):
+    """Paddle Inference comes with Paddle, so it is the one peer that is always there."""
+    file = tmp_path / "test_sub_graph_sized.py"
+    file.write_text(SIZED)
+    run = bench(file, "--out", tmp_path, "--seconds", 0.01, "--peers", "paddle_inference")
+    assert run.returncode == 1, run.stderr
+    good, wrong, again = json.loads((tmp_path / "results.json").read_text())
+    assert wrong["reason"].startswith("on [3, 1, 1024], [3, 1, 1024], output 0:")
+    assert again["reason"] == "on [3, 1, 1024], [1, 1, 1024], Canela compiled again"
+    assert (good["status"], good["frozen"], good["peers_left_out"]) == ("pass", True, {})
+    assert good["time_us"].keys() == {"canela", "paddle", "paddle_inference"}
+    assert good["footprint_bytes"].keys() == {"canela", "paddle_inference"}
+    assert min(good["footprint_bytes"].values()) >= 512 * 1024 * 4  # Each copies the weights.
+    assert "Share of the FMA peak" in run.stdout
+
+
 @pytest.mark.parametrize(
     ("args", "message"),
     [
@@ -88,6 +139,8 @@ def test_filter_and_check_only(folder, tmp_path):
         (["docs"], "docs: holds no test_sub_graph_*.py"),
         (["-k", "("], "no regular expression"),
         (["--threads", "0"], "--threads must be from 1"),
+        (["--peers", "xla,tvm"], "'tvm' is not one of paddle_inference, onnxruntime"),
+        (["--peers", "bench/models"], "paths go before --peers"),
     ],
 )
 def test_bad_arguments_are_named(args, message):

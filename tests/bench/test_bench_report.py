@@ -50,3 +50,38 @@ def test_rounds_alternate_and_report_medians():
 def test_peak_memory_sees_a_freed_temporary():
     size = 64 << 20
     assert memory.peak_bytes(lambda: np.ones(size, np.uint8).max()) == pytest.approx(size, rel=0.1)
+
+
+def test_a_footprint_tells_the_peak_from_what_stays():
+    meter = memory.Meter()
+    kept = np.ones(32 << 20, np.uint8)
+    np.ones(64 << 20, np.uint8)
+    assert meter.peak() == pytest.approx(3 * kept.nbytes, rel=0.1)
+    assert meter.held() == pytest.approx(kept.nbytes, rel=0.1)
+
+
+def test_paddle_can_be_the_best_peer():
+    assert timed("a", 20, peers={"xla": 50}).peer_speedup == 2
+    assert timed("a", 20).peer_speedup is None
+
+
+def test_rates_footprints_and_absent_peers_are_reported():
+    sizes = {"canela": 9_000_000, "onnxruntime": 6_000_000, "xla": 20_000_000}
+    absent = {"openvino": "no such op", "pytorch": "no such op", "inductor": "crashed"}
+    results = [
+        timed("a", 40, peers={"xla": 20}, flops=1_000_000, fma_us=8, peers_left_out=absent),
+        timed("b", 40, footprint_bytes=sizes, held_bytes=dict.fromkeys(sizes, 10**6), frozen=True),
+        timed("c", 40, flops=1_000_000, fma_us=2, peers_left_out={"inductor": "crashed"}),
+    ]
+    text = " ".join(f"{report.tables(results)} {report.summary(results)}".split())
+    for part in (
+        "| case | canela | paddle | xla | FMA peak | canela's share |",
+        "| a | 100 | 25.0 | 50.0 | 125 | 80% |",
+        "| b | 9.0 (1.0) | 6.0 (1.0) | 20.0 (1.0) |",
+        "Share of the FMA peak: 40% as a geometric mean, 80% at best",
+        "Footprint above onnxruntime's: b (+3.0 MB)",
+        "Footprint above xla's: none",
+        "- openvino, pytorch on a: no such op - inductor on a, c: crashed",
+        "freeze=True",
+    ):
+        assert part in text
