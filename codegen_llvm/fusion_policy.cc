@@ -4,6 +4,7 @@
 #include <unordered_set>
 
 #include "codegen_llvm/schedule.h"
+#include "codegen_llvm/window.h"
 #include "fusion/loop_transforms.h"
 
 namespace canela::cpu {
@@ -79,6 +80,10 @@ bool lacks_parallelism(const KernelProgram& program, const Nest& nest) {
 std::optional<std::string> FusionPolicy::refusal(const KernelProgram& program, const Nest& first,
                                                  const Nest& second, const Nest& merged) const {
   if (is_too_large(merged)) return "the kernel would be too large";
+  if (find_window(first) || find_window(second)) {
+    if (find_window(merged)) return std::nullopt;
+    return "a window is joined only by elementwise work on its result";
+  }
   if (merged.contracts()) {
     if (is_splittable(merged) && merged.stages.front().stores.size() == 1) return std::nullopt;
     return "a contraction is joined only by elementwise work on its result";

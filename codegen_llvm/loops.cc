@@ -9,6 +9,9 @@ namespace {
 
 using llvm::Value;
 
+// Times the lanes of any vector, it is far from overflowing 32 bits.
+constexpr std::int64_t kSteepest = 1 << 16;
+
 // A product of indices, possibly of none, and everything that it is multiplied by.
 struct Weighted {
   std::vector<ir::AtomRef> factors;
@@ -55,7 +58,12 @@ Value* Loops::emit(const Dim& unfixed, const Lanes& lanes) {
       return builder_.CreateAdd(splat(emit(dim), lanes.width), steps);
     }
   }
-  Value* sum = builder_.getInt64(dim.constant_term());
+  // The constant comes last, so that neighbouring addresses share the rest.
+  Value* sum = nullptr;
+  const auto add = [&](Value* term) {
+    if (sum != nullptr) widen(sum, term);
+    sum = sum != nullptr ? builder_.CreateAdd(sum, term) : term;
+  };
   for (const auto& [factors, weight] : group_by_indices(dim)) {
     Value* product = parameter(weight);
     for (const ir::AtomRef& atom : factors) {
@@ -63,10 +71,31 @@ Value* Loops::emit(const Dim& unfixed, const Lanes& lanes) {
       widen(product, factor);
       product = builder_.CreateMul(product, factor);
     }
-    widen(sum, product);
-    sum = builder_.CreateAdd(sum, product);
+    add(product);
   }
+  if (sum == nullptr || dim.constant_term() != 0) add(builder_.getInt64(dim.constant_term()));
   return sum;
+}
+
+Value* Loops::holds(const Dim& unfixed, const Lanes& lanes) {
+  const Dim dim = with_fixed_indices(unfixed);
+  if (!lanes.moves(dim)) {
+    const std::int64_t constant = dim.constant_term();
+    return builder_.CreateICmpSGE(emit(dim - constant), builder_.getInt64(-constant));
+  }
+  const auto slope = coefficient(dim, lanes.index).value_or(kSteepest).as_constant();
+  if (!slope || *slope >= kSteepest || *slope <= -kSteepest) {
+    return builder_.CreateIsNotNeg(emit(dim, lanes));
+  }
+  // Clamped to where it decides any lane, the first lane's value fits a comparison of 32 bits.
+  const std::int64_t reach = std::abs(*slope) * lanes.width;
+  Value* first = builder_.CreateBinaryIntrinsic(llvm::Intrinsic::smax,
+                                                smaller(emit(dim), builder_.getInt64(reach)),
+                                                builder_.getInt64(-reach));
+  llvm::Type* narrow = builder_.getInt32Ty();
+  Value* least = builder_.CreateMul(
+      iota(lanes.width, narrow), splat(llvm::ConstantInt::getSigned(narrow, -*slope), lanes.width));
+  return builder_.CreateICmpSGE(splat(builder_.CreateTrunc(first, narrow), lanes.width), least);
 }
 
 Value* Loops::parameter(const Dim& dim) {

@@ -18,6 +18,8 @@ struct Lanes {
   /// The first `count` lanes are in range or, where only the call can tell, `dynamic_count`.
   int count = 1;
   llvm::Value* dynamic_count = nullptr;
+  /// The first lane's index, and `count`, are multiples of this.
+  int period = 1;
 
   bool is_vector() const { return width > 1; }
   bool is_full() const { return count == width && dynamic_count == nullptr; }
@@ -50,6 +52,8 @@ class Loops {
   llvm::Value* emit(const Dim& dim) { return emit(dim, Lanes{}); }
   /// A vector if it differs between the lanes, else a scalar.
   llvm::Value* emit(const Dim& unfixed, const Lanes& lanes);
+  /// Whether the dim is at least 0. Likewise a vector or a scalar.
+  llvm::Value* holds(const Dim& unfixed, const Lanes& lanes);
   /// Which lanes are in range.
   llvm::Value* mask(const Lanes& lanes);
   /// `value` as a vector of `width`, if it is a scalar and `width` is above 1.

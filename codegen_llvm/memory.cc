@@ -55,8 +55,12 @@ Value* Memory::load(const Array& array, const Dim& unfixed, const Lanes& lanes, 
     Value* lowest = builder_.CreateConstGEP1_64(array.element, start(), 1 - lanes.width);
     return builder_.CreateVectorReverse(load_run(array, lowest, lanes, guard));
   }
-  if (is_short(stride) && guard == nullptr && offset == nullptr) {
-    return load_strided(array, address, lanes, static_cast<int>(*stride));
+  if (is_short(stride) && offset == nullptr) {
+    return load_strided(array, address, lanes, static_cast<int>(*stride), guard);
+  }
+  if (lanes.period > 1 && !is_vector(offset) && !is_vector(guard) &&
+      repeats_along(address, lanes.index, lanes.period)) {
+    return load_repeated(array, start(), lanes, guard);
   }
   return gather(array, position(loops_.emit(address, lanes)), lanes, guard);
 }
@@ -77,18 +81,32 @@ Value* Memory::load_run(const Array& array, Value* start, const Lanes& lanes, Va
 }
 
 // Reads whole records where they are known to exist, so that their fields share the loads.
-Value* Memory::load_strided(const Array& array, const Dim& address, const Lanes& lanes,
-                            int stride) {
+Value* Memory::load_strided(const Array& array, const Dim& address, const Lanes& lanes, int stride,
+                            Value* guard) {
   int field = static_cast<int>(((address.constant_term() % stride) + stride) % stride);
   const bool is_whole = provably_within(address - field, array.size - stride + 1);
   if (!is_whole) field = 0;
   Vectors pieces;
   for (int piece = 0; piece < stride; ++piece) {
-    Value* start = pointer(array, loops_.emit(address - field + Dim(piece) * lanes.width));
-    pieces.push_back(load_run(
-        array, start, piece_of_records(lanes, stride, piece, is_whole ? 0 : stride - 1), nullptr));
+    Lanes part = piece_of_records(lanes, stride, piece, is_whole ? 0 : stride - 1);
+    // A short last piece starts early instead, to be one whole load.
+    const bool moves_back = piece > 0 && part.count > 0 && !is_vector(guard);
+    const int shift = moves_back ? part.width - part.count : 0;
+    part.count += shift;
+    Value* start = pointer(array, loops_.emit(address - field + Dim(piece) * lanes.width - shift));
+    Value* wanted = is_vector(guard) ? spread_field(builder_, guard, stride, field, piece) : guard;
+    pieces.push_back(
+        take_lanes(builder_, load_run(array, start, part, wanted), shift, lanes.width));
   }
   return pick_field(builder_, pieces, stride, field);
+}
+
+Value* Memory::load_repeated(const Array& array, Value* start, const Lanes& lanes, Value* guard) {
+  const int distinct = lanes.count / lanes.period;
+  std::vector<int> sources(lanes.width);
+  for (int i = 0; i < lanes.count; ++i) sources[i] = i / lanes.period;
+  return builder_.CreateShuffleVector(
+      load_run(array, start, {lanes.index, lanes.width, distinct}, guard), sources);
 }
 
 // Idle lanes read zeros instead of being masked: a masked gather would branch for each lane.

@@ -50,7 +50,10 @@ class Memory {
 
   llvm::Value* load_run(const Array& array, llvm::Value* start, const Lanes& lanes,
                         llvm::Value* guard);
-  llvm::Value* load_strided(const Array& array, const Dim& address, const Lanes& lanes, int stride);
+  llvm::Value* load_strided(const Array& array, const Dim& address, const Lanes& lanes, int stride,
+                            llvm::Value* guard);
+  llvm::Value* load_repeated(const Array& array, llvm::Value* start, const Lanes& lanes,
+                             llvm::Value* guard);
   llvm::Value* gather(const Array& array, llvm::Value* positions, const Lanes& lanes,
                       llvm::Value* guard);
   void store_run(const Array& array, llvm::Value* start, const Lanes& lanes, llvm::Value* value);

@@ -40,7 +40,8 @@ llvm::Value* stream_large_results(Frame& frame, const Schedule& schedule) {
   const KernelProgram& program = frame.program();
   const Nest& nest = schedule.nest;
   const bool stores_strips =
-      schedule.kind == Schedule::Kind::lanes && !std::ranges::all_of(nest.stages, is_narrow);
+      schedule.kind == Schedule::Kind::window ||
+      (schedule.kind == Schedule::Kind::lanes && !std::ranges::all_of(nest.stages, is_narrow));
   const Dim bytes = footprint(program, nest);
   if (stores_strips || provably_nonnegative(kCacheBytes - bytes)) return nullptr;
   llvm::Value* streams = frame.builder().CreateIsNotNeg(frame.loops().emit(bytes - kCacheBytes));

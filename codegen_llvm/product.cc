@@ -5,6 +5,7 @@
 #include <limits>
 
 #include "codegen_llvm/schedule.h"
+#include "codegen_llvm/window.h"
 #include "fusion/hoist.h"
 #include "fusion/loop_transforms.h"
 
@@ -266,7 +267,7 @@ std::optional<Product> as_product(const KernelProgram& program, const Target& ta
   const fusion::Stage& first = nest.stages.front();
   const fusion::Store& store = first.stores.front();
   if (!store.contracts || !ir::is_float(store.value->dtype) || first.loops.empty() ||
-      first.stores.size() > 1 || !is_splittable(nest)) {
+      first.stores.size() > 1 || !is_splittable(nest) || find_window(nest)) {
     return std::nullopt;
   }
   return Chooser(program, target, nest).choose();

@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "codegen_llvm/contraction.h"
+#include "codegen_llvm/window.h"
 #include "fusion/loop_transforms.h"
 
 namespace canela::cpu {
@@ -112,12 +113,6 @@ class CostModel {
     });
   }
 
-  static bool varies(const Expr& expr, const Dim& index) {
-    const Expr* root = &expr;
-    return std::ranges::any_of(fusion::post_order({&root, 1}),
-                               [&](const Expr* part) { return contains(part->dim, index); });
-  }
-
   const KernelProgram& program_;
   double lanes_;
 };
@@ -167,6 +162,10 @@ std::optional<std::int64_t> constant_stride(const Dim& address, const Dim& index
   return stride ? stride->as_constant() : std::nullopt;
 }
 
+bool repeats_along(const Dim& address, const Dim& index, int repeats) {
+  return contains(address, index) && !contains(address - floor_div(index, repeats), index);
+}
+
 bool needs_transposing(const Expr& load, const Dim& lane, const Dim& across) {
   const auto stride = constant_stride(load.dim, lane);
   return load.guard()->is_constant(1) && !load.is_indirect_load() &&
@@ -193,6 +192,7 @@ std::int64_t cost_of(const Stage& stage) {
 }
 
 Schedule choose_schedule(const KernelProgram& program, const Target& target, Nest nest) {
+  if (find_window(nest)) return {Kind::window, std::move(nest)};
   const CostModel model(program, target);
   std::vector<Schedule> schedules{{Kind::rows, nest}};
   for (Stage& stage : schedules.front().nest.stages) {
@@ -243,7 +243,7 @@ ir::Shape short_dynamic_sizes(const KernelProgram& program) {
 
 void split_reductions(KernelProgram& program, const Target& target, fusion::Kernel& kernel) {
   for (Nest& nest : kernel.nests) {
-    if (!is_splittable(nest) || is_tiled(program, target, nest)) continue;
+    if (!is_splittable(nest) || find_window(nest) || is_tiled(program, target, nest)) continue;
     const Stage& stage = nest.stages.front();
     const Dim loop = *std::ranges::max_element(
         stage.loops, {}, [&](const Dim& index) { return program.estimate(extent_of(index)); });

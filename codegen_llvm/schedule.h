@@ -21,6 +21,8 @@ struct Schedule {
     lanes,
     /// As `lanes`, in blocks. Loads that run along the last tile index but one are transposed.
     transposed,
+    /// As `lanes`, for a block of neighbouring windows at once. See `find_window`.
+    window,
   };
 
   Kind kind;
@@ -40,6 +42,8 @@ ir::Shape short_dynamic_sizes(const fusion::KernelProgram& program);
 
 /// The stride of `address` along `index`, if it is a constant.
 std::optional<std::int64_t> constant_stride(const Dim& address, const Dim& index);
+/// Whether `address` moves on by one element for every `repeats` steps of `index`.
+bool repeats_along(const Dim& address, const Dim& index, int repeats);
 /// Whether the load is contiguous along `across`, and far from it along `lane`.
 bool needs_transposing(const fusion::Expr& load, const Dim& lane, const Dim& across);
 /// Whether the `lanes` schedule unrolls the stage's loops.

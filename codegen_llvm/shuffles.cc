@@ -68,6 +68,15 @@ Value* pick_field(llvm::IRBuilder<>& builder, const Vectors& pieces, int stride,
   return column(builder, rows, field % kGroup);
 }
 
+Value* spread_field(llvm::IRBuilder<>& builder, Value* vector, int stride, int field, int piece) {
+  const int width = width_of(vector);
+  std::vector<int> mask;
+  for (int position = piece * width; position < (piece + 1) * width; ++position) {
+    mask.push_back(position % stride == field ? position / stride : width);
+  }
+  return builder.CreateShuffleVector(vector, llvm::Constant::getNullValue(vector->getType()), mask);
+}
+
 Vectors interleave(llvm::IRBuilder<>& builder, const Vectors& fields) {
   const int stride = static_cast<int>(fields.size());
   const int width = width_of(fields.front());

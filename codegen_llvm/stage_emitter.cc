@@ -93,17 +93,17 @@ void StageEmitter::reduce_run(const Stage& stage, Value* begin, Value* end,
   for (std::size_t i = 0; i < totals.size(); ++i) {
     Value* lanes = fold_lanes(wide[i], read(wide[i]), width);
     if (has_rest) {
-      accumulate(narrow[i], lanes, wide[i].dtype);
+      combine(narrow[i], lanes, wide[i].dtype);
       lanes = read(narrow[i]);
     }
-    accumulate(totals[i], fold_lanes(wide[i], lanes, 1), wide[i].dtype);
+    combine(totals[i], fold_lanes(wide[i], lanes, 1), wide[i].dtype);
   }
 }
 
-void StageEmitter::emit_lanes(const Stage& stage, const Lanes& lanes) {
+void StageEmitter::emit_lanes(const Stage& stage, const Lanes& lanes, bool may_unroll) {
   const bool is_long = !is_at_most(fusion::trip_count(stage.loops), kTermsPerLane);
   const Accumulators totals = start(stage, lanes.width, is_long);
-  if (is_narrow(stage)) {
+  if (may_unroll && is_narrow(stage)) {
     unroll(stage.loops, [&] { iterate(stage, lanes, totals); });
   } else {
     memory_.flush();
@@ -135,13 +135,23 @@ void StageEmitter::iterate(const Stage& stage, const Lanes& lanes,
     if (!target.combine) store(target, lanes, values[target.value], target.value->dtype);
   }
   for (const Accumulator& accumulator : accumulators) {
-    const Expr* term = accumulator.store->value;
-    Value* value = loops_.splat(values[term], lanes.width);
+    Vectors factors;
+    for (const Expr* factor : accumulator.store->factors()) factors.push_back(values[factor]);
+    Value* before = read(accumulator);
+    accumulate(accumulator, factors);
     if (!lanes.is_full() && lanes.index == stage.loops.back()) {
-      value = builder_.CreateSelect(loops_.mask(lanes), value, identity(accumulator, lanes.width));
+      builder_.CreateStore(builder_.CreateSelect(loops_.mask(lanes), read(accumulator), before),
+                           accumulator.variable);
     }
-    accumulate(accumulator, value, term->dtype);
   }
+}
+
+Vectors StageEmitter::evaluate(const std::vector<const Expr*>& roots, const Lanes& lanes) {
+  Values values;
+  for (const Expr* expr : fusion::post_order(roots)) values[expr] = compute(*expr, lanes, values);
+  Vectors results;
+  for (const Expr* root : roots) results.push_back(values[root]);
+  return results;
 }
 
 // What is the same in every lane stays a scalar, for LLVM to hoist.
@@ -152,7 +162,7 @@ Value* StageEmitter::compute(const Expr& expr, const Lanes& lanes, const Values&
     case Expr::Kind::index:
       return loops_.emit(expr.dim, lanes);
     case Expr::Kind::holds:
-      return builder_.CreateIsNotNeg(loops_.emit(expr.dim, lanes));
+      return loops_.holds(expr.dim, lanes);
     case Expr::Kind::load:
       return elementwise_.from_memory(load(expr, lanes, values), expr.dtype);
     case Expr::Kind::check:
@@ -205,15 +215,18 @@ void StageEmitter::store(const Store& store, const Lanes& lanes, Value* value, D
 StageEmitter::Accumulators StageEmitter::start(const Stage& stage, int width, bool is_long) {
   Accumulators accumulators;
   for (const Store& store : stage.stores) {
-    if (!store.combine) continue;
-    const bool widens = is_long && store.combine == OpKind::prim_add && store.value->dtype == f32;
-    Accumulator accumulator{&store, widens ? f64 : store.value->dtype, nullptr};
-    Value* initial = identity(accumulator, width);
-    accumulator.variable = loops_.variable(initial->getType());
-    builder_.CreateStore(initial, accumulator.variable);
-    accumulators.push_back(accumulator);
+    if (store.combine) accumulators.push_back(start(store, width, is_long));
   }
   return accumulators;
+}
+
+StageEmitter::Accumulator StageEmitter::start(const Store& store, int width, bool is_long) {
+  const bool widens = is_long && store.combine == OpKind::prim_add && store.value->dtype == f32;
+  Accumulator accumulator{&store, widens ? f64 : store.value->dtype, nullptr};
+  Value* initial = identity(accumulator, width);
+  accumulator.variable = loops_.variable(initial->getType());
+  builder_.CreateStore(initial, accumulator.variable);
+  return accumulator;
 }
 
 Value* StageEmitter::identity(const Accumulator& accumulator, int width) {
@@ -225,7 +238,20 @@ Value* StageEmitter::read(const Accumulator& accumulator) {
   return builder_.CreateLoad(accumulator.variable->getAllocatedType(), accumulator.variable);
 }
 
-void StageEmitter::accumulate(const Accumulator& accumulator, Value* value, DType dtype) {
+void StageEmitter::accumulate(const Accumulator& accumulator, Vectors factors) {
+  const DType dtype = accumulator.store->value->dtype;
+  Value* total = read(accumulator);
+  for (Value*& factor : factors) factor = loops_.splat(factor, width_of(total));
+  if (factors.size() == 1) return combine(accumulator, factors[0], dtype);
+  if (target_.isa == Isa::sse2 || !ir::is_float(dtype) || dtype != accumulator.dtype) {
+    return combine(accumulator, elementwise_.apply(OpKind::prim_mul, dtype, factors), dtype);
+  }
+  builder_.CreateStore(builder_.CreateIntrinsic(llvm::Intrinsic::fma, {total->getType()},
+                                                {factors[0], factors[1], total}),
+                       accumulator.variable);
+}
+
+void StageEmitter::combine(const Accumulator& accumulator, Value* value, DType dtype) {
   if (dtype != accumulator.dtype) value = elementwise_.cast(value, dtype, accumulator.dtype);
   const std::array operands{read(accumulator), value};
   builder_.CreateStore(elementwise_.apply(*accumulator.store->combine, accumulator.dtype, operands),

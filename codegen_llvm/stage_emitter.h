@@ -12,6 +12,13 @@ namespace canela::cpu {
 /// Emits the stages of one function: their loops, arithmetic, reductions and checks.
 class StageEmitter {
  public:
+  /// The running result of one reducing store.
+  struct Accumulator {
+    const fusion::Store* store;
+    DType dtype;
+    llvm::AllocaInst* variable;
+  };
+
   StageEmitter(const fusion::KernelProgram& program, const Target& target,
                llvm::IRBuilder<>& builder, Loops& loops, Memory& memory);
 
@@ -25,19 +32,23 @@ class StageEmitter {
   /// For one tile, with the stage's innermost loop in the lanes.
   void emit_row(const fusion::Stage& stage);
   /// For one tile in each lane.
-  void emit_lanes(const fusion::Stage& stage, const Lanes& lanes);
+  void emit_lanes(const fusion::Stage& stage, const Lanes& lanes, bool may_unroll = true);
+
+  // The parts of a reduction, for a schedule that has loops of its own.
+  Accumulator start(const fusion::Store& store, int width, bool is_long = false);
+  /// Each is a scalar if it is the same in every lane.
+  Vectors evaluate(const std::vector<const fusion::Expr*>& roots, const Lanes& lanes);
+  /// Adds one term, given the values of its factors.
+  void accumulate(const Accumulator& accumulator, Vectors factors);
+  llvm::Value* read(const Accumulator& accumulator);
+  /// `value` is of `dtype`.
+  void store(const fusion::Store& store, const Lanes& lanes, llvm::Value* value, DType dtype);
 
   /// What the function returns: 0, or one more than a position in `failures()`.
   llvm::Value* status();
   const std::vector<std::size_t>& failures() const { return failures_; }
 
  private:
-  // The running result of one reducing store.
-  struct Accumulator {
-    const fusion::Store* store;
-    DType dtype;
-    llvm::AllocaInst* variable;
-  };
   using Accumulators = std::vector<Accumulator>;
   using Values = std::unordered_map<const fusion::Expr*, llvm::Value*>;
 
@@ -49,12 +60,10 @@ class StageEmitter {
   llvm::Value* compute(const fusion::Expr& expr, const Lanes& lanes, const Values& values);
   llvm::Value* load(const fusion::Expr& expr, const Lanes& lanes, const Values& values);
   void check(const fusion::Expr& expr, const Lanes& lanes, llvm::Value* failed);
-  void store(const fusion::Store& store, const Lanes& lanes, llvm::Value* value, DType dtype);
 
   Accumulators start(const fusion::Stage& stage, int width, bool is_long);
   llvm::Value* identity(const Accumulator& accumulator, int width);
-  llvm::Value* read(const Accumulator& accumulator);
-  void accumulate(const Accumulator& accumulator, llvm::Value* value, DType dtype);
+  void combine(const Accumulator& accumulator, llvm::Value* value, DType dtype);
   llvm::Value* fold_lanes(const Accumulator& accumulator, llvm::Value* vector, int width);
 
   const fusion::KernelProgram& program_;

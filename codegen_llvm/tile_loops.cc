@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "codegen_llvm/window_loops.h"
 #include "runtime/memory_pool.h"
 
 namespace canela::cpu {
@@ -226,6 +227,7 @@ class TileLoops {
 }  // namespace
 
 void emit_tiles(Frame& frame, const Schedule& schedule, WorkItems& items) {
+  if (schedule.kind == Kind::window) return emit_window(frame, schedule.nest, items);
   TileLoops(frame, schedule, items).emit();
 }
 

@@ -4,6 +4,7 @@
 #include "codegen_llvm/fusion_policy.h"
 #include "codegen_llvm/generate.h"
 #include "codegen_llvm/schedule.h"
+#include "codegen_llvm/window.h"
 #include "decomp/decompose.h"
 #include "driver/diagnostics.h"
 #include "fusion/fuse.h"
@@ -31,7 +32,10 @@ std::shared_ptr<ir::Graph> simplified(const ir::Graph& primitives) {
 std::unique_ptr<fusion::KernelProgram> fused(const ir::Graph& primitives,
                                              const cpu::Target& target) {
   auto kernels = fusion::fuse(primitives, cpu::FusionPolicy());
-  for (fusion::Kernel& kernel : kernels->kernels) cpu::split_reductions(*kernels, target, kernel);
+  for (fusion::Kernel& kernel : kernels->kernels) {
+    cpu::prepare_windows(*kernels, target, kernel);
+    cpu::split_reductions(*kernels, target, kernel);
+  }
   fusion::gather_preparations(*kernels);
   return kernels;
 }

@@ -1,5 +1,6 @@
 #include "fusion/expr.h"
 
+#include <algorithm>
 #include <bit>
 #include <utility>
 
@@ -119,6 +120,12 @@ std::vector<const Expr*> post_order(std::span<const Expr* const> roots) {
   std::vector<const Expr*> order;
   for (const Expr* root : roots) append_post_order(root, seen, order);
   return order;
+}
+
+bool varies(const Expr& expr, const Dim& index) {
+  const Expr* root = &expr;
+  return std::ranges::any_of(post_order({&root, 1}),
+                             [&](const Expr* part) { return contains(part->dim, index); });
 }
 
 std::vector<Dim> implied_by(const Expr* guard) {

@@ -89,6 +89,9 @@ class Rewriter {
 /// Every expression under `roots` once, operands first.
 std::vector<const Expr*> post_order(std::span<const Expr* const> roots);
 
+/// Whether the expression depends on `index`.
+bool varies(const Expr& expr, const Dim& index);
+
 /// The dims that are at least 0 wherever `guard` is true.
 std::vector<Dim> implied_by(const Expr* guard);
 

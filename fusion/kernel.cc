@@ -7,6 +7,11 @@
 
 namespace canela::fusion {
 
+std::vector<const Expr*> Store::factors() const {
+  const bool is_product = value->kind == Expr::Kind::apply && value->op == ir::OpKind::prim_mul;
+  return contracts && is_product ? value->operands : std::vector{value};
+}
+
 bool Stage::reduces() const {
   return std::ranges::any_of(stores, [](const Store& store) { return store.combine.has_value(); });
 }

@@ -47,6 +47,9 @@ struct Store {
   std::optional<ir::OpKind> combine = {};
   /// A sum whose `value` is a product that need not be rounded.
   bool contracts = false;
+
+  /// The two operands of such a product, or else `value` alone.
+  std::vector<const Expr*> factors() const;
 };
 
 /// Loops, outermost first, whose iterations are independent but for reductions.
