@@ -29,22 +29,20 @@ void cut_depth(const KernelProgram& program, const Product& product, Blocking& b
   const double wanted = product.streams_right && product.tile.rows == 1 ? tune("KS", 16)
                         : product.is_right_known                        ? tune("KC", 512)
                                                                         : tune("KP", 256);
-  const auto length = [&](const Dim& loop) { return program.estimate(extent_of(loop)); };
-  const double inner = length(product.depth.back());
-  const double total = program.estimate_trips(product.depth);
+  const double run = program.estimate_trips(product.run);
+  const double taps = program.estimate_trips(product.taps);
   const double shortest = std::min(tune("KI", 64), wanted);
   // Cutting the channels of a convolution keeps the taps together, which share what they read.
-  blocking.depth_loop = product.depth.size() - 1;
-  if (inner <= shortest || total / inner * shortest > 8 * wanted) {
-    blocking.depth_loop =
-        std::ranges::max_element(product.depth.begin(), product.depth.end() - 1, {}, length) -
-        product.depth.begin();
+  if (product.taps.empty() || (run > shortest && taps * shortest <= 8 * wanted)) {
+    blocking.depth_loop = product.run.front();
+    blocking.depth_steps =
+        even_block(program, extent_of(blocking.depth_loop), std::max(wanted / taps, shortest), 16);
+  } else {
+    blocking.depth_loop = product.taps.front();
+    const Dim& extent = extent_of(blocking.depth_loop);
+    blocking.depth_steps =
+        even_block(program, extent, wanted * program.estimate(extent) / (taps * run), 1);
   }
-  const Dim& loop = product.depth[blocking.depth_loop];
-  const double steps = wanted * length(loop) / total;
-  blocking.depth_steps = blocking.depth_loop + 1 == product.depth.size()
-                             ? even_block(program, extent_of(loop), std::max(steps, shortest), 16)
-                             : even_block(program, extent_of(loop), steps, 1);
 }
 
 }  // namespace
@@ -57,7 +55,7 @@ Blocking choose_blocking(const KernelProgram& program, const Product& product) {
   const Dim& column_extent = extent_of(product.column);
   const double rows = program.estimate(row_extent);
   const double columns = program.estimate(column_extent);
-  const double depth = program.estimate_trips(product.depth);
+  const double depth = program.estimate_trips(product.depth());
   const double batch = program.estimate_trips(product.batch);
   const auto width = static_cast<double>(product.tile.width);
   const bool packs_right = !product.is_right_known && !product.streams_right;
@@ -91,7 +89,7 @@ Blocking choose_blocking(const KernelProgram& program, const Product& product) {
   const double left_depth =
       product.left_in_place == nullptr || product.left == product.left_in_place
           ? depth
-          : program.estimate(extent_of(product.depth.back()));
+          : program.estimate_trips(product.run);
   blocking.keeps_columns = columns * depth > rows * left_depth * tune("ORD", 1);
   return blocking;
 }

@@ -9,8 +9,9 @@ struct Blocking {
   /// The most in a block. Both are whole register tiles.
   std::int64_t rows;
   std::int64_t columns;
-  /// The one loop of the depth that is cut, and its steps in a block.
-  std::size_t depth_loop;
+  /// The one loop of the depth that is cut, the first of the taps or of the run, and its steps in
+  /// a block.
+  Dim depth_loop;
   std::int64_t depth_steps;
   /// Whether neighbouring blocks share their columns rather than their rows.
   bool keeps_columns;

@@ -20,6 +20,8 @@ using fusion::Stage;
 using fusion::trip_count;
 
 constexpr std::int64_t kCacheLine = 64;
+// A core that is shared with another thread has no slots to spare for a loop's own instructions.
+constexpr int kUnroll = 4;
 // Smaller weights stay in the second-level cache, or come quickly enough from the third.
 constexpr double kFarBytes = 64 << 10;
 // Bringing an element of `right` to the core takes as long as this many rows of multiply-adds.
@@ -61,6 +63,12 @@ std::vector<Dim> joined(std::vector<Dim> indices, const std::vector<Dim>& more) 
   return indices;
 }
 
+ir::Substitution at_zero(const std::vector<Dim>& indices) {
+  ir::Substitution zeros;
+  for (const Dim& index : indices) zeros[index] = 0;
+  return zeros;
+}
+
 class Scheduler {
  public:
   Scheduler(KernelProgram& program, const Target& target, const Nest& nest, Product product)
@@ -73,41 +81,47 @@ class Scheduler {
         rows_(program, trip_count(product_.rows), blocking_.rows),
         columns_(program, extent_of(product_.column), blocking_.columns),
         // An empty depth must still give zeros.
-        steps_(program, extent_of(cut_loop()), blocking_.depth_steps, 1) {}
+        steps_(program, extent_of(cut_loop()), blocking_.depth_steps, 1),
+        taps_(product_.taps),
+        run_(product_.run) {
+    std::ranges::replace(taps_, cut_loop(), steps_.inner);
+    std::ranges::replace(run_, cut_loop(), steps_.inner);
+  }
 
   Contraction schedule() {
     out_.items =
         joined(product_.batch, blocking_.keeps_columns ? joined(columns_.indices, rows_.indices)
                                                        : joined(rows_.indices, columns_.indices));
     out_.depth_blocks = steps_.indices;
-    out_.tile_rows = product_.tile.rows;
-    out_.tile_vectors = product_.tile.vectors;
     out_.row_count = rows_.count;
     out_.panel = program_.new_index(ceil_div(columns_.count, product_.tile.width));
-    out_.depth = product_.depth;
-    out_.depth[blocking_.depth_loop] = steps_.inner;
+    out_.steps = trip_count(run_);
 
     place_left();
     if (product_.is_right_known) {
       pack_right_once();
     } else if (product_.streams_right) {
-      out_.right = at(product_.right, {{cut_loop(), steps_.position()},
-                                       {product_.column, columns_.start + first_in_panel()}});
+      read_right(at(product_.right, {{cut_loop(), steps_.position()},
+                                     {product_.column, columns_.start + first_in_panel()}}));
     } else {
       pack_right();
     }
-    merge_depth_loops();
+    // Three channels make runs of 3, 9 or 21.
+    const std::int64_t steps = out_.steps.as_constant().value_or(kUnroll);
+    out_.kernel = {dtype_, product_.tile.rows, product_.tile.vectors,
+                   steps % kUnroll != 0 && steps % 3 == 0 ? 3 : kUnroll,
+                   out_.right_stride.as_constant()};
     make_epilogue();
 
     const Dim rows = trip_count(product_.rows);
     out_.work = trip_count(product_.batch) * extent_of(product_.column) *
-                ((rows + kRowsPerRead) * trip_count(product_.depth) +
+                ((rows + kRowsPerRead) * trip_count(product_.depth()) +
                  rows * cost_of(out_.epilogue.nest.stages.front()));
     return std::move(out_);
   }
 
  private:
-  const Dim& cut_loop() const { return product_.depth[blocking_.depth_loop]; }
+  const Dim& cut_loop() const { return blocking_.depth_loop; }
   Dim first_in_panel() const { return out_.panel * product_.tile.width; }
 
   const Expr* at(const Expr* value, const ir::Substitution& substitution) {
@@ -170,51 +184,54 @@ class Scheduler {
   void place_left() {
     const Expr* load = product_.left_in_place;
     const std::vector<Dim> own =
-        joined(used_by(product_.left, joined(product_.batch, product_.rows)), product_.depth);
+        joined(used_by(product_.left, joined(product_.batch, product_.rows)), product_.depth());
     if (load == nullptr && is_known(program_, own, product_.left)) {
       load = precompute(program_, own, product_.left);
     }
-    if (load == nullptr) return pack_left();
-    out_.left.first_row = rows_.start;
-    tabulate(product_.rows, product_.depth, *load);
-    for (Dim* dim : {&out_.left_tap, &out_.left_offset}) {
-      *dim = substitute(*dim, {{cut_loop(), steps_.position()}});
-    }
-  }
-
-  void tabulate(const std::vector<Dim>& rows, const std::vector<Dim>& depth, const Expr& load) {
     RowTable& table = out_.left;
-    table.rows = rows;
-    if (!load.guard()->is_constant(1)) {
-      table.taps = {depth.begin(), depth.end() - 1};
-      table.zeros = scratch(extent_of(depth.back()));
+    table.taps = taps_;
+    table.follows_depth = taps_ != product_.taps;
+    if (load == nullptr) {
+      table.rows = {rows_.inner};
+      table.start = at(pack_left(), at_zero(run_));
+    } else {
+      table.rows = product_.rows;
+      table.first_row = rows_.start;
+      table.start = at(at(load, at_zero(product_.run)), {{cut_loop(), steps_.position()}});
+      if (!table.follows_depth) table.offset = steps_.start;
+      if (!load->guard()->is_constant(1)) table.zeros = scratch(trip_count(product_.run));
     }
-    ir::Substitution at_start;
-    for (const Dim& loop : std::span(depth).subspan(table.taps.size())) at_start[loop] = 0;
-    table.start = at(&load, at_start);
-    table.pointers = program_.add_buffer(
-        {Buffer::Kind::scratch, i64, (rows_.room + product_.tile.rows) * trip_count(table.taps)});
-    out_.left_tap = dense_address(table.taps);
-    out_.left_offset = load.dim - table.start->dim;
+    table.stride = rows_.room + product_.tile.rows;
+    table.pointers =
+        program_.add_buffer({Buffer::Kind::scratch, i64, table.stride * position_in(taps_).second});
   }
 
-  void pack_left() {
-    const auto [position, size] = position_in(out_.depth);
+  const Expr* pack_left() {
+    const std::vector<Dim> depth = joined(taps_, run_);
+    const auto [position, size] = position_in(depth);
     const BufferId block = scratch(rows_.room * row_stride(size));
     const Dim address = rows_.inner * row_stride(size) + position;
-    add_pack(joined({rows_.inner}, out_.depth), {block, address, at(product_.left, in_block())});
-    tabulate({rows_.inner}, out_.depth, *program_.exprs.load(block, dtype_, address));
+    add_pack(joined({rows_.inner}, depth), {block, address, at(product_.left, in_block())});
+    return program_.exprs.load(block, dtype_, address);
   }
 
-  // The block keeps the order of the depth that `right` has, so that it is copied in long runs.
+  // `load` gives a panel's first column, and walks both the taps and the run as one.
+  void read_right(const Expr* load) {
+    out_.right = at(load, at_zero(joined(taps_, run_)));
+    out_.right_stride = coefficient(load->dim, run_.back()).value();
+    if (!taps_.empty()) out_.right_tap_stride = coefficient(load->dim, taps_.back()).value();
+  }
+
   void pack_right() {
     const Expr* value = at(product_.right, in_block());
-    std::vector<Dim> loops = out_.depth;
-    if (const auto loads = Stage{{}, {{0, 0, value}}}.loads(); !loads.empty()) {
-      std::ranges::sort(loops, std::greater{}, [&](const Dim& loop) {
-        return program_.estimate(coefficient(loads.front()->dim, loop).value_or(0));
-      });
-    }
+    // A convolution's weights have their taps innermost. The block keeps that order, so that it is
+    // copied in long stretches.
+    const bool ends_with_tap =
+        run_.size() == 1 && !taps_.empty() &&
+        std::ranges::any_of(fusion::post_order({&value, 1}), [&](const Expr* part) {
+          return constant_stride(part->dim, taps_.back()) == 1;
+        });
+    const std::vector<Dim> loops = ends_with_tap ? joined(run_, taps_) : joined(taps_, run_);
     const auto [position, size] = position_in(loops);
     const Dim stride = row_stride(blocking_.columns);
     const BufferId block = scratch(size * stride);
@@ -231,7 +248,7 @@ class Scheduler {
       out_.packs.push_back({Schedule::Kind::lanes, {{once, row, lane}, {{{}, {zero}}}}});
     }
     add_pack(joined(loops, {columns_.inner}), {block, position * stride + columns_.inner, value});
-    out_.right = program_.exprs.load(block, dtype_, position * stride + first_in_panel());
+    read_right(program_.exprs.load(block, dtype_, position * stride + first_in_panel()));
   }
 
   // As [batch, panel, block of depth, depth, lane]. Past an edge, the last element repeats.
@@ -243,7 +260,7 @@ class Scheduler {
     const Dim lane = program_.new_index(width);
     std::vector<Dim> indices =
         joined(joined(used_by(product_.right, product_.batch), {panel}), steps_.indices);
-    std::ranges::replace_copy(product_.depth, std::back_inserter(indices), cut_loop(), step);
+    std::ranges::replace_copy(product_.depth(), std::back_inserter(indices), cut_loop(), step);
     indices.push_back(lane);
     const Expr* packed = precompute(
         program_, indices,
@@ -251,12 +268,11 @@ class Scheduler {
                             {cut_loop(), min(steps_.start + step, extent_of(cut_loop()) - 1)}}));
 
     const Dim first = columns_.number() * (blocking_.columns / width);
-    out_.right = at(packed, {{panel, first + out_.panel}, {step, steps_.inner}, {lane, 0}});
+    read_right(at(packed, {{panel, first + out_.panel}, {step, steps_.inner}, {lane, 0}}));
     if (program_.estimate(bytes_of(program_.buffers[packed->id])) < kFarBytes) return;
 
     // After a block's last panel comes the first of the next depth, or of the next block.
-    ir::Substitution next{{lane, 0}, {step, 0}};
-    for (const Dim& loop : product_.depth) next.emplace(loop, 0);
+    ir::Substitution next = at_zero(joined(product_.depth(), {step, lane}));
     const auto has_next = [](const Dim& index) { return min(extent_of(index) - 1 - index, 1); };
     const Dim goes_deeper =
         steps_.indices.empty() ? 0 : (1 - has_next(out_.panel)) * has_next(steps_.number());
@@ -264,17 +280,6 @@ class Scheduler {
     for (const Dim& block : steps_.indices)
       next[block] = has_next(out_.panel) * block + goes_deeper * (block + 1);
     out_.next_panel = substitute(packed->dim, next);
-  }
-
-  void merge_depth_loops() {
-    Nest all{{},
-             {{out_.depth, {{0, out_.left_tap, out_.right}, {0, out_.left_offset, out_.right}}}}};
-    coalesce(program_, all);
-    const Stage& merged = all.stages.front();
-    out_.depth = merged.loops;
-    out_.left_tap = merged.stores[0].address;
-    out_.left_offset = merged.stores[1].address;
-    out_.right = merged.stores[0].value;
   }
 
   // The sums stand in for the contraction, and what was local to a tile stays in registers.
@@ -312,6 +317,9 @@ class Scheduler {
   const Blocks rows_;
   const Blocks columns_;
   const Blocks steps_;
+  // The loops of the depth within a block.
+  std::vector<Dim> taps_;
+  std::vector<Dim> run_;
   Contraction out_{};
 };
 

@@ -4,6 +4,7 @@
 #include <llvm/IR/Module.h>
 
 #include <exception>
+#include <set>
 
 #include "canela/resources.h"
 #include "codegen_llvm/contraction_emitter.h"
@@ -22,7 +23,7 @@ using runtime::Plan;
 struct Emitted {
   /// Those of the setup come first.
   std::vector<runtime::Step> steps;
-  /// One for each distinct launch.
+  /// One for each distinct launch, then one for each panel kernel that they call.
   std::vector<Module> modules;
   /// The function of each launch, in order.
   std::vector<std::string> functions;
@@ -49,6 +50,15 @@ Emitted emit_steps(const Launches& launches) {
   };
   for (const auto& step : launches.setup) emit_step(step, "setup");
   for (const auto& step : launches.steps) emit_step(step, fmt::format("kernel{}", step.kernel));
+  std::set<std::string> shared;
+  for (const Launches::Step& step : launches.steps) {
+    for (const Launches::Launch& launch : step.launches) {
+      const auto* contraction = std::get_if<Contraction>(&launch);
+      if (contraction == nullptr || !shared.insert(contraction->kernel.name()).second) continue;
+      emit_panel_kernel(contraction->kernel, launches.target,
+                        emitted.modules.emplace_back(launches.target));
+    }
+  }
   return emitted;
 }
 

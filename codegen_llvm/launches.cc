@@ -22,7 +22,11 @@ Launches schedule_launches(fusion::KernelProgram& program, const Target& target)
     }
   }
   for (const fusion::Nest& nest : program.setup) {
-    scheduled.setup.push_back({{choose_schedule(program, target, nest)}, 0});
+    // A nest that runs once takes longer to vectorize than that saves.
+    const bool is_scalar = !nest.has_loops();
+    scheduled.setup.push_back({{is_scalar ? Schedule{Schedule::Kind::rows, nest}
+                                          : choose_schedule(program, target, nest)},
+                               0});
   }
   return scheduled;
 }

@@ -23,8 +23,9 @@ constexpr int kMostVectors = 8;
 // Below these, most lanes would be padding, or setting up the blocks would take longest.
 constexpr std::int64_t kFewestColumns = 4;
 constexpr std::int64_t kFewestMultiplications = 256;
-// A loop this short is unrolled, so its stride does not matter.
-constexpr std::int64_t kShortLoop = 8;
+// Each run read in place costs a pointer, so short ones are joined, or else packed.
+constexpr std::int64_t kShortestRun = 3;
+constexpr std::int64_t kLongestJoinedRun = 64;
 
 // Costs, in cycles. A core starts two multiply-adds a cycle, and each takes four.
 constexpr double kMultiplyAddCost = 0.5;
@@ -64,30 +65,25 @@ bool is_padded(const Expr& expr) {
          std::ranges::all_of(fusion::post_order({expr.operands.data(), 1}), is_bound);
 }
 
-bool is_affine(const Dim& address, const Dim& index) {
-  const auto stride = coefficient(address, index);
-  return stride && !stride->has_index();
-}
-
 bool is_run(const Expr& expr, const Dim& index) {
   return expr.kind == Expr::Kind::load && !expr.is_indirect_load() &&
          expr.guard()->is_constant(1) && constant_stride(expr.dim, index) == 1;
 }
 
-const Expr* in_place(const Expr* left, const std::vector<Dim>& depth) {
-  const Dim& inner = depth.back();
+const Expr* in_place(const Expr* left, const Product& product) {
   const Expr* load = is_padded(*left) ? left->operands[1] : left;
-  if (load->kind != Expr::Kind::load || load->is_indirect_load()) return nullptr;
-  if (!std::ranges::all_of(depth, [&](const Dim& loop) { return is_affine(load->dim, loop); }))
+  if (load->kind != Expr::Kind::load || load->is_indirect_load() ||
+      constant_stride(load->dim, product.run.back()) != 1) {
     return nullptr;
-  const bool is_contiguous = constant_stride(load->dim, inner) == 1;
-  if (load != left) {
-    const Expr* guard = left->operands[0];
-    return is_contiguous && guard == load->guard() && used_by(guard, {inner}).empty() ? load
-                                                                                      : nullptr;
   }
-  const bool is_short = provably_nonnegative(kShortLoop - extent_of(inner));
-  return load->guard()->is_constant(1) && (is_contiguous || is_short) ? load : nullptr;
+  const Expr* guard = load->guard();
+  const bool is_plain = load == left
+                            ? guard->is_constant(1)
+                            : guard == left->operands[0] && used_by(guard, product.run).empty();
+  const bool is_too_short =
+      !product.taps.empty() &&
+      provably_nonnegative(kShortestRun - 1 - fusion::trip_count(product.run));
+  return is_plain && !is_too_short ? load : nullptr;
 }
 
 class Chooser {
@@ -135,34 +131,46 @@ class Chooser {
   Product arrange(const Expr* left, const Expr* right, std::vector<Dim> rows,
                   const Dim& column) const {
     if (constant_stride(result_, column) != 1) rows = contiguous_rows(rows);
-    const std::vector<Dim> depth = depth_order(left);
-    const RegisterTile tile = register_tile(rows, column);
-    const bool is_known = fusion::is_known(program_, used_by(right, indices_), right);
-    const bool streams = !is_known && program_.estimate_trips(rows) <= tile.rows &&
-                         is_run(*right, column) && is_affine(right->dim, depth.back()) &&
-                         divide_exactly(extent_of(column), tile.width);
-    return {left,
-            right,
-            without(without(nest_.tile, rows), {column}),
-            rows,
-            column,
-            depth,
-            tile,
-            in_place(left, depth),
-            is_known,
-            streams};
+    Product product{.left = left,
+                    .right = right,
+                    .batch = without(without(nest_.tile, rows), {column}),
+                    .rows = rows,
+                    .column = column,
+                    .tile = register_tile(rows, column)};
+    split_depth(product);
+    product.left_in_place = in_place(left, product);
+    product.is_right_known = fusion::is_known(program_, used_by(right, indices_), right);
+    product.streams_right =
+        !product.is_right_known && product.depth().size() == 1 &&
+        program_.estimate_trips(rows) <= product.tile.rows && is_run(*right, column) &&
+        !coefficient(right->dim, product.run.back()).value_or(column).has_index() &&
+        divide_exactly(extent_of(column), product.tile.width);
+    return product;
   }
 
-  // Guarded loops go outside, so that a guard is tested once for a run of elements.
-  std::vector<Dim> depth_order(const Expr* left) const {
-    std::vector<Dim> depth = nest_.stages.front().loops;
-    const Dim address = address_in(left);
-    std::ranges::sort(depth, std::greater{}, [&](const Dim& loop) {
-      const Dim stride = coefficient(address, loop).value_or(0);
-      const bool is_guarded = is_padded(*left) && !used_by(left->operands[0], {loop}).empty();
-      return std::tuple(is_guarded, stride == 0, program_.estimate(stride));
+  // Guarded loops are taps, so that a guard is tested once for a run of elements.
+  void split_depth(Product& product) const {
+    std::vector<Dim> loops = nest_.stages.front().loops;
+    const Dim address = address_in(product.left);
+    const auto stride = [&](const Dim& loop) { return coefficient(address, loop).value_or(0); };
+    const auto is_guarded = [&](const Dim& loop) {
+      return is_padded(*product.left) && !used_by(product.left->operands[0], {loop}).empty();
+    };
+    std::ranges::sort(loops, std::greater{}, [&](const Dim& loop) {
+      return std::tuple(is_guarded(loop), stride(loop) == 0, program_.estimate(stride(loop)));
     });
-    return depth;
+    auto first = loops.end() - 1;
+    while (first != loops.begin() && !is_guarded(first[-1]) &&
+           stride(first[-1]) == fusion::trip_count({first, loops.end()}) &&
+           provably_nonnegative(kLongestJoinedRun - fusion::trip_count({first - 1, loops.end()}))) {
+      --first;
+    }
+    product.run = {first, loops.end()};
+    product.taps = {loops.begin(), first};
+    // The longest is the one to cut into blocks.
+    const auto longest = std::ranges::max_element(
+        product.taps, {}, [&](const Dim& tap) { return program_.estimate(extent_of(tap)); });
+    if (!product.taps.empty()) std::rotate(product.taps.begin(), longest, longest + 1);
   }
 
   // Those that the result walks as one with a stride of 1, which its transposition needs.
@@ -188,8 +196,7 @@ class Chooser {
   }
 
   RegisterTile register_tile(const std::vector<Dim>& rows, const Dim& column) const {
-    const auto lanes =
-        static_cast<std::int64_t>(target_.lanes() * sizeof(float) / size_of(product_.dtype));
+    const std::int64_t lanes = target_.lanes_of(product_.dtype);
     // One register holds an element of `left`, and without FMA another holds a product.
     const int registers = target_.registers() - (target_.isa == Isa::sse2 ? 2 : 1);
     const auto most = static_cast<int>(std::min<std::int64_t>(
@@ -205,7 +212,8 @@ class Chooser {
 
   bool is_worthwhile(const Product& product) const {
     const Dim& columns = extent_of(product.column);
-    const Dim work = fusion::trip_count(product.rows) * columns * fusion::trip_count(product.depth);
+    const Dim work =
+        fusion::trip_count(product.rows) * columns * fusion::trip_count(product.depth());
     if (provably_nonnegative(kFewestColumns - 1 - columns) ||
         provably_nonnegative(kFewestMultiplications - 1 - work)) {
       return false;
@@ -235,12 +243,12 @@ class Chooser {
     }
     if (product.left_in_place == nullptr &&
         !fusion::is_known(program_, used_by(product.left, indices_), product.left)) {
-      step += packing_cost(product.left, product.depth.back()) * rows *
+      step += packing_cost(product.left, product.run.back()) * rows *
               std::ceil(columns / kSharedPacking);
     }
     const double epilogue = constant_stride(result_, product.column) == 1 ? 0 : kTransposeCost;
     return program_.estimate_trips(product.batch) *
-           (step * program_.estimate_trips(product.depth) + epilogue * rows * columns);
+           (step * program_.estimate_trips(product.depth()) + epilogue * rows * columns);
   }
 
   const KernelProgram& program_;
@@ -252,6 +260,12 @@ class Chooser {
 };
 
 }  // namespace
+
+std::vector<Dim> Product::depth() const {
+  std::vector<Dim> loops = taps;
+  loops.insert(loops.end(), run.begin(), run.end());
+  return loops;
+}
 
 std::vector<Dim> used_by(const Expr* value, std::vector<Dim> indices) {
   const std::vector<const Expr*> parts = fusion::post_order({&value, 1});

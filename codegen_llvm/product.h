@@ -27,15 +27,19 @@ struct Product {
   std::vector<Dim> batch;
   std::vector<Dim> rows;
   Dim column;
-  /// `left` has its shortest stride along the last.
-  std::vector<Dim> depth;
+  /// The depth is a run for each tap. `left` has its shortest strides along the run, which is one
+  /// loop, or a few short ones that it walks as one.
+  std::vector<Dim> taps = {};
+  std::vector<Dim> run = {};
   RegisterTile tile;
 
   /// The load that gives `left` in place, if there is one. Where its guard fails, `left` is 0.
-  const fusion::Expr* left_in_place;
-  bool is_right_known;
+  const fusion::Expr* left_in_place = nullptr;
+  bool is_right_known = false;
   /// There are so few rows that packing `right` would not pay, and it can be read in place.
-  bool streams_right;
+  bool streams_right = false;
+
+  std::vector<Dim> depth() const;
 };
 
 /// The cheapest way to see it so. Nothing if the nest is no contraction of floats, or if its

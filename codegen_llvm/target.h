@@ -5,6 +5,8 @@
 #include <string_view>
 #include <vector>
 
+#include "canela/dtype.h"
+
 namespace canela::cpu {
 
 enum class Isa : std::uint8_t {
@@ -23,6 +25,7 @@ struct Target {
   /// float32 elements in a vector register.
   int lanes() const { return 4 << static_cast<int>(isa); }
 
+  int lanes_of(DType dtype) const { return 4 * lanes() / static_cast<int>(size_of(dtype)); }
   int registers() const { return isa == Isa::avx512 ? 32 : 16; }
 
   /// The named instruction set, or this processor's widest if the name is empty.

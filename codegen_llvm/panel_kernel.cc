@@ -1,0 +1,183 @@
+#include "codegen_llvm/panel_kernel.h"
+
+#include <fmt/format.h>
+#include <llvm/IR/Module.h>
+
+#include <array>
+#include <bit>
+
+#include "codegen_llvm/elementwise.h"
+#include "codegen_llvm/loops.h"
+#include "codegen_llvm/shuffles.h"
+#include "codegen_llvm/vector_math.h"
+
+namespace canela::cpu {
+namespace {
+
+using llvm::Value;
+using ArgumentList = std::array<Value*, sizeof(PanelArguments) / sizeof(Value*)>;
+
+llvm::Function* declare(llvm::Module& module, const PanelKernel& kernel) {
+  llvm::IRBuilder<> types(module.getContext());
+  llvm::Type* integer = types.getInt64Ty();
+  llvm::Type* pointer = types.getPtrTy();
+  llvm::FunctionCallee function = module.getOrInsertFunction(
+      kernel.name(), types.getVoidTy(), integer, integer, integer, pointer, integer, integer,
+      pointer, integer, integer, pointer, integer, types.getInt1Ty(), pointer, integer);
+  return llvm::cast<llvm::Function>(function.getCallee());
+}
+
+class PanelEmitter {
+ public:
+  PanelEmitter(const PanelKernel& kernel, const Target& target, llvm::Function& function)
+      : kernel_(kernel),
+        target_(target),
+        builder_(llvm::BasicBlock::Create(function.getContext(), "entry", &function)),
+        loops_(builder_, nullptr),
+        element_(Elementwise(builder_, target).memory_type(kernel.dtype)),
+        lanes_(target.lanes_of(kernel.dtype)),
+        vector_(llvm::FixedVectorType::get(element_, lanes_)),
+        ahead_(loops_.variable(builder_.getPtrTy())) {
+    ArgumentList arguments;
+    for (llvm::Argument& argument : function.args()) arguments[argument.getArgNo()] = &argument;
+    in_ = std::bit_cast<PanelArguments>(arguments);
+    if (kernel.right_stride) in_.right_stride = integer(*kernel.right_stride);
+  }
+
+  // A tile of one row less is as fast for each row, and a few of them waste none.
+  void emit() {
+    builder_.CreateStore(in_.ahead, ahead_);
+    const int height = kernel_.rows;
+    Value* tiles =
+        builder_.CreateUDiv(builder_.CreateAdd(in_.rows, integer(height - 1)), integer(height));
+    Value* excess = builder_.CreateSub(builder_.CreateMul(tiles, integer(height)), in_.rows);
+    Value* full_tiles = builder_.CreateSub(tiles, loops_.smaller(excess, tiles));
+    Value* full_rows = builder_.CreateMul(full_tiles, integer(height));
+    loops_.range(integer(0), full_rows, height, [&](Value* row) { emit_tile(row, height); });
+    if (height > 1) {
+      loops_.range(full_rows, in_.rows, height - 1,
+                   [&](Value* row) { emit_tile(row, height - 1); });
+    }
+    builder_.CreateRetVoid();
+  }
+
+ private:
+  using Accumulators = std::vector<llvm::AllocaInst*>;
+
+  Value* integer(std::int64_t value) { return builder_.getInt64(value); }
+  Value* advance(Value* pointer, Value* count, Value* stride) {
+    return builder_.CreateGEP(element_, pointer, builder_.CreateMul(count, stride));
+  }
+  llvm::Align alignment() const { return llvm::Align(size_of(kernel_.dtype)); }
+  Value* load(llvm::Type* type, Value* pointer) {
+    return builder_.CreateAlignedLoad(type, pointer, alignment());
+  }
+  Value* read(llvm::AllocaInst* variable) {
+    return builder_.CreateLoad(variable->getAllocatedType(), variable);
+  }
+
+  void emit_tile(Value* first_row, int height) {
+    Accumulators sums;
+    for (int i = 0; i < height * kernel_.vectors; ++i) {
+      builder_.CreateStore(llvm::Constant::getNullValue(vector_),
+                           sums.emplace_back(loops_.variable(vector_)));
+    }
+    llvm::Type* pointer = builder_.getPtrTy();
+    loops_.range(integer(0), in_.taps, 1, [&](Value* tap) {
+      Value* entries = builder_.CreateGEP(
+          pointer, in_.table,
+          builder_.CreateAdd(builder_.CreateMul(tap, in_.table_stride), first_row));
+      Vectors lefts;
+      for (int row = 0; row < height; ++row) {
+        Value* entry =
+            builder_.CreateLoad(pointer, builder_.CreateConstGEP1_64(pointer, entries, row));
+        lefts.push_back(builder_.CreateGEP(element_, entry, in_.left_offset));
+      }
+      emit_run(lefts, advance(in_.right, tap, in_.right_tap_stride), sums);
+    });
+    emit_stores(advance(in_.sums, first_row, in_.sums_stride), sums);
+  }
+
+  void emit_run(const Vectors& lefts, Value* right, const Accumulators& sums) {
+    const auto step = [&](Value* position) {
+      Value* columns = advance(right, position, in_.right_stride);
+      Vectors vectors;
+      for (int i = 0; i < kernel_.vectors; ++i) {
+        vectors.push_back(load(vector_, builder_.CreateConstGEP1_64(vector_, columns, i)));
+      }
+      VectorMath math(builder_, target_, vectors.front());
+      auto sum = sums.begin();
+      for (Value* left : lefts) {
+        Value* repeated =
+            loops_.splat(load(element_, builder_.CreateGEP(element_, left, position)), lanes_);
+        for (Value* vector : vectors) {
+          builder_.CreateStore(math.multiply_add(repeated, vector, read(*sum)), *sum);
+          ++sum;
+        }
+      }
+    };
+    Value* whole =
+        builder_.CreateSub(in_.steps, builder_.CreateURem(in_.steps, integer(kernel_.unroll)));
+    loops_.range(integer(0), whole, kernel_.unroll, [&](Value* position) {
+      emit_prefetch();
+      for (int i = 0; i < kernel_.unroll; ++i) step(builder_.CreateAdd(position, integer(i)));
+    });
+    loops_.range(whole, in_.steps, 1, step);
+  }
+
+  void emit_prefetch() {
+    Value* line = read(ahead_);
+    // To be read, kept in the second-level cache, as data.
+    builder_.CreateIntrinsic(
+        llvm::Intrinsic::prefetch, {builder_.getPtrTy()},
+        {line, builder_.getInt32(0), builder_.getInt32(2), builder_.getInt32(1)});
+    builder_.CreateStore(builder_.CreateGEP(element_, line, in_.ahead_stride), ahead_);
+  }
+
+  // Each block of depth is summed by itself, which keeps the rounding errors of long sums small.
+  void emit_stores(Value* corner, const Accumulators& sums) {
+    const auto each_sum = [&](const auto& visit) {
+      for (int i = 0; i < std::ssize(sums); ++i) {
+        Value* row = advance(corner, integer(i / kernel_.vectors), in_.sums_stride);
+        visit(sums[i], builder_.CreateConstGEP1_64(vector_, row, i % kernel_.vectors));
+      }
+    };
+    loops_.when(builder_.CreateNot(in_.is_first), [&] {
+      each_sum([&](llvm::AllocaInst* sum, Value* place) {
+        builder_.CreateStore(builder_.CreateFAdd(read(sum), load(vector_, place)), sum);
+      });
+    });
+    each_sum([&](llvm::AllocaInst* sum, Value* place) {
+      builder_.CreateAlignedStore(read(sum), place, alignment());
+    });
+  }
+
+  const PanelKernel& kernel_;
+  const Target& target_;
+  llvm::IRBuilder<> builder_;
+  Loops loops_;
+  llvm::Type* element_;
+  int lanes_;
+  llvm::Type* vector_;
+  llvm::AllocaInst* ahead_;
+  PanelArguments in_{};
+};
+
+}  // namespace
+
+std::string PanelKernel::name() const {
+  return fmt::format("panel_{}_{}x{}_unroll{}_stride{}", name_of(dtype), rows, vectors, unroll,
+                     right_stride ? std::to_string(*right_stride) : "_any");
+}
+
+void call(llvm::IRBuilderBase& builder, const PanelKernel& kernel,
+          const PanelArguments& arguments) {
+  builder.CreateCall(declare(*builder.GetInsertBlock()->getModule(), kernel),
+                     std::bit_cast<ArgumentList>(arguments));
+}
+
+void emit_panel_kernel(const PanelKernel& kernel, const Target& target, Module& module) {
+  PanelEmitter(kernel, target, *declare(module.get(), kernel)).emit();
+}
+
+}  // namespace canela::cpu

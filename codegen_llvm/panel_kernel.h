@@ -1,0 +1,58 @@
+// The register tiles of a contraction. They know no sizes, so a whole network shares a few.
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "canela/dtype.h"
+#include "codegen_llvm/jit.h"
+
+namespace llvm {
+class IRBuilderBase;
+class Value;
+}  // namespace llvm
+
+namespace canela::cpu {
+
+/// A function that multiplies a block of rows by one panel of columns.
+struct PanelKernel {
+  DType dtype;
+  /// Of a tile. Some have one row less, to make up a count that this does not divide.
+  int rows;
+  int vectors;
+  /// Steps in one iteration.
+  int unroll;
+  /// From one step's vectors to the next's, if that is a constant.
+  std::optional<std::int64_t> right_stride;
+
+  std::string name() const;
+};
+
+/// The depth is `taps` runs of `steps`. Strides and offsets count elements.
+struct PanelArguments {
+  llvm::Value* rows;
+  llvm::Value* taps;
+  llvm::Value* steps;
+  /// For each tap, a pointer for each row: `steps` elements follow at `left_offset` from it. Rows
+  /// are read up to a whole number of the shorter tiles.
+  llvm::Value* table;
+  llvm::Value* table_stride;
+  llvm::Value* left_offset;
+  llvm::Value* right;
+  llvm::Value* right_stride;
+  llvm::Value* right_tap_stride;
+  /// Written for all the rows that are read, and added to unless `is_first`.
+  llvm::Value* sums;
+  llvm::Value* sums_stride;
+  llvm::Value* is_first;
+  /// Each iteration prefetches this address, and moves it on.
+  llvm::Value* ahead;
+  llvm::Value* ahead_stride;
+};
+
+void call(llvm::IRBuilderBase& builder, const PanelKernel& kernel, const PanelArguments& arguments);
+
+/// Defines the function in an empty module.
+void emit_panel_kernel(const PanelKernel& kernel, const Target& target, Module& module);
+
+}  // namespace canela::cpu
