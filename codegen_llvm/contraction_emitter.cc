@@ -127,6 +127,7 @@ runtime::Launch emit_launch(const fusion::KernelProgram& program, const Target& 
                             const Contraction& contraction, Module& module) {
   Frame frame(program, target, module, buffers_of(contraction));
   ContractionEmitter(frame, contraction).emit();
+  if (contraction.packs.empty() && !getenv("SLOW")) module.compile_quickly();
   return frame.finish(contraction.work);
 }
 

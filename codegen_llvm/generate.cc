@@ -20,41 +20,76 @@ namespace {
 
 using runtime::Plan;
 
+template <class Function>
+void for_each_in_parallel(std::size_t count, Function function) {
+  std::vector<std::exception_ptr> errors(count);
+  runtime::parallel_for(static_cast<std::int64_t>(count), num_threads(),
+                        [&](std::int64_t i, int /*worker*/) {
+                          try {
+                            function(i);
+                          } catch (...) {
+                            errors[i] = std::current_exception();
+                          }
+                        });
+  for (const std::exception_ptr& error : errors) {
+    if (error) std::rethrow_exception(error);
+  }
+}
+
 struct Emitted {
   /// Those of the setup come first.
   std::vector<runtime::Step> steps;
-  /// One for each distinct launch, then one for each panel kernel that they call.
+  /// One for each distinct launch, and one for each panel kernel that they call.
   std::vector<Module> modules;
   /// The function of each launch, in order.
   std::vector<std::string> functions;
 };
 
+struct Draft {
+  const Launches::Launch* scheduled;
+  std::size_t step;
+  std::optional<Module> module = {};
+  runtime::Launch launch = {};
+  std::string text = {};
+};
+
 Emitted emit_steps(const Launches& launches) {
   Emitted emitted;
-  std::unordered_map<std::string, std::string> function_with_text;
-  const auto emit_step = [&](const Launches::Step& step, const std::string& name) {
-    emitted.steps.push_back({{}, step.kernel});
-    for (const Launches::Launch& launch : step.launches) {
-      Module module(launches.target);
-      const auto emit = [&](const auto& schedule) {
-        return emit_launch(launches.program, launches.target, schedule, module);
-      };
-      emitted.steps.back().launches.push_back(std::visit(emit, launch));
-      const auto [function, is_new] = function_with_text.emplace(
-          module.text(), fmt::format("{}_nest{}", name, emitted.modules.size()));
-      emitted.functions.push_back(function->second);
-      if (!is_new) continue;
-      module.get().getFunction(kNestFunction)->setName(function->second);
-      emitted.modules.push_back(std::move(module));
+  std::vector<Draft> drafts;
+  for (const auto* steps : {&launches.setup, &launches.steps}) {
+    for (const Launches::Step& step : *steps) {
+      for (const Launches::Launch& launch : step.launches)
+        drafts.push_back({&launch, emitted.steps.size()});
+      emitted.steps.push_back({{}, step.kernel});
     }
-  };
-  for (const auto& step : launches.setup) emit_step(step, "setup");
-  for (const auto& step : launches.steps) emit_step(step, fmt::format("kernel{}", step.kernel));
-  std::set<std::string> shared;
-  for (const Launches::Step& step : launches.steps) {
-    for (const Launches::Launch& launch : step.launches) {
-      const auto* contraction = std::get_if<Contraction>(&launch);
-      if (contraction == nullptr || !shared.insert(contraction->kernel.name()).second) continue;
+  }
+  for_each_in_parallel(drafts.size(), [&](std::size_t i) {
+    Draft& draft = drafts[i];
+    Module& module = draft.module.emplace(launches.target);
+    const auto emit = [&](const auto& schedule) {
+      return emit_launch(launches.program, launches.target, schedule, module);
+    };
+    draft.launch = std::visit(emit, *draft.scheduled);
+    draft.text = module.text();
+    if (draft.step < launches.setup.size()) module.compile_quickly();
+  });
+
+  std::unordered_map<std::string, std::string> function_with_text;
+  std::set<std::string> panel_kernels;
+  for (Draft& draft : drafts) {
+    runtime::Step& step = emitted.steps[draft.step];
+    step.launches.push_back(std::move(draft.launch));
+    const std::string owner =
+        draft.step < launches.setup.size() ? "setup" : fmt::format("kernel{}", step.kernel);
+    const auto [function, is_new] = function_with_text.emplace(
+        std::move(draft.text), fmt::format("{}_nest{}", owner, function_with_text.size()));
+    emitted.functions.push_back(function->second);
+    if (!is_new) continue;
+    draft.module->get().getFunction(kNestFunction)->setName(function->second);
+    emitted.modules.push_back(*std::move(draft.module));
+
+    const auto* contraction = std::get_if<Contraction>(draft.scheduled);
+    if (contraction != nullptr && panel_kernels.insert(contraction->kernel.name()).second) {
       emit_panel_kernel(contraction->kernel, launches.target,
                         emitted.modules.emplace_back(launches.target));
     }
@@ -66,19 +101,11 @@ template <class Function>
 std::vector<std::string> optimize_each_and(std::vector<Module>& modules, const Target& target,
                                            Function finish) {
   std::vector<std::string> results(modules.size());
-  std::vector<std::exception_ptr> errors(modules.size());
-  runtime::parallel_for(std::ssize(modules), num_threads(), [&](std::int64_t i, int /*worker*/) {
-    try {
-      Module module = std::move(modules[i]);
-      optimize(module, target);
-      results[i] = finish(module, target);
-    } catch (...) {
-      errors[i] = std::current_exception();
-    }
+  for_each_in_parallel(modules.size(), [&](std::size_t i) {
+    Module module = std::move(modules[i]);
+    optimize(module, target);
+    results[i] = finish(module, target);
   });
-  for (const std::exception_ptr& error : errors) {
-    if (error) std::rethrow_exception(error);
-  }
   return results;
 }
 
@@ -110,6 +137,20 @@ void run_setup(Plan& plan, std::ptrdiff_t count) {
   }
   runtime::BoundPlan(setup, {}).run({}, {}, 0);
   plan.steps.erase(plan.steps.begin(), plan.steps.begin() + count);
+
+  // What only the setup read is let go.
+  std::vector<bool> is_used(plan.buffers.size());
+  for (const runtime::Step& step : plan.steps) {
+    for (const runtime::Launch& launch : step.launches) {
+      for (const std::size_t id : launch.buffers) is_used[id] = true;
+    }
+  }
+  for (std::size_t id = 0; id < plan.buffers.size(); ++id) {
+    const Plan::Buffer& buffer = plan.buffers[id];
+    if (buffer.place == Plan::Buffer::Place::constant && !is_used[id]) {
+      plan.constants[buffer.position] = Tensor(nullptr, u8, {0});
+    }
+  }
 }
 
 }  // namespace

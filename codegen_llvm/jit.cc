@@ -81,7 +81,22 @@ void prepare(llvm::Module& module, const Target& target) {
 
 // The legacy pass manager is linked for code generation anyway, and it finds each pass's analyses
 // without PassBuilder, which would link every pass that LLVM has.
-using Passes = llvm::legacy::PassManager;
+class Passes : public llvm::legacy::PassManager {
+ public:
+  explicit Passes(bool is_quick) : is_quick_(is_quick) {}
+
+  // The only way to leave a pass out for one module: LLVM's own switches are global.
+  void add(llvm::Pass* pass) override {
+    static constexpr std::array kCostly{"Loop Strength Reduction", "Machine Instruction Scheduler",
+                                        "Post RA top-down list latency scheduler"};
+    std::unique_ptr<llvm::Pass> owned(pass);
+    if (!is_quick_ || !llvm::is_contained(kCostly, pass->getPassName()))
+      PassManager::add(owned.release());
+  }
+
+ private:
+  bool is_quick_;
+};
 
 // LLVM is built without exceptions: one that passes through it skips its destructors, and whatever
 // it was working on can only be leaked.
@@ -95,8 +110,8 @@ void run(std::unique_ptr<Passes> passes, Module& module) {
   }
 }
 
-std::unique_ptr<Passes> passes_for(const Target& target) {
-  auto passes = std::make_unique<Passes>();
+std::unique_ptr<Passes> passes_for(const Module& module, const Target& target) {
+  auto passes = std::make_unique<Passes>(module.is_compiled_quickly());
   passes->add(
       llvm::createTargetTransformInfoWrapperPass(machine_for(target).getTargetIRAnalysis()));
   return passes;
@@ -106,7 +121,7 @@ std::string generate(Module& module, const Target& target, llvm::CodeGenFileType
   prepare(module.get(), target);
   llvm::SmallString<0> bytes;
   llvm::raw_svector_ostream stream(bytes);
-  auto passes = passes_for(target);
+  auto passes = passes_for(module, target);
   if (machine_for(target).addPassesToEmitFile(*passes, stream, nullptr, type)) {
     internal_error("LLVM cannot generate code for {}", target.cpu);
   }
@@ -119,10 +134,12 @@ std::string generate(Module& module, const Target& target, llvm::CodeGenFileType
 struct Module::State {
   llvm::LLVMContext context;
   llvm::Module module{"canela", context};
+  bool is_quick = false;
 };
 
 Module::Module(const Target& target) : state_(std::make_unique<State>()) {
   state_->context.setDiagnosticHandlerCallBack(throw_on_error);
+  state_->context.setDiscardValueNames(true);
   get().setTargetTriple(kTriple);
   get().setDataLayout(machine_for(target).createDataLayout());
 }
@@ -139,11 +156,14 @@ std::string Module::text() const {
   return text;
 }
 
+void Module::compile_quickly() { state_->is_quick = true; }
+bool Module::is_compiled_quickly() const { return state_->is_quick; }
+
 void Module::abandon() { std::ignore = state_.release(); }
 
 void optimize(Module& module, const Target& target) {
   prepare(module.get(), target);
-  auto passes = passes_for(target);
+  auto passes = passes_for(module, target);
   passes->add(llvm::createScopedNoAliasAAWrapperPass());
   passes->add(llvm::createSROAPass());
   passes->add(llvm::createEarlyCSEPass(/*UseMemorySSA=*/true));

@@ -25,6 +25,11 @@ class Module {
   /// The LLVM IR.
   std::string text() const;
 
+  /// Says that its loops matter too little to be worth strength reduction and instruction
+  /// scheduling, which take a third of the time to compile them.
+  void compile_quickly();
+  bool is_compiled_quickly() const;
+
   /// Leaks the module, which LLVM has left in no state to be destroyed.
   void abandon();
 

@@ -1,5 +1,8 @@
 #include "codegen_llvm/launches.h"
 
+#include <algorithm>
+#include <limits>
+
 namespace canela::cpu {
 namespace {
 
@@ -7,6 +10,21 @@ Launches::Launch schedule(fusion::KernelProgram& program, const Target& target,
                           const fusion::Nest& nest) {
   if (is_tiled(program, target, nest)) return schedule_contraction(program, target, nest);
   return choose_schedule(program, target, nest);
+}
+
+// A copy that runs once takes longer to vectorize than that saves, unless it only moves runs.
+Schedule schedule_once(const fusion::KernelProgram& program, const Target& target,
+                       fusion::Nest nest) {
+  const auto loads = nest.stages.front().loads();
+  if (nest.has_loops() || nest.tile.empty() || loads.empty())
+    return choose_schedule(program, target, nest);
+  const Dim& source = loads.front()->dim;
+  if (constant_stride(source, nest.tile.back()) != 1)
+    return {Schedule::Kind::rows, std::move(nest)};
+  std::ranges::sort(nest.tile, std::greater{}, [&](const Dim& index) {
+    return constant_stride(source, index).value_or(std::numeric_limits<std::int64_t>::max());
+  });
+  return {Schedule::Kind::lanes, std::move(nest)};
 }
 
 }  // namespace
@@ -22,11 +40,7 @@ Launches schedule_launches(fusion::KernelProgram& program, const Target& target)
     }
   }
   for (const fusion::Nest& nest : program.setup) {
-    // A nest that runs once takes longer to vectorize than that saves.
-    const bool is_scalar = !nest.has_loops();
-    scheduled.setup.push_back({{is_scalar ? Schedule{Schedule::Kind::rows, nest}
-                                          : choose_schedule(program, target, nest)},
-                               0});
+    scheduled.setup.push_back({{schedule_once(program, target, nest)}, 0});
   }
   return scheduled;
 }

@@ -102,6 +102,12 @@ Dim linearize(const Index& index, const Shape& shape) {
   return position;
 }
 
+Value behind_views(Value value) {
+  while (value.node() != nullptr && is_movement(*value.node()))
+    value = value.node()->operands[0][0];
+  return value;
+}
+
 Value storage_of(Value value) {
   while (value.is(OpKind::prim_reshape)) value = prim::ReshapeOp{*value.node()}.x();
   return value;

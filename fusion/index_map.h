@@ -16,6 +16,9 @@ Index operand_index(const ir::Node& movement, const Index& index);
 
 ir::Dim linearize(const Index& index, const ir::Shape& shape);
 
+/// The first value on the way back that no movement primitive makes.
+ir::Value behind_views(ir::Value value);
+
 /// The value whose memory `value` shares: a reshape moves nothing.
 ir::Value storage_of(ir::Value value);
 

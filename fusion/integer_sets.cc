@@ -8,6 +8,8 @@
 #include <algorithm>
 #include <vector>
 
+#include "ir/error.h"
+
 namespace canela::fusion {
 namespace {
 
@@ -17,6 +19,8 @@ using ir::Dim;
 // A typical query takes a few thousand; this allows a few milliseconds.
 constexpr unsigned long kMaxOperations = 100'000;
 constexpr std::int64_t kMaxComplexity = 200;
+// Large enough that no loop is empty after a few strides and slices.
+constexpr std::int64_t kProbedSize = 1021;
 
 // Writes dims as affine constraints. isl cannot multiply two unknowns, so a product, or a division
 // by an unknown, becomes a variable of its own. That only adds points, so "empty" stays sound.
@@ -69,11 +73,30 @@ class SetWriter {
   std::vector<std::string> constraints_;
 };
 
+// Most questions that the prover cannot answer have the answer no, and a corner of the loops shows
+// that a hundred times sooner than isl.
+bool fails_at_a_corner(const Dim& dim, std::span<const Dim> given) {
+  for (const bool is_last : {false, true}) {
+    const std::function<std::int64_t(const Atom&)> value_of = [&](const Atom& leaf) {
+      if (leaf.kind == Atom::Kind::symbol) return kProbedSize;
+      return is_last ? evaluate(leaf.operand, value_of) - 1 : 0;
+    };
+    const auto holds = [&](const Dim& fact) { return evaluate(fact, value_of) >= 0; };
+    try {
+      if (!holds(dim) && std::ranges::all_of(given, holds)) return true;
+    } catch (const Error&) {
+      return false;  // It overflowed.
+    }
+  }
+  return false;
+}
+
 }  // namespace
 
 bool IntegerSets::nonnegative(const Dim& dim, std::span<const Dim> given) {
   if (provably_nonnegative(dim)) return true;
   if (dim.as_constant() || dim.complexity() > kMaxComplexity) return false;
+  if (fails_at_a_corner(dim, given)) return false;
   SetWriter counterexamples;
   counterexamples.require_nonnegative(-1 - dim);
   for (const Dim& fact : given) {

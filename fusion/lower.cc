@@ -37,6 +37,11 @@ struct HashElement {
   }
 };
 
+bool is_spread_scalar(Value value) {
+  const Node* source = behind_views(value).node();
+  return source != nullptr && source->operands.empty() && source->kind != OpKind::prim_constant;
+}
+
 class Lowering {
  public:
   Lowering(KernelProgram& program, IntegerSets& sets)
@@ -150,7 +155,8 @@ class Lowering {
   const Expr* compute(const Element& element) {
     const Node& node = *element.value.node();
     const DType dtype = element.value.dtype();
-    if (!node.operands.empty()) note(node);
+    // Equal scalars are one value, whose origin is just the first op to use it.
+    if (!is_spread_scalar(element.value)) note(node);
     if (node.info().elementwise) return compute_elementwise(node, element);
     if (is_movement(node)) {
       return read({node.operands[0][0], operand_index(node, element.index), element.guard});

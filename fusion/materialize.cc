@@ -34,20 +34,13 @@ constexpr std::size_t kMaxSelectedOperands = 4;
 // One division in this many elements is affordable.
 constexpr double kCheapDivisionRun = 32;
 
-// A contraction packs an operand once for each block of the other.
+// A contraction packs an operand once for each block of the other, unless it is constant.
 constexpr double kTimesPacked = 4;
 
 double typical_numel(Value value) {
   double count = 1;
   for (const Dim& size : value.shape()) count *= typical_size(size);
   return count;
-}
-
-// The first value on the way back that is more than a view of another.
-Value behind_views(Value value) {
-  while (value.node() != nullptr && is_movement(*value.node()))
-    value = value.node()->operands[0][0];
-  return value;
 }
 
 // Whether splitting loops can spare the innermost one a division by the reshape's sizes.
@@ -94,6 +87,8 @@ struct Inlined {
   /// It reads every buffer at its own row-major position, so a reshape of it is free.
   bool is_flat = true;
   bool is_splat = false;
+  /// It reads constants alone.
+  bool is_constant = true;
   /// The last buffer that it reads of those that kernels fill.
   Value source = {};
 };
@@ -133,7 +128,8 @@ class Materializer {
     const Value storage = storage_of(value);
     if (!kept_.contains(storage)) return inlined_[value.id()];
     const bool is_given = storage.node() == nullptr || storage.is(OpKind::prim_constant);
-    return {.source = is_given ? Value() : storage};
+    return {.is_constant = storage.is(OpKind::prim_constant),
+            .source = is_given ? Value() : storage};
   }
 
   static ir::Values inlined_operands(const Node& node) {
@@ -169,6 +165,7 @@ class Materializer {
       own.depth = std::max(own.depth, operand.depth + 1);
       own.regroupings = std::max(own.regroupings, operand.regroupings);
       own.is_flat &= operand.is_flat;
+      own.is_constant &= operand.is_constant;
       if (operand.source && (!own.source || operand.source.id() > own.source.id())) {
         own.source = operand.source;
       }
@@ -243,11 +240,11 @@ class Materializer {
     return ir::hash_combine(ir::hash_combine(context, node.result().id()), operand.id());
   }
 
-  static Use use_below(const Node& node, Value operand, Use use) {
+  Use use_below(const Node& node, Value operand, Use use) const {
     const Value result = node.result();
     if (node.kind == OpKind::prim_contract) {
       use.consumer_size = typical_numel(operand);
-      use.evaluations = use.consumer_size * kTimesPacked;
+      use.evaluations = use.consumer_size * (inlined(operand).is_constant ? 1 : kTimesPacked);
     } else if (node.kind == OpKind::prim_concat) {
       use.evaluations *= typical_numel(operand) / typical_numel(result);
     } else if (node.kind == OpKind::prim_broadcast) {

@@ -14,6 +14,7 @@ using Kind = Atom::Kind;
 
 // Each step of a proof may branch. Index arithmetic of rank 9 needs under 40 steps.
 constexpr int kProofSteps = 96;
+constexpr std::int64_t kSmall = 1 << 16;
 
 bool evidently_nonnegative(const Dim& dim) {
   return dim.constant_term() >= 0 && std::ranges::all_of(dim.terms(), [](const Dim::Term& term) {
@@ -101,6 +102,9 @@ Dim positive_part(const Dim& dim) {
   return compound(Kind::positive_part, dim, 0, true);
 }
 
+// A constant that two of can be multiplied without overflow.
+bool is_small(const Dim& divisor) { return divisor.as_constant().value_or(kSmall) < kSmall; }
+
 // Factors of the divisor by which part of the dividend may be dropped as too small to matter.
 std::vector<Dim> factors_to_try(const Dim& dividend, const Dim& divisor) {
   std::vector<Dim> factors;
@@ -135,6 +139,14 @@ Dim floor_div(const Dim& a, const Dim& divisor) {
   const auto [quotient, remainder] = divide(a, divisor);
   if (remainder == 0 || provably_within(remainder, divisor)) return quotient;
   if (remainder == -1) return quotient - 1;
+
+  // Strided layers nest these: (a / b + c) / d is (a + b * c) / (b * d).
+  const Dim unknown = remainder - remainder.constant_term();
+  if (const Atom* inner = unknown.as_atom(); inner != nullptr && inner->kind == Kind::floor_div &&
+                                             is_small(inner->divisor) && is_small(divisor)) {
+    return quotient + floor_div(inner->operand + inner->divisor * remainder.constant_term(),
+                                inner->divisor * divisor);
+  }
 
   for (const Dim& factor : factors_to_try(remainder, divisor)) {
     const auto smaller_divisor = divide_exactly(divisor, factor);
