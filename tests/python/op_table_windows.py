@@ -8,14 +8,22 @@ from paddle import _C_ops
 PRODUCTS = [
     each("matmul", normal(N, 3, 7), normal(7, 4)),
     each("matmul", normal(3, N), normal(N, 4)),
-    each("matmul", ints(-9, 9, 2, 1, N, 3), ints(-9, 9, 4, 3, 2)),
+    each(
+        "matmul",
+        ints(-9, 9, 2, 1, N, 3),
+        ints(-9, 9, 4, 3, 2),
+        # Eager Paddle hangs on some batches of integers.
+        reference=lambda x, y: paddle.to_tensor(x.numpy() @ y.numpy()),
+    ),
     row(
         "matmul",
         lambda x, v: [paddle.matmul(x, x, True), paddle.matmul(x, x, False, True), x @ v, v @ v],
         normal(N, 4),
         normal(4),
     ),
-    row("matmul", lambda x, y: [paddle.inner(x, y), paddle.outer(x, y)], *[static(normal(2, 3))] * 2),
+    row(
+        "matmul", lambda x, y: [paddle.inner(x, y), paddle.outer(x, y)], *[static(normal(2, 3))] * 2
+    ),
     row(
         "linear",
         lambda x, w, b: [_C_ops.linear_v2(x, w, b, False), _C_ops.linear_v2(x, w.T, b, True)],
