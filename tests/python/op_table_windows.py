@@ -39,7 +39,7 @@ PRODUCTS = [
     row(
         "addmm",
         lambda b, x, y: [paddle.addmm(b, x, y), paddle.addmm(b, x, y, beta=0.5, alpha=-2)],
-        static(normal(1, 4)),
+        normal(N, 4),
         normal(N, 3),
         normal(3, 4),
     ),
