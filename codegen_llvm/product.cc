@@ -139,7 +139,11 @@ class Chooser {
                     .tile = register_tile(rows, column)};
     split_depth(product);
     product.left_in_place = in_place(left, product);
-    product.is_right_known = fusion::is_known(program_, used_by(right, indices_), right);
+    // It is packed along the whole depth and all columns, even those that it does not vary along.
+    std::vector<Dim> packed = product.depth();
+    packed.push_back(column);
+    std::ranges::copy(used_by(right, product.batch), std::back_inserter(packed));
+    product.is_right_known = fusion::is_known(program_, packed, right);
     product.streams_right =
         !product.is_right_known && product.depth().size() == 1 &&
         program_.estimate_trips(rows) <= product.tile.rows && is_run(*right, column) &&

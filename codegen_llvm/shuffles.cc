@@ -51,7 +51,7 @@ Value* take_lanes(llvm::IRBuilder<>& builder, Value* vector, int first, int coun
 Value* pick_field(llvm::IRBuilder<>& builder, const Vectors& pieces, int stride, int field) {
   const int piece_width = width_of(pieces.front());
   const int width = piece_width * static_cast<int>(pieces.size()) / stride;
-  if (stride % kGroup != 0) {
+  if (stride % kGroup != 0 || width % kGroup != 0 || piece_width % kGroup != 0) {
     return builder.CreateShuffleVector(join(builder, pieces),
                                        llvm::createStrideMask(field, stride, width));
   }
@@ -81,7 +81,7 @@ Vectors interleave(llvm::IRBuilder<>& builder, const Vectors& fields) {
   const int stride = static_cast<int>(fields.size());
   const int width = width_of(fields.front());
   Vectors pieces;
-  if (stride % kGroup != 0) {
+  if (stride % kGroup != 0 || width % kGroup != 0) {
     Value* records = builder.CreateShuffleVector(join(builder, fields),
                                                  llvm::createInterleaveMask(width, stride));
     for (int i = 0; i < stride; ++i)

@@ -71,7 +71,7 @@ bool is_known(const KernelProgram& program, std::span<const Dim> indices, const 
     return expr->kind == Expr::Kind::check || has_symbol(expr->dim) ||
            (expr->kind == Expr::Kind::load && !program.buffers[expr->id].is_known());
   };
-  return trip_count(indices).as_constant() &&
+  return std::ranges::none_of(indices, has_symbol, extent_of) &&
          std::ranges::none_of(post_order({&value, 1}), is_open);
 }
 
