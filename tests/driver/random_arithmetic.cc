@@ -3,7 +3,9 @@
 #include <algorithm>
 #include <cmath>
 
+#include "ir/liveness.h"
 #include "ir/prim.gen.h"
+#include "ir/reduction.h"
 #include "tests/driver/random_builder.h"
 
 namespace canela::fuzz {
@@ -40,6 +42,12 @@ ir::Dim extent_of(ir::Value x, const ir::Ints& axes) {
   ir::Dim extent = 1;
   for (const std::int64_t axis : axes) extent = extent * x.size(axis);
   return extent;
+}
+
+bool reads_an_input(ir::Value x) {
+  const ir::Liveness live(x.graph(), {x});
+  return std::ranges::any_of(x.graph().inputs(),
+                             [&](ir::Value input) { return live.uses.contains(input); });
 }
 
 }  // namespace
@@ -164,6 +172,25 @@ Term RandomBuilder::reduce(Term x, const ir::Ints& axes, bool is_broadcast_back)
     y = rounded(prim::div(sum, size_like(sum, max(extent, 1))), x.bound, error);
   }
   return is_broadcast_back ? moved(expand(y.value, x.value.shape()), y) : y;
+}
+
+Term RandomBuilder::contract(const Term& x, const Term& y, const ir::Ints& axes) {
+  const Value sum = prim::contract(x.value, y.value, axes);
+  const DType dtype = sum.dtype();
+  if (!ir::is_float(dtype)) return {sum};
+  const Shape domain = ir::reduced_domain(*sum.node());
+  Dim extent = 1;
+  for (const std::int64_t axis : axes) extent = extent * domain[axis];
+  const std::int64_t count = std::max<std::int64_t>(1, largest(extent));
+  const double total = x.bound * y.bound * static_cast<double>(count);
+  const double carried = ((x.error * y.bound) + (y.error * x.bound)) * static_cast<double>(count);
+  // A scale that follows may be folded into constant weights, which rounds every term.
+  const bool may_fold =
+      !ir::is_half(dtype) && !(reads_an_input(x.value) && reads_an_input(y.value));
+  if (x.is_whole && y.is_whole && carried == 0 && total < 0x1p24 && !may_fold) {
+    return rounded(sum, total, 0, true);
+  }
+  return rounded(sum, total, carried + (total * sum_error(dtype, count)));
 }
 
 Term RandomBuilder::softmax(Term x) {

@@ -1,11 +1,15 @@
 #pragma once
 
+#include <algorithm>
 #include <initializer_list>
 #include <random>
 
 #include "tests/driver/random_graph.h"
 
 namespace canela::fuzz {
+
+/// No value is larger in any call.
+inline constexpr std::int64_t kMaxElements = 600'000;
 
 /// Grows a RandomGraph. The sizes of the calls are chosen first, so each step can see how large
 /// its result gets and whether it is ever empty.
@@ -27,13 +31,14 @@ class RandomBuilder {
   }
 
   // Sizes and operands, in random_graph.cc.
-  Shape choose_sizes();
+  Shape choose_sizes(bool is_image);
   Dim some_size();
   DType some_dtype();
   std::int64_t largest(const Dim& size) const;
   bool may_be_empty(const Dim& size) const;
   Dim new_symbol(const Dim& size, bool may_be_one);
-  Term input(DType dtype, const Shape& shape, const Dim& index_limit = 0);
+  Term input(DType dtype, const Shape& shape, const Dim& index_limit = 0, bool may_repeat = true);
+  Term constant(DType dtype, const Shape& shape);
   Term operand(DType dtype, const Shape& shape);
   Term fit(Term x, const Shape& shape);
   Value expand(Value x, const Shape& shape);
@@ -49,6 +54,7 @@ class RandomBuilder {
   Term slice_axis(Term x, std::size_t axis);
   Term broadcast(Term x);
   Term concat(Term x);
+  Term split_and_join(Term x);
   Term gather(Term x);
   Value index(const Shape& shape, const Dim& limit);
 
@@ -64,6 +70,17 @@ class RandomBuilder {
   Term softmax(Term x);
   Term normalize(Term x);
 
+  Term contract(const Term& x, const Term& y, const ir::Ints& axes);
+
+  // Windows and contractions, in random_contraction.cc.
+  Term slide(Term x, const ir::Ints& axes, double fill, bool only_pads);
+  Term pool(Term x);
+  Dim some_columns(const Dim& terms_in_each);
+  Term weights(DType dtype, const Shape& shape);
+  Term matmul(Term x);
+  Term convolve(Term x, bool is_channels_first);
+  Term epilogue(Term x, std::size_t channels);
+
   ir::Graph& graph() { return *result_.graph; }
 
   std::mt19937_64 random_;
@@ -73,6 +90,11 @@ class RandomBuilder {
   /// The symbols that do not follow from others.
   Shape free_symbols_;
 };
+
+inline bool is_static(const ir::Shape& shape) {
+  return std::ranges::all_of(shape,
+                             [](const ir::Dim& size) { return size.as_constant().has_value(); });
+}
 
 /// `value` holds elements of `x` and `y`.
 inline Term either(ir::Value value, const Term& x, const Term& y) {

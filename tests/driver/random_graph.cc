@@ -17,7 +17,6 @@ constexpr int kCalls = 6;
 // Enough for threads and split reductions.
 constexpr std::int64_t kLarge = 110'000;
 constexpr std::int64_t kMaxSmall = 6'000;
-constexpr std::int64_t kMaxElements = 600'000;
 constexpr double kInputBound = 4;
 
 }  // namespace
@@ -27,12 +26,18 @@ RandomGraph random_graph(std::uint64_t seed) { return RandomBuilder(seed).build(
 RandomGraph RandomBuilder::build() {
   result_.graph = std::make_shared<ir::Graph>();
   std::vector<Term>& terms = result_.terms;
-  const Shape shape = choose_sizes();
+  // Half of the graphs start with a product or an image, while the sizes are still plain.
+  const int start = below(6);
+  const Shape shape = choose_sizes(/*is_image=*/start < 2);
   result_.calls.resize(sizes_.size());
   terms.push_back(input(some_dtype(), shape));
   for (int steps = 2 + below(one_in(4) ? 20 : 9); steps > 0; --steps) {
     const Term x = one_in(5) ? terms[below(terms.size())] : terms.back();
-    const Term y = step(x);
+    const bool is_first = terms.size() == 1 && steps > 1;
+    const Term y = !is_first || start > 2 ? step(x)
+                   : start == 2           ? matmul(x)
+                   : one_in(4)            ? pool(x)
+                                          : convolve(x, /*is_channels_first=*/true);
     const bool is_tame =
         !ir::is_float(y.value.dtype()) || (y.bound < 1e7 && y.error <= y.bound / 8);
     const bool overflows = y.value.dtype() == f16 && y.bound > 6e4;
@@ -49,15 +54,15 @@ RandomGraph RandomBuilder::build() {
 
 // The first input's shape. The first call has a size of 0, the second one of 1, and the last may be
 // large.
-ir::Shape RandomBuilder::choose_sizes() {
-  const bool is_static = one_in(4);
+ir::Shape RandomBuilder::choose_sizes(bool is_image) {
+  const bool has_one_call = one_in(4);
   const bool has_large_call = one_in(3);
-  const int rank = pick({1, 2, 2, 2, 3, 3, 3, 4, 4});
+  const int rank = is_image ? pick({3, 4, 4, 4, 4, 5}) : pick({1, 2, 2, 2, 3, 3, 3, 4, 4});
   Shape shape;
   std::int64_t fixed = 1;
   for (int axis = 0; axis < rank; ++axis) {
     const std::int64_t size = pick({1, 2, 3, 4, 4, 5, 6, 8, 12, 16, 17, 24, 32, 49, 64, 96});
-    if (one_in(2) && axis > 0 && fixed * size <= kMaxSmall / 4) {
+    if ((one_in(2) || (is_image && axis == 1)) && axis > 0 && fixed * size <= kMaxSmall / 4) {
       shape.emplace_back(size);
       fixed *= size;
     } else if (!free_symbols_.empty() && one_in(10)) {
@@ -67,7 +72,7 @@ ir::Shape RandomBuilder::choose_sizes() {
       shape.push_back(free_symbols_.back());
     }
   }
-  if (one_in(4)) std::swap(shape.front(), shape.back());
+  if (!is_image && one_in(4)) std::swap(shape.front(), shape.back());
 
   for (int call = 0; call < kCalls; ++call) {
     ir::Bindings& sizes = sizes_.emplace_back();
@@ -93,7 +98,7 @@ ir::Shape RandomBuilder::choose_sizes() {
       }
     }
   }
-  if (!is_static) return shape;
+  if (!has_one_call) return shape;
   const std::vector<std::int64_t> sizes = evaluate(shape, sizes_[one_in(20) ? 0 : kCalls - 1]);
   sizes_ = {{}};
   free_symbols_.clear();
@@ -126,12 +131,13 @@ ir::Dim RandomBuilder::new_symbol(const Dim& size, bool may_be_one) {
   return Dim::symbol(name);
 }
 
-Term RandomBuilder::input(DType dtype, const Shape& shape, const Dim& index_limit) {
+Term RandomBuilder::input(DType dtype, const Shape& shape, const Dim& index_limit,
+                          bool may_repeat) {
   Shape declared;
   ir::Ints open_axes;
   for (const Dim& size : shape) {
     const bool is_plain = size.as_constant() || (size.as_atom() && size.as_atom()->is_leaf());
-    const bool is_open = !graph().inputs().empty() && one_in(12);
+    const bool is_open = may_repeat && !graph().inputs().empty() && one_in(12);
     if (is_open) open_axes.push_back(std::ssize(declared));
     declared.push_back(is_open || !is_plain ? new_symbol(size, is_open) : size);
   }
@@ -140,12 +146,12 @@ Term RandomBuilder::input(DType dtype, const Shape& shape, const Dim& index_limi
   for (std::size_t call = 0; call < sizes_.size(); ++call) {
     const Tensor tensor = ir::make_literal(dtype, evaluate(declared, sizes_[call]));
     const std::int64_t limit = evaluate(index_limit, sizes_[call]);
-    std::uniform_real_distribution<double> real(-kInputBound, kInputBound);
     std::uniform_int_distribution<std::int64_t> integer(limit > 0 ? 0 : -integer_range,
                                                         limit > 0 ? limit - 1 : integer_range);
     for (std::int64_t i = 0; i < tensor.numel(); ++i) {
       if (ir::is_float(dtype)) {
-        ir::store(tensor, i, is_whole ? std::rint(real(random_)) : real(random_));
+        const double real = kInputBound * ((static_cast<double>(random_() >> 11) * 0x1p-52) - 1);
+        ir::store(tensor, i, is_whole ? std::rint(real) : real);
       } else {
         ir::store(tensor, i, integer(random_));
       }
@@ -155,6 +161,12 @@ Term RandomBuilder::input(DType dtype, const Shape& shape, const Dim& index_limi
   Value x = graph().add_input("x" + std::to_string(graph().inputs().size()), {dtype, declared});
   if (declared != shape) x = prim::broadcast(x, shape, open_axes);
   return {x, kInputBound, 0, is_whole};
+}
+
+// The input that it is drawn as stays unused.
+Term RandomBuilder::constant(DType dtype, const Shape& shape) {
+  const Term x = input(dtype, shape, 0, /*may_repeat=*/false);
+  return moved(prim::constant(graph(), result_.calls.front().back()), x);
 }
 
 // An earlier value, a new input or a constant, often broadcast.
@@ -178,12 +190,8 @@ Term RandomBuilder::operand(DType dtype, const Shape& shape) {
       if (one_in(2) || largest(product(own)) > kMaxElements) size = 1;
     }
   }
-  Term x = input(dtype, own);
-  const auto is_constant = [](const Dim& size) { return size.as_constant().has_value(); };
-  if (x.value.input_position() && std::ranges::all_of(own, is_constant) && one_in(3) &&
-      largest(product(own)) <= 256) {
-    x.value = prim::constant(graph(), result_.calls.front().back());
-  }
+  const bool is_constant = is_static(own) && one_in(3) && largest(product(own)) <= 256;
+  const Term x = is_constant ? constant(dtype, own) : input(dtype, own);
   return moved(expand(x.value, shape), x);
 }
 
@@ -221,7 +229,7 @@ ir::Value RandomBuilder::size_like(Value like, const Dim& size) {
 Term RandomBuilder::step(const Term& x) {
   if (x.value.rank() == 0) return one_in(2) ? broadcast(x) : unary(x);
   // clang-format off
-  switch (below(22)) {
+  switch (below(27)) {
     case 0: case 1: case 2: return reshape(x);
     case 3: case 4: return transpose(x);
     case 5: case 6: return slice(x);
@@ -234,6 +242,10 @@ Term RandomBuilder::step(const Term& x) {
     case 14: case 15: return reduce(x, some_axes(x.value), /*is_broadcast_back=*/false);
     case 16: case 17: return binary(x, reduce(x, some_axes(x.value), /*is_broadcast_back=*/true));
     case 18: return one_in(2) ? softmax(x) : normalize(x);
+    case 19: return split_and_join(x);
+    case 20: case 21: return pool(x);
+    case 22: return matmul(x);
+    case 23: return convolve(x, /*is_channels_first=*/!one_in(3));
     default: return binary(x, operand(x.value.dtype(), x.value.shape()));
   }
   // clang-format on

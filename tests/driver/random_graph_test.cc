@@ -24,6 +24,9 @@
 namespace canela::fuzz {
 namespace {
 
+// About 25 s.
+constexpr std::uint64_t kDefaultSeeds = 72;
+
 using Log = std::function<void(const std::string&)>;
 
 /// The last thing that `body` logged and how it failed, or nothing. A child process runs it, so
@@ -120,29 +123,30 @@ void check(std::uint64_t seed, const RandomGraph& random, const std::vector<Term
     log("compiling for avx512");
     driver::emit(Access::program(graph), "asm", {.cpu_isa = "avx512"});
   }
-  for (const cpu::Isa isa : cpu::host_isas()) {
-    const CompileOptions options = {.cpu_isa = std::string(name_of(isa))};
-    // As from Python, where the sizes of the first call guide the schedules.
-    const bool waits = (seed + static_cast<int>(isa)) % 2 == 0;
-    log("compiling for " + options.cpu_isa);
-    const Executable executable =
-        waits ? Access::executable(std::make_shared<driver::Compiled>(
-                    graph, driver::Settings{.options = options, .wait_for_call = true}))
-              : compile(Access::program(graph), options);
-    for (std::size_t i = 0; i < random.calls.size(); ++i) {
-      const std::size_t call = (seed / 2 + i) % random.calls.size();
-      const std::vector<Tensor>& inputs = random.calls[call];
-      log(fmt::format("in call {} for {}{} on{}", i, options.cpu_isa,
-                      waits ? " (compiled at call 0)" : "", sizes_of(inputs)));
-      run_on_noise(executable, inputs, expected[call]);
-      for (const std::vector<Tensor>& actual :
-           {run_guarded(executable, inputs, expected[call], Guard::after),
-            run_guarded(executable, inputs, expected[call], Guard::before),
-            run_in_place(executable, inputs, expected[call]), executable.run(inputs)}) {
-        for (std::size_t k = 0; k < outputs.size(); ++k) {
-          const std::string fault = difference(actual.at(k), expected[call][k], outputs[k].error);
-          if (!fault.empty()) fail("output {}: {}", k, fault);
-        }
+  // For the same time, more graphs find more faults than every graph at every vector width.
+  const auto isas = cpu::host_isas();
+  const cpu::Isa isa = isas[seed % isas.size()];
+  const CompileOptions options = {.cpu_isa = std::string(name_of(isa))};
+  // As from Python, where the sizes of the first call guide the schedules.
+  const bool waits = (seed / isas.size()) % 2 == 0;
+  log("compiling for " + options.cpu_isa);
+  const Executable executable =
+      waits ? Access::executable(std::make_shared<driver::Compiled>(
+                  graph, driver::Settings{.options = options, .wait_for_call = true}))
+            : compile(Access::program(graph), options);
+  for (std::size_t i = 0; i < random.calls.size(); ++i) {
+    const std::size_t call = (seed / 2 + i) % random.calls.size();
+    const std::vector<Tensor>& inputs = random.calls[call];
+    log(fmt::format("in call {} for {}{} on{}", i, options.cpu_isa,
+                    waits ? " (compiled at call 0)" : "", sizes_of(inputs)));
+    run_on_noise(executable, inputs, expected[call]);
+    for (const std::vector<Tensor>& actual :
+         {run_guarded(executable, inputs, expected[call], Guard::after),
+          run_guarded(executable, inputs, expected[call], Guard::before),
+          run_in_place(executable, inputs, expected[call]), executable.run(inputs)}) {
+      for (std::size_t k = 0; k < outputs.size(); ++k) {
+        const std::string fault = difference(actual.at(k), expected[call][k], outputs[k].error);
+        if (!fault.empty()) fail("output {}: {}", k, fault);
       }
     }
   }
@@ -172,7 +176,7 @@ std::uint64_t setting(const char* name, std::uint64_t otherwise) {
 
 TEST(RandomGraphTest, CompiledCodeMatchesTheInterpreter) {
   const std::uint64_t first = setting("CANELA_FUZZ_FIRST", 0);
-  const std::uint64_t count = setting("CANELA_FUZZ_COUNT", 120);
+  const std::uint64_t count = setting("CANELA_FUZZ_COUNT", kDefaultSeeds);
   for (std::uint64_t seed = first; seed < first + count; ++seed) {
     const std::string failure = report(seed);
     EXPECT_TRUE(failure.empty()) << failure;
@@ -182,7 +186,7 @@ TEST(RandomGraphTest, CompiledCodeMatchesTheInterpreter) {
 TEST(RandomGraphTest, TheDefaultSeedsReachEveryKindOfPrimitive) {
   std::set<ir::OpKind> ops;
   std::set<DType> dtypes;
-  for (std::uint64_t seed = 0; seed < 120; ++seed) {
+  for (std::uint64_t seed = 0; seed < kDefaultSeeds; ++seed) {
     const RandomGraph random = random_graph(seed);
     const std::shared_ptr<ir::Graph> graph = graph_of(random, random.outputs);
     for (const ir::Node* node : graph->nodes()) {

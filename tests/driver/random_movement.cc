@@ -118,6 +118,31 @@ Term RandomBuilder::concat(Term x) {
   return moved(prim::concat(pieces, axis), all);
 }
 
+// Cuts an axis into columns, and joins some that all use one value made of two, as box decoders do.
+Term RandomBuilder::split_and_join(Term x) {
+  const int axis = one_in(3) ? below(x.value.rank()) : static_cast<int>(x.value.rank()) - 1;
+  const std::int64_t size = x.value.size(axis).as_constant().value_or(0);
+  if (size < 2) return x;
+  Shape shape = x.value.shape();
+  const std::int64_t width = size >= 4 && one_in(3) ? 2 : 1;
+  shape[axis] = width;
+  const auto column = [&] {
+    Shape starts(shape.size(), 0);
+    starts[axis] = width * below(size / width);
+    return moved(prim::slice(x.value, starts, ir::Ints(shape.size(), 1), shape), x);
+  };
+  const Term first = column();
+  const Term shared = unary(binary(first, column()));
+  ir::Values pieces;
+  Term all = shared;
+  for (int count = pick({2, 3, 4, 4, 5, 8}); count > 0; --count) {
+    const Term piece = one_in(4) ? shared : binary(column(), shared);
+    pieces.push_back(piece.value);
+    all = either({}, all, piece);
+  }
+  return moved(prim::concat(pieces, axis), all);
+}
+
 // Along one axis, with the same indices for every line or with its own for each, or on all axes.
 Term RandomBuilder::gather(Term x) {
   const bool on_all_axes = one_in(4);
