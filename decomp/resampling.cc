@@ -17,6 +17,7 @@ constexpr double kLargestSize = 0x1p62;
 
 struct Axis {
   std::size_t axis;
+  bool is_first;  // Of the spatial axes.
   Dim from;
   Dim to;
   std::optional<double> scale;
@@ -114,14 +115,21 @@ struct Resampler {
     return is_image() ? select(has_several, ratio, 0) : ratio;
   }
 
-  Taps taps(const Axis& axis) const {
+  // Of each result in x. Paddle's precision varies with the method, and even with the axis.
+  Value positions(const Axis& axis) const {
     const bool is_precise = method == Method::cubic || (method == Method::linear && x.rank() == 3);
     const DType dtype = is_precise ? widened(x.dtype()) : f32;
-    const Value step = as(ratio(axis), dtype);
-    const Value result = as(iota_along(x.graph(), shape, axis.axis), dtype);
-    Value position = has_centres ? step * (result + 0.5) - 0.5 : step * result;
+    const Value step = ratio(axis);
+    const Value result = as(iota_along(x.graph(), shape, axis.axis), f32);
+    if (!has_centres) return as(step * result, dtype);
+    const DType working = is_image() && !is_precise && axis.is_first ? f64 : dtype;
+    const Value position = as(as(step, working) * (as(result, working) + 0.5) - 0.5, dtype);
+    return method == Method::linear ? larger(position, 0) : position;
+  }
+
+  Taps taps(const Axis& axis) const {
+    const Value position = positions(axis);
     const Value last = size_value(x.graph(), axis.from - 1);
-    if (method == Method::linear && has_centres) position = larger(position, 0);
     const Value below = prim::floor(position);
     const Value index = as(below, i64);
     const Value t = position - below;
@@ -129,8 +137,9 @@ struct Resampler {
     if (method == Method::nearest) {
       return {{smaller(align_corners ? index + as(t >= 0.5, i64) : index, last)}};
     }
-    if (method == Method::linear)
+    if (method == Method::linear) {
       return {{smaller(index, last), 1 - t}, {smaller(index + 1, last), t}};
+    }
     // Keys's cubic kernel with a = -0.75, within a distance of 1 and from there to 2.
     const auto near = [](Value d) { return (1.25 * d - 2.25) * d * d + 1; };
     const auto far = [](Value d) { return ((-0.75 * d + 3.75) * d - 6) * d + 3; };
@@ -166,7 +175,7 @@ std::vector<Axis> resized_axes(Value x, std::size_t first, const Shape& sizes, F
     env.require_at_least(from, 1, fmt::format("the size of axis {}", first + i));
     const Dim to = scales.empty() ? sizes[i] : scaled_length(env, from, scales[i]);
     env.require_at_least(to, 1, fmt::format("the new size of axis {}", first + i));
-    axes.push_back({first + i, env.resolve(from), env.resolve(to),
+    axes.push_back({first + i, i == 0, env.resolve(from), env.resolve(to),
                     scales.empty() ? std::nullopt : std::optional(scales[i])});
   }
   return axes;
