@@ -75,7 +75,8 @@ Blocking choose_blocking(const KernelProgram& program, const Product& product) {
   const double fewest_rows = packs_right ? tune("MPL", 128) : tune("MCL", 48);
   const double fewest_columns =
       product.left_in_place == nullptr ? 128 : std::max(width, packs_right ? tune("NPL", 32) : 0);
-  const double enough = std::min(tune("IT", 32), batch * rows * columns * depth / tune("IW", 1e5));
+  const double enough =
+      std::min(tune("IT", 32), batch * (rows + tune("RR", 8)) * columns * depth / tune("IW", 1e5));
   const auto items = [&] {
     return batch * std::ceil(rows / block_rows) * std::ceil(columns / block_columns);
   };

@@ -63,6 +63,14 @@ std::vector<Dim> joined(std::vector<Dim> indices, const std::vector<Dim>& more) 
   return indices;
 }
 
+double tune(const char* name, double usual) {
+  const char* text = std::getenv(name);
+  return text != nullptr ? std::atof(text) : usual;
+}
+
+// 1 or 0.
+Dim has_next(const Dim& index) { return min(extent_of(index) - 1 - index, 1); }
+
 ir::Substitution at_zero(const std::vector<Dim>& indices) {
   ir::Substitution zeros;
   for (const Dim& index : indices) zeros[index] = 0;
@@ -218,6 +226,7 @@ class Scheduler {
   // `load` gives a panel's first column, and walks both the taps and the run as one.
   void read_right(const Expr* load) {
     out_.right = at(load, at_zero(joined(taps_, run_)));
+    out_.ahead = {load->id, out_.right->dim};
     out_.right_stride = coefficient(load->dim, run_.back()).value();
     if (!taps_.empty()) out_.right_tap_stride = coefficient(load->dim, taps_.back()).value();
   }
@@ -249,6 +258,36 @@ class Scheduler {
     }
     add_pack(joined(loops, {columns_.inner}), {block, position * stride + columns_.inner, value});
     read_right(program_.exprs.load(block, dtype_, position * stride + first_in_panel()));
+    if (tune("PF", 1)) fetch_next_block(value, loops.back());
+  }
+
+  // While one block is multiplied, what the next is packed from comes into the cache.
+  void fetch_next_block(const Expr* value, const Dim& fastest) {
+    const auto loads = Stage{{}, {{0, 0, value}}}.loads();
+    const auto source = std::ranges::max_element(loads, {}, [&](const Expr* load) {
+      return program_.estimate(program_.buffers[load->id].size);
+    });
+    if (source == loads.end() ||
+        program_.estimate(bytes_of(program_.buffers[(*source)->id])) < kFarBytes)
+      return;
+    const Dim& address = (*source)->dim;
+    const auto along_depth = coefficient(address, fastest);
+    const auto along_columns = coefficient(address, columns_.inner);
+    if (!along_depth || !along_columns || along_depth->has_index() || along_columns->has_index())
+      return;
+
+    ir::Substitution next = at_zero(joined(taps_, run_));
+    next[columns_.inner] = first_in_panel();
+    const Dim goes_deeper = steps_.indices.empty() ? 0 : has_next(steps_.number());
+    for (const Dim& block : steps_.indices) next[block] = goes_deeper * (block + 1);
+    if (const auto items = used_by(*source, out_.items); !items.empty())
+      next[items.back()] = items.back() + 1 - goes_deeper;
+
+    // Where the columns are contiguous, each tile takes one row of every few; else one column.
+    const bool is_row_major = *along_columns == 1;
+    out_.ahead = {(*source)->id, substitute(address, next), *along_depth,
+                  is_row_major ? *along_depth : *along_columns,
+                  (is_row_major ? kUnroll : product_.tile.width) - 1};
   }
 
   // As [batch, panel, block of depth, depth, lane]. Past an edge, the last element repeats.
@@ -273,13 +312,17 @@ class Scheduler {
 
     // After a block's last panel comes the first of the next depth, or of the next block.
     ir::Substitution next = at_zero(joined(product_.depth(), {step, lane}));
-    const auto has_next = [](const Dim& index) { return min(extent_of(index) - 1 - index, 1); };
+
     const Dim goes_deeper =
         steps_.indices.empty() ? 0 : (1 - has_next(out_.panel)) * has_next(steps_.number());
     next[panel] = first + (1 - goes_deeper) * (out_.panel + 1);
     for (const Dim& block : steps_.indices)
       next[block] = has_next(out_.panel) * block + goes_deeper * (block + 1);
-    out_.next_panel = substitute(packed->dim, next);
+    const Dim stride = ceil_div(width, ceil_div(rows_.count, product_.tile.rows));
+    out_.ahead = {packed->id, substitute(packed->dim, next), stride,
+                  stride * trip_count(taps_) * out_.steps, rows_.count};
+    if (program_.estimate_trips(product_.rows) <= tune("PFR", 0))
+      out_.ahead = {packed->id, out_.right->dim + (std::int64_t)tune("PFD", 0), width};
   }
 
   // The sums stand in for the contraction, and what was local to a tile stays in registers.

@@ -28,6 +28,17 @@ struct RowTable {
   std::optional<fusion::BufferId> zeros;
 };
 
+/// What the tiles of a panel prefetch between them: each one a stretch of addresses, as it steps
+/// through the depth.
+struct Lookahead {
+  fusion::BufferId buffer;
+  Dim start;
+  Dim step_stride = 0;
+  Dim tile_stride = 0;
+  /// Later tiles repeat its stretch.
+  Dim last_tile = 0;
+};
+
 /// Each work item is a block of rows and columns of the result. It packs what cannot be read in
 /// place and multiplies, one block of depth after another, and then runs the epilogue on its sums.
 struct Contraction {
@@ -46,8 +57,7 @@ struct Contraction {
   const fusion::Expr* right;
   Dim right_stride;
   Dim right_tap_stride;
-  /// Where in `right` the panel to be used next starts, if that is worth fetching ahead.
-  std::optional<Dim> next_panel;
+  Lookahead ahead;
 
   /// Has room for whole tiles.
   fusion::BufferId sums;

@@ -96,8 +96,7 @@ class ContractionEmitter {
     const std::int64_t width =
         std::int64_t{kernel.vectors} * frame_.target().lanes_of(kernel.dtype);
     const Dim block = plan_.depth_blocks.empty() ? 0 : plan_.depth_blocks.front();
-    // The tiles of one panel share the fetching of the next, which is as long.
-    const Dim ahead_stride = plan_.next_panel ? ceil_div(kernel.unroll * width, tiles()) : 0;
+
     call(builder_, kernel,
          {.rows = loops_.emit(plan_.row_count),
           .taps = loops_.emit(trip_count(plan_.left.taps)),
@@ -111,8 +110,10 @@ class ContractionEmitter {
           .sums = pointer(plan_.sums, plan_.panel * width),
           .sums_stride = builder_.getInt64(plan_.sums_stride),
           .is_first = builder_.CreateIsNull(loops_.emit(block)),
-          .ahead = pointer(plan_.right->id, plan_.next_panel.value_or(plan_.right->dim)),
-          .ahead_stride = loops_.emit(ahead_stride)});
+          .ahead = pointer(plan_.ahead.buffer, plan_.ahead.start),
+          .ahead_stride = loops_.emit(plan_.ahead.step_stride * kernel.unroll),
+          .ahead_tile_stride = loops_.emit(plan_.ahead.tile_stride),
+          .ahead_last_tile = loops_.emit(plan_.ahead.last_tile)});
   }
 
   Frame& frame_;

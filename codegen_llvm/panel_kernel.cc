@@ -21,9 +21,10 @@ llvm::Function* declare(llvm::Module& module, const PanelKernel& kernel) {
   llvm::IRBuilder<> types(module.getContext());
   llvm::Type* integer = types.getInt64Ty();
   llvm::Type* pointer = types.getPtrTy();
-  llvm::FunctionCallee function = module.getOrInsertFunction(
-      kernel.name(), types.getVoidTy(), integer, integer, integer, pointer, integer, integer,
-      pointer, integer, integer, pointer, integer, types.getInt1Ty(), pointer, integer);
+  llvm::FunctionCallee function =
+      module.getOrInsertFunction(kernel.name(), types.getVoidTy(), integer, integer, integer,
+                                 pointer, integer, integer, pointer, integer, integer, pointer,
+                                 integer, types.getInt1Ty(), pointer, integer, integer, integer);
   return llvm::cast<llvm::Function>(function.getCallee());
 }
 
@@ -37,6 +38,7 @@ class PanelEmitter {
         element_(Elementwise(builder_, target).memory_type(kernel.dtype)),
         lanes_(target.lanes_of(kernel.dtype)),
         vector_(llvm::FixedVectorType::get(element_, lanes_)),
+        tile_(loops_.variable(builder_.getInt64Ty())),
         ahead_(loops_.variable(builder_.getPtrTy())) {
     ArgumentList arguments;
     for (llvm::Argument& argument : function.args()) arguments[argument.getArgNo()] = &argument;
@@ -46,7 +48,7 @@ class PanelEmitter {
 
   // A tile of one row less is as fast for each row, and a few of them waste none.
   void emit() {
-    builder_.CreateStore(in_.ahead, ahead_);
+    builder_.CreateStore(integer(0), tile_);
     const int height = kernel_.rows;
     Value* tiles =
         builder_.CreateUDiv(builder_.CreateAdd(in_.rows, integer(height - 1)), integer(height));
@@ -77,6 +79,11 @@ class PanelEmitter {
   }
 
   void emit_tile(Value* first_row, int height) {
+    Value* tile = read(tile_);
+    builder_.CreateStore(builder_.CreateAdd(tile, integer(1)), tile_);
+    builder_.CreateStore(
+        advance(in_.ahead, loops_.smaller(tile, in_.ahead_last_tile), in_.ahead_tile_stride),
+        ahead_);
     Accumulators sums;
     for (int i = 0; i < height * kernel_.vectors; ++i) {
       builder_.CreateStore(llvm::Constant::getNullValue(vector_),
@@ -159,6 +166,7 @@ class PanelEmitter {
   llvm::Type* element_;
   int lanes_;
   llvm::Type* vector_;
+  llvm::AllocaInst* tile_;
   llvm::AllocaInst* ahead_;
   PanelArguments in_{};
 };

@@ -45,9 +45,11 @@ struct PanelArguments {
   llvm::Value* sums;
   llvm::Value* sums_stride;
   llvm::Value* is_first;
-  /// Each iteration prefetches this address, and moves it on.
+  /// Each iteration prefetches a line. Each tile up to the last starts further on.
   llvm::Value* ahead;
   llvm::Value* ahead_stride;
+  llvm::Value* ahead_tile_stride;
+  llvm::Value* ahead_last_tile;
 };
 
 void call(llvm::IRBuilderBase& builder, const PanelKernel& kernel, const PanelArguments& arguments);

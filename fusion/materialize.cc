@@ -35,7 +35,7 @@ constexpr std::size_t kMaxSelectedOperands = 4;
 constexpr double kCheapDivisionRun = 32;
 
 // A contraction packs an operand once for each block of the other, unless it is constant.
-constexpr double kTimesPacked = 4;
+constexpr double kTimesPacked = 2;
 
 double typical_numel(Value value) {
   double count = 1;
@@ -101,6 +101,8 @@ struct Use {
   bool is_aligned = true;
   /// The consumer's loops can be cut where a concat changes operand.
   bool can_be_cut = true;
+  /// Only views lie between it and a contraction, whose packing moves the elements anyway.
+  bool is_packed = false;
 };
 using Uses = std::map<std::size_t, Use>;
 
@@ -190,11 +192,14 @@ class Materializer {
     double evaluations = 0;
     double consumer_size = 0;
     bool can_be_cut = true;
-    for (const auto& [context, use] : uses) {
+ bool is_packed = true;
+ for (const auto& [context, use] : uses) {
       evaluations += use.evaluations;
       consumer_size = std::max(consumer_size, use.consumer_size);
       can_be_cut &= use.can_be_cut;
-    }
+ is_packed &= use.is_packed;
+ }
+ if (is_packed && is_movement(node) && uses.size() <= kMaxUses) return false;
     if (node.kind == OpKind::prim_concat && node.operands[0].size() > kMaxSelectedOperands &&
         (!can_be_cut || uses.size() > 1)) {
       return true;
@@ -242,8 +247,8 @@ class Materializer {
 
   Use use_below(const Node& node, Value operand, Use use) const {
     const Value result = node.result();
-    if (node.kind == OpKind::prim_contract) {
-      use.consumer_size = typical_numel(operand);
+    use.is_packed = node.kind == OpKind::prim_contract || (use.is_packed && is_movement(node));
+    if (node.kind == OpKind::prim_contract) { use.consumer_size = typical_numel(operand);
       use.evaluations = use.consumer_size * (inlined(operand).is_constant ? 1 : kTimesPacked);
     } else if (node.kind == OpKind::prim_concat) {
       use.evaluations *= typical_numel(operand) / typical_numel(result);

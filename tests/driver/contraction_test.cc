@@ -1,0 +1,221 @@
+// Matrix products and dense convolutions. Elements are small whole numbers, so every order of
+// summation gives the same result.
+#include <fmt/ranges.h>
+#include <gmock/gmock.h>
+
+#include <functional>
+#include <random>
+
+#include "canela/canela.h"
+#include "codegen_llvm/target.h"
+#include "decomp/decompose.h"
+#include "driver/compiled.h"
+#include "ir/interpreter.h"
+#include "ir/scalar_eval.h"
+#include "tests/driver/guarded_call.h"
+
+namespace canela {
+namespace {
+
+using ir::Ints;
+using testing::HasSubstr;
+using testing::Not;
+using Values = std::vector<Value>;
+
+// A negative size is dynamic, and equal ones share a name.
+struct Argument {
+  Ints shape;
+  bool is_constant = false;
+};
+
+class Case {
+ public:
+  Case(std::vector<Argument> arguments, const std::function<Value(const Values&)>& function,
+       DType dtype = f32)
+      : arguments_(std::move(arguments)), dtype_(dtype), program_(build(function)) {}
+
+  // `resize` gives what each dynamic size is in a call; all calls share one compilation.
+  void check(const std::string& isa = "",
+             const std::vector<std::function<std::int64_t(std::int64_t)>>& resizes = {
+                 std::identity()}) {
+    const Executable executable = compile(program_, {.cpu_isa = isa});
+    for (const auto& resize : resizes) {
+      std::vector<Tensor> inputs;
+      for (Argument argument : arguments_) {
+        for (std::int64_t& size : argument.shape) size = size < 0 ? resize(-size) : size;
+        if (!argument.is_constant) inputs.push_back(random_tensor(argument.shape));
+      }
+      const auto primitives = decomp::decompose(*Access::graph(program_), {.example = inputs});
+      const std::vector<Tensor> expected = ir::interpret(*primitives, inputs);
+      for (const fuzz::Guard guard : {fuzz::Guard::before, fuzz::Guard::after}) {
+        EXPECT_EQ(fuzz::difference(run_guarded(executable, inputs, expected, guard)[0], expected[0],
+                                   tolerance),
+                  "")
+            << fmt::format("{} on {}", inputs.front().shape(), isa);
+      }
+    }
+    report = Access::compiled(executable).report();
+  }
+
+  std::string emit(std::string_view stage, const std::string& isa = "avx2") const {
+    return driver::emit(program_, stage, {.cpu_isa = isa});
+  }
+
+  double tolerance = 0;
+  driver::Report report;
+
+ private:
+  Tensor random_tensor(const Ints& shape) {
+    Tensor tensor = ir::make_literal(dtype_, shape);
+    for (std::int64_t i = 0; i < tensor.numel(); ++i) {
+      ir::store(tensor, i, static_cast<std::int64_t>(random_() % 5) - 2);
+    }
+    return tensor;
+  }
+
+  Program build(const std::function<Value(const Values&)>& function) {
+    Builder builder;
+    Values values;
+    for (const auto& [shape, is_constant] : arguments_) {
+      std::vector<Size> sizes;
+      for (const std::int64_t size : shape)
+        sizes.push_back(size < 0 ? Size(fmt::format("n{}", -size)) : Size(size));
+      values.push_back(is_constant
+                           ? builder.constant(random_tensor(shape))
+                           : builder.input(fmt::format("x{}", values.size()), dtype_, sizes));
+    }
+    return builder.finish({function(values)});
+  }
+
+  std::mt19937 random_{1};  // NOLINT(*-msc*): the same data in every run
+  std::vector<Argument> arguments_;
+  DType dtype_;
+  Program program_;
+};
+
+Value product(const Values& x) { return matmul(x[0], x[1]); }
+
+Value normalized(const Value& x, const Values& p, std::size_t first) {
+  return batch_norm(x, p[first], p[first + 1] * p[first + 1] + 1, p[first + 2], p[first + 3],
+                    true)[0];
+}
+
+TEST(Contraction, IsRightAcrossTilesAndBlocksOnEachInstructionSet) {
+  for (const cpu::Isa isa : cpu::host_isas()) {
+    for (const bool is_constant : {false, true}) {
+      for (const DType dtype : {f32, f64}) {
+        Case({{{-275, 70}}, {{70, 139}, is_constant}}, product, dtype)
+            .check(std::string(name_of(isa)));
+        Case({{{7, 1100}}, {{1100, 37}, is_constant}}, product, dtype)
+            .check(std::string(name_of(isa)));
+      }
+    }
+  }
+}
+
+TEST(Contraction, OneCompilationServesEverySize) {
+  std::vector<std::function<std::int64_t(std::int64_t)>> resizes;
+  for (const Ints& sizes :
+       std::vector<Ints>{{1, 1, 1}, {0, 5, 5}, {5, 0, 5}, {5, 5, 0}, {2, 600, 17}, {270, 3, 140}}) {
+    resizes.emplace_back([sizes](std::int64_t name) { return sizes[name - 1]; });
+  }
+  for (std::int64_t rows = 3; rows < 26; ++rows) {
+    resizes.emplace_back([rows](std::int64_t name) { return name == 1 ? rows : rows + name; });
+  }
+  Case plain({{{-1, -2}}, {{-2, -3}}}, product);
+  plain.check("", resizes);
+  EXPECT_EQ(plain.report.compilations, 1);
+  Case({{{-2, -1}}, {{-3, -2}}}, [](const Values& x) {
+    return matmul(x[0], x[1], true, true);
+  }).check("", resizes);
+}
+
+TEST(Contraction, TakesBatchesVectorsAndOtherTypes) {
+  Case({{{3, 1, 20, 9}}, {{4, 9, 33}}}, product).check();
+  Case({{{3, 20, 9}}, {{3, 9, 33}, true}}, product).check();
+  Case({{{40, 600}, true}, {{2, 600, 50}}}, product).check();
+  Case({{{50, 3, 3}}, {{50, 3, 3}}}, product).check();
+  Case({{{70, 300}}, {{300}}}, product).check();
+  for (const std::int64_t columns : {128, 131}) {
+    Case({{{300}}, {{300, columns}}}, product).check();
+    Case({{{3, 300}}, {{300, columns}}}, product).check();
+    Case({{{300}}, {{300, columns}, true}}, product).check();
+  }
+  for (const DType dtype : {f16, bf16, i32, i64})
+    Case({{{20, 300}}, {{300, 30}}}, product, dtype).check();
+}
+
+TEST(Contraction, ConvolvesWithBordersStridesAndGroups) {
+  const std::vector<std::function<std::int64_t(std::int64_t)>> sizes{
+      [](std::int64_t name) { return name == 1 ? 2 : name + 9; }, [](std::int64_t) { return 1; }};
+  for (const bool is_constant : {false, true}) {
+    for (const std::int64_t channels : {3, 20, 150}) {
+      Case({{{-1, channels, -2, -3}}, {{21, channels, 3, 3}, is_constant}}, [](const Values& x) {
+        return conv2d(x[0], x[1], {2, 1}, {1, 2}, {1, 2});
+      }).check("", sizes);
+    }
+    Case({{{1, 40, 9, 9}}, {{12, 20, 7, 7}, is_constant}}, [](const Values& x) {
+      return conv2d(x[0], x[1], {1, 1}, {3, 3}, {1, 1}, 2);
+    }).check();
+  }
+}
+
+TEST(Contraction, LinearBiasAndGeluAreOneKernel) {
+  for (const bool is_constant : {false, true}) {
+    Case layer({{{-30, 48}}, {{48, 96}, is_constant}, {{96}, is_constant}},
+               [](const Values& x) { return gelu(linear(x[0], x[1], x[2])); });
+    layer.tolerance = 1e-4;
+    layer.check();
+    EXPECT_EQ(layer.report.kernels, 1);
+    EXPECT_THAT(layer.emit("kernels"), Not(HasSubstr("temporary")));
+    EXPECT_THAT(layer.emit("asm"), HasSubstr("vfmadd231ps\tymm"));
+    EXPECT_THAT(layer.emit("asm", "avx512"), HasSubstr("vfmadd231ps\tzmm"));
+  }
+}
+
+TEST(Contraction, ConvolutionNormActivationAndResidualAreOneKernel) {
+  for (const bool is_constant : {false, true}) {
+    const Argument vector{{32}, is_constant};
+    Case block({{{-2, 32, -9, -10}}, {{32, 32, 3, 3}, is_constant}, vector, vector, vector, vector},
+               [](const Values& x) {
+                 return relu(normalized(conv2d(x[0], x[1], {1, 1}, {1, 1}), x, 2) + x[0]);
+               });
+    block.tolerance = 1e-3;
+    block.check();
+    EXPECT_EQ(block.report.kernels, 1);
+  }
+}
+
+TEST(Contraction, ConstantWeightsArePackedOnce) {
+  const auto scaled = [](const Values& x) { return matmul(x[0], x[1]) * 0.5; };
+  const std::string kernels = Case({{{-30, 64}}, {{64, 96}, true}}, scaled).emit("kernels");
+  EXPECT_THAT(kernels, testing::ContainsRegex("once\n  tiles [^\n]*\n(    [^\n]*\n)*kernel 0"));
+  EXPECT_THAT(Case({{{-30, 64}}, {{64, 96}}}, scaled).emit("kernels"), Not(HasSubstr("once")));
+}
+
+TEST(Contraction, ProducersAndTransposesJoinTheKernel) {
+  Case attention({{{2, 20, 3, 16}}, {{2, 20, 3, 16}}}, [](const Values& x) {
+    const Value scores =
+        matmul(transpose(x[0] * 2, {0, 2, 1, 3}), transpose(x[1] + 1, {0, 2, 3, 1}));
+    return transpose(scores, {0, 3, 1, 2});
+  });
+  attention.check();
+  EXPECT_EQ(attention.report.kernels, 1);
+  EXPECT_THAT(attention.emit("kernels"), Not(HasSubstr("temporary")));
+}
+
+TEST(Contraction, ABadIndexInAnOperandIsAnError) {
+  Builder builder;
+  const Value table = builder.input("table", f32, {4, 40});
+  const Value ids = builder.input("ids", i64, {30});
+  const Value weight = builder.input("weight", f32, {40, 48});
+  const Executable executable = compile(builder.finish({matmul(embedding(ids, table), weight)}));
+  const std::vector inputs{ir::make_literal(f32, {4, 40}), ir::make_literal(i64, {30}),
+                           ir::make_literal(f32, {40, 48})};
+  inputs[1].data<std::int64_t>()[29] = 4;
+  EXPECT_THAT([&] { executable.run(inputs); },
+              testing::ThrowsMessage<Error>(HasSubstr("out of range")));
+}
+
+}  // namespace
+}  // namespace canela
