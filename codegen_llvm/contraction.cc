@@ -186,6 +186,7 @@ class Scheduler {
   }
 
   void add_pack(std::vector<Dim> indices, fusion::Store store) {
+    if (trip_count(indices) == 0) return;
     out_.packs.push_back(schedule_of({std::move(indices), {{{}, {std::move(store)}}}}));
   }
 
@@ -242,22 +243,33 @@ class Scheduler {
         });
     const std::vector<Dim> loops = ends_with_tap ? joined(run_, taps_) : joined(taps_, run_);
     const auto [position, size] = position_in(loops);
-    const Dim stride = row_stride(blocking_.columns);
-    const BufferId block = scratch(size * stride);
-
-    // What a partial panel held before could be subnormal, which some processors are slow with.
     const std::int64_t width = product_.tile.width;
+    const BufferId block = scratch(size * blocking_.columns);
+    const auto address = [&](const Dim& panel, const Dim& lane) {
+      return (panel * size + position) * width + lane;
+    };
+    const auto copy = [&](const Dim& panel, const Dim& lane) {
+      return fusion::Store{block, address(panel, lane),
+                           at(value, {{columns_.inner, panel * width + lane}})};
+    };
+
+    const Dim whole = floor_div(columns_.count, width);
+    const Dim panel = program_.new_index(whole);
+    const Dim lane = program_.new_index(width);
+    const bool is_row_major = std::ranges::any_of(
+        fusion::post_order({&value, 1}),
+        [&](const Expr* part) { return constant_stride(part->dim, columns_.inner) == 1; });
+    add_pack(is_row_major ? joined(loops, {panel, lane}) : joined(joined({panel}, loops), {lane}),
+             copy(panel, lane));
     if (!divide_exactly(extent_of(product_.column), width)) {
-      const Dim whole = floor_div(columns_.count, width) * width;
-      const Dim once = program_.new_index(min(columns_.count - whole, 1));
-      const Dim row = program_.new_index(size);
-      const Dim lane = program_.new_index(width);
-      const fusion::Store zero{block, row * stride + whole + lane,
-                               program_.exprs.constant(0.0, dtype_)};
-      out_.packs.push_back({Schedule::Kind::lanes, {{once, row, lane}, {{{}, {zero}}}}});
+      // What a partial panel held before could be subnormal, which some processors are slow with.
+      const Dim rest = program_.new_index(columns_.count - whole * width);
+      const std::vector<Dim> once = joined({program_.new_index(min(extent_of(rest), 1))}, loops);
+      add_pack(joined(once, {lane}),
+               {block, address(whole, lane), program_.exprs.constant(0.0, dtype_)});
+      add_pack(joined(once, {rest}), copy(whole, rest));
     }
-    add_pack(joined(loops, {columns_.inner}), {block, position * stride + columns_.inner, value});
-    read_right(program_.exprs.load(block, dtype_, position * stride + first_in_panel()));
+    read_right(program_.exprs.load(block, dtype_, address(out_.panel, 0)));
     if (tune("PF", 1)) fetch_next_block(value, loops.back());
   }
 

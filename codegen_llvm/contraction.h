@@ -35,7 +35,7 @@ struct Lookahead {
   Dim start;
   Dim step_stride = 0;
   Dim tile_stride = 0;
-  /// Later tiles repeat its stretch.
+  /// Later tiles fetch nothing.
   Dim last_tile = 0;
 };
 

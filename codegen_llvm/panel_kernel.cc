@@ -84,6 +84,8 @@ class PanelEmitter {
     builder_.CreateStore(
         advance(in_.ahead, loops_.smaller(tile, in_.ahead_last_tile), in_.ahead_tile_stride),
         ahead_);
+    ahead_stride_ = builder_.CreateSelect(builder_.CreateICmpSLE(tile, in_.ahead_last_tile),
+                                          in_.ahead_stride, integer(0));
     Accumulators sums;
     for (int i = 0; i < height * kernel_.vectors; ++i) {
       builder_.CreateStore(llvm::Constant::getNullValue(vector_),
@@ -138,7 +140,7 @@ class PanelEmitter {
     builder_.CreateIntrinsic(
         llvm::Intrinsic::prefetch, {builder_.getPtrTy()},
         {line, builder_.getInt32(0), builder_.getInt32(2), builder_.getInt32(1)});
-    builder_.CreateStore(builder_.CreateGEP(element_, line, in_.ahead_stride), ahead_);
+    builder_.CreateStore(builder_.CreateGEP(element_, line, ahead_stride_), ahead_);
   }
 
   // Each block of depth is summed by itself, which keeps the rounding errors of long sums small.
@@ -168,6 +170,7 @@ class PanelEmitter {
   llvm::Type* vector_;
   llvm::AllocaInst* tile_;
   llvm::AllocaInst* ahead_;
+  Value* ahead_stride_ = nullptr;
   PanelArguments in_{};
 };
 
