@@ -28,7 +28,7 @@ std::int64_t even_block(const KernelProgram& program, const Dim& extent, double 
 void cut_depth(const KernelProgram& program, const Product& product, Blocking& blocking) {
   const double wanted = product.streams_right && product.tile.rows == 1 ? tune("KS", 16)
                         : product.is_right_known                        ? tune("KC", 512)
-                                                                        : tune("KP", 256);
+                                                                        : tune("KP", 512);
   const double run = program.estimate_trips(product.run);
   const double taps = program.estimate_trips(product.taps);
   const double shortest = std::min(tune("KI", 64), wanted);
@@ -60,14 +60,14 @@ Blocking choose_blocking(const KernelProgram& program, const Product& product) {
   const auto width = static_cast<double>(product.tile.width);
   const bool packs_right = !product.is_right_known && !product.streams_right;
 
-  double block_columns = packs_right ? tune("NP", 128) : tune("NC", 64);
-  double block_rows = packs_right ? tune("MP", 256) : tune("MC", 96);
+  double block_columns = packs_right ? tune("NP", 64) : tune("NC", 64);
+  double block_rows = packs_right ? tune("MP", 512) : tune("MC", 96);
   if (rows <= product.tile.rows) block_columns = tune("NS", 512);
   if (product.left_in_place == nullptr) block_columns = tune("NA", 256);
   if (product.is_right_known && depth <= tune("KSH", 128)) {
     // The epilogue is much of the work: it gets long rows, and sums in the first-level cache.
     block_columns = std::min(columns, tune("NSH", 256));
-    block_rows = std::clamp(tune("CSH", 3072) / block_columns, 12.0, block_rows);
+    block_rows = std::clamp(tune("CSH", 4096) / block_columns, 12.0, block_rows);
   }
   block_columns =
       std::min(block_columns, std::max(columns, column_extent.as_constant() ? 0 : 64.0));

@@ -101,7 +101,7 @@ class Scheduler {
         joined(product_.batch, blocking_.keeps_columns ? joined(columns_.indices, rows_.indices)
                                                        : joined(rows_.indices, columns_.indices));
     out_.depth_blocks = steps_.indices;
-    out_.row_count = rows_.count;
+    out_.row = rows_.inner;
     out_.panel = program_.new_index(ceil_div(columns_.count, product_.tile.width));
     out_.steps = trip_count(run_);
 
@@ -120,6 +120,7 @@ class Scheduler {
                    steps % kUnroll != 0 && steps % 3 == 0 ? 3 : kUnroll,
                    out_.right_stride.as_constant()};
     make_epilogue();
+    if (tune("PL", 1)) fetch_next_rows();
 
     const Dim rows = trip_count(product_.rows);
     out_.work = trip_count(product_.batch) * extent_of(product_.column) *
@@ -244,9 +245,10 @@ class Scheduler {
     const std::vector<Dim> loops = ends_with_tap ? joined(run_, taps_) : joined(taps_, run_);
     const auto [position, size] = position_in(loops);
     const std::int64_t width = product_.tile.width;
-    const BufferId block = scratch(size * blocking_.columns);
+    // One spare row keeps the panels out of each other's cache sets.
+    const BufferId block = scratch((size + 1) * blocking_.columns);
     const auto address = [&](const Dim& panel, const Dim& lane) {
-      return (panel * size + position) * width + lane;
+      return (panel * (size + 1) + position) * width + lane;
     };
     const auto copy = [&](const Dim& panel, const Dim& lane) {
       return fusion::Store{block, address(panel, lane),
@@ -270,7 +272,7 @@ class Scheduler {
       add_pack(joined(once, {rest}), copy(whole, rest));
     }
     read_right(program_.exprs.load(block, dtype_, address(out_.panel, 0)));
-    if (tune("PF", 1)) fetch_next_block(value, loops.back());
+    fetch_next_block(value, loops.back());
   }
 
   // While one block is multiplied, what the next is packed from comes into the cache.
@@ -333,8 +335,40 @@ class Scheduler {
     const Dim stride = ceil_div(width, ceil_div(rows_.count, product_.tile.rows));
     out_.ahead = {packed->id, substitute(packed->dim, next), stride,
                   stride * trip_count(taps_) * out_.steps, rows_.count};
-    if (program_.estimate_trips(product_.rows) <= tune("PFR", 0))
-      out_.ahead = {packed->id, out_.right->dim + (std::int64_t)tune("PFD", 0), width};
+  }
+
+  // With few columns, it is `left` that comes from afar. The first panel reads it ahead.
+  void fetch_next_rows() {
+    const Expr* load = product_.left_in_place;
+    if (load == nullptr || !taps_.empty() || !steps_.indices.empty() || !is_far(load->id) ||
+        is_far(out_.ahead.buffer))
+      return;
+    const Dim address = substitute(substitute(load->dim, at_zero(product_.run)), in_block());
+    if (coefficient(address, rows_.inner) != out_.steps) return;
+    const int rows = product_.tile.rows;
+    out_.ahead = {load->id, substitute(address, {{rows_.inner, (int)tune("TA", 2) * rows}}),
+                  rows * (1 - min(out_.panel, 1)), rows * out_.steps * (1 - min(out_.panel, 1)),
+                  rows_.count};
+  }
+
+  // Of a small block, each panel asks for the lines that its part of the epilogue will touch.
+  void fetch_for_epilogue(const Stage& epilogue) {
+    if (rows_.room > tune("PE", 48)) return;
+    const auto add = [&](BufferId buffer, const Dim& address) {
+      const auto stride = coefficient(address, rows_.inner);
+      if (!is_far(buffer) || constant_stride(address, columns_.inner) != 1 ||
+          stride.value_or(0) == 0)
+        return;
+      out_.epilogue_rows.push_back(
+          {buffer, substitute(address, {{columns_.inner, first_in_panel()}})});
+    };
+    for (const Expr* load : epilogue.loads()) add(load->id, load->dim);
+    for (const fusion::Store& store : epilogue.stores) add(store.buffer, store.address);
+  }
+
+  bool is_far(BufferId id) const {
+    return !program_.buffers[id].is_private() &&
+           program_.estimate(bytes_of(program_.buffers[id])) >= tune("FAR", 256) * 1024;
   }
 
   // The sums stand in for the contraction, and what was local to a tile stays in registers.
@@ -360,6 +394,7 @@ class Scheduler {
       }
     }
     substitute(program_, epilogue, in_block());
+    fetch_for_epilogue(epilogue);
     out_.epilogue = schedule_of({{rows_.inner, columns_.inner}, {epilogue}});
   }
 

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "codegen_llvm/panel_kernel.h"
-#include "codegen_llvm/schedule.h"
+#include "codegen_llvm/prefetch.h"
 
 namespace canela::cpu {
 
@@ -49,8 +49,8 @@ struct Contraction {
 
   PanelKernel kernel;
   Dim panel;
-  /// Of the block.
-  Dim row_count;
+  /// Within the block.
+  Dim row;
   Dim steps;
   RowTable left;
   /// The first element of the panel.
@@ -58,6 +58,8 @@ struct Contraction {
   Dim right_stride;
   Dim right_tap_stride;
   Lookahead ahead;
+  /// For each row, what to prefetch before a panel is multiplied.
+  std::vector<Prefetch> epilogue_rows;
 
   /// Has room for whole tiles.
   fusion::BufferId sums;

@@ -52,13 +52,14 @@ class ContractionEmitter {
     emit_tiles(frame_, schedule, all);
   }
 
-  Dim tiles() const { return ceil_div(plan_.row_count, plan_.kernel.rows); }
+  const Dim& row_count() const { return fusion::extent_of(plan_.row); }
+  Dim tiles() const { return ceil_div(row_count(), plan_.kernel.rows); }
 
   void fill_row_table() {
     const RowTable& table = plan_.left;
     const Dim tap_start = dense_address(table.taps) * table.stride;
     Value* first = loops_.emit(table.first_row);
-    Value* count = loops_.emit(plan_.row_count);
+    Value* count = loops_.emit(row_count());
     WorkItems rows(builder_, loops_, first, builder_.CreateAdd(first, count));
     rows.one_by_one(table.rows, [&] {
       loops_.each(table.taps, [&] {
@@ -68,7 +69,7 @@ class ContractionEmitter {
     });
     // A tile that is taller than the rest of the block repeats its first row.
     const Dim rows_read = tiles() * (plan_.kernel.rows - 1);
-    if (provably_nonnegative(plan_.row_count - rows_read)) return;
+    if (provably_nonnegative(row_count() - rows_read)) return;
     loops_.range(count, loops_.emit(rows_read), 1, [&](Value* row) {
       loops_.range(builder_.getInt64(0), loops_.emit(trip_count(table.taps) * table.stride),
                    table.stride, [&](Value* start) {
@@ -97,8 +98,16 @@ class ContractionEmitter {
         std::int64_t{kernel.vectors} * frame_.target().lanes_of(kernel.dtype);
     const Dim block = plan_.depth_blocks.empty() ? 0 : plan_.depth_blocks.front();
 
+    if (!plan_.epilogue_rows.empty()) {
+      loops_.each({&plan_.row, 1}, [&] {
+        for (const auto& [buffer, address] : plan_.epilogue_rows) {
+          frame_.memory().prefetch(frame_.stages().array(buffer), address,
+                                   {.width = static_cast<int>(width)});
+        }
+      });
+    }
     call(builder_, kernel,
-         {.rows = loops_.emit(plan_.row_count),
+         {.rows = loops_.emit(row_count()),
           .taps = loops_.emit(trip_count(plan_.left.taps)),
           .steps = loops_.emit(plan_.steps),
           .table = pointer(plan_.left.pointers, 0),

@@ -49,7 +49,10 @@ class TileLoops {
       frame_.reserve(id, tiles_together(), kMaxRowsTogether);
       stages_.array(id).is_per_lane = kind_ != Kind::rows;
     }
-    auto prefetches = plan_prefetches(program_, {kind_, nest_}, tiles_together());
+    // A block within a contraction ends too soon for these, and is fetched as a whole.
+    std::vector<std::vector<Prefetch>> prefetches;
+    if (!items_.is_nested())
+      prefetches = plan_prefetches(program_, {kind_, nest_}, tiles_together());
     for (std::size_t i = 0; i < prefetches.size(); ++i) {
       stages_.set_prefetches(nest_.stages[i], std::move(prefetches[i]));
     }

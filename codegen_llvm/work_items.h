@@ -20,6 +20,7 @@ class WorkItems {
   /// One item for each iteration of `indices`.
   void one_by_one(std::span<const Dim> indices, const std::function<void()>& body);
 
+  bool is_nested() const { return begin_ == nullptr; }
   /// How many there are in all, once either of the above has been used.
   const Dim& count() const { return count_; }
 
