@@ -83,6 +83,8 @@ std::optional<Channels> through_view(const Channels& before, const Node& view) {
       after.strides[axis] = stride;
       stride *= *size;
     }
+    // The groups of an empty tensor need not match in size.
+    if (stride != before.strides[from.front()] * before.sizes[from.front()]) return std::nullopt;
   }
   return after;
 }

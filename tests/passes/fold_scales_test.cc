@@ -97,6 +97,12 @@ TEST_F(FoldScales, LeavesWhatIsNotAKnownScaleOfAChannel) {
   EXPECT_EQ(remains({prim::mul(live, splat_like(live, 3))}), "contract mul");
 }
 
+TEST_F(FoldScales, StopsAtAnEmptyReshapeThatLosesTheChannels) {
+  const Value none = prim::slice(x_, Shape(4, 0), Ints(4, 1), {0, 4, 3, 5});
+  const Value y = prim::reshape(matmul(none, frozen(x_, {5, 6})), {0, 4, 3, 500});
+  EXPECT_EQ(remains({prim::mul(y, per_channel(y, 3))}), "contract mul");
+}
+
 TEST_F(FoldScales, LeavesHalfTypesAndIntegers) {
   for (const DType dtype : {f16, bf16, i32}) {
     const Value y = conv(prim::cast(x_, dtype));
