@@ -11,7 +11,9 @@ namespace canela::ir {
 namespace {
 
 Values flatten(const std::vector<Values>& slots) {
+  if (slots.size() == 1) return slots.front();
   Values values;
+  values.reserve(slots.size());
   for (const Values& slot : slots) values.insert(values.end(), slot.begin(), slot.end());
   return values;
 }

@@ -20,11 +20,16 @@ void require_dtype(Value value, DType expected) {
   }
 }
 
+void require_size(Value value, std::size_t axis, const Dim& expected) {
+  const Dim size = value.size(axis);
+  if (size == expected) return;  // Nearly always, and wording the message takes longest.
+  value.graph().shapes().require_equal(size, expected, fmt::format("the size of axis {}", axis));
+}
+
 void require_shape(Value value, const Shape& expected) {
   require_rank(value.rank(), expected.size(), "the rank of an operand");
   for (std::size_t axis = 0; axis < expected.size(); ++axis) {
-    value.graph().shapes().require_equal(value.size(axis), expected[axis],
-                                         fmt::format("the size of axis {}", axis));
+    require_size(value, axis, expected[axis]);
   }
 }
 
@@ -122,12 +127,11 @@ Type infer_broadcast(Graph& graph, Value x, const Shape& shape, const Ints& open
   require_rank(x.rank(), shape.size(), "the rank of the operand");
   require_axes(open_axes, x.rank());
   for (std::size_t axis = 0; axis < shape.size(); ++axis) {
-    const Dim size = x.size(axis);
-    const std::string what = fmt::format("the size of axis {}", axis);
     if (std::ranges::binary_search(open_axes, static_cast<std::int64_t>(axis))) {
-      graph.shapes().require_one_or_equal(size, shape[axis], what);
-    } else if (size != 1) {
-      graph.shapes().require_equal(size, shape[axis], what);
+      graph.shapes().require_one_or_equal(x.size(axis), shape[axis],
+                                          fmt::format("the size of axis {}", axis));
+    } else if (x.size(axis) != 1) {
+      require_size(x, axis, shape[axis]);
     }
   }
   return {x.dtype(), valid_shape(graph, shape)};

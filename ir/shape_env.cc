@@ -43,6 +43,7 @@ void ShapeEnv::add_input(std::string name, Type type) {
 }
 
 Dim ShapeEnv::resolve(const Dim& dim) const {
+  if (solved_.empty() || dim.as_constant()) return dim;
   Dim resolved = dim;
   for (int round = 0; round < kResolveRounds; ++round) {
     Dim next = substitute(resolved, solved_);
