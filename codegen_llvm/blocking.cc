@@ -2,96 +2,151 @@
 
 #include <algorithm>
 #include <cmath>
-#include <cstdlib>
+
+#include "fusion/indices.h"
 
 namespace canela::cpu {
 namespace {
 
 using fusion::extent_of;
+using fusion::joined;
 using fusion::KernelProgram;
 
-double tune(const char* name, double usual) {
-  const char* text = std::getenv(name);
-  return text != nullptr ? std::atof(text) : usual;
-}
+// On Zen 3, halving or doubling any one of these changes a large product's time by under 3%.
+
+// A panel this deep streams from the second-level cache.
+constexpr double kDepth = 512;
+// Shorter runs spend too long on their pointers.
+constexpr double kShortestRun = 64;
+// Rows of `right` that one row reads side by side: more streams defeat the prefetcher.
+constexpr double kStreamedDepth = 16;
+
+constexpr double kColumns = 64;
+constexpr double kRows = 96;
+// A block that packs one operand shares that among more of the other.
+constexpr double kColumnsSharingLeft = 256;
+constexpr double kRowsSharingRight = 512;
+constexpr double kColumnsOfFewRows = 512;
+// Up to this depth the epilogue is much of the work. It gets long rows, in the first-level cache.
+constexpr double kShallow = 128;
+constexpr double kShallowColumns = 256;
+constexpr double kShallowSums = 4096;
+
+// Blocks shrink, to a quarter or so, until there are enough to even out the threads.
+constexpr double kEnoughItems = 64;
+constexpr double kFewestItems = 4;
+constexpr double kLeastItemWork = 1e5;
 
 // The size of even blocks of about `wanted`, in whole `unit`s. A size that the call gives may be
 // larger next time, so a small one does not shrink its blocks.
-std::int64_t even_block(const KernelProgram& program, const Dim& extent, double wanted,
-                        std::int64_t unit) {
+std::int64_t even_size(const KernelProgram& program, const Dim& extent, double wanted,
+                       std::int64_t unit) {
   const double units = std::ceil(program.estimate(extent) / static_cast<double>(unit));
   const double most = std::max(std::round(wanted / static_cast<double>(unit)), 1.0);
   if (units <= most && !extent.as_constant()) return static_cast<std::int64_t>(most) * unit;
   return static_cast<std::int64_t>(std::ceil(units / std::ceil(units / most))) * unit;
 }
 
-void cut_depth(const KernelProgram& program, const Product& product, Blocking& blocking) {
-  const double wanted = product.streams_right && product.tile.rows == 1 ? tune("KS", 16)
-                        : product.is_right_known                        ? tune("KC", 512)
-                                                                        : tune("KP", 512);
+Blocks cut(KernelProgram& program, const Dim& extent, std::int64_t size, std::int64_t fewest = 0) {
+  const auto known = extent.as_constant();
+  if (known && *known <= size) return {{}, 0, program.new_index(extent), *known};
+  const Dim block = program.new_index(max(ceil_div(extent, size), fewest));
+  const Dim count = known && *known % size == 0 ? size : min(size, extent - block * size);
+  return {{block}, block * size, program.new_index(count), size};
+}
+
+void cut_depth(KernelProgram& program, const Product& product, Blocking& blocking) {
+  const double wanted = product.streams_right && product.tile.rows == 1 ? kStreamedDepth : kDepth;
   const double run = program.estimate_trips(product.run);
   const double taps = program.estimate_trips(product.taps);
-  const double shortest = std::min(tune("KI", 64), wanted);
   // Cutting the channels of a convolution keeps the taps together, which share what they read.
-  if (product.taps.empty() || (run > shortest && taps * shortest <= 8 * wanted)) {
-    blocking.depth_loop = product.run.front();
-    blocking.depth_steps =
-        even_block(program, extent_of(blocking.depth_loop), std::max(wanted / taps, shortest), 16);
-  } else {
-    blocking.depth_loop = product.taps.front();
-    const Dim& extent = extent_of(blocking.depth_loop);
-    blocking.depth_steps =
-        even_block(program, extent, wanted * program.estimate(extent) / (taps * run), 1);
+  const bool cuts_run = product.taps.empty() || (run > kShortestRun && taps <= kDepth / 8);
+  blocking.cut_loop = cuts_run ? product.run.front() : product.taps.front();
+  const Dim& extent = extent_of(blocking.cut_loop);
+  const std::int64_t size =
+      cuts_run
+          ? even_size(program, extent, std::max(wanted / taps, std::min(kShortestRun, wanted)), 16)
+          : even_size(program, extent, wanted * program.estimate(extent) / (taps * run), 1);
+  blocking.steps = cut(program, extent, size, 1);  // An empty depth must still give zeros.
+  blocking.taps = product.taps;
+  blocking.run = product.run;
+  (cuts_run ? blocking.run : blocking.taps).front() = blocking.steps.inner;
+}
+
+void cut_result(KernelProgram& program, const Product& product, Blocking& blocking) {
+  const Dim row_extent = fusion::trip_count(product.rows);
+  const Dim& column_extent = extent_of(product.column);
+  const double all_rows = program.estimate(row_extent);
+  const double all_columns = program.estimate(column_extent);
+  const double depth = program.estimate_trips(product.depth());
+  const double batch = program.estimate_trips(product.batch);
+  const bool packs_left = product.left_in_place == nullptr && !product.is_left_known;
+
+  double rows = product.packs_right() ? kRowsSharingRight : kRows;
+  double columns = packs_left ? kColumnsSharingLeft : kColumns;
+  if (all_rows <= product.tile.rows) columns = kColumnsOfFewRows;
+  if (product.is_right_known && depth <= kShallow) {
+    columns = kShallowColumns;
+    rows = std::min(kShallowSums / std::min(columns, all_columns), rows);
   }
+  columns = std::min(columns, std::max(all_columns, column_extent.as_constant() ? 0 : kColumns));
+
+  const double fewest_rows = product.packs_right() ? kRowsSharingRight / 4 : kRows / 2;
+  const double fewest_columns =
+      packs_left ? kColumnsSharingLeft / 2
+                 : static_cast<double>(product.tile.width) * (product.packs_right() ? 2 : 1);
+  const double work = batch * (all_rows + kRowsPerRead) * all_columns * depth;
+  const auto has_fewer_items = [&](double count) {
+    return batch * std::ceil(all_rows / rows) * std::ceil(all_columns / columns) <
+           std::min(count, work / kLeastItemWork);
+  };
+  const double enough = product.packs_right() ? kEnoughItems / 2 : kEnoughItems;
+  while (has_fewer_items(enough) && rows >= 2 * fewest_rows) rows /= 2;
+  while (has_fewer_items(enough) && columns >= 2 * fewest_columns) columns /= 2;
+  while (has_fewer_items(kFewestItems) && rows >= 4 * product.tile.rows) rows /= 2;
+
+  blocking.rows = cut(program, row_extent, even_size(program, row_extent, rows, product.tile.rows));
+  blocking.columns =
+      cut(program, column_extent, even_size(program, column_extent, columns, product.tile.width));
+
+  // Neighbouring blocks share their part of the larger operand. Padded taps overlap.
+  const bool is_padded = product.left_in_place != nullptr && product.left_in_place != product.left;
+  const double left_size = all_rows * (is_padded ? program.estimate_trips(product.run) : depth);
+  blocking.items =
+      joined(product.batch, all_columns * depth > left_size
+                                ? joined(blocking.columns.indices, blocking.rows.indices)
+                                : joined(blocking.rows.indices, blocking.columns.indices));
 }
 
 }  // namespace
 
-Blocking choose_blocking(const KernelProgram& program, const Product& product) {
+std::pair<Dim, Dim> Blocking::dense_position(const std::vector<Dim>& loops) const {
+  Dim position;
+  Dim size = 1;
+  for (const Dim& loop : loops) {
+    const Dim room = loop == steps.inner ? steps.room : extent_of(loop);
+    position = position * room + loop;
+    size = size * room;
+  }
+  return {position, size};
+}
+
+Blocking cut_into_blocks(KernelProgram& program, const Product& product) {
   Blocking blocking{};
   cut_depth(program, product, blocking);
+  cut_result(program, product, blocking);
+  blocking.panel_width = product.tile.width;
+  blocking.panel = program.new_index(ceil_div(blocking.columns.count(), blocking.panel_width));
 
-  const Dim row_extent = fusion::trip_count(product.rows);
-  const Dim& column_extent = extent_of(product.column);
-  const double rows = program.estimate(row_extent);
-  const double columns = program.estimate(column_extent);
-  const double depth = program.estimate_trips(product.depth());
-  const double batch = program.estimate_trips(product.batch);
-  const auto width = static_cast<double>(product.tile.width);
-  const bool packs_right = !product.is_right_known && !product.streams_right;
-
-  double block_columns = packs_right ? tune("NP", 64) : tune("NC", 64);
-  double block_rows = packs_right ? tune("MP", 512) : tune("MC", 96);
-  if (rows <= product.tile.rows) block_columns = tune("NS", 512);
-  if (product.left_in_place == nullptr) block_columns = tune("NA", 256);
-  if (product.is_right_known && depth <= tune("KSH", 128)) {
-    // The epilogue is much of the work: it gets long rows, and sums in the first-level cache.
-    block_columns = std::min(columns, tune("NSH", 256));
-    block_rows = std::clamp(tune("CSH", 4096) / block_columns, 12.0, block_rows);
+  blocking.places = {{blocking.cut_loop, blocking.steps.position()},
+                     {product.column, blocking.columns.position()}};
+  Dim rest = blocking.rows.position();
+  for (std::size_t i = product.rows.size(); i-- > 0;) {
+    const Dim& extent = extent_of(product.rows[i]);
+    const Dim outer = i == 0 ? 0 : floor_div(rest, extent);
+    blocking.places[product.rows[i]] = rest - outer * extent;
+    rest = outer;
   }
-  block_columns =
-      std::min(block_columns, std::max(columns, column_extent.as_constant() ? 0 : 64.0));
-
-  const double fewest_rows = packs_right ? tune("MPL", 128) : tune("MCL", 48);
-  const double fewest_columns =
-      product.left_in_place == nullptr ? 128 : std::max(width, packs_right ? tune("NPL", 32) : 0);
-  const double enough =
-      std::min(tune("IT", 32), batch * (rows + tune("RR", 8)) * columns * depth / tune("IW", 1e5));
-  const auto items = [&] {
-    return batch * std::ceil(rows / block_rows) * std::ceil(columns / block_columns);
-  };
-  while (items() < enough && block_rows >= 2 * fewest_rows) block_rows /= 2;
-  while (items() < enough && block_columns >= 2 * fewest_columns) block_columns /= 2;
-  while (items() < std::min(enough, 4.0) && block_rows >= 4 * product.tile.rows) block_rows /= 2;
-
-  blocking.rows = even_block(program, row_extent, block_rows, product.tile.rows);
-  blocking.columns = even_block(program, column_extent, block_columns, product.tile.width);
-  // The larger operand is read once.
-  const double left_depth =
-      product.left_in_place == nullptr || product.left == product.left_in_place
-          ? depth
-          : program.estimate_trips(product.run);
-  blocking.keeps_columns = columns * depth > rows * left_depth * tune("ORD", 1);
   return blocking;
 }
 

@@ -1,23 +1,50 @@
 // How a matrix product is cut into blocks that fit the caches and give every thread work.
 #pragma once
 
+#include <utility>
+
 #include "codegen_llvm/product.h"
 
 namespace canela::cpu {
 
-struct Blocking {
-  /// The most in a block. Both are whole register tiles.
-  std::int64_t rows;
-  std::int64_t columns;
-  /// The one loop of the depth that is cut, the first of the taps or of the run, and its steps in
-  /// a block.
-  Dim depth_loop;
-  std::int64_t depth_steps;
-  /// Whether neighbouring blocks share their columns rather than their rows.
-  bool keeps_columns;
+/// An extent cut into blocks.
+struct Blocks {
+  /// One index, or none if there is one block.
+  std::vector<Dim> indices;
+  Dim start;
+  /// The index within this block.
+  Dim inner;
+  /// The size of the largest block.
+  std::int64_t room;
+
+  Dim number() const { return indices.empty() ? 0 : indices.front(); }
+  const Dim& count() const { return fusion::extent_of(inner); }
+  Dim position() const { return start + inner; }
 };
 
-/// Only the depth's blocks change a result, and they depend on shapes alone.
-Blocking choose_blocking(const fusion::KernelProgram& program, const Product& product);
+struct Blocking {
+  /// The indices that count the blocks of the result.
+  std::vector<Dim> items;
+  Blocks rows;
+  Blocks columns;
+  /// The one loop of the depth that is cut, which is the first of the taps or of the run.
+  Dim cut_loop;
+  Blocks steps;
+  /// The product's loops, with `steps.inner` for the one that is cut.
+  std::vector<Dim> taps;
+  std::vector<Dim> run;
+  /// Counts the register tiles across a block.
+  Dim panel;
+  std::int64_t panel_width;
+  /// Where the product's indices are, given those within a block.
+  ir::Substitution places;
+
+  Dim first_in_panel() const { return panel * panel_width; }
+  /// The position of these loops of the depth in a dense block with room for them, and its size.
+  std::pair<Dim, Dim> dense_position(const std::vector<Dim>& loops) const;
+};
+
+/// Only the blocks of the depth change a result, and they depend on shapes alone.
+Blocking cut_into_blocks(fusion::KernelProgram& program, const Product& product);
 
 }  // namespace canela::cpu

@@ -5,8 +5,8 @@
 #include <optional>
 #include <vector>
 
+#include "codegen_llvm/lookahead.h"
 #include "codegen_llvm/panel_kernel.h"
-#include "codegen_llvm/prefetch.h"
 
 namespace canela::cpu {
 
@@ -16,7 +16,6 @@ struct RowTable {
   /// A row is a position among these indices, in row-major order.
   std::vector<Dim> rows;
   Dim first_row;
-  std::vector<Dim> taps;
   /// Its address is the entry, and its guard tells it from padding.
   const fusion::Expr* start;
   /// Whether each block of depth has other taps, rather than another `offset` into the runs.
@@ -28,38 +27,20 @@ struct RowTable {
   std::optional<fusion::BufferId> zeros;
 };
 
-/// What the tiles of a panel prefetch between them: each one a stretch of addresses, as it steps
-/// through the depth.
-struct Lookahead {
-  fusion::BufferId buffer;
-  Dim start;
-  Dim step_stride = 0;
-  Dim tile_stride = 0;
-  /// Later tiles fetch nothing.
-  Dim last_tile = 0;
-};
-
 /// Each work item is a block of rows and columns of the result. It packs what cannot be read in
 /// place and multiplies, one block of depth after another, and then runs the epilogue on its sums.
 struct Contraction {
-  std::vector<Dim> items;
-  /// One index, or none if the whole depth is one block.
-  std::vector<Dim> depth_blocks;
+  Blocking blocks;
   std::vector<Schedule> packs;
 
   PanelKernel kernel;
-  Dim panel;
-  /// Within the block.
-  Dim row;
-  Dim steps;
   RowTable left;
   /// The first element of the panel.
   const fusion::Expr* right;
   Dim right_stride;
   Dim right_tap_stride;
   Lookahead ahead;
-  /// For each row, what to prefetch before a panel is multiplied.
-  std::vector<Prefetch> epilogue_rows;
+  std::vector<Prefetch> epilogue_lines;
 
   /// Has room for whole tiles.
   fusion::BufferId sums;
@@ -68,11 +49,9 @@ struct Contraction {
   Dim work;
 };
 
-/// Whether register tiles suit the nest.
-bool is_tiled(const fusion::KernelProgram& program, const Target& target, const fusion::Nest& nest);
-
-/// For a nest that is tiled. Adds scratch buffers to the program, and packs known operands once.
+/// `product` is how the nest is seen. Adds scratch buffers to the program, and packs known operands
+/// once.
 Contraction schedule_contraction(fusion::KernelProgram& program, const Target& target,
-                                 const fusion::Nest& nest);
+                                 const fusion::Nest& nest, const Product& product);
 
 }  // namespace canela::cpu

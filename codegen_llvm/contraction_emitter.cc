@@ -23,7 +23,11 @@ std::vector<BufferId> buffers_of(const Contraction& plan) {
 class ContractionEmitter {
  public:
   ContractionEmitter(Frame& frame, const Contraction& plan)
-      : frame_(frame), plan_(plan), builder_(frame.builder()), loops_(frame.loops()) {}
+      : frame_(frame),
+        plan_(plan),
+        blocks_(plan.blocks),
+        builder_(frame.builder()),
+        loops_(frame.loops()) {}
 
   void emit() {
     if (plan_.left.zeros) {
@@ -31,12 +35,12 @@ class ContractionEmitter {
       builder_.CreateMemSet(pointer(*plan_.left.zeros, 0), builder_.getInt8(0), loops_.emit(bytes),
                             {});
     }
-    frame_.items().one_by_one(plan_.items, [&] {
+    frame_.items().one_by_one(blocks_.items, [&] {
       if (!plan_.left.follows_depth) fill_row_table();
-      loops_.each(plan_.depth_blocks, [&] {
+      loops_.each(blocks_.steps.indices, [&] {
         if (plan_.left.follows_depth) fill_row_table();
         for (const Schedule& pack : plan_.packs) emit_whole(pack);
-        loops_.each({&plan_.panel, 1}, [&] { multiply_panel(); });
+        loops_.each({&blocks_.panel, 1}, [&] { multiply_panel(); });
       });
       emit_whole(plan_.epilogue);
     });
@@ -52,26 +56,25 @@ class ContractionEmitter {
     emit_tiles(frame_, schedule, all);
   }
 
-  const Dim& row_count() const { return fusion::extent_of(plan_.row); }
-  Dim tiles() const { return ceil_div(row_count(), plan_.kernel.rows); }
+  Dim tiles() const { return ceil_div(blocks_.rows.count(), plan_.kernel.rows); }
 
   void fill_row_table() {
     const RowTable& table = plan_.left;
-    const Dim tap_start = dense_address(table.taps) * table.stride;
+    const Dim tap_start = dense_address(blocks_.taps) * table.stride;
     Value* first = loops_.emit(table.first_row);
-    Value* count = loops_.emit(row_count());
+    Value* count = loops_.emit(blocks_.rows.count());
     WorkItems rows(builder_, loops_, first, builder_.CreateAdd(first, count));
     rows.one_by_one(table.rows, [&] {
-      loops_.each(table.taps, [&] {
+      loops_.each(blocks_.taps, [&] {
         const Dim row = dense_address(table.rows) - table.first_row;
         builder_.CreateStore(start_of_run(), pointer(table.pointers, tap_start + row));
       });
     });
     // A tile that is taller than the rest of the block repeats its first row.
     const Dim rows_read = tiles() * (plan_.kernel.rows - 1);
-    if (provably_nonnegative(row_count() - rows_read)) return;
+    if (provably_nonnegative(blocks_.rows.count() - rows_read)) return;
     loops_.range(count, loops_.emit(rows_read), 1, [&](Value* row) {
-      loops_.range(builder_.getInt64(0), loops_.emit(trip_count(table.taps) * table.stride),
+      loops_.range(builder_.getInt64(0), loops_.emit(trip_count(blocks_.taps) * table.stride),
                    table.stride, [&](Value* start) {
                      llvm::Type* type = builder_.getPtrTy();
                      Value* entries = builder_.CreateGEP(type, pointer(table.pointers, 0), start);
@@ -94,29 +97,27 @@ class ContractionEmitter {
 
   void multiply_panel() {
     const PanelKernel& kernel = plan_.kernel;
-    const std::int64_t width =
-        std::int64_t{kernel.vectors} * frame_.target().lanes_of(kernel.dtype);
-    const Dim block = plan_.depth_blocks.empty() ? 0 : plan_.depth_blocks.front();
+    const Dim block = blocks_.steps.number();
 
-    if (!plan_.epilogue_rows.empty()) {
-      loops_.each({&plan_.row, 1}, [&] {
-        for (const auto& [buffer, address] : plan_.epilogue_rows) {
+    if (!plan_.epilogue_lines.empty()) {
+      loops_.each({&blocks_.rows.inner, 1}, [&] {
+        for (const auto& [buffer, address] : plan_.epilogue_lines) {
           frame_.memory().prefetch(frame_.stages().array(buffer), address,
-                                   {.width = static_cast<int>(width)});
+                                   {.width = static_cast<int>(blocks_.panel_width)});
         }
       });
     }
     call(builder_, kernel,
-         {.rows = loops_.emit(row_count()),
-          .taps = loops_.emit(trip_count(plan_.left.taps)),
-          .steps = loops_.emit(plan_.steps),
+         {.rows = loops_.emit(blocks_.rows.count()),
+          .taps = loops_.emit(trip_count(blocks_.taps)),
+          .steps = loops_.emit(trip_count(blocks_.run)),
           .table = pointer(plan_.left.pointers, 0),
           .table_stride = builder_.getInt64(plan_.left.stride),
           .left_offset = loops_.emit(plan_.left.offset),
           .right = pointer(plan_.right->id, plan_.right->dim),
           .right_stride = loops_.emit(plan_.right_stride),
           .right_tap_stride = loops_.emit(plan_.right_tap_stride),
-          .sums = pointer(plan_.sums, plan_.panel * width),
+          .sums = pointer(plan_.sums, blocks_.first_in_panel()),
           .sums_stride = builder_.getInt64(plan_.sums_stride),
           .is_first = builder_.CreateIsNull(loops_.emit(block)),
           .ahead = pointer(plan_.ahead.buffer, plan_.ahead.start),
@@ -127,6 +128,7 @@ class ContractionEmitter {
 
   Frame& frame_;
   const Contraction& plan_;
+  const Blocking& blocks_;
   llvm::IRBuilder<>& builder_;
   Loops& loops_;
 };
@@ -137,7 +139,7 @@ runtime::Launch emit_launch(const fusion::KernelProgram& program, const Target& 
                             const Contraction& contraction, Module& module) {
   Frame frame(program, target, module, buffers_of(contraction));
   ContractionEmitter(frame, contraction).emit();
-  if (contraction.packs.empty() && !getenv("SLOW")) module.compile_quickly();
+  if (contraction.packs.empty()) module.compile_quickly();
   return frame.finish(contraction.work);
 }
 

@@ -8,7 +8,9 @@ namespace {
 
 Launches::Launch schedule(fusion::KernelProgram& program, const Target& target,
                           const fusion::Nest& nest) {
-  if (is_tiled(program, target, nest)) return schedule_contraction(program, target, nest);
+  if (const auto product = as_product(program, target, nest)) {
+    return schedule_contraction(program, target, nest, *product);
+  }
   return choose_schedule(program, target, nest);
 }
 

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "codegen_llvm/tile_loops.h"
+#include "fusion/indices.h"
 
 namespace canela::cpu {
 namespace {
@@ -60,9 +61,7 @@ Dim work_of(const Nest& nest) {
     work = work + cost_of(stage) * fusion::trip_count(stage.loops);
   }
   // No tile has longer loops than the first.
-  ir::Substitution first_tile;
-  for (const Dim& index : nest.tile) first_tile[index] = 0;
-  return substitute(work, first_tile) * fusion::trip_count(nest.tile);
+  return substitute(work, fusion::at_zero(nest.tile)) * fusion::trip_count(nest.tile);
 }
 
 }  // namespace

@@ -7,6 +7,7 @@
 #include "codegen_llvm/schedule.h"
 #include "codegen_llvm/window.h"
 #include "fusion/hoist.h"
+#include "fusion/indices.h"
 #include "fusion/loop_transforms.h"
 
 namespace canela::cpu {
@@ -14,8 +15,11 @@ namespace {
 
 using fusion::Expr;
 using fusion::extent_of;
+using fusion::holds;
+using fusion::joined;
 using fusion::KernelProgram;
 using fusion::Nest;
+using fusion::without;
 
 // Each row of a tile takes a general register for its address.
 constexpr int kMostRows = 8;
@@ -33,19 +37,10 @@ constexpr double kMultiplyAddLatency = 4;
 constexpr double kLoadCost = 0.1;
 // For each element.
 constexpr double kCopyCost = 0.3;
-constexpr double kTransposeCost = 0.7;
+constexpr double kTransposeCost = 0.5;
 constexpr double kGatherCost = 3;
 // About how many rows or columns share the packing of the other operand.
 constexpr double kSharedPacking = 128;
-
-bool holds(const std::vector<Dim>& indices, const Dim& index) {
-  return std::ranges::find(indices, index) != indices.end();
-}
-
-std::vector<Dim> without(std::vector<Dim> indices, const std::vector<Dim>& dropped) {
-  std::erase_if(indices, [&](const Dim& index) { return holds(dropped, index); });
-  return indices;
-}
 
 // The access with the most indices, which is the one that moves the most data.
 Dim main_address(const std::vector<Dim>& addresses, const std::vector<Dim>& indices) {
@@ -93,8 +88,7 @@ class Chooser {
         target_(target),
         nest_(nest),
         product_(*nest.stages.front().stores.front().value),
-        indices_(nest.tile) {
-    std::ranges::copy(nest.stages.front().loops, std::back_inserter(indices_));
+        indices_(joined(nest.tile, nest.stages.front().loops)) {
     std::vector<Dim> stored;
     for (const fusion::Stage& stage : nest.stages) {
       for (const fusion::Store& store : stage.stores) stored.push_back(store.address);
@@ -122,9 +116,7 @@ class Chooser {
  private:
   Dim address_in(const Expr* operand) const {
     std::vector<Dim> addresses;
-    for (const Expr* expr : fusion::post_order({&operand, 1})) {
-      if (expr->kind == Expr::Kind::load) addresses.push_back(expr->dim);
-    }
+    for (const Expr* load : loads_under(operand)) addresses.push_back(load->dim);
     return main_address(addresses, indices_);
   }
 
@@ -140,15 +132,14 @@ class Chooser {
     split_depth(product);
     product.left_in_place = in_place(left, product);
     // It is packed along the whole depth and all columns, even those that it does not vary along.
-    std::vector<Dim> packed = product.depth();
-    packed.push_back(column);
-    std::ranges::copy(used_by(right, product.batch), std::back_inserter(packed));
-    product.is_right_known = fusion::is_known(program_, packed, right);
-    product.streams_right =
-        !product.is_right_known && product.depth().size() == 1 &&
-        program_.estimate_trips(rows) <= product.tile.rows && is_run(*right, column) &&
-        !coefficient(right->dim, product.run.back()).value_or(column).has_index() &&
-        divide_exactly(extent_of(column), product.tile.width);
+    product.is_left_known = is_known(program_, product.left_indices(), left);
+    product.is_right_known = is_known(
+        program_, joined(used_by(right, product.batch), joined({column}, product.depth())), right);
+    product.streams_right = !product.is_right_known && product.depth().size() == 1 &&
+                            program_.estimate_trips(rows) <= product.tile.rows &&
+                            is_run(*right, column) &&
+                            fixed_stride(right->dim, product.run.back()) &&
+                            divide_exactly(extent_of(column), product.tile.width);
     return product;
   }
 
@@ -191,7 +182,7 @@ class Chooser {
 
   static double cycles_per_step(const RegisterTile& tile) {
     return std::max(kMultiplyAddCost * tile.rows * tile.vectors, kMultiplyAddLatency) +
-           kLoadCost * (tile.rows + (getenv("V2") ? 2 : 1.2) * tile.vectors);
+           kLoadCost * (tile.rows + 2 * tile.vectors);
   }
 
   double multiply_cost(const RegisterTile& tile, double rows, const Dim& column) const {
@@ -233,7 +224,7 @@ class Chooser {
       return part->kind == Expr::Kind::holds;
     });
     if (constant_stride(address, lane) == 1) return kCopyCost;
-    return is_guarded || !coefficient(address, lane) ? kGatherCost : kTransposeCost;
+    return kCopyCost + (is_guarded || !coefficient(address, lane) ? kGatherCost : kTransposeCost);
   }
 
   double cost(const Product& product) const {
@@ -241,12 +232,11 @@ class Chooser {
     const double columns = program_.estimate(extent_of(product.column));
     double step =
         multiply_cost(product.tile, std::max<double>(rows, product.tile.rows), product.column);
-    if (!product.is_right_known && !product.streams_right) {
+    if (product.packs_right()) {
       step +=
           packing_cost(product.right, product.column) * columns * std::ceil(rows / kSharedPacking);
     }
-    if (product.left_in_place == nullptr &&
-        !fusion::is_known(program_, used_by(product.left, indices_), product.left)) {
+    if (product.left_in_place == nullptr && !product.is_left_known) {
       step += packing_cost(product.left, product.run.back()) * rows *
               std::ceil(columns / kSharedPacking);
     }
@@ -265,19 +255,10 @@ class Chooser {
 
 }  // namespace
 
-std::vector<Dim> Product::depth() const {
-  std::vector<Dim> loops = taps;
-  loops.insert(loops.end(), run.begin(), run.end());
-  return loops;
-}
+std::vector<Dim> Product::depth() const { return joined(taps, run); }
 
-std::vector<Dim> used_by(const Expr* value, std::vector<Dim> indices) {
-  const std::vector<const Expr*> parts = fusion::post_order({&value, 1});
-  std::erase_if(indices, [&](const Dim& index) {
-    return std::ranges::none_of(parts,
-                                [&](const Expr* part) { return contains(part->dim, index); });
-  });
-  return indices;
+std::vector<Dim> Product::left_indices() const {
+  return joined(used_by(left, joined(batch, rows)), depth());
 }
 
 std::optional<Product> as_product(const KernelProgram& program, const Target& target,

@@ -11,6 +11,9 @@ namespace canela::cpu {
 
 using ir::Dim;
 
+/// Bringing an element of `right` to the core takes as long as this many rows of multiply-adds.
+inline constexpr std::int64_t kRowsPerRead = 8;
+
 /// The accumulators that stay in registers.
 struct RegisterTile {
   int rows;
@@ -35,19 +38,21 @@ struct Product {
 
   /// The load that gives `left` in place, if there is one. Where its guard fails, `left` is 0.
   const fusion::Expr* left_in_place = nullptr;
+  /// At compile time.
+  bool is_left_known = false;
   bool is_right_known = false;
   /// There are so few rows that packing `right` would not pay, and it can be read in place.
   bool streams_right = false;
 
+  bool packs_right() const { return !is_right_known && !streams_right; }
   std::vector<Dim> depth() const;
+  /// The depth, and those of the batch and the rows that `left` depends on.
+  std::vector<Dim> left_indices() const;
 };
 
 /// The cheapest way to see it so. Nothing if the nest is no contraction of floats, or if its
 /// products are too narrow or too small for register tiles.
 std::optional<Product> as_product(const fusion::KernelProgram& program, const Target& target,
                                   const fusion::Nest& nest);
-
-/// The indices among `indices` that `value` depends on.
-std::vector<Dim> used_by(const fusion::Expr* value, std::vector<Dim> indices);
 
 }  // namespace canela::cpu

@@ -4,7 +4,7 @@
 #include <bit>
 #include <cmath>
 
-#include "codegen_llvm/contraction.h"
+#include "codegen_llvm/product.h"
 #include "codegen_llvm/window.h"
 #include "fusion/loop_transforms.h"
 
@@ -157,6 +157,11 @@ void add_lane_schedules(const Nest& nest, std::vector<Schedule>& schedules) {
 
 }  // namespace
 
+std::optional<Dim> fixed_stride(const Dim& address, const Dim& index) {
+  auto stride = coefficient(address, index);
+  return stride && !stride->has_index() ? stride : std::nullopt;
+}
+
 std::optional<std::int64_t> constant_stride(const Dim& address, const Dim& index) {
   const auto stride = coefficient(address, index);
   return stride ? stride->as_constant() : std::nullopt;
@@ -243,7 +248,7 @@ ir::Shape short_dynamic_sizes(const KernelProgram& program) {
 
 void split_reductions(KernelProgram& program, const Target& target, fusion::Kernel& kernel) {
   for (Nest& nest : kernel.nests) {
-    if (!is_splittable(nest) || find_window(nest) || is_tiled(program, target, nest)) continue;
+    if (!is_splittable(nest) || find_window(nest) || as_product(program, target, nest)) continue;
     const Stage& stage = nest.stages.front();
     const Dim loop = *std::ranges::max_element(
         stage.loops, {}, [&](const Dim& index) { return program.estimate(extent_of(index)); });

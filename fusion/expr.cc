@@ -115,6 +115,13 @@ const Expr* Rewriter::operator()(const Expr* expr) {
   return done_[expr] = rewritten;
 }
 
+const Expr* substitute(ExprPool& exprs, const Expr* root, const ir::Substitution& substitution) {
+  return Rewriter([&](Expr expr) {
+    expr.dim = substitute(expr.dim, substitution);
+    return exprs.make(std::move(expr));
+  })(root);
+}
+
 std::vector<const Expr*> post_order(std::span<const Expr* const> roots) {
   std::unordered_set<const Expr*> seen;
   std::vector<const Expr*> order;
@@ -126,6 +133,12 @@ bool varies(const Expr& expr, const Dim& index) {
   const Expr* root = &expr;
   return std::ranges::any_of(post_order({&root, 1}),
                              [&](const Expr* part) { return contains(part->dim, index); });
+}
+
+std::vector<const Expr*> loads_under(const Expr* root) {
+  std::vector<const Expr*> loads = post_order({&root, 1});
+  std::erase_if(loads, [](const Expr* expr) { return expr->kind != Kind::load; });
+  return loads;
 }
 
 std::vector<Dim> implied_by(const Expr* guard) {

@@ -86,11 +86,15 @@ class Rewriter {
   std::unordered_map<const Expr*, const Expr*> done_;
 };
 
+const Expr* substitute(ExprPool& exprs, const Expr* root, const ir::Substitution& substitution);
+
 /// Every expression under `roots` once, operands first.
 std::vector<const Expr*> post_order(std::span<const Expr* const> roots);
 
 /// Whether the expression depends on `index`.
 bool varies(const Expr& expr, const Dim& index);
+
+std::vector<const Expr*> loads_under(const Expr* root);
 
 /// The dims that are at least 0 wherever `guard` is true.
 std::vector<Dim> implied_by(const Expr* guard);

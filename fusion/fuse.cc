@@ -2,6 +2,7 @@
 
 #include "fusion/group.h"
 #include "fusion/hoist.h"
+#include "fusion/indices.h"
 #include "fusion/locality.h"
 #include "fusion/loop_transforms.h"
 #include "fusion/lower.h"
@@ -38,8 +39,7 @@ void drop_needless_masks(KernelProgram& program, IntegerSets& sets, Stage& stage
 bool move_to_setup(KernelProgram& program, const Producer& producer) {
   const Store& store = producer.store();
   Buffer& buffer = program.buffers[store.buffer];
-  std::vector<Dim> indices = producer.nest.tile;
-  indices.insert(indices.end(), producer.stage().loops.begin(), producer.stage().loops.end());
+  const std::vector<Dim> indices = joined(producer.nest.tile, producer.stage().loops);
   if (buffer.kind != Buffer::Kind::temporary || producer.stage().loads().empty() ||
       !is_known(program, indices, store.value)) {
     return false;

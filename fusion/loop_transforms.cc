@@ -2,12 +2,10 @@
 
 #include <algorithm>
 
+#include "fusion/indices.h"
+
 namespace canela::fusion {
 namespace {
-
-bool holds_index(const std::vector<Dim>& indices, const Dim& index) {
-  return std::ranges::find(indices, index) != indices.end();
-}
 
 bool replace_in(std::vector<Dim>& loops, const Dim& index, const std::vector<Dim>& indices) {
   const auto found = std::ranges::find(loops, index);
@@ -125,8 +123,7 @@ void coalesce(KernelProgram& program, Nest& nest) {
 }
 
 void narrow_tile(Nest& nest, const std::vector<Dim>& tile) {
-  std::vector<Dim> dropped = nest.tile;
-  std::erase_if(dropped, [&](const Dim& index) { return holds_index(tile, index); });
+  const std::vector<Dim> dropped = without(nest.tile, tile);
   for (Stage& stage : nest.stages) {
     stage.loops.insert(stage.loops.begin(), dropped.begin(), dropped.end());
   }

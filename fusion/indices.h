@@ -1,0 +1,41 @@
+// Lists of loop indices.
+#pragma once
+
+#include <algorithm>
+#include <vector>
+
+#include "fusion/expr.h"
+
+namespace canela::fusion {
+
+inline bool holds(const std::vector<Dim>& indices, const Dim& index) {
+  return std::ranges::find(indices, index) != indices.end();
+}
+
+inline std::vector<Dim> joined(std::vector<Dim> indices, const std::vector<Dim>& more) {
+  indices.insert(indices.end(), more.begin(), more.end());
+  return indices;
+}
+
+inline std::vector<Dim> without(std::vector<Dim> indices, const std::vector<Dim>& dropped) {
+  std::erase_if(indices, [&](const Dim& index) { return holds(dropped, index); });
+  return indices;
+}
+
+/// Those that `value` depends on.
+inline std::vector<Dim> used_by(const Expr* value, std::vector<Dim> indices) {
+  const std::vector<const Expr*> parts = post_order({&value, 1});
+  std::erase_if(indices, [&](const Dim& index) {
+    return std::ranges::none_of(parts,
+                                [&](const Expr* part) { return contains(part->dim, index); });
+  });
+  return indices;
+}
+
+inline ir::Substitution at_zero(const std::vector<Dim>& indices) {
+  ir::Substitution zeros;
+  for (const Dim& index : indices) zeros[index] = 0;
+  return zeros;
+}
+
+}  // namespace canela::fusion
