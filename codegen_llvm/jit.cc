@@ -32,6 +32,8 @@ const llvm::Target& initialize_llvm() {
   LLVMInitializeX86TargetMC();
   LLVMInitializeX86AsmPrinter();
   llvm::cl::getRegisteredOptions().at("x86-asm-syntax")->addOccurrence(0, "", "intel");
+  // Sinking arithmetic past a branch keeps its operands alive, and spills a block of windows.
+  llvm::cl::getRegisteredOptions().at("disable-machine-sink")->addOccurrence(0, "", "true");
   llvm::install_fatal_error_handler(
       [](void*, const char* reason, bool) { internal_error("LLVM failed: {}", reason); });
   std::string error;

@@ -1,5 +1,7 @@
 #include "codegen_llvm/loops.h"
 
+#include <llvm/IR/MDBuilder.h>
+
 #include <algorithm>
 
 #include "fusion/kernel.h"
@@ -11,6 +13,7 @@ using llvm::Value;
 
 // Times the lanes of any vector, it is far from overflowing 32 bits.
 constexpr std::int64_t kSteepest = 1 << 16;
+constexpr std::uint32_t kUsualOdds = 15;
 
 // A product of indices, possibly of none, and everything that it is multiplied by.
 struct Weighted {
@@ -222,6 +225,16 @@ void Loops::when(Value* condition, const std::function<void()>& body,
     builder_.CreateBr(join);
   }
   builder_.SetInsertPoint(join);
+}
+
+void Loops::usually(Value* condition, const std::function<void()>& body,
+                    const std::function<void()>& otherwise) {
+  llvm::BasicBlock* before = builder_.GetInsertBlock();
+  when(condition, body, otherwise);
+  if (llvm::isa<llvm::ConstantInt>(condition)) return;
+  before->getTerminator()->setMetadata(
+      llvm::LLVMContext::MD_prof,
+      llvm::MDBuilder(builder_.getContext()).createBranchWeights(kUsualOdds, 1));
 }
 
 Value* Loops::iota(int width, llvm::Type* type) {

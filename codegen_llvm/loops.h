@@ -44,7 +44,7 @@ class Loops {
 
   void bind(const Dim& index, llvm::Value* value) { bound_[index.as_atom()->id] = value; }
   /// Gives an index of an unrolled loop its value.
-  void fix(const Dim& index, std::int64_t value) { fixed_[index] = value; }
+  void fix(const Dim& index, const Dim& value) { fixed_[index] = value; }
   void unfix(const Dim& index) { fixed_.erase(index); }
   Dim with_fixed_indices(const Dim& dim) const { return substitute(dim, fixed_); }
 
@@ -77,6 +77,10 @@ class Loops {
   void vectors(const Dim& index, llvm::Value* begin, llvm::Value* end, int width, int unroll,
                const std::function<void(const Lanes&)>& body);
   void when(
+      llvm::Value* condition, const std::function<void()>& body,
+      const std::function<void()>& otherwise = [] {});
+  /// As `when`, with `body` laid out as the usual path.
+  void usually(
       llvm::Value* condition, const std::function<void()>& body,
       const std::function<void()>& otherwise = [] {});
 

@@ -1,5 +1,6 @@
 #include "codegen_llvm/memory.h"
 
+#include <llvm/IR/IntrinsicsX86.h>
 #include <llvm/IR/Module.h>
 
 #include <algorithm>
@@ -107,6 +108,32 @@ Value* Memory::load_repeated(const Array& array, Value* start, const Lanes& lane
   for (int i = 0; i < lanes.count; ++i) sources[i] = i / lanes.period;
   return builder_.CreateShuffleVector(
       load_run(array, start, {lanes.index, lanes.width, distinct}, guard), sources);
+}
+
+Value* Memory::load_nearby(const Array& array, Value* row, Value* offsets, const Lanes& lanes,
+                           const std::function<Value*()>& otherwise) {
+  if (array.is_per_lane || !is_vector(offsets) || !pending_.empty()) return otherwise();
+  Value* first = builder_.CreateExtractElement(offsets, std::uint64_t{0});
+  Value* steps = builder_.CreateSub(offsets, loops_.splat(first, lanes.width));
+  Value* is_far =
+      builder_.CreateICmpUGE(steps, llvm::ConstantInt::get(steps->getType(), lanes.width));
+  Value* start = builder_.CreateAdd(row, first);
+  Value* is_near = builder_.CreateAnd(
+      builder_.CreateNot(builder_.CreateOrReduce(builder_.CreateAnd(is_far, loops_.mask(lanes)))),
+      builder_.CreateICmpULT(start, loops_.emit(max(array.size - lanes.width + 1, 0))));
+
+  llvm::Type* type = type_of(array, lanes.width);
+  llvm::AllocaInst* result = loops_.variable(type);
+  const auto permute = [&] {
+    llvm::Type* words = type->getWithNewType(builder_.getInt32Ty());
+    Value* run = builder_.CreateAlignedLoad(words, pointer(array, start), alignment(array));
+    const auto id = lanes.width == 8 ? llvm::Intrinsic::x86_avx2_permd
+                                     : llvm::Intrinsic::x86_avx512_permvar_si_512;
+    Value* picked = builder_.CreateIntrinsic(id, {}, {run, builder_.CreateTrunc(steps, words)});
+    builder_.CreateStore(builder_.CreateBitCast(picked, type), result);
+  };
+  loops_.usually(is_near, permute, [&] { builder_.CreateStore(otherwise(), result); });
+  return builder_.CreateLoad(type, result);
 }
 
 // Idle lanes read zeros instead of being masked: a masked gather would branch for each lane.

@@ -30,6 +30,10 @@ class Memory {
   /// element.
   llvm::Value* load(const Array& array, const Dim& unfixed, const Lanes& lanes,
                     llvm::Value* guard = nullptr, llvm::Value* offset = nullptr);
+  /// The elements at `row + offsets`: one load and a permutation if they lie within a vector from
+  /// the first, else what `otherwise` gives. For a register of 8 or 16 elements of 32 bits.
+  llvm::Value* load_nearby(const Array& array, llvm::Value* row, llvm::Value* offsets,
+                           const Lanes& lanes, const std::function<llvm::Value*()>& otherwise);
   /// A store with a short stride waits for `flush`, in case others fill its gaps.
   void store(const Array& array, const Dim& unfixed, const Lanes& lanes, llvm::Value* value);
   void flush();

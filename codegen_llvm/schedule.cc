@@ -173,9 +173,20 @@ bool repeats_along(const Dim& address, const Dim& index, int repeats) {
 
 bool needs_transposing(const Expr& load, const Dim& lane, const Dim& across) {
   const auto stride = constant_stride(load.dim, lane);
-  return load.guard()->is_constant(1) && !load.is_indirect_load() &&
+  const Expr* guard = load.guard();
+  const auto is_bound = [](const Expr* part) {
+    return part->kind == Expr::Kind::holds || part->is_constant(1) ||
+           part->is_apply(ir::OpKind::prim_bit_and);
+  };
+  return !load.is_indirect_load() &&
+         std::ranges::all_of(fusion::post_order({&guard, 1}), is_bound) &&
          constant_stride(load.dim, across) == 1 &&
          (!stride || *stride < -1 || *stride > kMaxShuffledStride);
+}
+
+bool may_permute(const Expr& load, const Dim& lane, const Target& target) {
+  return target.isa != Isa::sse2 && size_of(load.dtype) == sizeof(float) &&
+         !contains(load.dim, lane) && varies(*load.offset(), lane);
 }
 
 bool is_narrow(const Stage& stage) {

@@ -48,6 +48,8 @@ std::optional<std::int64_t> constant_stride(const Dim& address, const Dim& index
 bool repeats_along(const Dim& address, const Dim& index, int repeats);
 /// Whether the load is contiguous along `across`, and far from it along `lane`.
 bool needs_transposing(const fusion::Expr& load, const Dim& lane, const Dim& across);
+/// Whether the load picks its lanes from one row, so that a permutation may serve for a gather.
+bool may_permute(const fusion::Expr& load, const Dim& lane, const Target& target);
 /// Whether the `lanes` schedule unrolls the stage's loops.
 bool is_narrow(const fusion::Stage& stage);
 

@@ -1,6 +1,7 @@
 #include "codegen_llvm/stage_emitter.h"
 
 #include <algorithm>
+#include <unordered_set>
 
 #include "codegen_llvm/schedule.h"
 #include "ir/reduction.h"
@@ -129,8 +130,7 @@ void StageEmitter::iterate(const Stage& stage, const Lanes& lanes,
   for (const auto& [buffer, address] : prefetches_[&stage]) {
     if (lanes.is_full()) memory_.prefetch(array(buffer), address, lanes);
   }
-  Values values;
-  for (const Expr* expr : stage.expressions()) values[expr] = compute(*expr, lanes, values);
+  Values values = compute_all(stage.expressions(), lanes);
   for (const Store& target : stage.stores) {
     if (!target.combine) store(target, lanes, values[target.value], target.value->dtype);
   }
@@ -147,11 +147,30 @@ void StageEmitter::iterate(const Stage& stage, const Lanes& lanes,
 }
 
 Vectors StageEmitter::evaluate(const std::vector<const Expr*>& roots, const Lanes& lanes) {
-  Values values;
-  for (const Expr* expr : fusion::post_order(roots)) values[expr] = compute(*expr, lanes, values);
+  Values values = compute_all(fusion::post_order(roots), lanes);
   Vectors results;
   for (const Expr* root : roots) results.push_back(values[root]);
   return results;
+}
+
+// The first failure is the cause; what follows from its garbage is not. The checks are combined
+// before they meet the function's status, so that those that a loop does not change leave it.
+StageEmitter::Values StageEmitter::compute_all(const std::vector<const Expr*>& expressions,
+                                               const Lanes& lanes) {
+  const auto first_of = [&](Value* a, Value* b) {
+    return builder_.CreateSelect(builder_.CreateIsNull(a), b, a);
+  };
+  Values values;
+  std::unordered_set<const Expr*> checked;
+  Value* own = nullptr;
+  for (const Expr* expr : expressions) {
+    values[expr] = compute(*expr, lanes, values);
+    if (expr->kind != Expr::Kind::check || !checked.insert(expr->operands[1]).second) continue;
+    Value* next = status_of(*expr, lanes, values[expr->operands[1]]);
+    own = own != nullptr ? first_of(own, next) : next;
+  }
+  if (own != nullptr) builder_.CreateStore(first_of(status(), own), status_);
+  return values;
 }
 
 // What is the same in every lane stays a scalar, for LLVM to hoist.
@@ -166,7 +185,6 @@ Value* StageEmitter::compute(const Expr& expr, const Lanes& lanes, const Values&
     case Expr::Kind::load:
       return elementwise_.from_memory(load(expr, lanes, values), expr.dtype);
     case Expr::Kind::check:
-      check(expr, lanes, values.at(expr.operands[1]));
       return values.at(expr.operands[0]);
     case Expr::Kind::apply:
       break;
@@ -189,21 +207,36 @@ Value* StageEmitter::load(const Expr& expr, const Lanes& lanes, const Values& va
   if (const auto found = redirected_.find(&expr); found != redirected_.end()) {
     return memory_.load(found->second.first, found->second.second, lanes);
   }
+  if (expr.is_indirect_load()) return load_indirectly(expr, lanes, values);
   return memory_.load(array(expr.id), expr.dim, lanes,
-                      expr.guard()->is_constant(1) ? nullptr : values.at(expr.guard()),
-                      expr.is_indirect_load() ? values.at(expr.offset()) : nullptr);
+                      expr.guard()->is_constant(1) ? nullptr : values.at(expr.guard()));
 }
 
-void StageEmitter::check(const Expr& expr, const Lanes& lanes, Value* failed) {
+// The terms of the offset that the lanes share stay scalar, so loads from several rows share the
+// rest.
+Value* StageEmitter::load_indirectly(const Expr& expr, const Lanes& lanes, const Values& values) {
+  const auto any_load = [&] {
+    return memory_.load(array(expr.id), expr.dim, lanes,
+                        expr.guard()->is_constant(1) ? nullptr : values.at(expr.guard()),
+                        values.at(expr.offset()));
+  };
+  if (lanes.width != target_.lanes() || !may_permute(expr, lanes.index, target_)) return any_load();
+  const Expr& offset = *expr.offset();
+  const bool has_row =
+      offset.is_apply(OpKind::prim_add) && width_of(values.at(offset.operands[0])) == 1;
+  Value* row = loops_.emit(expr.dim);
+  if (has_row) row = builder_.CreateAdd(row, values.at(offset.operands[0]));
+  return memory_.load_nearby(array(expr.id), row, values.at(has_row ? offset.operands[1] : &offset),
+                             lanes, any_load);
+}
+
+Value* StageEmitter::status_of(const Expr& check, const Lanes& lanes, Value* failed) {
   if (width_of(failed) > 1) {
     failed = builder_.CreateOrReduce(builder_.CreateAnd(failed, loops_.mask(lanes)));
   }
-  if (std::ranges::find(failures_, expr.id) == failures_.end()) failures_.push_back(expr.id);
-  const auto position = std::ranges::find(failures_, expr.id) - failures_.begin();
-  // The first failure is the cause; what follows from its garbage is not.
-  Value* is_first = builder_.CreateAnd(failed, builder_.CreateIsNull(status()));
-  builder_.CreateStore(builder_.CreateSelect(is_first, builder_.getInt32(position + 1), status()),
-                       status_);
+  if (std::ranges::find(failures_, check.id) == failures_.end()) failures_.push_back(check.id);
+  const auto position = std::ranges::find(failures_, check.id) - failures_.begin();
+  return builder_.CreateSelect(failed, builder_.getInt32(position + 1), builder_.getInt32(0));
 }
 
 void StageEmitter::store(const Store& store, const Lanes& lanes, Value* value, DType dtype) {

@@ -59,7 +59,9 @@ class StageEmitter {
 
   llvm::Value* compute(const fusion::Expr& expr, const Lanes& lanes, const Values& values);
   llvm::Value* load(const fusion::Expr& expr, const Lanes& lanes, const Values& values);
-  void check(const fusion::Expr& expr, const Lanes& lanes, llvm::Value* failed);
+  llvm::Value* load_indirectly(const fusion::Expr& expr, const Lanes& lanes, const Values& values);
+  Values compute_all(const std::vector<const fusion::Expr*>& expressions, const Lanes& lanes);
+  llvm::Value* status_of(const fusion::Expr& check, const Lanes& lanes, llvm::Value* failed);
 
   Accumulators start(const fusion::Stage& stage, int width, bool is_long);
   llvm::Value* identity(const Accumulator& accumulator, int width);

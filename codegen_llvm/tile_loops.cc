@@ -24,6 +24,8 @@ constexpr std::int64_t kLongestWholeRun = 2048;
 // A transposed block reads whole cache lines, and fits in the first-level cache several times.
 constexpr std::int64_t kBlockRows = 16;
 constexpr std::int64_t kBlockLanes = 128;
+// No more rows than the ways of the first-level cache, since they may all fall in one set.
+constexpr std::int64_t kGatheredRows = 8;
 // Short rows run together, up to this many elements and rows.
 constexpr std::int64_t kElementsTogether = 1024;
 constexpr std::int64_t kMaxRowsTogether = 8;
@@ -62,12 +64,19 @@ class TileLoops {
   }
 
  private:
+  struct Range {
+    Dim first;
+    Value* begin;
+    Value* end;
+  };
+
   int lane_unroll() const {
     int unroll = 4;
     for (const Stage& stage : nest_.stages) {
       const bool is_unrolled = !stage.loops.empty() && is_narrow(stage);
       const bool shuffles = std::ranges::any_of(stage.loads(), [&](const Expr* load) {
-        return constant_stride(load->dim, nest_.tile.back()).value_or(2) > 1;
+        return constant_stride(load->dim, nest_.tile.back()).value_or(2) > 1 ||
+               may_permute(*load, nest_.tile.back(), target_);
       });
       if (is_unrolled || (shuffles && kind_ == Kind::lanes)) return 1;
       if (!stage.loops.empty() || !nest_.has_loops())
@@ -123,7 +132,34 @@ class TileLoops {
     for (const auto& [array, base] : bases) array->base = base;
   }
 
+  bool picks_from_rows() const {
+    const auto permutes = [&](const Expr* load) {
+      return may_permute(*load, nest_.tile.back(), target_);
+    };
+    return nest_.tile.size() > 1 && !nest_.has_loops() &&
+           std::ranges::any_of(nest_.stages.front().loads(), permutes);
+  }
+
+  // With the rows of a block innermost, the work on the indices of columns is done once for them
+  // all.
+  void emit_rows_of_gathers() {
+    const Dim& lane = nest_.tile.back();
+    const Dim& row = nest_.tile[nest_.tile.size() - 2];
+    // Its stores leave cache lines half written for a while.
+    for (const BufferId id : nest_.buffers()) stages_.array(id).streams = nullptr;
+    each_block(kGatheredRows, kLongestWholeRun, [&](const Range& rows, const Range& columns) {
+      loops_.vectors(lane, columns.begin, columns.end, target_.lanes(), 1, [&](const Lanes& lanes) {
+        loops_.range(rows.begin, rows.end, 1, [&](Value* position) {
+          loops_.bind(row, position);
+          for (const Stage& stage : nest_.stages) stages_.emit_lanes(stage, lanes);
+          memory_.flush();
+        });
+      });
+    });
+  }
+
   void emit_lanes() {
+    if (picks_from_rows()) return emit_rows_of_gathers();
     const Dim& extent = extent_of(nest_.tile.back());
     const auto outer = std::span(nest_.tile).first(nest_.tile.size() - 1);
     const std::int64_t longest =
@@ -150,17 +186,8 @@ class TileLoops {
   void emit_transposed() {
     const Dim& lane = nest_.tile.back();
     const Dim& across = nest_.tile[nest_.tile.size() - 2];
-    const Dim block_row = Dim::index(-1, ceil_div(extent_of(across), kBlockRows));
-    const Dim block_column = Dim::index(-2, ceil_div(extent_of(lane), kBlockLanes));
-    std::vector<Dim> blocks(nest_.tile.begin(), nest_.tile.end() - 2);
-    blocks.insert(blocks.end(), {block_row, block_column});
-
-    items_.one_by_one(blocks, [&] {
-      const Dim first_row = block_row * kBlockRows;
-      const Dim first_lane = block_column * kBlockLanes;
-      const Range rows = clipped(first_row, kBlockRows, across);
-      const Range lanes = clipped(first_lane, kBlockLanes, lane);
-      const Dim address = (across - first_row) * kBlockLanes + lane - first_lane;
+    each_block(kBlockRows, kBlockLanes, [&](const Range& rows, const Range& lanes) {
+      const Dim address = (across - rows.first) * kBlockLanes + lane - lanes.first;
       for (const Expr* load : nest_.stages.front().loads()) {
         if (!needs_transposing(*load, lane, across)) continue;
         llvm::Type* element = stages_.array(load->id).element;
@@ -178,19 +205,29 @@ class TileLoops {
     });
   }
 
-  struct Range {
-    Value* begin;
-    Value* end;
-  };
+  // One item for each block of the last two tile indices.
+  void each_block(std::int64_t height, std::int64_t width,
+                  const std::function<void(const Range& rows, const Range& lanes)>& body) {
+    const Dim& lane = nest_.tile.back();
+    const Dim& row = nest_.tile[nest_.tile.size() - 2];
+    const Dim block_row = Dim::index(-1, ceil_div(extent_of(row), height));
+    const Dim block_column = Dim::index(-2, ceil_div(extent_of(lane), width));
+    std::vector<Dim> blocks(nest_.tile.begin(), nest_.tile.end() - 2);
+    blocks.insert(blocks.end(), {block_row, block_column});
+    items_.one_by_one(blocks, [&] {
+      const Range rows = clipped(block_row * height, height, row);
+      body(rows, clipped(block_column * width, width, lane));
+    });
+  }
 
   Range clipped(const Dim& first, std::int64_t count, const Dim& index) {
-    return {loops_.emit(first),
+    return {first, loops_.emit(first),
             loops_.smaller(loops_.emit(first + count), loops_.emit(extent_of(index)))};
   }
 
   // Past the last lane it reads that one again, and the block has room for what is never used.
-  void transpose_into(const Array& block, const Dim& address, const Expr& load, Range rows,
-                      Range lanes) {
+  void transpose_into(const Array& block, const Dim& address, const Expr& load, const Range& rows,
+                      const Range& lanes) {
     const Dim& lane = nest_.tile.back();
     const Dim& across = nest_.tile[nest_.tile.size() - 2];
     const int width = target_.lanes();
@@ -203,7 +240,9 @@ class TileLoops {
         for (int i = 0; i < width; ++i) {
           Value* position = builder_.CreateAdd(first, builder_.getInt64(i));
           loops_.bind(lane, is_ragged ? loops_.smaller(position, last) : position);
-          records.push_back(memory_.load(stages_.array(load.id), load.dim, run));
+          Value* guard =
+              load.guard()->is_constant(1) ? nullptr : stages_.evaluate({load.guard()}, run)[0];
+          records.push_back(memory_.load(stages_.array(load.id), load.dim, run, guard));
         }
         loops_.bind(lane, first);
         for (int row = 0; row < run.count; ++row) {

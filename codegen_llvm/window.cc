@@ -205,9 +205,10 @@ std::optional<Window> find_window(const Nest& nest) {
     return std::nullopt;
   }
   if (auto window = completed(nest, {*along, choose_across(nest, *along)})) return window;
-  for (const Dim& lane : nest.tile) {
-    const auto loads = loads_along(stage, *along);
-    if (lane != *along && !loads.empty() && constant_stride(loads[0]->dim, lane) == 1) {
+  const auto loads = loads_along(stage, *along);
+  for (std::int64_t stride = 1; stride <= kMaxShuffledStride && !loads.empty(); ++stride) {
+    for (const Dim& lane : nest.tile) {
+      if (lane == *along || constant_stride(loads.front()->dim, lane) != stride) continue;
       return completed(nest, {.lane = lane, .across = *along, .is_transposed = true});
     }
   }

@@ -24,6 +24,9 @@ constexpr std::int64_t kLeastDynamicNeighbours = 7;
 // Bounds the code that is repeated for each neighbour, in additions.
 constexpr std::int64_t kMaxBlockCost = 640;
 constexpr std::int64_t kVectorsPerItem = 256;
+// Prefetching gains about 12% for an input past the second-level cache, and loses as much within
+// it.
+constexpr double kFarBytes = 512 << 10;
 
 // One neighbour's term at one step of the sliding loop.
 struct Term {
@@ -135,7 +138,7 @@ class WindowLoops {
       if (provably_nonnegative(-1 - condition)) return otherwise();
       all = builder_.CreateAnd(loops_.holds(condition, {}), all);
     }
-    loops_.when(all, body, otherwise);
+    loops_.usually(all, body, otherwise);
   }
 
   // The last vector moves back to end with the lanes, and computes a few results a second time.
@@ -182,11 +185,12 @@ class WindowLoops {
     if (window_.is_transposed) return finish_transposed(lanes);
     for (std::int64_t i = 0; i < neighbours_; ++i) {
       when_all({margin_of(i)}, [&] {
-        loops_.bind(window_.across, loops_.emit(first_ + i));
+        loops_.fix(window_.across, first_ + i);
         stages_.store(store_, lanes, stages_.read(totals_[i]), totals_[i].dtype);
         finish(lanes);
       });
     }
+    loops_.unfix(window_.across);
   }
 
   // The neighbours become the lanes, and what were the lanes are finished one at a time.
@@ -229,8 +233,25 @@ class WindowLoops {
     frame_.memory().flush();
   }
 
+  // A block's accesses jump about within a dense run of memory, which the hardware does not
+  // foresee. Each vector asks for its share of the next run, in order.
+  void prefetch_next_block(const Expr& load, const Lanes& lanes) {
+    const Array& array = stages_.array(load.id);
+    const auto stride = coefficient(load.dim, window_.across).value_or(0);
+    const auto step = divide_exactly(stride, extent_of(window_.lane)).value_or(0);
+    if ((step != 1 && step != 2) || constant_stride(load.dim, window_.lane) != 1 ||
+        frame_.program().estimate(array.size * size_of(load.dtype)) < kFarBytes) {
+      return;
+    }
+    ir::Substitution next = position_of({neighbours_, 0});
+    next[window_.lane] = window_.lane * neighbours_ * step;
+    const auto share = static_cast<int>(lanes.count * neighbours_ * step.constant_term());
+    frame_.memory().prefetch(array, substitute(load.dim, next), {window_.lane, share, share});
+  }
+
   // Only a vector that reaches into the padding is masked.
   void add_row(const Lanes& lanes) {
+    for (const Expr* load : nest_.stages.front().loads()) prefetch_next_block(*load, lanes);
     std::vector<Dim> in_every_lane;
     for (const Dim& condition : lane_conditions_) {
       const std::int64_t slope = *constant_stride(condition, window_.lane);

@@ -36,6 +36,8 @@ constexpr double kCheapDivisionRun = 32;
 
 // A contraction packs an operand once for each block of the other, unless it is constant.
 constexpr double kTimesPacked = 2;
+// A depthwise convolution along shorter rows is faster after a transposition to channels last.
+constexpr double kShortestRow = 14;
 
 double typical_numel(Value value) {
   double count = 1;
@@ -140,16 +142,42 @@ class Materializer {
 
   // The best operand is one that a contraction can read in place, so what the kernel before it
   // can compute on the way out is left to that. A window reads each element many times.
-  void keep_operand(Value operand) {
+  void keep_operand(Value operand, const Node& contraction) {
     const Value value = behind_views(operand);
-    if (value.is(OpKind::prim_window)) return keep(prim::WindowOp{*value.node()}.x());
+    if (value.is(OpKind::prim_window)) {
+      const prim::WindowOp window{*value.node()};
+      const bool is_depthwise = operand.shape() == reduced_domain(contraction);
+      if (!is_depthwise || !slides_along_stored_rows(window)) return keep(window.x());
+      read_in_place_.insert(window.x());
+      return;
+    }
     const Value source = inlined(value).source;
     if (source && source.numel() == value.numel()) keep(value);
   }
 
+  // Whether the window is over a transposed buffer whose rows are good vectors as they are.
+  bool slides_along_stored_rows(prim::WindowOp window) const {
+    if (!window.x().is(OpKind::prim_transpose) || window.axes().empty()) return false;
+    const prim::TransposeOp transpose{*window.x().node()};
+    return kept_.contains(storage_of(transpose.x())) &&
+           std::cmp_equal(transpose.perm()[window.axes().back()] + 1, window.x().rank()) &&
+           window.steps().back() <= 2 && typical_size(window.counts().back()) >= kShortestRow;
+  }
+
+  // What lies between a contraction and a pool is computed once, on the way out of the contraction.
+  void keep_pooled(Value operand) {
+    const Value window = behind_views(operand);
+    if (!window.is(OpKind::prim_window)) return;
+    const Value value = behind_views(prim::WindowOp{*window.node()}.x());
+    const Value source = inlined(value).source;
+    if (source && source.is(OpKind::prim_contract) && source.numel() == value.numel()) keep(value);
+  }
+
   void measure(const Node& node) {
     if (node.kind == OpKind::prim_contract) {
-      for (const Value operand : node.all_operands()) keep_operand(operand);
+      for (const Value operand : node.all_operands()) keep_operand(operand, node);
+    } else if (combiner_of(node.kind)) {
+      keep_pooled(node.operands[0][0]);
     }
     if (regroups(node)) {
       const Inlined operand = inlined(node.operands[0][0]);
@@ -192,14 +220,14 @@ class Materializer {
     double evaluations = 0;
     double consumer_size = 0;
     bool can_be_cut = true;
- bool is_packed = true;
- for (const auto& [context, use] : uses) {
+    bool is_packed = true;
+    for (const auto& [context, use] : uses) {
       evaluations += use.evaluations;
       consumer_size = std::max(consumer_size, use.consumer_size);
       can_be_cut &= use.can_be_cut;
- is_packed &= use.is_packed;
- }
- if (is_packed && is_movement(node) && uses.size() <= kMaxUses) return false;
+      is_packed &= use.is_packed;
+    }
+    if (is_packed && is_movement(node) && uses.size() <= kMaxUses) return false;
     if (node.kind == OpKind::prim_concat && node.operands[0].size() > kMaxSelectedOperands &&
         (!can_be_cut || uses.size() > 1)) {
       return true;
@@ -220,6 +248,7 @@ class Materializer {
     // A broadcast or a window is never stored for its own sake: its operand is smaller.
     const bool is_storable = node.kind != OpKind::prim_reshape && !node.operands.empty() &&
                              node.kind != OpKind::prim_broadcast &&
+                             !read_in_place_.contains(value) &&
                              !behind_views(value).is(OpKind::prim_window);
     if (is_storable && !kept_.contains(value) && is_worth_a_buffer(node, uses)) keep(value);
     if (kept_.contains(value)) {
@@ -248,7 +277,8 @@ class Materializer {
   Use use_below(const Node& node, Value operand, Use use) const {
     const Value result = node.result();
     use.is_packed = node.kind == OpKind::prim_contract || (use.is_packed && is_movement(node));
-    if (node.kind == OpKind::prim_contract) { use.consumer_size = typical_numel(operand);
+    if (node.kind == OpKind::prim_contract) {
+      use.consumer_size = typical_numel(operand);
       use.evaluations = use.consumer_size * (inlined(operand).is_constant ? 1 : kTimesPacked);
     } else if (node.kind == OpKind::prim_concat) {
       use.evaluations *= typical_numel(operand) / typical_numel(result);
@@ -271,6 +301,7 @@ class Materializer {
 
   const ir::Graph& graph_;
   std::unordered_set<Value> kept_;
+  std::unordered_set<Value> read_in_place_;
   std::vector<Inlined> inlined_;
   std::vector<Uses> uses_;
 };

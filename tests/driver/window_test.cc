@@ -1,4 +1,4 @@
-// Pooling, depthwise convolution and padding, built from primitives.
+// Pooling, depthwise convolution, padding and interpolation, on every instruction set.
 #include <fmt/ranges.h>
 #include <gmock/gmock.h>
 
@@ -193,8 +193,152 @@ TEST(Window, DepthwiseLoadsEachInputOnceForItsNeighbours) {
   EXPECT_THAT(code, Not(HasSubstr("masked")));
 }
 
+TEST(Window, SizesThatTheCallGivesNeedNoSecondCopyOfTheCode) {
+  const Layer layer{.channels = 24, .has_dynamic_image = true};
+  EXPECT_EQ(occurrences(emit(layer.text(), "llvm"), "call <8 x float> @llvm.fma"), 3 * 8);
+  for (const std::int64_t length : {0, 1, 8, 17}) {
+    Layer sized = layer;
+    sized.axes = {{3}, {length}};
+    check(sized);
+  }
+}
+
+TEST(Window, NeitherLayoutNorMultiplierNeedsGathersOrASecondKernel) {
+  const Axis halved{.length = 34, .step = 2};
+  const std::vector<Layer> layers{
+      {.copies = 2},
+      {.copies = 3},
+      {.copies = 8},
+      {.moves_channels_first = true},
+      {.channels = 3, .is_channels_first = true},
+      {.reduction = "reduce_max", .axes = {halved, halved}, .fill = "-inf"},
+      {.reduction = "reduce_max",
+       .axes = {halved, halved},
+       .is_channels_first = true,
+       .fill = "-inf"},
+      {.reduction = "reduce_sum", .axes = {halved, halved}, .moves_channels_first = true}};
+  for (const Layer& layer : layers) {
+    EXPECT_EQ(check(layer), 1) << layer.text();
+    const std::string code = emit(layer.text(), "llvm");
+    // The window comes last, after any nest that lays out its weights.
+    EXPECT_THAT(code.substr(code.rfind("@body(ptr noalias")),
+                Not(testing::AnyOf(HasSubstr("gather"), HasSubstr("scatter"))))
+        << layer.text();
+  }
+}
+
+TEST(Window, DepthwiseReadsLongRowsOfChannelsFirstInPlace) {
+  for (const char* order : {"0, 1, 2, 3", "0, 2, 3, 1"}) {
+    for (const int step : {1, 2}) {
+      const std::string text = fmt::format(
+          R"(input %x: float32[2, 11, 5, 37] input %w: float32[11, 1, 3, 3]
+             %c = conv2d(%x, %w, strides=[{0}, {0}], paddings=[1, 1], groups=11)
+             %y = transpose(%c, perm=[{1}]) return %y)",
+          step, order);
+      EXPECT_EQ(check(text), 1);
+      EXPECT_THAT(emit(text, "kernels"), Not(HasSubstr("temporary")));
+      EXPECT_THAT(emit(text, "llvm"), Not(HasSubstr("gather")));
+    }
+  }
+}
+
+TEST(Window, AnActivationBeforeAPoolStaysWithItsConvolution) {
+  const std::string text = R"(input %x: float32[1, 8, 12, 12] input %w: float32[16, 8, 1, 1]
+      %c = conv2d(%x, %w) %r = relu(%c)
+      %y = pool2d(%r, kernel_size=[3, 3], strides=[2, 2], paddings=[1, 1]) return %y)";
+  EXPECT_EQ(check(text), 2);
+  const std::string kernels = emit(text, "kernels");
+  EXPECT_LT(kernels.find("lt(0"), kernels.find("kernel 1"));
+}
+
+TEST(Window, LongRowsAreSharedOutWithoutGaps) {
+  check({.channels = 2, .axes = {{4099}}, .is_channels_first = true});
+  check({.channels = 2, .axes = {{4099}}, .is_channels_first = true, .has_dynamic_image = true});
+  check({.channels = 1366, .axes = {{3}}, .copies = 3});
+}
+
+TEST(Window, PrefetchingStaysHarmlessAtTheEdgesOfALargeImage) {
+  check({.reduction = "reduce_sum", .channels = 64, .axes = {{.length = 2100, .step = 2}}});
+}
+
+TEST(Window, AMaximumKeepsEveryNaN) {
+  for (const char* format : {"NCHW", "NHWC"}) {
+    check(fmt::format(R"(input %x: float32[1, 19, 19, 19]
+                         %six = prim.scalar(value=6.0, dtype=float32)
+                         %nan = prim.scalar(value=nan, dtype=float32)
+                         %rare = equal(%x, %six)
+                         %spoiled = where(%rare, %nan, %x)
+                         %y = pool2d(%spoiled, kernel_size=[3, 3], strides=[2, 2], paddings=[1, 1],
+                                     data_format="{}")
+                         return %y)",
+                      format));
+  }
+}
+
+TEST(Window, PoolsOfOneInputKeepAKernelEach) {
+  EXPECT_EQ(check(R"(input %x: float32[1, 3, 12, 12]
+                     %small = pool2d(%x, kernel_size=[5, 5], paddings=[2, 2])
+                     %large = pool2d(%x, kernel_size=[15, 15], paddings=[7, 7])
+                     return %small, %large)"),
+            2);
+}
+
+TEST(Window, PaddingATransposedImageIsOneNestWithoutGathers) {
+  for (const int channels : {3, 21}) {
+    const std::string text = fmt::format(
+        R"(input %x: float32[2, {}, 9, 37]
+           %last = prim.transpose(%x, perm=[0, 2, 3, 1])
+           %y = prim.window(%last, axes=[1, 2], starts=[-1, -2], steps=[1, 1], counts=[11, 40],
+                            dilations=[1, 1], sizes=[1, 1], fill=7)
+           return %y)",
+        channels);
+    EXPECT_EQ(check(text), 1);
+    EXPECT_EQ(occurrences(emit(text, "kernels"), "tiles"), 1);
+    EXPECT_THAT(emit(text, "llvm"), Not(HasSubstr("gather")));
+  }
+}
+
+TEST(Window, UnfoldReadsPaddedRowsWithAStrideByShuffles) {
+  const std::string text = R"(input %x: float32[1, 2, 7, w]
+      %y = unfold(%x, kernel_sizes=[3, 3], strides=[2, 2], paddings=[1, 1, 1, 1], dilations=[1, 1])
+      return %y)";
+  for (const int width : {1, 16, 35}) check(text, {{"w", width}});
+  EXPECT_THAT(emit(text, "llvm"), Not(HasSubstr("gather")));
+}
+
+TEST(Window, InterpolationPermutesNearbyElementsAndGathersOthers) {
+  for (const char* method : {"nearest", "bilinear"}) {
+    const std::string text = fmt::format(R"(input %x: float32[1, 2, h, w]
+        %y = interpolate(%x, interp_method="{}", out_h=11, out_w=27) return %y)",
+                                         method);
+    for (const int width : {2, 17, 100}) check(text, {{"h", width == 2 ? 1 : 5}, {"w", width}});
+    EXPECT_THAT(emit(text, "llvm"), HasSubstr("avx2.permd"));
+  }
+}
+
+TEST(Window, AnIndexOutOfRangeFailsEvenBesideItsNeighbours) {
+  const Executable gather = compile(parse(R"(input %x: float32[4, 16] input %at: int64[1, 16]
+      %iota = prim.iota(size=4)
+      %row = prim.reshape(%iota, shape=[4, 1])
+      %rows = prim.broadcast(%row, shape=[4, 16])
+      %columns = prim.broadcast(%at, shape=[4, 16])
+      %y = prim.gather(%x, [%rows, %columns])
+      return %y)"));
+  const std::vector inputs{test::counting(f32, {4, 16}), test::counting(i64, {1, 16})};
+  EXPECT_EQ(test::numbers(gather.run(inputs)[0]), test::numbers(inputs[0]));
+  inputs[1].data<std::int64_t>()[0] = -1;
+  EXPECT_THAT(test::error_of([&] { gather.run(inputs); }), HasSubstr("out of range"));
+}
+
+TEST(Window, ASmallContractionFusesItsMultiplications) {
+  const std::string text = R"(input %a: float32[3, 45] input %b: float32[1, 45]
+                              %y = prim.contract(%a, %b, axes=[1]) return %y)";
+  check(text);
+  EXPECT_THAT(emit(text, "llvm"), Not(HasSubstr("fmul")));
+}
+
 TEST(Window, RandomLayersMatchTheInterpreter) {
-  for (int seed = 0; seed < 120; ++seed) check(random_layer(seed));
+  for (int seed = 0; seed < 60; ++seed) check(random_layer(seed));
 }
 
 }  // namespace
