@@ -42,7 +42,7 @@ constexpr double kLeastItemWork = 1e5;
 std::int64_t even_size(const KernelProgram& program, const Dim& extent, double wanted,
                        std::int64_t unit) {
   const double units = std::ceil(program.estimate(extent) / static_cast<double>(unit));
-  const double most = std::max(std::round(wanted / static_cast<double>(unit)), 1.0);
+  const double most = std::ceil(wanted / static_cast<double>(unit));
   if (units <= most && !extent.as_constant()) return static_cast<std::int64_t>(most) * unit;
   return static_cast<std::int64_t>(std::ceil(units / std::ceil(units / most))) * unit;
 }
