@@ -233,6 +233,11 @@ class TileLoops {
     const int width = target_.lanes();
     const int depth = std::min<int>(width, kMaxShuffledStride);
     const bool is_ragged = !divide_exactly(extent_of(lane), width);
+    // A block reads one line from each of more streams than the hardware follows. The next lines
+    // are wanted soon if the lanes are few, as the channels of an image are.
+    const bool fetches_next_block = !items_.is_nested() &&
+                                    program_.estimate(extent_of(lane)) <= 2 * kBlockLanes &&
+                                    program_.estimate(extent_of(across)) > kBlockLanes;
     Value* last = builder_.CreateSub(lanes.end, builder_.getInt64(1));
     loops_.range(lanes.begin, lanes.end, width, [&](Value* first) {
       loops_.vectors(across, rows.begin, rows.end, depth, 1, [&](const Lanes& run) {
