@@ -248,6 +248,8 @@ class TileLoops {
           Value* guard =
               load.guard()->is_constant(1) ? nullptr : stages_.evaluate({load.guard()}, run)[0];
           records.push_back(memory_.load(stages_.array(load.id), load.dim, run, guard));
+          if (fetches_next_block)
+            memory_.prefetch(stages_.array(load.id), load.dim + kBlockRows, {});
         }
         loops_.bind(lane, first);
         for (int row = 0; row < run.count; ++row) {
