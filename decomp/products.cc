@@ -24,7 +24,7 @@ Value matrix_transposed(Value x) {
   return permuted(x, perm);
 }
 
-// As in BLAS, a factor of 0 drops its term, NaN included.
+// As in BLAS, a `beta` of 0 drops the input, NaN included.
 Value scaled_sum(Value input, double beta, Value product, double alpha) {
   require_same_dtype(input, product);
   Value sum = alpha == 1 ? widen(product) : widen(product) * alpha;
