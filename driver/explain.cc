@@ -28,7 +28,9 @@ std::string explain(const Variant& variant) {
     text += fmt::format("kernel {}: {}{}{}\n", i, source_ops(kernels[i]),
                         kernels[i].prepare.empty() ? "" : " (prepares operands in a first pass)",
                         kernels[i].finish.empty() ? "" : " (a split reduction)");
-    for (const std::string& refusal : kernels[i].refusals) text += fmt::format("  {}\n", refusal);
+    for (const auto& [kernel, reason] : kernels[i].refusals) {
+      text += fmt::format("  not fused with kernel {}: {}\n", kernel, reason);
+    }
   }
   for (std::size_t i = 0; i < variant.views.size(); ++i) {
     if (!variant.views[i]) continue;

@@ -83,7 +83,7 @@ std::unique_ptr<KernelProgram> fuse(const ir::Graph& graph, const Backend& backe
       coalesce(*program, nest);
     }
   }
-  std::erase_if(program->kernels, [](const Kernel& kernel) { return kernel.nests.empty(); });
+  program->drop_empty_kernels();
   return program;
 }
 

@@ -1,7 +1,5 @@
 #include "fusion/group.h"
 
-#include <fmt/format.h>
-
 #include <algorithm>
 #include <map>
 #include <set>
@@ -64,14 +62,15 @@ class Grouper {
 
  private:
   // The last kernel that it reads from saves the most traffic, then one that reads the same data.
-  // Any earlier kernel would run too soon.
+  // Any earlier kernel would run too soon. A contraction has blocks of its own, so it joins none.
   std::size_t place(const Producer& producer) {
+    refusals_.clear();
+    if (producer.store().contracts) return start_kernel(producer);
     std::optional<std::size_t> parent;
     for (const Expr* load : producer.stage().loads()) {
       const auto writer = writer_.find(load->id);
       if (writer != writer_.end()) parent = std::max(parent.value_or(0), writer->second);
     }
-    refusals_.clear();
     if (parent && join(*parent, producer, dependency(nest_of(*parent), producer))) return *parent;
 
     const std::size_t first = std::max(parent ? *parent + 1 : 0,
@@ -81,6 +80,10 @@ class Grouper {
       if (!anchor) anchor = shared_consumer(nest_of(i), producer);
       if (anchor && join(i, producer, *anchor)) return i;
     }
+    return start_kernel(producer);
+  }
+
+  std::size_t start_kernel(const Producer& producer) {
     kernels_.push_back({.nests = {producer.nest}, .refusals = refusals_});
     return kernels_.size() - 1;
   }
@@ -90,7 +93,7 @@ class Grouper {
   bool join(std::size_t kernel, const Producer& producer, const Anchor& anchor) {
     auto merged = merge(program_, sets_, backend_, nest_of(kernel), producer.nest, anchor);
     if (const auto* refusal = std::get_if<Refusal>(&merged)) {
-      refusals_.push_back(fmt::format("not fused with kernel {}: {}", kernel, refusal->reason));
+      refusals_.emplace_back(kernel, refusal->reason);
       return false;
     }
     nest_of(kernel) = std::get<Nest>(std::move(merged));
@@ -152,7 +155,7 @@ class Grouper {
   std::vector<Kernel> kernels_;
   std::unordered_map<BufferId, std::size_t> writer_;
   std::unordered_map<BufferId, std::set<BufferId>> readers_;
-  std::vector<std::string> refusals_;  // Of the producer being placed.
+  decltype(Kernel::refusals) refusals_;  // Of the producer being placed.
 };
 
 }  // namespace

@@ -97,7 +97,7 @@ void gather_preparations(KernelProgram& program) {
     std::ranges::move(std::exchange(kernel.nests, {}), std::back_inserter(served->second->prepare));
     served->second->add_origins(kernel.origins);
   }
-  std::erase_if(program.kernels, [](const Kernel& kernel) { return kernel.nests.empty(); });
+  program.drop_empty_kernels();
 }
 
 }  // namespace canela::fusion

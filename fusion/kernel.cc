@@ -70,6 +70,18 @@ BufferId KernelProgram::add_buffer(Buffer buffer) {
   return buffers.size() - 1;
 }
 
+void KernelProgram::drop_empty_kernels() {
+  std::unordered_map<std::size_t, std::size_t> renumbered;
+  for (std::size_t i = 0; i < kernels.size(); ++i) {
+    auto& refusals = kernels[i].refusals;
+    std::erase_if(refusals,
+                  [&](const auto& refusal) { return !renumbered.contains(refusal.first); });
+    for (auto& [kernel, reason] : refusals) kernel = renumbered[kernel];
+    if (!kernels[i].nests.empty()) renumbered.emplace(i, renumbered.size());
+  }
+  std::erase_if(kernels, [](const Kernel& kernel) { return kernel.nests.empty(); });
+}
+
 double KernelProgram::estimate(const Dim& size) const {
   return std::max(ir::estimate(size, &graph->shapes()), 1.0);
 }

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "fusion/expr.h"
@@ -84,8 +85,8 @@ struct Kernel {
   std::vector<Nest> finish = {};
   /// The ops of the user's program that it computes.
   std::vector<ir::Origin> origins = {};
-  /// Why it is not part of an earlier kernel.
-  std::vector<std::string> refusals = {};
+  /// Earlier kernels, and why it is not part of them.
+  std::vector<std::pair<std::size_t, std::string>> refusals = {};
 
   /// Keeps them distinct, and in the program's order.
   void add_origins(const std::vector<ir::Origin>& more);
@@ -112,6 +113,7 @@ struct KernelProgram {
 
   Dim new_index(const Dim& extent) { return Dim::index(index_count++, extent); }
   BufferId add_buffer(Buffer buffer);
+  void drop_empty_kernels();
   /// A likely value of a size: the example call's where there is one. Never below 1.
   double estimate(const Dim& size) const;
   double estimate_trips(std::span<const Dim> indices) const;
