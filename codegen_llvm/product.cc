@@ -27,6 +27,7 @@ constexpr int kMostVectors = 8;
 // Below these, most lanes would be padding, or setting up the blocks would take longest.
 constexpr std::int64_t kFewestColumns = 4;
 constexpr std::int64_t kFewestMultiplications = 256;
+constexpr double kLeastDepthOfFewColumns = 64;
 // Each run read in place costs a pointer, so short ones are joined, or else packed.
 constexpr std::int64_t kShortestRun = 3;
 constexpr std::int64_t kLongestJoinedRun = 64;
@@ -209,7 +210,8 @@ class Chooser {
     const Dim& columns = extent_of(product.column);
     const Dim work =
         fusion::trip_count(product.rows) * columns * fusion::trip_count(product.depth());
-    if (provably_nonnegative(kFewestColumns - 1 - columns) ||
+    const bool is_deep = program_.estimate_trips(product.depth()) >= kLeastDepthOfFewColumns;
+    if ((provably_nonnegative(kFewestColumns - 1 - columns) && !is_deep) ||
         provably_nonnegative(kFewestMultiplications - 1 - work)) {
       return false;
     }
