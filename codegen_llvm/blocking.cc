@@ -18,8 +18,8 @@ using fusion::KernelProgram;
 constexpr double kDepth = 512;
 // Shorter runs spend too long on their pointers.
 constexpr double kShortestRun = 64;
-// Rows of `right` that one row reads side by side: more streams defeat the prefetcher.
-constexpr double kStreamedDepth = 16;
+// Rows of `right` that are read in place side by side: more streams defeat the prefetcher.
+constexpr double kStreamedDepth = 32;
 
 constexpr double kColumns = 64;
 constexpr double kRows = 96;
@@ -56,7 +56,7 @@ Blocks cut(KernelProgram& program, const Dim& extent, std::int64_t size, std::in
 }
 
 void cut_depth(KernelProgram& program, const Product& product, Blocking& blocking) {
-  const double wanted = product.streams_right && product.tile.rows == 1 ? kStreamedDepth : kDepth;
+  const double wanted = product.streams_right ? kStreamedDepth : kDepth;
   const double run = program.estimate_trips(product.run);
   const double taps = program.estimate_trips(product.taps);
   // Cutting the channels of a convolution keeps the taps together, which share what they read.

@@ -36,6 +36,8 @@ constexpr std::int64_t kLongestJoinedRun = 64;
 constexpr double kMultiplyAddCost = 0.5;
 constexpr double kMultiplyAddLatency = 4;
 constexpr double kLoadCost = 0.1;
+// A partial panel needs packing, and code of its own for that.
+constexpr double kRaggedSurcharge = 1.05;
 // For each element.
 constexpr double kCopyCost = 0.3;
 constexpr double kTransposeCost = 0.5;
@@ -188,7 +190,8 @@ class Chooser {
 
   double multiply_cost(const RegisterTile& tile, double rows, const Dim& column) const {
     const double panels = std::ceil(program_.estimate(extent_of(column)) / tile.width);
-    return panels * rows / tile.rows * cycles_per_step(tile);
+    const bool is_ragged = !divide_exactly(extent_of(column), tile.width);
+    return panels * rows / tile.rows * cycles_per_step(tile) * (is_ragged ? kRaggedSurcharge : 1);
   }
 
   RegisterTile register_tile(const std::vector<Dim>& rows, const Dim& column) const {
