@@ -200,7 +200,8 @@ class ScaleFolder {
     std::int64_t count = 1;
     for (const std::int64_t axis : summed) sizes[axis] = 1;
     for (const std::int64_t size : sizes) {
-      if (size > kMaxChannels || (count *= size) > kMaxChannels) return std::nullopt;
+      if (size > kMaxChannels / count) return std::nullopt;
+      count *= size;
     }
     return Channels{sizes, repeating_strides(sizes)};
   }
