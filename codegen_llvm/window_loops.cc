@@ -4,6 +4,7 @@
 #include "codegen_llvm/window_loops.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "codegen_llvm/schedule.h"
 #include "codegen_llvm/window.h"
@@ -27,6 +28,8 @@ constexpr std::int64_t kVectorsPerItem = 256;
 // Prefetching gains about 12% for an input past the second-level cache, and loses as much within
 // it.
 constexpr double kFarBytes = 512 << 10;
+// Inputs for each result, as with a stride of 2 along both axes.
+constexpr double kMostPrefetched = 4;
 
 // One neighbour's term at one step of the sliding loop.
 struct Term {
@@ -236,17 +239,22 @@ class WindowLoops {
   // A block's accesses jump about within a dense run of memory, which the hardware does not
   // foresee. Each vector asks for its share of the next run, in order.
   void prefetch_next_block(const Expr& load, const Lanes& lanes) {
-    const Array& array = stages_.array(load.id);
-    const auto stride = coefficient(load.dim, window_.across).value_or(0);
-    const auto step = divide_exactly(stride, extent_of(window_.lane)).value_or(0);
-    if ((step != 1 && step != 2) || constant_stride(load.dim, window_.lane) != 1 ||
-        frame_.program().estimate(array.size * size_of(load.dtype)) < kFarBytes) {
+    const fusion::KernelProgram& program = frame_.program();
+    const auto stride = coefficient(load.dim, window_.across);
+    if (!stride || *stride == 0 || !contains(load.dim, window_.lane) ||
+        program.estimate(bytes_of(program.buffers[load.id])) < kFarBytes) {
       return;
     }
+    const double inputs_per_result =
+        std::round(program.estimate(*stride) / program.estimate(extent_of(window_.lane)));
+    if (inputs_per_result < 1 || inputs_per_result > kMostPrefetched) return;
+    const auto per_lane = static_cast<int>(neighbours_) * static_cast<int>(inputs_per_result);
     ir::Substitution next = position_of({neighbours_, 0});
-    next[window_.lane] = window_.lane * neighbours_ * step;
-    const auto share = static_cast<int>(lanes.count * neighbours_ * step.constant_term());
-    frame_.memory().prefetch(array, substitute(load.dim, next), {window_.lane, share, share});
+    next[window_.lane] = 0;
+    const int share = lanes.count * per_lane;
+    frame_.memory().prefetch(stages_.array(load.id),
+                             substitute(load.dim, next) + window_.lane * per_lane,
+                             {window_.lane, share, share});
   }
 
   // Only a vector that reaches into the padding is masked.
@@ -261,7 +269,8 @@ class WindowLoops {
         in_every_lane, [&] { add_terms(lanes, lane_conditions_); }, [&] { add_terms(lanes, {}); });
   }
 
-  void add_terms(const Lanes& lanes, std::vector<Dim> known) {
+  void add_terms(const Lanes& lanes, const std::vector<Dim>& in_every_lane) {
+    std::vector<Dim> known = in_every_lane;
     known.insert(known.end(), row_conditions_.begin(), row_conditions_.end());
     // Factors that neighbours share are computed outside the branches around inputs.
     Exprs shared;
