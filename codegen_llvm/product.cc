@@ -274,6 +274,8 @@ std::optional<Product> as_product(const KernelProgram& program, const Target& ta
       first.stores.size() > 1 || !is_splittable(nest) || find_window(nest)) {
     return std::nullopt;
   }
+  // The chunks of a split reduction differ in length, so they cannot share a register tile.
+  if (fusion::trip_count(first.loops).has_index()) return std::nullopt;
   return Chooser(program, target, nest).choose();
 }
 
