@@ -118,6 +118,16 @@ void cut_result(KernelProgram& program, const Product& product, Blocking& blocki
                                 : joined(blocking.rows.indices, blocking.columns.indices));
 }
 
+// A core that is shared with another thread has no slots to spare for a loop's own instructions,
+// but few tiles need more prefetches between them. Three channels make runs of 3, 9 or 21.
+int choose_unroll(const KernelProgram& program, const Product& product, const Blocking& blocking) {
+  const Dim steps = fusion::trip_count(blocking.run);
+  const std::int64_t known = steps.as_constant().value_or(4);
+  if (known % 4 != 0 && known % 3 == 0) return 3;
+  const bool has_many_tiles = program.estimate(blocking.rows.count()) > 7 * product.tile.rows;
+  return program.estimate(steps) >= kShortestRun && has_many_tiles ? 8 : 4;
+}
+
 }  // namespace
 
 std::pair<Dim, Dim> Blocking::dense_position(const std::vector<Dim>& loops) const {
@@ -135,6 +145,7 @@ Blocking cut_into_blocks(KernelProgram& program, const Product& product) {
   Blocking blocking{};
   cut_depth(program, product, blocking);
   cut_result(program, product, blocking);
+  blocking.unroll = choose_unroll(program, product, blocking);
   blocking.panel_width = product.tile.width;
   blocking.panel = program.new_index(ceil_div(blocking.columns.count(), blocking.panel_width));
 

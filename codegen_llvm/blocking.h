@@ -36,6 +36,8 @@ struct Blocking {
   /// Counts the register tiles across a block.
   Dim panel;
   std::int64_t panel_width;
+  /// Steps of the run in one iteration, which also prefetches one line.
+  int unroll;
   /// Where the product's indices are, given those within a block.
   ir::Substitution places;
 

@@ -53,11 +53,7 @@ class Scheduler {
     if (!ahead) ahead = next_rows(program_, product_, blocks_);
     out_.ahead = ahead.value_or(Lookahead{out_.right->id});
 
-    // Three channels make runs of 3, 9 or 21.
-    constexpr int kUsual = PanelKernel::kUsualUnroll;
-    const std::int64_t steps = trip_count(blocks_.run).as_constant().value_or(kUsual);
-    out_.kernel = {dtype_, product_.tile.rows, product_.tile.vectors,
-                   steps % kUsual != 0 && steps % 3 == 0 ? 3 : kUsual,
+    out_.kernel = {dtype_, product_.tile.rows, product_.tile.vectors, blocks_.unroll,
                    out_.right_stride.as_constant()};
     make_epilogue(nest);
 

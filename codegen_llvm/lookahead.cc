@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "codegen_llvm/panel_kernel.h"
 #include "fusion/indices.h"
 
 namespace canela::cpu {
@@ -74,7 +73,7 @@ std::optional<Lookahead> next_block_to_pack(const KernelProgram& program, const 
   const bool is_row_major = *along_columns == 1;
   return Lookahead{source.id, substitute(source.dim, next), *along_depth,
                    is_row_major ? *along_depth : *along_columns,
-                   (is_row_major ? PanelKernel::kUsualUnroll : blocking.panel_width) - 1};
+                   (is_row_major ? blocking.unroll : blocking.panel_width) - 1};
 }
 
 std::optional<Lookahead> next_rows(const KernelProgram& program, const Product& product,

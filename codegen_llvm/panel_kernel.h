@@ -16,9 +16,6 @@ namespace canela::cpu {
 
 /// A function that multiplies a block of rows by one panel of columns.
 struct PanelKernel {
-  /// A core that is shared with another thread has no slots to spare for a loop's own instructions.
-  static constexpr int kUsualUnroll = 4;
-
   DType dtype;
   /// Of a tile. Some have one row less, to make up a count that this does not divide.
   int rows;

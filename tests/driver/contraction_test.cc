@@ -204,6 +204,22 @@ TEST(Contraction, ProducersAndTransposesJoinTheKernel) {
   EXPECT_THAT(attention.emit("kernels"), Not(HasSubstr("temporary")));
 }
 
+// With one row the sum is split, and its chunks could then pass for rows.
+TEST(Contraction, ASplitSumHasChunksOfUnequalLength) {
+  const Program program = Program::from_text(R"(canela 1
+    input %x: float32[a, b, 1]
+    input %y: float32[a, 1, 1]
+    %wide = prim.broadcast(%y, shape=[a, b, 64])
+    %sums = prim.contract(%wide, %x, axes=[0, 1])
+    return %sums)");
+  const std::vector inputs{ir::make_literal(f32, {32, 63, 1}), ir::make_literal(f32, {32, 1, 1})};
+  for (const Tensor& input : inputs) std::fill_n(input.data<float>(), input.numel(), 2);
+  driver::Compiled compiled(Access::graph(program),
+                            {.options = {.cpu_isa = "sse2"}, .wait_for_call = true});
+  const Tensor sums = std::get<Tensor>(compiled.run(inputs)[0]);
+  EXPECT_THAT(std::vector(sums.data<float>(), sums.data<float>() + 64), testing::Each(32 * 63 * 4));
+}
+
 TEST(Contraction, ABadIndexInAnOperandIsAnError) {
   Builder builder;
   const Value table = builder.input("table", f32, {4, 40});
