@@ -21,8 +21,6 @@ using fusion::Stage;
 using fusion::Store;
 using fusion::trip_count;
 
-constexpr std::int64_t kCacheLine = 64;
-
 bool reads_along(const Expr* value, const Dim& index) {
   return std::ranges::any_of(
       loads_under(value), [&](const Expr* load) { return constant_stride(load->dim, index) == 1; });

@@ -114,6 +114,8 @@ class ContractionEmitter {
           .table = pointer(plan_.left.pointers, 0),
           .table_stride = builder_.getInt64(plan_.left.stride),
           .left_offset = loops_.emit(plan_.left.offset),
+          .padding = plan_.left.zeros ? pointer(*plan_.left.zeros, 0)
+                                      : llvm::ConstantPointerNull::get(builder_.getPtrTy()),
           .right = pointer(plan_.right->id, plan_.right->dim),
           .right_stride = loops_.emit(plan_.right_stride),
           .right_tap_stride = loops_.emit(plan_.right_tap_stride),

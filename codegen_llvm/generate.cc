@@ -90,8 +90,9 @@ Emitted emit_steps(const Launches& launches) {
 
     const auto* contraction = std::get_if<Contraction>(draft.scheduled);
     if (contraction != nullptr && panel_kernels.insert(contraction->kernel.name()).second) {
+      // These take longest to compile, so they start first.
       emit_panel_kernel(contraction->kernel, launches.target,
-                        emitted.modules.emplace_back(launches.target));
+                        *emitted.modules.emplace(emitted.modules.begin(), launches.target));
     }
   }
   return emitted;

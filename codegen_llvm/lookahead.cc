@@ -44,7 +44,9 @@ std::optional<Lookahead> next_packed_panel(const KernelProgram& program, const P
     next[block] = has_next(panel) * block + goes_deeper * (block + 1);
 
   const Dim tiles = ceil_div(blocking.rows.count(), product.tile.rows);
-  const Dim stride = ceil_div(blocking.panel_width, tiles);
+  // Few tiles fetch just its start, in order: lines here and there would mislead the hardware.
+  const std::int64_t line = kCacheLine / static_cast<std::int64_t>(size_of(start.dtype));
+  const Dim stride = min(ceil_div(blocking.panel_width, tiles), line / blocking.unroll);
   const Dim steps = fusion::trip_count(fusion::joined(blocking.taps, blocking.run));
   return Lookahead{start.id, substitute(start.dim, next), stride, stride * steps, tiles};
 }

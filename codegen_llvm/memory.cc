@@ -14,7 +14,6 @@ using llvm::Value;
 
 // The widest vector: four 512-bit registers' worth of lanes, in float64.
 constexpr std::size_t kMaxVectorBytes = 512;
-constexpr std::uint64_t kCacheLine = 64;
 
 llvm::Align alignment(const Array& array) {
   return llvm::Align(array.element->getScalarSizeInBits() / 8);
@@ -201,7 +200,8 @@ void Memory::store_run(const Array& array, Value* start, const Lanes& lanes, Val
 
 // A non-temporal store spares reading the line that it overwrites, but must be aligned.
 void Memory::stream(const Array& array, Value* start, Value* value) {
-  const llvm::Align needed(std::min(kCacheLine, width_of(value) * alignment(array).value()));
+  const llvm::Align needed(
+      std::min<std::uint64_t>(kCacheLine, width_of(value) * alignment(array).value()));
   Value* offset =
       builder_.CreateAnd(builder_.CreatePtrToInt(start, builder_.getInt64Ty()), needed.value() - 1);
   Value* can_stream = builder_.CreateIsNull(builder_.CreateOr(

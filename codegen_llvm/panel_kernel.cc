@@ -21,10 +21,10 @@ llvm::Function* declare(llvm::Module& module, const PanelKernel& kernel) {
   llvm::IRBuilder<> types(module.getContext());
   llvm::Type* integer = types.getInt64Ty();
   llvm::Type* pointer = types.getPtrTy();
-  llvm::FunctionCallee function =
-      module.getOrInsertFunction(kernel.name(), types.getVoidTy(), integer, integer, integer,
-                                 pointer, integer, integer, pointer, integer, integer, pointer,
-                                 integer, types.getInt1Ty(), pointer, integer, integer, integer);
+  llvm::FunctionCallee function = module.getOrInsertFunction(
+      kernel.name(), types.getVoidTy(), integer, integer, integer, pointer, integer, integer,
+      pointer, pointer, integer, integer, pointer, integer, types.getInt1Ty(), pointer, integer,
+      integer, integer);
   return llvm::cast<llvm::Function>(function.getCallee());
 }
 
@@ -97,12 +97,15 @@ class PanelEmitter {
           pointer, in_.table,
           builder_.CreateAdd(builder_.CreateMul(tap, in_.table_stride), first_row));
       Vectors lefts;
+      Value* has_data = builder_.getFalse();
       for (int row = 0; row < height; ++row) {
         Value* entry =
             builder_.CreateLoad(pointer, builder_.CreateConstGEP1_64(pointer, entries, row));
+        has_data = builder_.CreateOr(has_data, builder_.CreateICmpNE(entry, in_.padding));
         lefts.push_back(builder_.CreateGEP(element_, entry, in_.left_offset));
       }
-      emit_run(lefts, advance(in_.right, tap, in_.right_tap_stride), sums);
+      loops_.when(has_data,
+                  [&] { emit_run(lefts, advance(in_.right, tap, in_.right_tap_stride), sums); });
     });
     emit_stores(advance(in_.sums, first_row, in_.sums_stride), sums);
   }

@@ -38,6 +38,8 @@ struct PanelArguments {
   llvm::Value* table;
   llvm::Value* table_stride;
   llvm::Value* left_offset;
+  /// A tap at which all the rows of a tile point here is skipped.
+  llvm::Value* padding;
   llvm::Value* right;
   llvm::Value* right_stride;
   llvm::Value* right_tap_stride;

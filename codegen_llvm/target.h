@@ -9,6 +9,8 @@
 
 namespace canela::cpu {
 
+inline constexpr std::int64_t kCacheLine = 64;
+
 enum class Isa : std::uint8_t {
   sse2,
   avx2,    // With FMA and F16C: x86-64-v3.

@@ -160,6 +160,14 @@ TEST(Contraction, ConvolvesWithBordersStridesAndGroups) {
   }
 }
 
+TEST(Contraction, TilesThatSeeOnlyPaddingGiveZeros) {
+  for (const bool is_constant : {false, true}) {
+    Case({{{2, 16, 3, 9}}, {{16, 16, 3, 3}, is_constant}}, [](const Values& x) {
+      return conv2d(x[0], x[1], {1, 1}, {5, 8});
+    }).check();
+  }
+}
+
 TEST(Contraction, LinearBiasAndGeluAreOneKernel) {
   for (const bool is_constant : {false, true}) {
     Case layer({{{-30, 48}}, {{48, 96}, is_constant}, {{96}, is_constant}},
