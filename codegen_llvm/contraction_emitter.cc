@@ -1,5 +1,7 @@
 #include "codegen_llvm/contraction_emitter.h"
 
+#include <algorithm>
+
 #include "codegen_llvm/tile_loops.h"
 
 namespace canela::cpu {
@@ -14,10 +16,13 @@ using llvm::Value;
 std::vector<BufferId> buffers_of(const Contraction& plan) {
   fusion::Nest all = plan.epilogue.nest;
   for (const Schedule& pack : plan.packs) all.stages.push_back(pack.nest.stages.front());
-  all.stages.push_back({{},
-                        {{plan.left.pointers, 0, plan.left.start},
-                         {plan.left.zeros.value_or(plan.sums), 0, plan.right}}});
-  return all.buffers();
+  std::vector<BufferId> buffers = all.buffers();
+  for (const BufferId id :
+       {plan.left.start->id, plan.left.pointers, plan.left.zeros.value_or(plan.sums),
+        plan.right->id, plan.ahead.buffer, plan.sums}) {
+    if (std::ranges::find(buffers, id) == buffers.end()) buffers.push_back(id);
+  }
+  return buffers;
 }
 
 class ContractionEmitter {

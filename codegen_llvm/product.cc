@@ -152,7 +152,7 @@ class Chooser {
     const Dim address = address_in(product.left);
     const auto stride = [&](const Dim& loop) { return coefficient(address, loop).value_or(0); };
     const auto is_guarded = [&](const Dim& loop) {
-      return is_padded(*product.left) && !used_by(product.left->operands[0], {loop}).empty();
+      return is_padded(*product.left) && varies(*product.left->operands[0], loop);
     };
     std::ranges::sort(loops, std::greater{}, [&](const Dim& loop) {
       return std::tuple(is_guarded(loop), stride(loop) == 0, program_.estimate(stride(loop)));

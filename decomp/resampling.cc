@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 #include <cmath>
+#include <ranges>
 
 #include "decomp/rules.gen.h"
 #include "decomp/symbolic_values.h"
@@ -76,9 +77,9 @@ std::optional<std::int64_t> repeats(const Axis& axis) {
 Value repeated(Value x, const std::vector<Axis>& axes, const Shape& shape) {
   Shape narrow = x.shape();
   Shape wide = narrow;
-  for (auto axis = axes.rbegin(); axis != axes.rend(); ++axis) {
-    narrow = spliced(narrow, axis->axis + 1, 0, {1});
-    wide = spliced(wide, axis->axis + 1, 0, {repeats(*axis).value_or(1)});
+  for (const Axis& axis : std::views::reverse(axes)) {
+    narrow = spliced(narrow, axis.axis + 1, 0, {1});
+    wide = spliced(wide, axis.axis + 1, 0, {repeats(axis).value_or(1)});
   }
   return reshaped(broadcast_to(reshaped(x, narrow), wide), shape);
 }
@@ -92,6 +93,7 @@ struct Resampler {
 
   Value operator()(const std::vector<Axis>& axes) const {
     std::vector<Taps> all;
+    all.reserve(x.rank());
     for (std::size_t axis = 0; axis < x.rank(); ++axis) {
       all.push_back({{iota_along(x.graph(), shape, axis)}});
     }

@@ -24,11 +24,7 @@ inline std::vector<Dim> without(std::vector<Dim> indices, const std::vector<Dim>
 
 /// Those that `value` depends on.
 inline std::vector<Dim> used_by(const Expr* value, std::vector<Dim> indices) {
-  const std::vector<const Expr*> parts = post_order({&value, 1});
-  std::erase_if(indices, [&](const Dim& index) {
-    return std::ranges::none_of(parts,
-                                [&](const Expr* part) { return contains(part->dim, index); });
-  });
+  std::erase_if(indices, [&](const Dim& index) { return !varies(*value, index); });
   return indices;
 }
 
