@@ -36,8 +36,6 @@ constexpr double kCheapDivisionRun = 32;
 
 // A contraction packs an operand once for each block of the other, unless it is constant.
 constexpr double kTimesPacked = 2;
-// A depthwise convolution along shorter rows is faster after a transposition to channels last.
-constexpr double kShortestRow = 14;
 
 double typical_numel(Value value) {
   double count = 1;
@@ -142,26 +140,11 @@ class Materializer {
 
   // The best operand is one that a contraction can read in place, so what the kernel before it
   // can compute on the way out is left to that. A window reads each element many times.
-  void keep_operand(Value operand, const Node& contraction) {
+  void keep_operand(Value operand) {
     const Value value = behind_views(operand);
-    if (value.is(OpKind::prim_window)) {
-      const prim::WindowOp window{*value.node()};
-      const bool is_depthwise = operand.shape() == reduced_domain(contraction);
-      if (!is_depthwise || !slides_along_stored_rows(window)) return keep(window.x());
-      read_in_place_.insert(window.x());
-      return;
-    }
+    if (value.is(OpKind::prim_window)) return keep(prim::WindowOp{*value.node()}.x());
     const Value source = inlined(value).source;
     if (source && source.numel() == value.numel()) keep(value);
-  }
-
-  // Whether the window is over a transposed buffer whose rows are good vectors as they are.
-  bool slides_along_stored_rows(prim::WindowOp window) const {
-    if (!window.x().is(OpKind::prim_transpose) || window.axes().empty()) return false;
-    const prim::TransposeOp transpose{*window.x().node()};
-    return kept_.contains(storage_of(transpose.x())) &&
-           std::cmp_equal(transpose.perm()[window.axes().back()] + 1, window.x().rank()) &&
-           window.steps().back() <= 2 && typical_size(window.counts().back()) >= kShortestRow;
   }
 
   // What lies between a contraction and a pool is computed once, on the way out of the contraction.
@@ -175,7 +158,7 @@ class Materializer {
 
   void measure(const Node& node) {
     if (node.kind == OpKind::prim_contract) {
-      for (const Value operand : node.all_operands()) keep_operand(operand, node);
+      for (const Value operand : node.all_operands()) keep_operand(operand);
     } else if (combiner_of(node.kind)) {
       keep_pooled(node.operands[0][0]);
     }
@@ -248,7 +231,6 @@ class Materializer {
     // A broadcast or a window is never stored for its own sake: its operand is smaller.
     const bool is_storable = node.kind != OpKind::prim_reshape && !node.operands.empty() &&
                              node.kind != OpKind::prim_broadcast &&
-                             !read_in_place_.contains(value) &&
                              !behind_views(value).is(OpKind::prim_window);
     if (is_storable && !kept_.contains(value) && is_worth_a_buffer(node, uses)) keep(value);
     if (kept_.contains(value)) {
@@ -301,7 +283,6 @@ class Materializer {
 
   const ir::Graph& graph_;
   std::unordered_set<Value> kept_;
-  std::unordered_set<Value> read_in_place_;
   std::vector<Inlined> inlined_;
   std::vector<Uses> uses_;
 };

@@ -227,7 +227,7 @@ TEST(Window, NeitherLayoutNorMultiplierNeedsGathersOrASecondKernel) {
   }
 }
 
-TEST(Window, DepthwiseReadsLongRowsOfChannelsFirstInPlace) {
+TEST(Window, DepthwiseMakesChannelsFirstRowsChannelsLast) {
   for (const char* order : {"0, 1, 2, 3", "0, 2, 3, 1"}) {
     for (const int step : {1, 2}) {
       const std::string text = fmt::format(
@@ -236,7 +236,7 @@ TEST(Window, DepthwiseReadsLongRowsOfChannelsFirstInPlace) {
              %y = transpose(%c, perm=[{1}]) return %y)",
           step, order);
       EXPECT_EQ(check(text), 1);
-      EXPECT_THAT(emit(text, "kernels"), Not(HasSubstr("temporary")));
+      EXPECT_THAT(emit(text, "kernels"), HasSubstr("first tiles"));
       EXPECT_THAT(emit(text, "llvm"), Not(HasSubstr("gather")));
     }
   }
