@@ -38,12 +38,9 @@ std::optional<Dim> contiguous_index(const Nest& nest, const Stage& stage) {
     if (!store.combine) addresses.push_back(store.address);
   }
   for (const Expr* load : stage.loads()) addresses.push_back(load->dim);
-  const auto widest = std::ranges::max_element(addresses, {}, [&](const Dim& address) {
-    return std::ranges::count_if(indices, [&](const Dim& i) { return contains(address, i); });
-  });
-  if (widest == addresses.end()) return std::nullopt;
+  const Dim address = main_address(addresses, indices);
   const auto index = std::ranges::find_if(
-      indices, [&](const Dim& candidate) { return constant_stride(*widest, candidate) == 1; });
+      indices, [&](const Dim& candidate) { return constant_stride(address, candidate) == 1; });
   return index == indices.end() ? std::nullopt : std::optional(*index);
 }
 

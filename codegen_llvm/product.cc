@@ -45,14 +45,6 @@ constexpr double kGatherCost = 3;
 // About how many rows or columns share the packing of the other operand.
 constexpr double kSharedPacking = 128;
 
-// The access with the most indices, which is the one that moves the most data.
-Dim main_address(const std::vector<Dim>& addresses, const std::vector<Dim>& indices) {
-  const auto widest = std::ranges::max_element(addresses, {}, [&](const Dim& address) {
-    return std::ranges::count_if(indices, [&](const Dim& i) { return contains(address, i); });
-  });
-  return widest == addresses.end() ? Dim() : *widest;
-}
-
 // Whether it is some value within bounds on its indices, and zero outside them.
 bool is_padded(const Expr& expr) {
   const auto is_bound = [](const Expr* part) {

@@ -157,6 +157,13 @@ void add_lane_schedules(const Nest& nest, std::vector<Schedule>& schedules) {
 
 }  // namespace
 
+Dim main_address(const std::vector<Dim>& addresses, const std::vector<Dim>& indices) {
+  const auto widest = std::ranges::max_element(addresses, {}, [&](const Dim& address) {
+    return std::ranges::count_if(indices, [&](const Dim& i) { return contains(address, i); });
+  });
+  return widest == addresses.end() ? Dim() : *widest;
+}
+
 std::optional<Dim> fixed_stride(const Dim& address, const Dim& index) {
   auto stride = coefficient(address, index);
   return stride && !stride->has_index() ? stride : std::nullopt;

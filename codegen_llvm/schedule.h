@@ -40,6 +40,8 @@ void split_reductions(fusion::KernelProgram& program, const Target& target, fusi
 /// Only as constants would they get shuffles instead of gathers.
 ir::Shape short_dynamic_sizes(const fusion::KernelProgram& program);
 
+/// The access with the most indices, which is the one that moves the most data.
+Dim main_address(const std::vector<Dim>& addresses, const std::vector<Dim>& indices);
 /// The stride of `address` along `index`, if no index changes it.
 std::optional<Dim> fixed_stride(const Dim& address, const Dim& index);
 /// The same, if it is a constant.

@@ -8,8 +8,7 @@
 namespace canela::fusion {
 
 std::vector<const Expr*> Store::factors() const {
-  const bool is_product = value->kind == Expr::Kind::apply && value->op == ir::OpKind::prim_mul;
-  return contracts && is_product ? value->operands : std::vector{value};
+  return contracts && value->is_apply(ir::OpKind::prim_mul) ? value->operands : std::vector{value};
 }
 
 bool Stage::reduces() const {
