@@ -5,6 +5,7 @@
 
 #include "codegen_llvm/schedule.h"
 #include "codegen_llvm/window.h"
+#include "fusion/accesses.h"
 #include "fusion/loop_transforms.h"
 
 namespace canela::cpu {
@@ -23,26 +24,6 @@ constexpr double kWorthThreads = 400'000;
 constexpr double kFewestTiles = 4;
 // A strip of columns this tall stays in the first-level cache between stages.
 constexpr double kTallestStrip = 256;
-
-std::vector<Dim> indices_of(const Nest& nest, const Stage& stage) {
-  std::vector<Dim> indices = nest.tile;
-  indices.insert(indices.end(), stage.loops.begin(), stage.loops.end());
-  return indices;
-}
-
-// The index along which the stage writes consecutive elements or, if it only reduces, reads them.
-std::optional<Dim> contiguous_index(const Nest& nest, const Stage& stage) {
-  const std::vector<Dim> indices = indices_of(nest, stage);
-  std::vector<Dim> addresses;
-  for (const fusion::Store& store : stage.stores) {
-    if (!store.combine) addresses.push_back(store.address);
-  }
-  for (const Expr* load : stage.loads()) addresses.push_back(load->dim);
-  const Dim address = main_address(addresses, indices);
-  const auto index = std::ranges::find_if(
-      indices, [&](const Dim& candidate) { return constant_stride(address, candidate) == 1; });
-  return index == indices.end() ? std::nullopt : std::optional(*index);
-}
 
 bool transposes(const Nest& nest, const Stage& stage) {
   const auto lane = contiguous_index(nest, stage);

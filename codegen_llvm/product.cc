@@ -6,6 +6,7 @@
 
 #include "codegen_llvm/schedule.h"
 #include "codegen_llvm/window.h"
+#include "fusion/accesses.h"
 #include "fusion/hoist.h"
 #include "fusion/indices.h"
 #include "fusion/loop_transforms.h"
@@ -88,7 +89,7 @@ class Chooser {
     for (const fusion::Stage& stage : nest.stages) {
       for (const fusion::Store& store : stage.stores) stored.push_back(store.address);
     }
-    result_ = main_address(stored, indices_);
+    result_ = fusion::main_address(stored, indices_);
   }
 
   std::optional<Product> choose() const {
@@ -112,7 +113,7 @@ class Chooser {
   Dim address_in(const Expr* operand) const {
     std::vector<Dim> addresses;
     for (const Expr* load : loads_under(operand)) addresses.push_back(load->dim);
-    return main_address(addresses, indices_);
+    return fusion::main_address(addresses, indices_);
   }
 
   Product arrange(const Expr* left, const Expr* right, std::vector<Dim> rows,

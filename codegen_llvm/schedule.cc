@@ -157,23 +157,6 @@ void add_lane_schedules(const Nest& nest, std::vector<Schedule>& schedules) {
 
 }  // namespace
 
-Dim main_address(const std::vector<Dim>& addresses, const std::vector<Dim>& indices) {
-  const auto widest = std::ranges::max_element(addresses, {}, [&](const Dim& address) {
-    return std::ranges::count_if(indices, [&](const Dim& i) { return contains(address, i); });
-  });
-  return widest == addresses.end() ? Dim() : *widest;
-}
-
-std::optional<Dim> fixed_stride(const Dim& address, const Dim& index) {
-  auto stride = coefficient(address, index);
-  return stride && !stride->has_index() ? stride : std::nullopt;
-}
-
-std::optional<std::int64_t> constant_stride(const Dim& address, const Dim& index) {
-  const auto stride = coefficient(address, index);
-  return stride ? stride->as_constant() : std::nullopt;
-}
-
 bool repeats_along(const Dim& address, const Dim& index, int repeats) {
   return contains(address, index) && !contains(address - floor_div(index, repeats), index);
 }

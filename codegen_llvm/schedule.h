@@ -40,12 +40,6 @@ void split_reductions(fusion::KernelProgram& program, const Target& target, fusi
 /// Only as constants would they get shuffles instead of gathers.
 ir::Shape short_dynamic_sizes(const fusion::KernelProgram& program);
 
-/// The access with the most indices, which is the one that moves the most data.
-Dim main_address(const std::vector<Dim>& addresses, const std::vector<Dim>& indices);
-/// The stride of `address` along `index`, if no index changes it.
-std::optional<Dim> fixed_stride(const Dim& address, const Dim& index);
-/// The same, if it is a constant.
-std::optional<std::int64_t> constant_stride(const Dim& address, const Dim& index);
 /// Whether `address` moves on by one element for every `repeats` steps of `index`.
 bool repeats_along(const Dim& address, const Dim& index, int repeats);
 /// Whether the load is contiguous along `across`, and far from it along `lane`.

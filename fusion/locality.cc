@@ -19,8 +19,8 @@ struct DigitRun {
 std::optional<std::vector<DigitRun>> tile_digits(const std::vector<Dim>& tile, const Dim& address) {
   std::vector<DigitRun> runs;
   for (const Dim& index : tile) {
-    const auto stride = coefficient(address, index);
-    if (!stride || *stride == 0 || stride->has_index()) return std::nullopt;
+    const auto stride = fixed_stride(address, index);
+    if (!stride || *stride == 0) return std::nullopt;
     runs.push_back({*stride, *stride * extent_of(index)});
   }
   std::ranges::sort(runs, std::greater{},

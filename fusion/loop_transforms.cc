@@ -23,8 +23,8 @@ std::vector<SplitPoint> split_points(const Nest& nest) {
     if (division->kind != ir::Atom::Kind::floor_div || division->divisor.has_index()) return;
     for_each_atom(division->operand, [&](const ir::AtomRef& atom) {
       if (atom->kind != ir::Atom::Kind::index) return;
-      const auto stride = coefficient(division->operand, Dim(atom));
-      if (!stride || stride->has_index()) return;
+      const auto stride = fixed_stride(division->operand, Dim(atom));
+      if (!stride) return;
       const auto period =
           divide_exactly(division->divisor, provably_nonnegative(*stride) ? *stride : -*stride);
       if (period) points.emplace_back(Dim(atom), *period);
@@ -39,9 +39,8 @@ std::vector<SplitPoint> split_points(const Nest& nest) {
 bool walk_as_one(const std::vector<Dim>& dims, const Dim& outer, const Dim& inner) {
   return std::ranges::all_of(dims, [&](const Dim& dim) {
     const auto outer_stride = coefficient(dim, outer);
-    const auto inner_stride = coefficient(dim, inner);
-    return outer_stride && inner_stride && !inner_stride->has_index() &&
-           *outer_stride == *inner_stride * extent_of(inner);
+    const auto inner_stride = fixed_stride(dim, inner);
+    return outer_stride && inner_stride && *outer_stride == *inner_stride * extent_of(inner);
   });
 }
 

@@ -9,9 +9,8 @@ namespace canela::fusion {
 namespace {
 
 std::optional<Dim> stride_in(const Dim& address, const Dim& index) {
-  auto stride = coefficient(address, index);
-  if (!stride || *stride == 0 || stride->has_index()) return std::nullopt;
-  return stride;
+  const auto stride = fixed_stride(address, index);
+  return stride == 0 ? std::nullopt : stride;
 }
 
 // The strides at which each index starts and ends.

@@ -115,6 +115,10 @@ void for_each_atom(const Dim& dim, const std::function<void(const AtomRef&)>& vi
 bool contains(const Dim& dim, const Dim& atom);
 /// `c` where `dim == c * atom + rest` and neither holds the atom.
 std::optional<Dim> coefficient(const Dim& dim, const Dim& atom);
+/// The stride of `address` along `index`, if no index changes it.
+std::optional<Dim> fixed_stride(const Dim& address, const Dim& index);
+/// The same, if it is a constant.
+std::optional<std::int64_t> constant_stride(const Dim& address, const Dim& index);
 
 }  // namespace canela::ir
 

@@ -51,6 +51,16 @@ std::optional<Dim> coefficient(const Dim& dim, const Dim& atom) {
   return std::move(division.quotient);
 }
 
+std::optional<Dim> fixed_stride(const Dim& address, const Dim& index) {
+  auto stride = coefficient(address, index);
+  return stride && !stride->has_index() ? stride : std::nullopt;
+}
+
+std::optional<std::int64_t> constant_stride(const Dim& address, const Dim& index) {
+  const auto stride = coefficient(address, index);
+  return stride ? stride->as_constant() : std::nullopt;
+}
+
 Dim substitute(const Dim& dim, const Substitution& substitution) {
   if (substitution.empty()) return dim;
   std::vector<Dim::Term> kept;

@@ -51,8 +51,9 @@ std::string_view name_of(DType dtype) { return info(dtype).name; }
 std::size_t size_of(DType dtype) { return info(dtype).size; }
 
 Tensor::Tensor(void* data, DType dtype, std::vector<std::int64_t> shape,
-               std::shared_ptr<void> owner)
+               std::shared_ptr<void> owner, Device device)
     : data_(data),
+      device_(device),
       dtype_(dtype),
       shape_(std::move(shape)),
       numel_(count_elements(shape_)),

@@ -227,7 +227,9 @@ void trim_memory() {
   runtime::pool.large.trim();
 }
 
-Tensor Tensor::empty(DType dtype, std::vector<std::int64_t> shape) {
+Tensor Tensor::empty(DType dtype, std::vector<std::int64_t> shape, Device device,
+                     Stream /*stream*/) {
+  if (device != Device::cpu()) fail("device: expected the CPU");
   Tensor tensor(nullptr, dtype, std::move(shape));
   tensor.owner_ = runtime::allocate(tensor.nbytes());
   tensor.data_ = tensor.owner_.get();

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "canela/builder.h"
+#include "canela/device.h"
 #include "canela/dtype.h"
 #include "canela/error.h"
 #include "canela/executable.h"

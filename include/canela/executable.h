@@ -15,11 +15,14 @@ class Compiled;
 }
 
 struct CompileOptions {
+  /// "cpu", "cuda" or "cuda:N" for the N-th GPU.
   std::string device = "cpu";
   /// "avx512", "avx2" or "sse2". Empty means the widest that this processor runs.
   std::string cpu_isa = {};
   /// The most threads that one call may use. Zero means all of the pool.
   int max_threads = 0;
+  /// Lets float32 products and convolutions on a GPU round their operands to 10 bits of mantissa.
+  bool allow_tf32 = false;
 };
 
 /// A compiled program, for inputs of any size that its shapes allow. Cheap to copy, and safe to

@@ -5,6 +5,7 @@
 #include <memory>
 #include <vector>
 
+#include "canela/device.h"
 #include "canela/dtype.h"
 #include "canela/export.h"
 
@@ -16,11 +17,17 @@ class CANELA_API Tensor {
   /// Wraps the caller's memory, which must stay valid while the tensor is used. `owner`, if
   /// given, is held until the last copy goes. Throws on a negative or overflowing size.
   Tensor(void* data, DType dtype, std::vector<std::int64_t> shape,
-         std::shared_ptr<void> owner = nullptr);
+         std::shared_ptr<void> owner = nullptr, Device device = {});
 
-  /// Allocates uninitialized memory from Canela's pool.
-  static Tensor empty(DType dtype, std::vector<std::int64_t> shape);
+  /// Allocates uninitialized memory from Canela's pool. On a GPU it is ready for work on `stream`.
+  static Tensor empty(DType dtype, std::vector<std::int64_t> shape, Device device = {},
+                      Stream stream = {});
 
+  /// A copy on `device`, made in order on `stream`. A copy to or from the CPU is complete on
+  /// return.
+  Tensor to(Device device, Stream stream = {}) const;
+
+  Device device() const { return device_; }
   DType dtype() const { return dtype_; }
   const std::vector<std::int64_t>& shape() const { return shape_; }
   std::int64_t numel() const { return numel_; }
@@ -33,6 +40,7 @@ class CANELA_API Tensor {
 
  private:
   void* data_;
+  Device device_;
   DType dtype_;
   std::vector<std::int64_t> shape_;
   std::int64_t numel_;

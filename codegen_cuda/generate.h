@@ -1,0 +1,18 @@
+#pragma once
+
+#include <memory>
+
+#include "codegen_cuda/target.h"
+#include "fusion/kernel.h"
+#include "runtime/cuda/code.h"
+
+namespace canela::cuda {
+
+/// Fuses a graph of primitives into the kernels that suit a GPU.
+std::unique_ptr<fusion::KernelProgram> fused(const ir::Graph& primitives, const Target& target);
+
+/// One step for each of every kernel's `steps()`. Buffers keep their positions in the program, and
+/// no launch names a private one.
+Code generate(fusion::KernelProgram& program, const Target& target);
+
+}  // namespace canela::cuda

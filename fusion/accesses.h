@@ -1,0 +1,20 @@
+// How a stage walks through memory.
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "fusion/kernel.h"
+
+namespace canela::fusion {
+
+/// The tile's, then the stage's own.
+std::vector<Dim> indices_of(const Nest& nest, const Stage& stage);
+
+/// The access with the most indices, which is the one that moves the most data.
+Dim main_address(const std::vector<Dim>& addresses, const std::vector<Dim>& indices);
+
+/// The index along which the stage writes consecutive elements or, if it only reduces, reads them.
+std::optional<Dim> contiguous_index(const Nest& nest, const Stage& stage);
+
+}  // namespace canela::fusion

@@ -1,0 +1,65 @@
+// What the CUDA back end hands to the runtime. Plain data, with no CUDA type.
+#pragma once
+
+#include <cstddef>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "ir/dim.h"
+#include "runtime/cuda/library_call.h"
+
+namespace canela::cuda {
+
+/// Of the widest access, in bytes.
+inline constexpr std::size_t kVectorBytes = 16;
+
+/// A generated `extern "C"` kernel on a grid along x, with static shared memory alone.
+///
+/// Its arguments are the launch's buffers, then `parameters`, then the address of a 32-bit status
+/// word if the launch can fail. It may declare a parameter as 32 bits wide, which its conditions
+/// then make safe.
+struct KernelCall {
+  /// Its position among the sources.
+  std::size_t module;
+  std::string function;
+  ir::Shape parameters;
+  /// With none there is nothing to do. The conditions keep it within a grid's limit.
+  ir::Dim blocks;
+  int threads;
+};
+
+/// One way to do the work of a launch.
+struct Choice {
+  /// It serves the sizes at which all of these are at least 0.
+  ir::Shape conditions;
+  /// It serves only buffers that start at a multiple of `kVectorBytes`.
+  bool needs_alignment = false;
+  std::variant<KernelCall, LibraryCall> call;
+};
+
+struct Launch {
+  /// Positions among the plan's buffers.
+  std::vector<std::size_t> buffers;
+  /// The first that serves is taken. A library may decline, and the last serves every call.
+  std::vector<Choice> choices;
+  /// Its kernels may store one more than the position of a program's failure in the status word.
+  bool can_fail = false;
+};
+
+/// Launches that are independent of each other.
+struct Step {
+  std::vector<Launch> launches;
+  /// The kernel that it belongs to.
+  std::size_t kernel;
+};
+
+struct Code {
+  /// CUDA C++ that includes nothing. Each is compiled on its own.
+  std::vector<std::string> sources;
+  /// Run once, as the program is compiled, to fill the precomputed buffers.
+  std::vector<Step> setup;
+  std::vector<Step> steps;
+};
+
+}  // namespace canela::cuda
