@@ -1,8 +1,82 @@
 // A contraction as cuBLASLt or cuDNN takes it. Plain data, with no CUDA type.
 #pragma once
 
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <variant>
+#include <vector>
+
+#include "canela/dtype.h"
+#include "ir/dim.h"
+
 namespace canela::cuda {
 
-struct LibraryCall {};
+/// An array within a buffer. Its offset and strides count elements.
+struct Strided {
+  /// Its position among the plan's buffers.
+  std::size_t buffer;
+  ir::Dim offset;
+  ir::Shape strides;
+};
+
+/// `result = alpha * left * right + beta * addend + bias`, for each matrix of a batch.
+struct Matmul {
+  /// Of every array. Half types are summed in float32.
+  DType dtype;
+  ir::Dim batches;
+  ir::Dim rows;
+  ir::Dim columns;
+  ir::Dim depth;
+  /// [batches, rows, depth], with a stride of 1 along one of the last two.
+  Strided left;
+  /// [batches, depth, columns], likewise.
+  Strided right;
+  /// [batches, rows, columns], with a stride of 1 along the columns.
+  Strided result;
+  /// Like the result.
+  std::optional<Strided> addend = {};
+  /// [columns], with a stride of 1.
+  std::optional<Strided> bias = {};
+  double alpha = 1;
+  double beta = 0;
+  bool allow_tf32 = false;
+};
+
+/// `result = input correlated with filter + addend + bias`. Every array is dense.
+struct Convolution {
+  struct Axis {
+    ir::Dim input;
+    ir::Dim result;
+    ir::Dim taps;
+    /// On each side.
+    ir::Dim padding;
+    std::int64_t stride;
+    std::int64_t dilation;
+  };
+
+  /// Of every array. Half types are summed in float32.
+  DType dtype;
+  ir::Dim images;
+  ir::Dim groups;
+  /// The channels of each group.
+  ir::Dim inputs;
+  ir::Dim outputs;
+  /// Two or three.
+  std::vector<Axis> axes;
+  /// [images, axes..., groups * inputs]
+  Strided input;
+  /// [groups * outputs, taps..., inputs]
+  Strided filter;
+  /// [images, axes..., groups * outputs]
+  Strided result;
+  /// Like the result. Only with a bias.
+  std::optional<Strided> addend = {};
+  /// [groups * outputs]
+  std::optional<Strided> bias = {};
+  bool allow_tf32 = false;
+};
+
+using LibraryCall = std::variant<Matmul, Convolution>;
 
 }  // namespace canela::cuda
