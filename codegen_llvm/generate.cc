@@ -3,10 +3,8 @@
 #include <fmt/core.h>
 #include <llvm/IR/Module.h>
 
-#include <exception>
 #include <set>
 
-#include "canela/resources.h"
 #include "codegen_llvm/contraction_emitter.h"
 #include "codegen_llvm/frame.h"
 #include "codegen_llvm/library.h"
@@ -18,23 +16,8 @@
 namespace canela::cpu {
 namespace {
 
+using runtime::for_each_in_parallel;
 using runtime::Plan;
-
-template <class Function>
-void for_each_in_parallel(std::size_t count, Function function) {
-  std::vector<std::exception_ptr> errors(count);
-  runtime::parallel_for(static_cast<std::int64_t>(count), num_threads(),
-                        [&](std::int64_t i, int /*worker*/) {
-                          try {
-                            function(i);
-                          } catch (...) {
-                            errors[i] = std::current_exception();
-                          }
-                        });
-  for (const std::exception_ptr& error : errors) {
-    if (error) std::rethrow_exception(error);
-  }
-}
 
 struct Emitted {
   /// Those of the setup come first.

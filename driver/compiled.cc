@@ -130,13 +130,16 @@ Compiled::Compiled(std::shared_ptr<const ir::Graph> program, Settings settings)
 
 Compiled::~Compiled() = default;
 
-std::vector<Result> Compiled::run(std::span<const Tensor> inputs) {
+std::vector<Result> Compiled::run(std::span<const Tensor> inputs, Stream /*stream*/) {
   return state_->call_for(inputs)->run(inputs, state_->max_threads(), state_->checks());
 }
 
-void Compiled::run_into(std::span<const Tensor> inputs, std::span<const Tensor> outputs) {
+void Compiled::run_into(std::span<const Tensor> inputs, std::span<const Tensor> outputs,
+                        Stream /*stream*/) {
   state_->call_for(inputs)->run_into(inputs, outputs, state_->max_threads(), state_->checks());
 }
+
+Device Compiled::device() const { return {}; }
 
 Report Compiled::report() const { return state_->report(); }
 

@@ -59,8 +59,10 @@ class CANELA_API Compiled {
   Compiled& operator=(const Compiled&) = delete;
   ~Compiled();
 
-  std::vector<Result> run(std::span<const Tensor> inputs);
-  void run_into(std::span<const Tensor> inputs, std::span<const Tensor> outputs);
+  std::vector<Result> run(std::span<const Tensor> inputs, Stream stream = {});
+  void run_into(std::span<const Tensor> inputs, std::span<const Tensor> outputs,
+                Stream stream = {});
+  Device device() const;
   Report report() const;
 
  private:
@@ -68,9 +70,16 @@ class CANELA_API Compiled {
   std::unique_ptr<State> state_;
 };
 
-/// One stage of the pipeline as text: "ir", "primitives", "kernels", "llvm" or "asm".
+/// One stage of the pipeline as text: "ir", "primitives", "kernels", then "llvm" or "asm" for the
+/// CPU, and "cuda", "ptx" or "ptxas" for a GPU.
 CANELA_API std::string emit(const Program& program, std::string_view stage,
                             const CompileOptions& options);
+
+/// Makes work that is enqueued on `waiting` from now on follow what `other` holds now. Neither
+/// does anything on the CPU.
+CANELA_API void order_after(Device device, Stream waiting, Stream other);
+/// Waits for the stream's work.
+CANELA_API void synchronize(Device device, Stream stream);
 
 /// Reads Paddle's PIR JSON. Its data and parameter ops become inputs, in order, but for those
 /// named in `constants`. Throws Unsupported for an op that Canela lacks.

@@ -9,18 +9,20 @@ Executable compile(const Program& program, const CompileOptions& options) {
       std::make_shared<driver::Compiled>(Access::graph(program), driver::Settings{options}));
 }
 
-std::vector<Tensor> Executable::run(const std::vector<Tensor>& inputs) const {
-  std::vector<driver::Result> results = compiled_->run(inputs);
+std::vector<Tensor> Executable::run(const std::vector<Tensor>& inputs, Stream stream) const {
+  std::vector<driver::Result> results = compiled_->run(inputs, stream);
   std::vector<Tensor> outputs;
   outputs.reserve(results.size());
   for (driver::Result& result : results) outputs.push_back(std::get<Tensor>(std::move(result)));
   return outputs;
 }
 
-void Executable::run_into(const std::vector<Tensor>& inputs,
-                          const std::vector<Tensor>& outputs) const {
-  compiled_->run_into(inputs, outputs);
+void Executable::run_into(const std::vector<Tensor>& inputs, const std::vector<Tensor>& outputs,
+                          Stream stream) const {
+  compiled_->run_into(inputs, outputs, stream);
 }
+
+Device Executable::device() const { return compiled_->device(); }
 
 std::string Executable::explain() const { return compiled_->report().text; }
 

@@ -12,6 +12,8 @@
 #include <atomic>
 #include <chrono>
 #include <csignal>
+#include <exception>
+#include <vector>
 
 #include "canela/resources.h"
 #include "runtime/thread_count.h"
@@ -206,6 +208,21 @@ void parallel_for(std::int64_t count, int max_workers, Task task, void* context)
     if (workers > 1 && pool.try_run({task, context, count, 1, _mm_getcsr()}, workers)) return;
   }
   for (std::int64_t index = 0; index < count; ++index) task(context, index, 0);
+}
+
+void for_each_in_parallel(std::size_t count, const std::function<void(std::size_t)>& function) {
+  std::vector<std::exception_ptr> errors(count);
+  const auto attempt = [&](std::int64_t i, int /*worker*/) {
+    try {
+      function(i);
+    } catch (...) {
+      errors[i] = std::current_exception();
+    }
+  };
+  parallel_for(static_cast<std::int64_t>(count), num_threads(), attempt);
+  for (const std::exception_ptr& error : errors) {
+    if (error) std::rethrow_exception(error);
+  }
 }
 
 }  // namespace canela::runtime

@@ -1,6 +1,8 @@
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
+#include <functional>
 
 namespace canela::runtime {
 
@@ -19,5 +21,8 @@ void parallel_for(std::int64_t count, int max_workers, Function function) {
   };
   parallel_for(count, max_workers, task, &function);
 }
+
+/// For long tasks that may throw, on the whole pool. Rethrows the first error once all are done.
+void for_each_in_parallel(std::size_t count, const std::function<void(std::size_t)>& function);
 
 }  // namespace canela::runtime

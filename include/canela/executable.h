@@ -15,7 +15,8 @@ class Compiled;
 }
 
 struct CompileOptions {
-  /// "cpu", "cuda" or "cuda:N" for the N-th GPU.
+  /// "cpu", "cuda" or "cuda:N" for the N-th GPU. "cuda:sm_90" compiles for that architecture, with
+  /// or without a GPU.
   std::string device = "cpu";
   /// "avx512", "avx2" or "sse2". Empty means the widest that this processor runs.
   std::string cpu_isa = {};
@@ -29,11 +30,16 @@ struct CompileOptions {
 /// run from many threads at once.
 class CANELA_API Executable {
  public:
-  std::vector<Tensor> run(const std::vector<Tensor>& inputs) const;
+  /// On a GPU, enqueues the work on `stream` and may return before it is done.
+  std::vector<Tensor> run(const std::vector<Tensor>& inputs, Stream stream = {}) const;
 
   /// Writes the results into `outputs`, which must have their dtypes and shapes. An output may
   /// overlap an input.
-  void run_into(const std::vector<Tensor>& inputs, const std::vector<Tensor>& outputs) const;
+  void run_into(const std::vector<Tensor>& inputs, const std::vector<Tensor>& outputs,
+                Stream stream = {}) const;
+
+  /// Where its inputs and outputs are.
+  Device device() const;
 
   /// The kernels, the ops in each, and why further fusions were refused.
   std::string explain() const;

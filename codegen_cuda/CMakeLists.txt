@@ -1,0 +1,1 @@
+canela_layer(codegen_cuda USES canela_fusion canela_runtime PRIVATE canela_cuda_headers)

@@ -1,0 +1,99 @@
+#include "codegen_cuda/nvrtc.h"
+
+#include <fmt/format.h>
+#include <nvrtc.h>
+
+#include <algorithm>
+#include <array>
+#include <memory>
+
+#include "runtime/cuda/shared_library.h"
+#include "runtime/thread_pool.h"
+
+namespace canela::cuda {
+namespace {
+
+struct Nvrtc {
+  static void check(nvrtcResult result, const char* function);
+
+  SharedLibrary library{"libnvrtc.so.13", "device 'cuda' needs NVRTC, from the CUDA 13 toolkit"};
+  decltype(::nvrtcGetErrorString)* error_string =
+      library.find<decltype(::nvrtcGetErrorString)>("nvrtcGetErrorString");
+
+  CANELA_SYMBOL(nvrtcGetNumSupportedArchs);
+  CANELA_SYMBOL(nvrtcGetSupportedArchs);
+  CANELA_SYMBOL(nvrtcCreateProgram);
+  CANELA_SYMBOL(nvrtcDestroyProgram);
+  CANELA_SYMBOL(nvrtcCompileProgram);
+  CANELA_SYMBOL(nvrtcGetProgramLogSize);
+  CANELA_SYMBOL(nvrtcGetProgramLog);
+  CANELA_SYMBOL(nvrtcGetPTXSize);
+  CANELA_SYMBOL(nvrtcGetPTX);
+  CANELA_SYMBOL(nvrtcGetCUBINSize);
+  CANELA_SYMBOL(nvrtcGetCUBIN);
+};
+
+const Nvrtc& nvrtc() {
+  static const Nvrtc& table = *new Nvrtc;  // Never destroyed: a thread may compile during exit.
+  return table;
+}
+
+void Nvrtc::check(nvrtcResult result, const char* function) {
+  if (result != NVRTC_SUCCESS) fail("{} failed: {}", function, nvrtc().error_string(result));
+}
+
+std::string bytes_of(nvrtcProgram program, const auto& get_size, const auto& get) {
+  std::size_t size = 0;
+  get_size(program, &size);
+  std::string bytes(size, '\0');
+  get(program, bytes.data());
+  return bytes;
+}
+
+// The size of a text counts its terminator.
+std::string text_of(nvrtcProgram program, const auto& get_size, const auto& get) {
+  const std::string bytes = bytes_of(program, get_size, get);
+  return bytes.substr(0, bytes.find('\0'));
+}
+
+Binary compile(const std::string& source, int architecture) {
+  const Nvrtc& api = nvrtc();
+  nvrtcProgram program = nullptr;
+  api.nvrtcCreateProgram(&program, source.c_str(), "canela.cu", 0, nullptr, nullptr);
+  const std::unique_ptr<nvrtcProgram, nvrtcResult (*)(nvrtcProgram*)> owner(
+      &program, api.nvrtcDestroyProgram.unchecked);
+
+  const std::string target = fmt::format("--gpu-architecture=sm_{}", architecture);
+  const std::array options{target.c_str(), "--std=c++17", "--fmad=false", "--ptxas-options=-v"};
+  const nvrtcResult result =
+      api.nvrtcCompileProgram.unchecked(program, options.size(), options.data());
+  std::string log = text_of(program, api.nvrtcGetProgramLogSize, api.nvrtcGetProgramLog);
+  if (result == NVRTC_ERROR_COMPILATION) internal_error("NVRTC rejects a kernel:\n{}", log);
+  if (result != NVRTC_SUCCESS) {
+    fail("nvrtcCompileProgram failed: {}\n{}", api.error_string(result), log);
+  }
+  return {bytes_of(program, api.nvrtcGetCUBINSize, api.nvrtcGetCUBIN),
+          text_of(program, api.nvrtcGetPTXSize, api.nvrtcGetPTX), std::move(log)};
+}
+
+}  // namespace
+
+void require_architecture(int architecture) {
+  int count = 0;
+  nvrtc().nvrtcGetNumSupportedArchs(&count);
+  std::vector<int> known(count);
+  nvrtc().nvrtcGetSupportedArchs(known.data());
+  if (std::ranges::count(known, architecture) == 0) {
+    fail("device: NVRTC compiles for sm_{}, but not for sm_{}", fmt::join(known, ", sm_"),
+         architecture);
+  }
+}
+
+std::vector<Binary> compile_sources(std::span<const std::string> sources, int architecture) {
+  std::vector<Binary> binaries(sources.size());
+  runtime::for_each_in_parallel(
+      sources.size(), [&](std::size_t i) { binaries[i] = compile(sources[i], architecture); });
+  return binaries;
+}
+
+}  // namespace canela::cuda

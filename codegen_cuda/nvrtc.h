@@ -1,0 +1,23 @@
+// Compiles CUDA C++ with NVRTC, which needs no GPU and no driver.
+#pragma once
+
+#include <span>
+#include <string>
+#include <vector>
+
+namespace canela::cuda {
+
+struct Binary {
+  std::string cubin;
+  std::string ptx;
+  /// Warnings, and ptxas's report of each kernel's registers and spills.
+  std::string log;
+};
+
+/// Throws unless NVRTC is installed and knows this architecture, such as 90.
+void require_architecture(int architecture);
+
+/// One binary for each source. They compile in parallel.
+std::vector<Binary> compile_sources(std::span<const std::string> sources, int architecture);
+
+}  // namespace canela::cuda

@@ -1,0 +1,56 @@
+#include "runtime/cuda/driver.h"
+
+#include <pthread.h>
+
+#include <atomic>
+
+namespace canela::cuda {
+namespace {
+
+constinit std::atomic<bool> forked = false;
+
+const Driver& table() {
+  static const Driver& table = *new Driver;  // Never destroyed: tensors are dropped during exit.
+  return table;
+}
+
+const Driver& initialize() {
+  const Driver& api = table();
+  int version = 0;
+  api.cuDriverGetVersion(&version);
+  // A cubin runs on any driver of its toolkit's major version.
+  if (version / 1000 < CUDA_VERSION / 1000) {
+    fail("device 'cuda' needs an NVIDIA driver for CUDA {}, but this one is for CUDA {}.{}",
+         CUDA_VERSION / 1000, version / 1000, version % 1000 / 10);
+  }
+  api.cuInit(0);
+  pthread_atfork(nullptr, nullptr, [] { forked = true; });
+  return api;
+}
+
+}  // namespace
+
+void Driver::check(CUresult result, const char* function) {
+  if (result == CUDA_SUCCESS) [[likely]] {
+    return;
+  }
+  const char* name = nullptr;
+  const char* text = nullptr;
+  if (table().cuGetErrorName.unchecked(result, &name) != CUDA_SUCCESS ||
+      table().cuGetErrorString.unchecked(result, &text) != CUDA_SUCCESS) {
+    fail("{} failed with CUDA error {}", function, static_cast<int>(result));
+  }
+  fail("{} failed: {} ({})", function, text, name);
+}
+
+bool is_forked() { return forked; }
+
+const Driver& driver() {
+  if (forked) {
+    fail("a forked process cannot use the GPU once its parent has; start it with spawn or exec");
+  }
+  static const Driver& initialized = initialize();
+  return initialized;
+}
+
+}  // namespace canela::cuda
