@@ -43,7 +43,8 @@ struct Matmul {
   bool allow_tf32 = false;
 };
 
-/// `result = input correlated with filter + addend + bias`. Every array is dense.
+/// `result = input correlated with filter + addend + bias`. Every array is dense and starts its
+/// buffer, which is named by its position among the plan's.
 struct Convolution {
   struct Axis {
     ir::Dim input;
@@ -65,15 +66,15 @@ struct Convolution {
   /// Two or three.
   std::vector<Axis> axes;
   /// [images, axes..., groups * inputs]
-  Strided input;
+  std::size_t input;
   /// [groups * outputs, taps..., inputs]
-  Strided filter;
+  std::size_t filter;
   /// [images, axes..., groups * outputs]
-  Strided result;
+  std::size_t result;
   /// Like the result. Only with a bias.
-  std::optional<Strided> addend = {};
+  std::optional<std::size_t> addend = {};
   /// [groups * outputs]
-  std::optional<Strided> bias = {};
+  std::optional<std::size_t> bias = {};
   bool allow_tf32 = false;
 };
 

@@ -1,0 +1,86 @@
+#include "codegen_cuda/libraries.h"
+
+#include "codegen_cuda/library_convolution.h"
+#include "codegen_cuda/library_matmul.h"
+#include "fusion/loop_transforms.h"
+
+namespace canela::cuda {
+namespace {
+
+using fusion::Expr;
+using fusion::KernelProgram;
+using fusion::Nest;
+using fusion::Store;
+
+void rewrite_sum(KernelProgram& program, const Contraction& contraction, Nest& nest) {
+  Store& sum = nest.stages.front().stores.front();
+  const DType wide = sum.value->dtype;
+  std::vector<const Expr*> factors;
+  for (const Expr* factor : contraction.factors) {
+    factors.push_back(program.exprs.apply(ir::OpKind::prim_cast, wide, {factor}));
+  }
+  sum.value = program.exprs.apply(ir::OpKind::prim_mul, wide, std::move(factors));
+  nest.tile = contraction.tile;
+  nest.stages.front().loops = contraction.loops;
+}
+
+// Makes the nest store its sums densely in a buffer of their own, and the epilogue read them there.
+void store_sums_apart(KernelProgram& program, Nest& nest, Nest& epilogue) {
+  Store& sum = nest.stages.front().stores.front();
+  const Store old = sum;
+  const DType dtype = program.buffers[old.buffer].dtype;
+  sum.buffer =
+      program.add_buffer({fusion::Buffer::Kind::temporary, dtype, fusion::trip_count(nest.tile)});
+  sum.address = fusion::dense_address(nest.tile);
+  const Expr* load = program.exprs.load(sum.buffer, dtype, sum.address);
+  for (fusion::Stage& stage : epilogue.stages) {
+    // A tile has one sum, and reads no other tile's.
+    rewrite_values(stage, [&](Expr expr) {
+      const bool is_sum = expr.kind == Expr::Kind::load && expr.id == old.buffer;
+      return is_sum ? load : program.exprs.make(std::move(expr));
+    });
+  }
+  if (program.buffers[old.buffer].is_private()) return;
+  if (epilogue.stages.empty()) epilogue.stages.emplace_back();
+  epilogue.stages.front().stores.push_back({old.buffer, old.address, load});
+}
+
+}  // namespace
+
+void split_for_library(KernelProgram& program, const Target& target, fusion::Kernel& kernel) {
+  for (Nest& nest : kernel.nests) {
+    auto contraction = as_contraction(program, nest);
+    if (!contraction) continue;
+    Nest epilogue{nest.tile, {nest.stages.begin() + 1, nest.stages.end()}};
+    if (!(target.has_cudnn && lay_out_convolution(program, kernel, *contraction)) &&
+        !(target.has_cublaslt && lay_out_matmul(program, kernel, *contraction))) {
+      continue;
+    }
+    rewrite_sum(program, *contraction, nest);
+    if (as_library_call(program, target, nest)) continue;
+
+    nest.stages.resize(1);
+    const fusion::BufferId sums = nest.stages.front().stores.front().buffer;
+    if (program.buffers[sums].is_private() || !as_library_call(program, target, nest)) {
+      store_sums_apart(program, nest, epilogue);
+    }
+    coalesce(program, epilogue);
+    kernel.finish.push_back(std::move(epilogue));
+  }
+}
+
+std::optional<LibraryCall> as_library_call(const KernelProgram& program, const Target& target,
+                                           const Nest& nest) {
+  const auto contraction = as_contraction(program, nest);
+  if (!contraction) return std::nullopt;
+  std::optional<LibraryCall> call;
+  if (target.has_cublaslt) call = as_matmul(*contraction);
+  if (target.has_cudnn && !call) call = as_convolution(program, *contraction);
+  if (call) {
+    std::visit([&](auto& each) { each.allow_tf32 = target.allow_tf32 && each.dtype == f32; },
+               *call);
+  }
+  return call;
+}
+
+}  // namespace canela::cuda

@@ -1,0 +1,257 @@
+// cuBLASLt is column-major, so it computes the transposed result: its A is our right operand, its B
+// our left one, and its bias runs along our columns.
+#include <cublasLt.h>
+
+#include <algorithm>
+#include <numeric>
+
+#include "runtime/cuda/code.h"
+#include "runtime/cuda/library_support.h"
+#include "runtime/cuda/shared_library.h"
+
+namespace canela::cuda {
+namespace {
+
+// What NVIDIA recommends for Hopper and later. A call reserves only what its algorithm asks for.
+constexpr std::uint64_t kMostWorkspace = std::uint64_t{32} << 20;
+
+struct CublasLt {
+  static void check(cublasStatus_t status, const char* function);
+
+  SharedLibrary library{"libcublasLt.so.13", "cuBLASLt"};
+
+  decltype(::cublasLtGetStatusName)* status_name =
+      library.find<decltype(::cublasLtGetStatusName)>("cublasLtGetStatusName");
+  CANELA_SYMBOL(cublasLtCreate);
+  CANELA_SYMBOL(cublasLtMatrixLayoutCreate);
+  CANELA_SYMBOL(cublasLtMatrixLayoutDestroy);
+  CANELA_SYMBOL(cublasLtMatrixLayoutSetAttribute);
+  CANELA_SYMBOL(cublasLtMatmulDescCreate);
+  CANELA_SYMBOL(cublasLtMatmulDescDestroy);
+  CANELA_SYMBOL(cublasLtMatmulDescSetAttribute);
+  CANELA_SYMBOL(cublasLtMatmulPreferenceCreate);
+  CANELA_SYMBOL(cublasLtMatmulPreferenceDestroy);
+  CANELA_SYMBOL(cublasLtMatmulPreferenceSetAttribute);
+  CANELA_SYMBOL(cublasLtMatmulAlgoGetHeuristic);
+  CANELA_SYMBOL(cublasLtMatmul);
+};
+
+const CublasLt& api() { return *opened<CublasLt>(); }
+
+void CublasLt::check(cublasStatus_t status, const char* function) {
+  if (status != CUBLAS_STATUS_SUCCESS) fail("{} failed: {}", function, api().status_name(status));
+}
+
+// Threads may share it.
+struct Handle {
+  Handle() { api().cublasLtCreate(&handle); }
+  cublasLtHandle_t handle = nullptr;
+};
+
+template <class Opaque>
+using Owned = std::unique_ptr<Opaque, cublasStatus_t (*)(Opaque*)>;
+
+cudaDataType data_type(DType dtype) {
+  if (dtype == f16) return CUDA_R_16F;
+  if (dtype == bf16) return CUDA_R_16BF;
+  return dtype == f32 ? CUDA_R_32F : CUDA_R_64F;
+}
+
+struct Place {
+  std::size_t buffer;
+  std::int64_t offset_bytes;
+
+  void* in(std::span<const std::uintptr_t> buffers) const {
+    return as_pointer(buffers[buffer] + offset_bytes);
+  }
+};
+
+// A batch of our matrices, as the library sees them in memory.
+struct Matrices {
+  Place place;
+  /// What makes it the transpose of ours.
+  cublasOperation_t operation;
+  std::int64_t rows;
+  std::int64_t columns;
+  std::int64_t leading;
+  std::int64_t batch_stride;
+
+  bool is_valid() const {
+    return is_positive_int(rows) && is_positive_int(columns) && is_positive_int(leading) &&
+           leading >= rows && batch_stride >= 0;
+  }
+};
+
+// A call's numbers at one set of sizes.
+struct Problem {
+  Problem(const Matmul& call, const ir::Bindings& sizes, bool aligned)
+      : dtype(call.dtype),
+        element_bytes(static_cast<std::int64_t>(size_of(dtype))),
+        buffer_alignment(aligned ? static_cast<std::int64_t>(kVectorBytes) : element_bytes),
+        allow_tf32(call.allow_tf32),
+        batches(evaluate(call.batches, sizes)),
+        a(matrices(call.right, call.depth, call.columns, sizes)),
+        b(matrices(call.left, call.rows, call.depth, sizes)),
+        c(matrices(call.addend.value_or(call.result), call.rows, call.columns, sizes)),
+        d(matrices(call.result, call.rows, call.columns, sizes)),
+        alpha(call.alpha, dtype),
+        beta(call.addend ? call.beta : 0, dtype) {
+    if (call.bias) bias = place(*call.bias, sizes);
+  }
+
+  Place place(const Strided& array, const ir::Bindings& sizes) const {
+    return {array.buffer, evaluate(array.offset, sizes) * element_bytes};
+  }
+
+  Matrices matrices(const Strided& array, const ir::Dim& row_count, const ir::Dim& column_count,
+                    const ir::Bindings& sizes) const {
+    const std::vector<std::int64_t> strides = evaluate(array.strides, sizes);
+    const std::int64_t rows = evaluate(row_count, sizes);
+    const std::int64_t columns = evaluate(column_count, sizes);
+    if (strides[2] == 1 && (strides[1] >= columns || strides[1] != 1)) {
+      return {place(array, sizes), CUBLAS_OP_N, columns, rows, strides[1], strides[0]};
+    }
+    return {place(array, sizes), CUBLAS_OP_T, rows, columns, strides[2], strides[0]};
+  }
+
+  bool is_valid() const {
+    return is_positive_int(batches) && a.is_valid() && b.is_valid() && c.is_valid() &&
+           d.is_valid() && c.operation == CUBLAS_OP_N && d.operation == CUBLAS_OP_N;
+  }
+
+  std::uint32_t alignment(const Place& start) const {
+    return std::gcd(buffer_alignment, start.offset_bytes);
+  }
+
+  /// Of every column of every matrix.
+  std::uint32_t alignment(const Matrices& x) const {
+    return std::gcd(alignment(x.place), std::gcd(x.leading, x.batch_stride) * element_bytes);
+  }
+
+  DType dtype;
+  std::int64_t element_bytes;
+  std::int64_t buffer_alignment;
+  bool allow_tf32;
+  std::int64_t batches;
+  Matrices a;
+  Matrices b;
+  /// Without an addend it is `d`, and is not read.
+  Matrices c;
+  Matrices d;
+  Scale alpha;
+  Scale beta;
+  std::optional<Place> bias;
+};
+
+Owned<cublasLtMatrixLayoutOpaque_t> layout_of(const Problem& problem, const Matrices& x) {
+  cublasLtMatrixLayout_t layout = nullptr;
+  api().cublasLtMatrixLayoutCreate(&layout, data_type(problem.dtype), x.rows, x.columns, x.leading);
+  Owned<cublasLtMatrixLayoutOpaque_t> owned(layout, api().cublasLtMatrixLayoutDestroy.unchecked);
+  const auto set = [&](cublasLtMatrixLayoutAttribute_t attribute, auto value) {
+    api().cublasLtMatrixLayoutSetAttribute(layout, attribute, &value, sizeof value);
+  };
+  if (problem.batches > 1) {
+    set(CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT, static_cast<std::int32_t>(problem.batches));
+    set(CUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET, x.batch_stride);
+  }
+  return owned;
+}
+
+// It holds the address of the bias, so calls cannot share one.
+Owned<cublasLtMatmulDescOpaque_t> operation_of(const Problem& problem, const void* bias) {
+  cublasComputeType_t compute = problem.dtype == f64 ? CUBLAS_COMPUTE_64F : CUBLAS_COMPUTE_32F;
+  if (problem.allow_tf32 && problem.dtype == f32) compute = CUBLAS_COMPUTE_32F_FAST_TF32;
+  cublasLtMatmulDesc_t operation = nullptr;
+  api().cublasLtMatmulDescCreate(&operation, compute, data_type(problem.dtype == f64 ? f64 : f32));
+  Owned<cublasLtMatmulDescOpaque_t> owned(operation, api().cublasLtMatmulDescDestroy.unchecked);
+  const auto set = [&](cublasLtMatmulDescAttributes_t attribute, auto value) {
+    api().cublasLtMatmulDescSetAttribute(operation, attribute, static_cast<const void*>(&value),
+                                         sizeof value);
+  };
+  set(CUBLASLT_MATMUL_DESC_TRANSA, static_cast<std::int32_t>(problem.a.operation));
+  set(CUBLASLT_MATMUL_DESC_TRANSB, static_cast<std::int32_t>(problem.b.operation));
+  if (problem.bias) {
+    set(CUBLASLT_MATMUL_DESC_EPILOGUE, std::uint32_t{CUBLASLT_EPILOGUE_BIAS});
+    set(CUBLASLT_MATMUL_DESC_BIAS_POINTER, bias);
+  }
+  return owned;
+}
+
+Owned<cublasLtMatmulPreferenceOpaque_t> preference_of(const Problem& problem) {
+  cublasLtMatmulPreference_t preference = nullptr;
+  api().cublasLtMatmulPreferenceCreate(&preference);
+  Owned<cublasLtMatmulPreferenceOpaque_t> owned(preference,
+                                                api().cublasLtMatmulPreferenceDestroy.unchecked);
+  const auto set = [&](cublasLtMatmulPreferenceAttributes_t attribute, auto value) {
+    api().cublasLtMatmulPreferenceSetAttribute(preference, attribute, &value, sizeof value);
+  };
+  set(CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, kMostWorkspace);
+  // The other ways to split a sum round its parts to the result's type.
+  set(CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK,
+      std::uint32_t{CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE});
+  set(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, problem.alignment(problem.a));
+  set(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES, problem.alignment(problem.b));
+  set(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES, problem.alignment(problem.c));
+  set(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES, problem.alignment(problem.d));
+  return owned;
+}
+
+class BoundMatmul final : public BoundCall {
+ public:
+  BoundMatmul(const Problem& problem, int device)
+      : problem_(problem),
+        handle_(handle_of<Handle>(device).handle),
+        a_(layout_of(problem, problem.a)),
+        b_(layout_of(problem, problem.b)),
+        c_(layout_of(problem, problem.c)),
+        d_(layout_of(problem, problem.d)) {}
+
+  bool choose_algorithm() {
+    // The heuristic looks at the address of the bias for its alignment alone.
+    const void* bias = problem_.bias ? as_pointer(problem_.alignment(*problem_.bias)) : nullptr;
+    const auto& heuristic = api().cublasLtMatmulAlgoGetHeuristic;
+    int count = 0;
+    const cublasStatus_t status =
+        heuristic.unchecked(handle_, operation_of(problem_, bias).get(), a_.get(), b_.get(),
+                            c_.get(), d_.get(), preference_of(problem_).get(), 1, &chosen_, &count);
+    if (status == CUBLAS_STATUS_NOT_SUPPORTED) return false;
+    CublasLt::check(status, heuristic.name);
+    return count > 0 && chosen_.state == CUBLAS_STATUS_SUCCESS;
+  }
+
+  std::size_t workspace_bytes() const override { return chosen_.workspaceSize; }
+
+  void enqueue(std::span<const std::uintptr_t> buffers, std::uintptr_t workspace,
+               Stream stream) const override {
+    const Problem& x = problem_;
+    const auto operation = operation_of(x, x.bias ? x.bias->in(buffers) : nullptr);
+    api().cublasLtMatmul(handle_, operation.get(), x.alpha.get(), x.a.place.in(buffers), a_.get(),
+                         x.b.place.in(buffers), b_.get(), x.beta.get(), x.c.place.in(buffers),
+                         c_.get(), x.d.place.in(buffers), d_.get(), &chosen_.algo,
+                         workspace_bytes() > 0 ? as_pointer(workspace) : nullptr, workspace_bytes(),
+                         static_cast<cudaStream_t>(stream.handle));
+  }
+
+ private:
+  Problem problem_;
+  cublasLtHandle_t handle_;
+  Owned<cublasLtMatrixLayoutOpaque_t> a_;
+  Owned<cublasLtMatrixLayoutOpaque_t> b_;
+  Owned<cublasLtMatrixLayoutOpaque_t> c_;
+  Owned<cublasLtMatrixLayoutOpaque_t> d_;
+  cublasLtMatmulHeuristicResult_t chosen_ = {};
+};
+
+}  // namespace
+
+bool has_cublaslt() { return opened<CublasLt>() != nullptr; }
+
+std::unique_ptr<BoundCall> bind_matmul(const Matmul& call, const ir::Bindings& sizes, int device,
+                                       bool aligned) {
+  const Problem problem(call, sizes, aligned);
+  if (!problem.is_valid() || !has_cublaslt()) return nullptr;
+  auto bound = std::make_unique<BoundMatmul>(problem, device);
+  return bound->choose_algorithm() ? std::move(bound) : nullptr;
+}
+
+}  // namespace canela::cuda
