@@ -1,0 +1,1 @@
+"""Packs the checks and timings that need a GPU, and runs them where there is one."""
