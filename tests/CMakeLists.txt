@@ -13,3 +13,7 @@ foreach(layer IN LISTS layers)
   target_link_libraries(${layer}_test PRIVATE canela_${layer} GTest::gmock GTest::gtest_main)
   add_test(NAME ${layer} COMMAND ${layer}_test)
 endforeach()
+
+if(CANELA_CUDA)
+  add_subdirectory(cuda_host)
+endif()

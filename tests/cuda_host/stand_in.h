@@ -39,7 +39,8 @@ extern "C" {
 ///   "kernels"           generated kernels that have run, within graphs too
 ///   "synchronizations"  calls that made the host wait for the device
 ///   "live bytes"        device memory that is allocated, and that no call has freed yet
-///   "live handles"      modules, streams, events, graphs and pinned blocks that are not destroyed
+///   "live handles"      modules, functions, streams, events, pools, graphs and their nodes
+///   "pushed contexts"   over all threads
 std::int64_t cuda_host_counter(const char* name);
 
 /// Makes one call fail: the next for 0, the one after it for 1, and none for a negative number.

@@ -1,0 +1,40 @@
+# Stand-ins for NVIDIA's libraries, which run generated kernels on the host. `run COMMAND...`, in
+# this folder of the build, puts them where the dynamic loader looks first.
+find_program(CUDA_HOST_COMPILER clang++-19 REQUIRED)
+find_library(CUDA_HOST_REAL_NVRTC libnvrtc.so.13 HINTS ${CANELA_CUDA_INCLUDE_DIR}/../lib64)
+execute_process(COMMAND ${CUDA_HOST_COMPILER} -print-file-name=libclang_rt.asan-x86_64.so
+  OUTPUT_VARIABLE CUDA_HOST_SANITIZER OUTPUT_STRIP_TRAILING_WHITESPACE)
+configure_file(run.in run @ONLY)
+
+add_custom_target(cuda_host)
+
+# stand_in(NAME FILE source...) builds lib<FILE> as the target cuda_host_NAME.
+function(stand_in name file)
+  add_library(cuda_host_${name} SHARED ${ARGN})
+  set_target_properties(cuda_host_${name} PROPERTIES
+    OUTPUT_NAME ${file} SUFFIX "" CXX_VISIBILITY_PRESET default)
+  target_link_libraries(cuda_host_${name} PUBLIC canela_options canela_cuda_headers)
+  add_dependencies(cuda_host cuda_host_${name})
+endfunction()
+
+stand_in(dlopen own_dlopen.so own_dlopen.cc)
+
+stand_in(driver cuda.so.1 api.cc grid.cc launches.cc memory.cc streams.cc)
+target_link_libraries(cuda_host_driver PRIVATE ${CUDA_HOST_SANITIZER})
+
+stand_in(nvrtc nvrtc.so.13 nvrtc.cc)
+target_compile_definitions(cuda_host_nvrtc PRIVATE
+  CUDA_HOST_COMPILER="${CUDA_HOST_COMPILER}" CUDA_HOST_REAL_NVRTC="${CUDA_HOST_REAL_NVRTC}"
+  CUDA_HOST_BUILT_INS="${CMAKE_CURRENT_SOURCE_DIR}/built_ins.h")
+
+file(GLOB sources CONFIGURE_DEPENDS cublaslt*.cc)
+if(sources)
+  stand_in(cublaslt cublasLt.so.13 ${sources})
+  target_link_libraries(cuda_host_cublaslt PRIVATE cuda_host_driver)
+endif()
+
+file(GLOB sources CONFIGURE_DEPENDS cudnn*.cc)
+if(sources)
+  stand_in(cudnn cudnn.so.9 ${sources})
+  target_link_libraries(cuda_host_cudnn PRIVATE cuda_host_driver)
+endif()
