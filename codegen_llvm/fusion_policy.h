@@ -1,5 +1,7 @@
 #pragma once
 
+#include <limits>
+
 #include "fusion/backend.h"
 
 namespace canela::cpu {
@@ -7,6 +9,9 @@ namespace canela::cpu {
 /// Refuses the fusions that no CPU schedule runs well.
 class FusionPolicy : public fusion::Backend {
  public:
+  fusion::Recomputation recomputation() const override {
+    return {.free_work = 0.25, .longest_reuse = std::numeric_limits<double>::infinity()};
+  }
   std::optional<std::string> refusal(const fusion::KernelProgram& program,
                                      const fusion::Nest& first, const fusion::Nest& second,
                                      const fusion::Nest& merged) const override;

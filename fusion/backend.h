@@ -7,13 +7,24 @@
 
 namespace canela::fusion {
 
-/// What grouping asks of a back end.
+/// What it costs a back end to compute a value again rather than store it.
+struct Recomputation {
+  /// This many more additions for each element of the consumer go unnoticed.
+  double free_work;
+  /// A value that is broadcast along the innermost axis is computed once for at most this many
+  /// elements.
+  double longest_reuse;
+};
+
+/// What fusion asks of a back end.
 class Backend {
  public:
   Backend() = default;
   Backend(const Backend&) = delete;
   Backend& operator=(const Backend&) = delete;
   virtual ~Backend() = default;
+
+  virtual Recomputation recomputation() const = 0;
 
   /// Why `merged`, which is legal, would run worse than `first` followed by `second`. All three
   /// have the same tile; in `first` and `second`, other indices have become loops.

@@ -15,13 +15,6 @@ std::uint64_t bits_of(ir::Scalar scalar) {
   return std::visit([](auto value) { return std::bit_cast<std::uint64_t>(value); }, scalar);
 }
 
-void append_post_order(const Expr* expr, std::unordered_set<const Expr*>& seen,
-                       std::vector<const Expr*>& order) {
-  if (!seen.insert(expr).second) return;
-  for (const Expr* operand : expr->operands) append_post_order(operand, seen, order);
-  order.push_back(expr);
-}
-
 }  // namespace
 
 std::size_t ExprPool::Hash::operator()(const Expr* expr) const {
@@ -123,10 +116,34 @@ const Expr* substitute(ExprPool& exprs, const Expr* root, const ir::Substitution
 }
 
 std::vector<const Expr*> post_order(std::span<const Expr* const> roots) {
+  return post_order(roots, nullptr);
+}
+
+std::vector<const Expr*> post_order(std::span<const Expr* const> roots,
+                                    const std::function<bool(const Expr*)>& known) {
   std::unordered_set<const Expr*> seen;
   std::vector<const Expr*> order;
-  for (const Expr* root : roots) append_post_order(root, seen, order);
+  const auto visit = [&](auto& self, const Expr* expr) -> void {
+    if (!seen.insert(expr).second || (known && known(expr))) return;
+    for (const Expr* operand : expr->operands) self(self, operand);
+    order.push_back(expr);
+  };
+  for (const Expr* root : roots) visit(visit, root);
   return order;
+}
+
+std::unordered_set<const Expr*> depending_on(std::span<const Expr* const> ordered,
+                                             std::span<const Dim> indices) {
+  std::unordered_set<const Expr*> found;
+  for (const Expr* expr : ordered) {
+    if (std::ranges::any_of(indices,
+                            [&](const Dim& index) { return contains(expr->dim, index); }) ||
+        std::ranges::any_of(expr->operands,
+                            [&](const Expr* part) { return found.contains(part); })) {
+      found.insert(expr);
+    }
+  }
+  return found;
 }
 
 bool varies(const Expr& expr, const Dim& index) {

@@ -90,6 +90,13 @@ const Expr* substitute(ExprPool& exprs, const Expr* root, const ir::Substitution
 
 /// Every expression under `roots` once, operands first.
 std::vector<const Expr*> post_order(std::span<const Expr* const> roots);
+/// The same, without those that are `known` and what lies only under them.
+std::vector<const Expr*> post_order(std::span<const Expr* const> roots,
+                                    const std::function<bool(const Expr*)>& known);
+
+/// Those of `ordered`, which has operands first, that depend on any of `indices`.
+std::unordered_set<const Expr*> depending_on(std::span<const Expr* const> ordered,
+                                             std::span<const Dim> indices);
 
 /// Whether the expression depends on `index`.
 bool varies(const Expr& expr, const Dim& index);

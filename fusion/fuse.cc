@@ -59,7 +59,7 @@ std::unique_ptr<KernelProgram> fuse(const ir::Graph& graph, const Backend& backe
   // Values without a buffer are now inlined. Splitting loops makes most addresses affine, which
   // grouping needs to see which indices correspond.
   std::vector<Producer> producers;
-  for (Producer& producer : lower(*program, sets)) {
+  for (Producer& producer : lower(*program, sets, backend.recomputation())) {
     remove_divisions(*program, producer.nest);
     if (!move_to_setup(*program, producer)) producers.push_back(std::move(producer));
   }

@@ -36,18 +36,6 @@ std::optional<std::vector<DigitRun>> tile_digits(const std::vector<Dim>& tile, c
   return merged;
 }
 
-void drop_unread_stores(const KernelProgram& program, Nest& nest,
-                        std::unordered_set<BufferId> read) {
-  for (Stage& stage : std::views::reverse(nest.stages)) {
-    std::erase_if(stage.stores, [&](const Store& store) {
-      return program.buffers[store.buffer].kind != Buffer::Kind::result &&
-             !read.contains(store.buffer);
-    });
-    for (const Expr* load : stage.loads()) read.insert(load->id);
-  }
-  std::erase_if(nest.stages, [](const Stage& stage) { return stage.stores.empty(); });
-}
-
 }  // namespace
 
 std::optional<Dim> address_in_tile(const KernelProgram& program, IntegerSets& sets,
@@ -79,6 +67,42 @@ std::optional<Dim> address_in_tile(const KernelProgram& program, IntegerSets& se
     unit = run.high;
   }
   return packed + address * packed_unit;
+}
+
+void drop_unread_stores(const KernelProgram& program, Nest& nest,
+                        std::unordered_set<BufferId> read) {
+  for (Stage& stage : std::views::reverse(nest.stages)) {
+    std::erase_if(stage.stores, [&](const Store& store) {
+      return program.buffers[store.buffer].kind != Buffer::Kind::result &&
+             !read.contains(store.buffer);
+    });
+    for (const Expr* load : stage.loads()) read.insert(load->id);
+  }
+  std::erase_if(nest.stages, [](const Stage& stage) { return stage.stores.empty(); });
+}
+
+std::vector<BufferId> give_tiles_their_own(KernelProgram& program, Nest& nest) {
+  std::unordered_map<BufferId, BufferId> whole;
+  std::vector<BufferId> added;
+  for (const BufferId id : nest.buffers()) {
+    const Buffer local = program.buffers[id];
+    if (local.kind != Buffer::Kind::local) continue;
+    added.push_back(whole[id] = program.add_buffer({Buffer::Kind::temporary, local.dtype,
+                                                    local.size * trip_count(nest.tile)}));
+  }
+  const auto move = [&](BufferId& id, Dim& address) {
+    if (!whole.contains(id)) return;
+    address = address + dense_address(nest.tile) * program.buffers[id].size;
+    id = whole[id];
+  };
+  for (Stage& stage : nest.stages) {
+    rewrite_values(stage, [&](Expr expr) {
+      if (expr.kind == Expr::Kind::load) move(expr.id, expr.dim);
+      return program.exprs.make(std::move(expr));
+    });
+    for (Store& store : stage.stores) move(store.buffer, store.address);
+  }
+  return added;
 }
 
 void localize(KernelProgram& program, IntegerSets& sets, Nest& nest,

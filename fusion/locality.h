@@ -15,6 +15,13 @@ std::optional<Dim> address_in_tile(const KernelProgram& program, IntegerSets& se
                                    const std::vector<Dim>& tile, const Store& store,
                                    const Expr& load);
 
+/// Keeps the stores to results, to `read`, and to what those stores read.
+void drop_unread_stores(const KernelProgram& program, Nest& nest,
+                        std::unordered_set<BufferId> read);
+
+/// Replaces each local buffer by a temporary with a share for every tile. Returns the new buffers.
+std::vector<BufferId> give_tiles_their_own(KernelProgram& program, Nest& nest);
+
 /// Shrinks each temporary that only this nest reads to one tile's share, and drops the stores
 /// that nothing reads.
 void localize(KernelProgram& program, IntegerSets& sets, Nest& nest,

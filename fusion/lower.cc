@@ -47,7 +47,7 @@ class Lowering {
   Lowering(KernelProgram& program, IntegerSets& sets)
       : program_(program), exprs_(program.exprs), sets_(sets) {}
 
-  std::vector<Producer> run() {
+  std::vector<Producer> run(Recomputation costs) {
     const ir::Graph& graph = *program_.graph;
     for (const Value input : graph.inputs()) {
       buffers_[input] = add_buffer(Buffer::Kind::input, input, *input.input_position());
@@ -63,7 +63,7 @@ class Lowering {
       }
     }
 
-    const auto materialized = choose_materialized(graph);
+    const auto materialized = choose_materialized(graph, costs);
     for (const Node* node : graph.nodes()) {
       const Value value = node->result();
       if (!materialized.contains(value)) continue;
@@ -321,8 +321,7 @@ class Lowering {
 
 }  // namespace
 
-std::vector<Producer> lower(KernelProgram& program, IntegerSets& sets) {
-  return Lowering(program, sets).run();
+std::vector<Producer> lower(KernelProgram& program, IntegerSets& sets, Recomputation costs) { return Lowering(program, sets).run(costs);
 }
 
 }  // namespace canela::fusion

@@ -2,6 +2,7 @@
 
 #include <vector>
 
+#include "fusion/backend.h"
 #include "fusion/integer_sets.h"
 #include "fusion/kernel.h"
 
@@ -17,6 +18,6 @@ struct Producer {
 };
 
 /// Gives the program its buffers, and returns what fills them, producers before consumers.
-std::vector<Producer> lower(KernelProgram& program, IntegerSets& sets);
+std::vector<Producer> lower(KernelProgram& program, IntegerSets& sets, Recomputation costs);
 
 }  // namespace canela::fusion

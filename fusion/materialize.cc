@@ -22,8 +22,6 @@ namespace prim = ir::prim;
 constexpr double kStoreAndReload = 3;
 constexpr double kStridedLoad = 4;
 constexpr double kScalarSlowdown = 4;
-// Recomputation that adds less than this to each element of the consumer goes unnoticed.
-constexpr double kNegligibleExtra = 0.25;
 // These bound the size of generated code, and the depth of recursion over it.
 constexpr double kMaxDuplicatedCost = 256;
 constexpr std::size_t kMaxUses = 256;
@@ -108,8 +106,7 @@ using Uses = std::map<std::size_t, Use>;
 
 class Materializer {
  public:
-  explicit Materializer(const ir::Graph& graph)
-      : graph_(graph), inlined_(graph.value_count()), uses_(graph.value_count()) {}
+  Materializer(const ir::Graph& graph, Recomputation costs) : graph_(graph), costs_(costs), inlined_(graph.value_count()), uses_(graph.value_count()) {}
 
   std::unordered_set<Value> choose() {
     for (const Value input : graph_.inputs()) keep(input);
@@ -222,7 +219,7 @@ class Materializer {
       return true;
     const double size = typical_numel(node.result());
     const double extra = (evaluations - size) * cost;
-    return extra > kStoreAndReload * size && extra > kNegligibleExtra * consumer_size;
+    return extra > kStoreAndReload * size && extra > costs_.free_work * consumer_size;
   }
 
   void decide(const Node& node) {
@@ -272,7 +269,7 @@ class Materializer {
       if (operand.numel() == 1) {
         use.evaluations = 1;
       } else if (use.is_aligned && hoisted_over > kScalarSlowdown) {
-        use.evaluations *= kScalarSlowdown / hoisted_over;
+        use.evaluations *= kScalarSlowdown / std::min(hoisted_over, costs_.longest_reuse);
         use.is_aligned = false;
       }
     }
@@ -282,6 +279,7 @@ class Materializer {
   }
 
   const ir::Graph& graph_;
+Recomputation costs_;
   std::unordered_set<Value> kept_;
   std::vector<Inlined> inlined_;
   std::vector<Uses> uses_;
@@ -289,8 +287,7 @@ class Materializer {
 
 }  // namespace
 
-std::unordered_set<Value> choose_materialized(const ir::Graph& graph) {
-  return Materializer(graph).choose();
+std::unordered_set<Value> choose_materialized(const ir::Graph& graph, Recomputation costs) { return Materializer(graph, costs).choose();
 }
 
 }  // namespace canela::fusion

@@ -2,6 +2,7 @@
 
 #include <unordered_set>
 
+#include "fusion/backend.h"
 #include "ir/graph.h"
 
 namespace canela::fusion {
@@ -10,6 +11,6 @@ namespace canela::fusion {
 ///
 /// The choice errs towards a buffer: grouping turns one that stays inside a kernel into a tile's
 /// scratch memory or a register. No reshape is chosen, since it shares its operand's buffer.
-std::unordered_set<ir::Value> choose_materialized(const ir::Graph& graph);
+std::unordered_set<ir::Value> choose_materialized(const ir::Graph& graph, Recomputation costs);
 
 }  // namespace canela::fusion

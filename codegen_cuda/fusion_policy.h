@@ -1,0 +1,19 @@
+#pragma once
+
+#include "fusion/backend.h"
+
+namespace canela::cuda {
+
+/// Refuses the fusions that a GPU runs worse than two kernels.
+class FusionPolicy final : public fusion::Backend {
+ public:
+  /// Arithmetic hides behind memory, and a thread has only a vector or two to share a value between.
+  fusion::Recomputation recomputation() const override {
+    return {.free_work = 8, .longest_reuse = 16};
+  }
+  std::optional<std::string> refusal(const fusion::KernelProgram& program,
+                                     const fusion::Nest& first, const fusion::Nest& second,
+                                     const fusion::Nest& merged) const override;
+};
+
+}  // namespace canela::cuda

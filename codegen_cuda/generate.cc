@@ -1,0 +1,118 @@
+#include "codegen_cuda/generate.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "codegen_cuda/forwarding.h"
+#include "codegen_cuda/fusion_policy.h"
+#include "codegen_cuda/kernel_emitter.h"
+#include "codegen_cuda/libraries.h"
+#include "codegen_cuda/prelude.h"
+#include "fusion/fuse.h"
+#include "fusion/hoist.h"
+
+namespace canela::cuda {
+namespace {
+
+using namespace fusion;
+
+// About half a second of NVRTC, against a tenth for each call of it. Batches compile in parallel.
+constexpr std::size_t kBatchBytes = 32 << 10;
+
+bool can_fail(const Nest& nest) {
+  return std::ranges::any_of(nest.stages, [](const Stage& stage) {
+    return std::ranges::count(stage.expressions(), Expr::Kind::check, &Expr::kind) > 0;
+  });
+}
+
+class Generator {
+ public:
+  Generator(KernelProgram& program, const Target& target) : program_(program), target_(target) {}
+
+  Code run() {
+    for (const Nest& nest : program_.setup) code_.setup.push_back({{launch_of(nest, "setup")}, 0});
+    for (std::size_t i = 0; i < program_.kernels.size(); ++i) {
+      for (const std::vector<Nest>* nests : program_.kernels[i].steps()) {
+        Step& step = code_.steps.emplace_back(Step{{}, i});
+        for (const Nest& nest : *nests) {
+          step.launches.push_back(launch_of(nest, fmt::format("kernel{}", i)));
+        }
+      }
+    }
+    return std::move(code_);
+  }
+
+ private:
+  Launch launch_of(const Nest& original, const std::string& owner) {
+    const Nest nest = forwarded(program_, original);
+    Launch launch{nest.buffers(), {}, can_fail(nest)};
+    std::erase_if(launch.buffers, [&](BufferId id) { return program_.buffers[id].is_private(); });
+    if (auto call = as_library_call(program_, target_, original)) {
+      launch.choices.push_back({{}, false, *std::move(call)});
+    }
+
+    const std::vector<Schedule> schedules = schedules_for(program_, nest);
+    bool some_sizes_miss_vectors = false;
+    for (const Schedule& schedule : schedules) {
+      const Function function = emit_function(program_, launch, schedule, false);
+      const bool serves_all = function.conditions.all().empty() && !function.needs_alignment;
+      some_sizes_miss_vectors |= function.conditions.has_multiples();
+      // Unaligned pointers are too rare to have code of their own beside the general kernel.
+      const bool is_wanted = schedule.uses_vectors || some_sizes_miss_vectors || serves_all;
+      if (!is_wanted || !function.conditions.can_hold()) continue;
+      add(launch, function, fmt::format("{}_{}", owner, name_of(schedule.kind)));
+      if (serves_all) return launch;
+    }
+    add(launch, emit_function(program_, launch, schedules.back(), true), owner + "_general");
+    return launch;
+  }
+
+  void add(Launch& launch, const Function& function, const std::string& stem) {
+    // Without the 1, ptxas spills registers to fit more blocks.
+    const std::string bounds = fmt::format("__launch_bounds__({}, 1)", function.call.threads);
+    const auto [place, is_new] = places_.try_emplace(bounds + function.text);
+    auto& [module, name] = place->second;
+    if (is_new) {
+      if (code_.sources.empty() || code_.sources.back().size() > kBatchBytes) {
+        code_.sources.emplace_back(kPrelude);
+      }
+      module = code_.sources.size() - 1;
+      name = fmt::format("{}_{}", stem, places_.size() - 1);
+      code_.sources.back() +=
+          fmt::format("\nextern \"C\" __global__ void {} {}{}", bounds, name, function.text);
+    }
+    KernelCall call = function.call;
+    call.module = module;
+    call.function = name;
+    launch.choices.push_back(
+        {function.conditions.all(), function.needs_alignment, std::move(call)});
+  }
+
+  KernelProgram& program_;
+  const Target& target_;
+  Code code_;
+  // The module and the name of the function with each text.
+  std::unordered_map<std::string, std::pair<std::size_t, std::string>> places_;
+};
+
+}  // namespace
+
+std::unique_ptr<KernelProgram> fused(const ir::Graph& primitives, const Target& target) {
+  auto program = fuse(primitives, FusionPolicy());
+  for (Kernel& kernel : program->kernels) {
+    split_for_library(*program, target, kernel);
+    const auto has_library = [&](const Nest& nest) {
+      return as_library_call(*program, target, nest).has_value();
+    };
+    if (std::ranges::none_of(kernel.nests, has_library)) split_reductions(*program, kernel);
+  }
+  gather_preparations(*program);
+  return program;
+}
+
+Code generate(KernelProgram& program, const Target& target) {
+  return Generator(program, target).run();
+}
+
+}  // namespace canela::cuda
