@@ -8,10 +8,14 @@ target_include_directories(canela_options INTERFACE
 target_link_libraries(canela_options INTERFACE fmt::fmt)
 
 # canela_layer(NAME [USES target...] [PRIVATE target...]) builds this folder's sources, and those
-# generated for it, as canela_NAME. USES names the layers it may call.
+# generated for it, as canela_NAME. USES names the layers it may call. Sources named cuda_* need
+# the CUDA back end.
 function(canela_layer name)
   cmake_parse_arguments(LAYER "" "" "USES;PRIVATE" ${ARGN})
   file(GLOB sources CONFIGURE_DEPENDS *.cc)
+  if(NOT CANELA_CUDA)
+    list(FILTER sources EXCLUDE REGEX "/cuda_[^/]*$")
+  endif()
   file(GLOB generated CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}/ops/templates
        ${PROJECT_SOURCE_DIR}/ops/templates/${name}/*.cc.j2)
   list(TRANSFORM generated REPLACE "(.*)\\.j2$" "${CANELA_GENERATED_DIR}/\\1")

@@ -2,7 +2,7 @@
 
 #include "codegen_llvm/contraction.h"
 #include "codegen_llvm/jit.h"
-#include "runtime/plan.h"
+#include "runtime/cpu_plan.h"
 
 namespace canela::cpu {
 

@@ -6,7 +6,7 @@
 #include "codegen_llvm/jit.h"
 #include "codegen_llvm/stage_emitter.h"
 #include "codegen_llvm/work_items.h"
-#include "runtime/plan.h"
+#include "runtime/cpu_plan.h"
 
 namespace canela::cpu {
 

@@ -9,15 +9,12 @@
 #include "codegen_llvm/frame.h"
 #include "codegen_llvm/library.h"
 #include "codegen_llvm/nest_emitter.h"
-#include "ir/prim.gen.h"
-#include "runtime/bound_plan.h"
 #include "runtime/thread_pool.h"
 
 namespace canela::cpu {
 namespace {
 
 using runtime::for_each_in_parallel;
-using runtime::Plan;
 
 struct Emitted {
   /// Those of the setup come first.
@@ -93,77 +90,23 @@ std::vector<std::string> optimize_each_and(std::vector<Module>& modules, const T
   return results;
 }
 
-Plan::Buffer place(const fusion::Buffer& buffer, std::vector<Tensor>& constants) {
-  using Kind = fusion::Buffer::Kind;
-  using Place = Plan::Buffer::Place;
-  const ir::Dim bytes = bytes_of(buffer);
-  if (buffer.kind == Kind::input) return {Place::input, buffer.position, bytes};
-  if (buffer.kind == Kind::result) return {Place::result, buffer.position, bytes};
-  if (!buffer.is_known()) return {Place::arena, 0, bytes};
-  constants.push_back(buffer.kind == Kind::constant
-                          ? ir::prim::ConstantOp{*buffer.value.node()}.data()
-                          : Tensor::empty(buffer.dtype, {buffer.size.constant_term()}));
-  return {Place::constant, constants.size() - 1, bytes};
-}
-
-// Runs the first `count` steps, which fill constants and touch nothing else, and drops them.
-void run_setup(Plan& plan, std::ptrdiff_t count) {
-  if (count == 0) return;
-  Plan setup{.signature = {},
-             .results = {},
-             .written_inputs = {},
-             .constants = plan.constants,
-             .buffers = plan.buffers,
-             .steps = {plan.steps.begin(), plan.steps.begin() + count},
-             .code = {}};
-  for (Plan::Buffer& buffer : setup.buffers) {
-    if (buffer.place != Plan::Buffer::Place::constant) buffer.place = Plan::Buffer::Place::arena;
-  }
-  runtime::BoundPlan(setup, {}).run({}, {}, 0);
-  plan.steps.erase(plan.steps.begin(), plan.steps.begin() + count);
-
-  // What only the setup read is let go.
-  std::vector<bool> is_used(plan.buffers.size());
-  for (const runtime::Step& step : plan.steps) {
-    for (const runtime::Launch& launch : step.launches) {
-      for (const std::size_t id : launch.buffers) is_used[id] = true;
-    }
-  }
-  for (std::size_t id = 0; id < plan.buffers.size(); ++id) {
-    const Plan::Buffer& buffer = plan.buffers[id];
-    if (buffer.place == Plan::Buffer::Place::constant && !is_used[id]) {
-      plan.constants[buffer.position] = Tensor(nullptr, u8, {0});
-    }
-  }
-}
-
 }  // namespace
 
-Plan generate(const Launches& launches) {
-  const fusion::KernelProgram& program = launches.program;
-  const Target& target = launches.target;
+runtime::CpuCode generate(const Launches& launches) {
   Emitted emitted = emit_steps(launches);
-  Plan plan;
-  plan.signature = program.graph->signature();
-  for (const ir::Value result : program.graph->results()) plan.results.push_back(result.type());
-  for (const ir::Write& write : program.graph->writes()) plan.written_inputs.push_back(write.input);
-  for (const fusion::Buffer& buffer : program.buffers) {
-    plan.buffers.push_back(place(buffer, plan.constants));
-  }
-  plan.steps = std::move(emitted.steps);
-  if (plan.steps.empty()) return plan;
+  std::vector<runtime::Step>& steps = emitted.steps;
+  if (steps.empty()) return {};
 
-  const auto library =
-      std::make_shared<Library>(optimize_each_and(emitted.modules, target, compile_object));
+  const auto library = std::make_shared<Library>(
+      optimize_each_and(emitted.modules, launches.target, compile_object));
   auto name = emitted.functions.begin();
-  for (runtime::Step& step : plan.steps) {
+  for (runtime::Step& step : steps) {
     for (runtime::Launch& launch : step.launches) {
       launch.function = reinterpret_cast<runtime::NestFunction>(library->function(*name++));
     }
   }
-  plan.code = library;
-  run_setup(plan, std::ssize(launches.setup));
-  return plan;
+  const auto setup_end = steps.begin() + std::ssize(launches.setup);
+  return {{steps.begin(), setup_end}, {setup_end, steps.end()}, library};
 }
 
 std::string listing(const Launches& launches, Listing kind) {

@@ -2,6 +2,7 @@ find_package(spdlog REQUIRED)
 canela_layer(driver
   USES canela_decomp canela_passes canela_frontend canela_fusion canela_runtime
   PRIVATE canela_codegen_llvm spdlog::spdlog)
+canela_tell_cuda(backend.cc)
 if(CANELA_CUDA)
   target_link_libraries(canela_driver PRIVATE canela_codegen_cuda)
 endif()

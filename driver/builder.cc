@@ -46,6 +46,9 @@ Value Builder::input(std::string name, DType dtype, const std::vector<Size>& sha
 }
 
 Value Builder::constant(const Tensor& data) {
+  if (data.device() != Device::cpu()) {
+    fail("constant: expected a tensor on the CPU, got one on a GPU; copy it with Tensor::to");
+  }
   if (data.data() == nullptr && data.numel() > 0) fail("constant: the tensor has no data");
   if (data.shape().size() > ir::kMaxRank) {
     fail("constant: expected a rank of at most {}, got {}", ir::kMaxRank, data.shape().size());

@@ -9,14 +9,14 @@ namespace canela::driver {
 
 Call::Call(std::shared_ptr<const Variant> variant, std::span<const Tensor> inputs,
            ir::Bindings bindings)
-    : variant_(std::move(variant)), plan_(variant_->plan, std::move(bindings)) {
+    : variant_(std::move(variant)), plan_(variant_->plan->bind(std::move(bindings))) {
   for (const Tensor& input : inputs) types_.emplace_back(input.dtype(), input.shape());
-  for (const auto& [symbol, input, position] : variant_->plan.signature.elements) {
+  for (const auto& [symbol, input, position] : variant_->signature().elements) {
     if (position >= inputs[input].numel()) continue;
     elements_.push_back({input, position, ir::load(inputs[input], position)});
   }
   for (const auto& view : variant_->views) {
-    views_.push_back(view ? std::optional(view->bind(plan_.bindings())) : std::nullopt);
+    views_.push_back(view ? std::optional(view->bind(plan_->bindings())) : std::nullopt);
   }
 }
 
@@ -27,13 +27,16 @@ bool Call::fits(std::span<const Tensor> inputs) const {
   };
   return std::ranges::equal(inputs, types_, same_type) &&
          std::ranges::all_of(elements_, [&](const Element& element) {
-           return ir::load(inputs[element.input], element.position) == element.value;
+           const Tensor& input = inputs[element.input];
+           return input.device() == Device::cpu() &&
+                  ir::load(input, element.position) == element.value;
          });
 }
 
-std::vector<Result> Call::run(std::span<const Tensor> inputs, int max_threads, bool check) const {
-  std::vector<Tensor> computed = plan_.allocate_outputs();
-  plan_.run(inputs, computed, max_threads, observer(check));
+std::vector<Result> Call::run(std::span<const Tensor> inputs, Stream stream, int max_threads,
+                              bool check) const {
+  std::vector<Tensor> computed = plan_->allocate_outputs(stream);
+  plan_->run(inputs, computed, options(stream, max_threads, check));
   std::vector<Result> results;
   results.reserve(views_.size());
   auto next = computed.begin();
@@ -41,13 +44,13 @@ std::vector<Result> Call::run(std::span<const Tensor> inputs, int max_threads, b
   return results;
 }
 
-void Call::run_into(std::span<const Tensor> inputs, std::span<const Tensor> outputs,
+void Call::run_into(std::span<const Tensor> inputs, std::span<const Tensor> outputs, Stream stream,
                     int max_threads, bool check) const {
-  plan_.run_into(inputs, outputs, max_threads, observer(check));
+  plan_->run_into(inputs, outputs, options(stream, max_threads, check));
 }
 
-runtime::BoundPlan::Observer Call::observer(bool check) const {
-  return check ? kernel_check(*variant_, plan_.bindings()) : nullptr;
+runtime::RunOptions Call::options(Stream stream, int max_threads, bool check) const {
+  return {stream, max_threads, check ? kernel_check(*variant_, *plan_, stream) : nullptr};
 }
 
 }  // namespace canela::driver

@@ -2,6 +2,7 @@
 #include "driver/compiled.h"
 
 #include <algorithm>
+#include <atomic>
 #include <chrono>
 #include <mutex>
 
@@ -9,6 +10,7 @@
 #include "driver/call.h"
 #include "driver/diagnostics.h"
 #include "driver/explain.h"
+#include "driver/host_inputs.h"
 #include "ir/error.h"
 
 namespace canela::driver {
@@ -25,23 +27,27 @@ constexpr std::size_t kMaxCalls = 64;
 class Compiled::State {
  public:
   State(std::shared_ptr<const ir::Graph> program, Settings settings)
-      : program_(std::move(program)), settings_(std::move(settings)) {
-    const cpu::Isa isa = target_of(settings_.options).isa;
-    if (isa > cpu::host_isas().back()) {
-      fail("cpu_isa: this processor runs up to {}, got {}", name_of(cpu::host_isas().back()),
-           name_of(isa));
-    }
+      : program_(std::move(program)),
+        settings_(std::move(settings)),
+        backend_(Backend::of(settings_.options)) {
+    backend_->require_runnable();
     if (!needs_call()) compile({});
   }
 
-  std::shared_ptr<const Call> call_for(std::span<const Tensor> inputs) {
-    if (auto call = recent_call(inputs)) return call;
+  std::shared_ptr<const Call> call_for(std::span<const Tensor> given, Stream stream) {
+    check_devices(*program_, given, device_);
+    HostInputs inputs(given, stream);
+    if (reads_device_) {
+      for (const auto& variant : variants()) inputs.for_signature(variant->signature());
+    }
+    if (auto call = recent_call(inputs.get())) return call;
     auto call = bind(inputs);
     if (!call) {
       const std::scoped_lock one_at_a_time(compiling_);
       call = bind(inputs);
       if (!call) {
-        compile({.example = std::vector(inputs.begin(), inputs.end()),
+        const std::span<const Tensor> example = inputs.for_example();
+        compile({.example = std::vector(example.begin(), example.end()),
                  .general_broadcasts = report().compilations >= kMaxSpecializations});
         call = bind(inputs);
       }
@@ -58,6 +64,7 @@ class Compiled::State {
     return report_;
   }
 
+  Device device() const { return device_; }
   int max_threads() const { return settings_.options.max_threads; }
   bool checks() const { return checks_; }
 
@@ -80,11 +87,15 @@ class Compiled::State {
 
   void compile(ir::Assumptions assumptions) {
     const auto start = std::chrono::steady_clock::now();
-    const auto variants = compile_variants(*program_, settings_, std::move(assumptions));
+    const auto variants =
+        compile_variants(*program_, *backend_, settings_.allow_views, std::move(assumptions));
     const std::chrono::duration<double, std::milli> time = std::chrono::steady_clock::now() - start;
     std::string text = explain(*variants.front());
     log_info(fmt::format("compiled in {:.1f} ms\n{}", time.count(), text));
 
+    if (device_ != Device::cpu() && !variants.front()->signature().elements.empty()) {
+      reads_device_ = true;
+    }
     const std::scoped_lock lock(mutex_);
     variants_.insert(variants_.end(), variants.begin(), variants.end());
     while (variants_.size() > kMaxVariants) variants_.erase(variants_.begin());
@@ -101,22 +112,30 @@ class Compiled::State {
     return calls_.front();
   }
 
-  std::shared_ptr<const Call> bind(std::span<const Tensor> inputs) const {
-    std::unique_lock lock(mutex_);
-    const auto variants = variants_;
-    lock.unlock();
-    for (const auto& variant : variants) {
-      if (auto bindings = variant->plan.signature.bind(inputs)) {
-        return std::make_shared<Call>(variant, inputs, *std::move(bindings));
+  std::vector<std::shared_ptr<const Variant>> variants() const {
+    const std::scoped_lock lock(mutex_);
+    return variants_;
+  }
+
+  std::shared_ptr<const Call> bind(HostInputs& inputs) const {
+    for (const auto& variant : variants()) {
+      const ir::Signature& signature = variant->signature();
+      if (auto bindings = signature.bind(inputs.for_signature(signature))) {
+        return std::make_shared<Call>(variant, inputs.get(), *std::move(bindings));
       }
     }
-    program_->signature().bind_inputs(inputs);  // Rejects the call before anything is compiled.
+    // Rejects the call before anything is compiled.
+    program_->signature().bind_inputs(inputs.for_signature(program_->signature()));
     return nullptr;
   }
 
   const std::shared_ptr<const ir::Graph> program_;
   const Settings settings_;
+  const std::unique_ptr<const Backend> backend_;
+  const Device device_ = backend_->device();
   const bool checks_ = checks_kernels();
+  /// Whether some variant takes sizes from inputs that may be on a GPU.
+  std::atomic<bool> reads_device_ = false;
 
   std::mutex compiling_;
   mutable std::mutex mutex_;  // Guards what follows, and is only ever held briefly.
@@ -130,16 +149,18 @@ Compiled::Compiled(std::shared_ptr<const ir::Graph> program, Settings settings)
 
 Compiled::~Compiled() = default;
 
-std::vector<Result> Compiled::run(std::span<const Tensor> inputs, Stream /*stream*/) {
-  return state_->call_for(inputs)->run(inputs, state_->max_threads(), state_->checks());
+std::vector<Result> Compiled::run(std::span<const Tensor> inputs, Stream stream) {
+  return state_->call_for(inputs, stream)
+      ->run(inputs, stream, state_->max_threads(), state_->checks());
 }
 
 void Compiled::run_into(std::span<const Tensor> inputs, std::span<const Tensor> outputs,
-                        Stream /*stream*/) {
-  state_->call_for(inputs)->run_into(inputs, outputs, state_->max_threads(), state_->checks());
+                        Stream stream) {
+  state_->call_for(inputs, stream)
+      ->run_into(inputs, outputs, stream, state_->max_threads(), state_->checks());
 }
 
-Device Compiled::device() const { return {}; }
+Device Compiled::device() const { return state_->device(); }
 
 Report Compiled::report() const { return state_->report(); }
 

@@ -25,9 +25,14 @@ std::string explain(const Variant& variant) {
   std::string text;
   const auto& kernels = variant.kernels->kernels;
   for (std::size_t i = 0; i < kernels.size(); ++i) {
-    text += fmt::format("kernel {}: {}{}{}\n", i, source_ops(kernels[i]),
-                        kernels[i].prepare.empty() ? "" : " (prepares operands in a first pass)",
-                        kernels[i].finish.empty() ? "" : " (a split reduction)");
+    text += fmt::format("kernel {}: {}", i, source_ops(kernels[i]));
+    const std::string_view library = variant.libraries[i];
+    if (!library.empty()) text += fmt::format(" (calls {})", library);
+    if (!kernels[i].prepare.empty()) text += " (prepares operands in a first pass)";
+    if (!kernels[i].finish.empty()) {
+      text += library.empty() ? " (a split reduction)" : " (finishes in a last pass)";
+    }
+    text += '\n';
     for (const auto& [kernel, reason] : kernels[i].refusals) {
       text += fmt::format("  not fused with kernel {}: {}\n", kernel, reason);
     }

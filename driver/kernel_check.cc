@@ -54,17 +54,22 @@ std::string element_text(const Tensor& tensor, std::int64_t position) {
 
 class KernelCheck {
  public:
-  KernelCheck(const Variant& variant, const ir::Bindings& bindings)
-      : variant_(variant), program_(*variant.kernels), bindings_(bindings) {}
+  KernelCheck(const Variant& variant, const runtime::BoundPlan& plan, Stream stream)
+      : variant_(variant),
+        program_(*variant.kernels),
+        bindings_(plan.bindings()),
+        device_(plan.device()),
+        stream_(stream) {}
 
   // The operands of a split reduction may be overwritten before it finishes, so the interpreter
   // runs ahead.
   void operator()(std::size_t step, std::span<void* const> buffers) {
-    const auto& steps = variant_.plan.steps;
-    const std::size_t number = steps[step].kernel;
+    std::size_t number = 0;
+    while (step >= program_.kernels[number].steps().size()) {
+      step -= program_.kernels[number++].steps().size();
+    }
     const fusion::Kernel& kernel = program_.kernels[number];
-    phase_ = step > 0 && steps[step - 1].kernel == number ? phase_ + 1 : 0;
-    const std::vector<fusion::Nest>& nests = *kernel.steps()[phase_];
+    const std::vector<fusion::Nest>& nests = *kernel.steps()[step];
     if (&nests == &kernel.nests) {
       std::vector<fusion::Nest> both = nests;
       both.insert(both.end(), kernel.finish.begin(), kernel.finish.end());
@@ -97,8 +102,9 @@ class KernelCheck {
     std::unordered_map<ir::Value, Tensor> known;
     inputs_.clear();
     const auto provide = [&](BufferId id) {
-      if (known.emplace(value_in(id), tensor_in(id, buffers)).second)
-        inputs_.push_back(value_in(id));
+      if (known.contains(value_in(id))) return;
+      known.emplace(value_in(id), tensor_in(id, buffers));
+      inputs_.push_back(value_in(id));
     };
     for (BufferId id = 0; id < variant_.primitives->inputs().size(); ++id) provide(id);
     for (const fusion::Nest& nest : nests) {
@@ -137,22 +143,26 @@ class KernelCheck {
   ir::Value value_in(BufferId id) const { return fusion::storage_of(program_.buffers[id].value); }
 
   Tensor tensor_in(BufferId id, std::span<void* const> buffers) const {
-    return {buffers[id], value_in(id).dtype(), evaluate(value_in(id).shape(), bindings_)};
+    const Tensor tensor(buffers[id], value_in(id).dtype(),
+                        evaluate(value_in(id).shape(), bindings_), nullptr, device_);
+    return device_ == Device::cpu() ? tensor : tensor.to(Device::cpu(), stream_);
   }
 
   const Variant& variant_;
   const fusion::KernelProgram& program_;
   const ir::Bindings& bindings_;
+  Device device_;
+  Stream stream_;
   // Of the current kernel.
-  std::size_t phase_ = 0;
   ir::Values inputs_;
   std::map<BufferId, std::pair<Tensor, Tensor>> expected_;
 };
 
 }  // namespace
 
-runtime::BoundPlan::Observer kernel_check(const Variant& variant, const ir::Bindings& bindings) {
-  return KernelCheck(variant, bindings);
+runtime::Observer kernel_check(const Variant& variant, const runtime::BoundPlan& plan,
+                               Stream stream) {
+  return KernelCheck(variant, plan, stream);
 }
 
 }  // namespace canela::driver

@@ -1,12 +1,13 @@
 #pragma once
 
 #include "driver/pipeline.h"
-#include "runtime/bound_plan.h"
+#include "runtime/plan.h"
 
 namespace canela::driver {
 
 /// Watches one call. It gives each kernel's real operands to the interpreter, and at the first
 /// kernel that disagrees saves that kernel as text IR and throws.
-runtime::BoundPlan::Observer kernel_check(const Variant& variant, const ir::Bindings& bindings);
+runtime::Observer kernel_check(const Variant& variant, const runtime::BoundPlan& plan,
+                               Stream stream);
 
 }  // namespace canela::driver

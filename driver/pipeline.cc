@@ -1,15 +1,14 @@
 // The way a program goes: decompose and infer shapes, simplify, fuse, generate, JIT.
 #include "driver/pipeline.h"
 
-#include "codegen_llvm/fusion_policy.h"
-#include "codegen_llvm/generate.h"
-#include "codegen_llvm/schedule.h"
-#include "codegen_llvm/window.h"
+#include <fmt/format.h>
+
+#include <algorithm>
+
 #include "decomp/decompose.h"
 #include "driver/diagnostics.h"
-#include "fusion/fuse.h"
-#include "fusion/hoist.h"
 #include "ir/error.h"
+#include "ir/prim.gen.h"
 #include "ir/text.h"
 #include "ir/verifier.h"
 #include "passes/fold_scales.h"
@@ -29,77 +28,91 @@ std::shared_ptr<ir::Graph> simplified(const ir::Graph& primitives) {
   return verified(passes::assign_layouts(passes::fold_scales(passes::simplify(primitives))));
 }
 
-std::unique_ptr<fusion::KernelProgram> fused(const ir::Graph& primitives,
-                                             const cpu::Target& target) {
-  auto kernels = fusion::fuse(primitives, cpu::FusionPolicy());
-  for (fusion::Kernel& kernel : kernels->kernels) {
-    cpu::prepare_windows(*kernels, target, kernel);
-    cpu::split_reductions(*kernels, target, kernel);
+runtime::Storage::Buffer place(const fusion::Buffer& buffer, std::vector<Tensor>& constants) {
+  using Kind = fusion::Buffer::Kind;
+  using Place = runtime::Storage::Buffer::Place;
+  const ir::Dim bytes = bytes_of(buffer);
+  if (buffer.kind == Kind::input) return {Place::input, buffer.position, bytes};
+  if (buffer.kind == Kind::result) return {Place::result, buffer.position, bytes};
+  if (!buffer.is_known()) return {Place::arena, 0, bytes};
+  constants.push_back(buffer.kind == Kind::constant
+                          ? ir::prim::ConstantOp{*buffer.value.node()}.data()
+                          : Tensor(nullptr, buffer.dtype, {buffer.size.constant_term()}));
+  return {Place::constant, constants.size() - 1, bytes};
+}
+
+runtime::Storage storage_for(const fusion::KernelProgram& kernels) {
+  runtime::Storage storage;
+  for (const ir::Value result : kernels.graph->results()) storage.results.push_back(result.type());
+  for (const ir::Write& write : kernels.graph->writes()) {
+    storage.written_inputs.push_back(write.input);
   }
-  fusion::gather_preparations(*kernels);
-  return kernels;
+  for (const fusion::Buffer& buffer : kernels.buffers) {
+    storage.buffers.push_back(place(buffer, storage.constants));
+  }
+  return storage;
 }
 
 std::shared_ptr<Variant> build(const ir::Graph& program,
                                std::shared_ptr<const ir::Graph> primitives,
-                               const cpu::Target& target) {
+                               const Backend& backend) {
   const Dump dump;
   dump.stage("ir", [&] { return ir::to_text(program); });
   dump.stage("primitives", [&] { return ir::to_text(*primitives); });
-  auto kernels = fused(*primitives, target);
-  const cpu::Launches launches = cpu::schedule_launches(*kernels, target);
-  dump.stage("kernels", [&] { return fusion::to_text(*kernels); });
-  dump.stage("llvm", [&] { return cpu::listing(launches, cpu::Listing::llvm); });
-  dump.stage("asm", [&] { return cpu::listing(launches, cpu::Listing::assembly); });
-  runtime::Plan plan = cpu::generate(launches);
-  return std::make_shared<Variant>(
-      Variant{std::move(primitives), std::move(kernels), std::move(plan), {}});
+  auto variant = std::make_shared<Variant>();
+  variant->primitives = std::move(primitives);
+  variant->kernels = backend.fuse(*variant->primitives);
+  const auto code = backend.generate(*variant->kernels);
+  dump.stage("kernels", [&] { return fusion::to_text(*variant->kernels); });
+  for (const std::string_view stage : backend.stages()) {
+    dump.stage(stage, [&] { return code->listing(stage); });
+  }
+  variant->plan = code->compile(storage_for(*variant->kernels));
+  for (std::size_t kernel = 0; kernel < variant->kernels->kernels.size(); ++kernel) {
+    variant->libraries.push_back(code->library_of(kernel));
+  }
+  return variant;
 }
 
 }  // namespace
 
-cpu::Target target_of(const CompileOptions& options) {
-  if (options.device != "cpu") fail("device: expected 'cpu', got '{}'", options.device);
-  if (options.max_threads < 0)
-    fail("max_threads: expected at least 0, got {}", options.max_threads);
-  return cpu::Target::named(options.cpu_isa);
-}
-
 std::vector<std::shared_ptr<const Variant>> compile_variants(const ir::Graph& program,
-                                                             const Settings& settings,
+                                                             const Backend& backend,
+                                                             bool allow_views,
                                                              ir::Assumptions assumptions) {
-  const cpu::Target target = target_of(settings.options);
   const bool has_example = assumptions.example.has_value();
 
   // From here on there are only primitives, and every value has a type.
   const auto primitives = verified(decomp::decompose(program, std::move(assumptions)));
   std::vector<std::optional<SymbolicView>> views(program.outputs().size());
-  if (settings.allow_views) views = take_views(program, *primitives);
+  if (allow_views) views = take_views(program, *primitives);
 
-  const auto general = build(program, simplified(*primitives), target);
+  const auto general = build(program, simplified(*primitives), backend);
   general->views = views;
-  const ir::Shape short_sizes =
-      has_example ? cpu::short_dynamic_sizes(*general->kernels) : ir::Shape();
+  const ir::Shape short_sizes = has_example ? backend.short_sizes(*general->kernels) : ir::Shape();
   if (short_sizes.empty()) return {general};
 
   for (const ir::Dim& size : short_sizes) primitives->shapes().specialize(size, "a short axis");
-  const auto narrow = build(program, simplified(*primitives), target);
+  const auto narrow = build(program, simplified(*primitives), backend);
   narrow->views = std::move(views);
   return {narrow, general};
 }
 
 std::string emit(const Program& program, std::string_view stage, const CompileOptions& options) {
-  const cpu::Target target = target_of(options);
+  const auto backend = Backend::of(options);
+  std::vector<std::string_view> stages = backend->stages();
+  stages.insert(stages.begin(), {"ir", "primitives", "kernels"});
+  if (std::ranges::count(stages, stage) == 0) {
+    fail("stage: expected {} or {} for device '{}', got '{}'",
+         fmt::join(stages.begin(), stages.end() - 1, ", "), stages.back(), options.device, stage);
+  }
   const ir::Graph& graph = *Access::graph(program);
   if (stage == "ir") return ir::to_text(graph);
   const auto primitives = simplified(*verified(decomp::decompose(graph, {})));
   if (stage == "primitives") return ir::to_text(*primitives);
-  const auto kernels = fused(*primitives, target);
-  const cpu::Launches launches = cpu::schedule_launches(*kernels, target);
-  if (stage == "kernels") return fusion::to_text(*kernels);
-  if (stage == "llvm") return cpu::listing(launches, cpu::Listing::llvm);
-  if (stage == "asm") return cpu::listing(launches, cpu::Listing::assembly);
-  fail("stage: expected ir, primitives, kernels, llvm or asm, got '{}'", stage);
+  const auto kernels = backend->fuse(*primitives);
+  const auto code = backend->generate(*kernels);
+  return stage == "kernels" ? fusion::to_text(*kernels) : code->listing(stage);
 }
 
 }  // namespace canela::driver

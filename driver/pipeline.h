@@ -3,7 +3,7 @@
 #include <memory>
 #include <vector>
 
-#include "codegen_llvm/target.h"
+#include "driver/backend.h"
 #include "driver/compiled.h"
 #include "driver/views.h"
 #include "fusion/kernel.h"
@@ -11,21 +11,24 @@
 
 namespace canela::driver {
 
-/// Code for the calls that pass its plan's guards.
+/// Code for the calls that pass its signature's guards.
 struct Variant {
   std::shared_ptr<const ir::Graph> primitives;
   std::unique_ptr<fusion::KernelProgram> kernels;
-  runtime::Plan plan;
+  std::unique_ptr<runtime::Plan> plan;
+  /// For each kernel, the vendor's library that it calls, if any.
+  std::vector<std::string_view> libraries;
   /// For each of the program's outputs. The plan computes those that are not views.
   std::vector<std::optional<SymbolicView>> views;
-};
 
-cpu::Target target_of(const CompileOptions& options);
+  const ir::Signature& signature() const { return primitives->signature(); }
+};
 
 /// One compilation. It gives one variant or, where the example has short dynamic axes, one for
 /// just those sizes followed by one for all others.
 std::vector<std::shared_ptr<const Variant>> compile_variants(const ir::Graph& program,
-                                                             const Settings& settings,
+                                                             const Backend& backend,
+                                                             bool allow_views,
                                                              ir::Assumptions assumptions);
 
 }  // namespace canela::driver

@@ -126,6 +126,7 @@ class Reader {
   }
 
   ir::Value add_constant(const std::string& name, const TensorType& declared, const Tensor& data) {
+    if (data.device() != Device::cpu()) fail("'{}': expected a constant on the CPU", name);
     const auto fits = [](std::int64_t size, std::int64_t got) { return size == -1 || size == got; };
     if (declared.dtype != data.dtype() || !std::ranges::equal(declared.sizes, data.shape(), fits)) {
       const ir::Type expected{declared.dtype, {declared.sizes.begin(), declared.sizes.end()}};

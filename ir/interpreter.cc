@@ -104,6 +104,9 @@ class Interpreter {
 }  // namespace
 
 Tensors interpret(const Graph& graph, std::span<const Tensor> inputs, Precision precision) {
+  for (const Tensor& input : inputs) {
+    if (input.device() != Device::cpu()) fail("the interpreter takes tensors on the CPU alone");
+  }
   const auto bindings = graph.signature().bind(inputs);
   if (!bindings) fail("these inputs fail a guard: the program was specialized for other sizes");
   std::unordered_map<Value, Tensor> known;

@@ -1,4 +1,5 @@
 canela_layer(runtime USES canela_ir Threads::Threads)
+canela_tell_cuda(device.cc)
 
 if(CANELA_CUDA)
   file(GLOB sources CONFIGURE_DEPENDS cuda/*.cc)

@@ -5,16 +5,15 @@
 #include <numeric>
 
 #include "ir/checked_int.h"
-#include "runtime/memory_pool.h"
 
 namespace canela::runtime {
 
-std::size_t round_up_to_alignment(std::size_t bytes) {
-  return (bytes + kAlignment - 1) / kAlignment * kAlignment;
+std::size_t round_up_to_alignment(std::size_t bytes, std::size_t alignment) {
+  return (bytes + alignment - 1) / alignment * alignment;
 }
 
 // First fit, in order of first use, which also reuses the memory that is still in cache.
-ArenaLayout lay_out_arena(std::span<const Lifetime> buffers) {
+ArenaLayout lay_out_arena(std::span<const Lifetime> buffers, std::size_t alignment) {
   std::vector<std::size_t> order(buffers.size());
   std::iota(order.begin(), order.end(), 0);
   std::ranges::sort(order, {}, [&](std::size_t i) { return std::pair(buffers[i].first, i); });
@@ -24,7 +23,7 @@ ArenaLayout lay_out_arena(std::span<const Lifetime> buffers) {
   for (const std::size_t i : order) {
     Lifetime buffer = buffers[i];
     if (buffer.bytes == 0) continue;
-    buffer.bytes = round_up_to_alignment(buffer.bytes);
+    buffer.bytes = round_up_to_alignment(buffer.bytes, alignment);
     std::erase_if(live, [&](const auto& entry) { return entry.second.last < buffer.first; });
     std::size_t offset = 0;
     for (const auto& [start, other] : live) {

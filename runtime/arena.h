@@ -4,6 +4,8 @@
 #include <span>
 #include <vector>
 
+#include "runtime/memory_pool.h"
+
 namespace canela::runtime {
 
 /// A buffer that is in use from step `first` to step `last`.
@@ -19,8 +21,8 @@ struct ArenaLayout {
 };
 
 /// Aligned offsets at which buffers overlap only if their lifetimes do not.
-ArenaLayout lay_out_arena(std::span<const Lifetime> buffers);
+ArenaLayout lay_out_arena(std::span<const Lifetime> buffers, std::size_t alignment = kAlignment);
 
-std::size_t round_up_to_alignment(std::size_t bytes);
+std::size_t round_up_to_alignment(std::size_t bytes, std::size_t alignment = kAlignment);
 
 }  // namespace canela::runtime

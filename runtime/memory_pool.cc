@@ -13,12 +13,9 @@
 #include <new>
 #include <utility>
 
-#include "canela/resources.h"
-#include "canela/tensor.h"
 #include "ir/error.h"
 
-namespace canela {
-namespace runtime {
+namespace canela::runtime {
 namespace {
 
 constexpr std::size_t kPage = 4096;
@@ -207,7 +204,7 @@ std::shared_ptr<void> allocate(std::size_t bytes) {
   const std::size_t size = std::clamp<std::size_t>(bytes, 1, kAddressSpace);
   void* block = take(size);
   if (block == nullptr) {
-    trim_memory();
+    trim_idle();
     block = take(size);
   }
   if (block == nullptr) fail("out of memory: cannot allocate {} bytes", bytes);
@@ -219,21 +216,10 @@ std::size_t idle_bytes() {
   return pool.small.idle_bytes() + pool.large.idle_bytes();
 }
 
-}  // namespace runtime
-
-void trim_memory() {
-  const std::lock_guard lock(runtime::pool.mutex);
-  runtime::pool.small.trim();
-  runtime::pool.large.trim();
+void trim_idle() {
+  const std::lock_guard lock(pool.mutex);
+  pool.small.trim();
+  pool.large.trim();
 }
 
-Tensor Tensor::empty(DType dtype, std::vector<std::int64_t> shape, Device device,
-                     Stream /*stream*/) {
-  if (device != Device::cpu()) fail("device: expected the CPU");
-  Tensor tensor(nullptr, dtype, std::move(shape));
-  tensor.owner_ = runtime::allocate(tensor.nbytes());
-  tensor.data_ = tensor.owner_.get();
-  return tensor;
-}
-
-}  // namespace canela
+}  // namespace canela::runtime

@@ -13,5 +13,7 @@ std::shared_ptr<void> allocate(std::size_t bytes);
 
 /// What the pool holds for reuse.
 std::size_t idle_bytes();
+/// Returns all of that to the system.
+void trim_idle();
 
 }  // namespace canela::runtime

@@ -1,69 +1,83 @@
+// What running a program takes on every device.
 #pragma once
 
-#include <cstddef>
-#include <cstdint>
+#include <functional>
 #include <memory>
-#include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
-#include "canela/tensor.h"
-#include "ir/signature.h"
+#include "runtime/arena.h"
+#include "runtime/device.h"
+#include "runtime/storage.h"
 
 namespace canela::runtime {
 
-/// Runs the work items [begin, end). Returns 0, or one more than the position of a failure.
-using NestFunction = std::int32_t (*)(void* const* buffers, const std::int64_t* parameters,
-                                      std::int64_t begin, std::int64_t end, std::byte* scratch);
+/// An error that only the data can reveal. `{}` in the message stands for `limit`.
+struct Failure {
+  std::string message;
+  ir::Dim limit;
 
-/// Compiled code and the arguments that it takes.
-struct Launch {
-  /// `{}` in the message stands for `limit`.
-  struct Failure {
-    std::string message;
-    ir::Dim limit;
-  };
-
-  NestFunction function = nullptr;
-  std::vector<std::size_t> buffers;
-  ir::Shape parameters;
-  std::vector<Failure> failures;
-  ir::Dim items;
-  /// For all items, in the time that one addition takes on one element.
-  ir::Dim work;
-  /// For each thread.
-  ir::Dim scratch_bytes;
+  [[noreturn]] void raise(const ir::Bindings& bindings) const;
 };
 
-/// Launches that are independent of each other.
-struct Step {
-  std::vector<Launch> launches;
-  /// The kernel that it belongs to.
-  std::size_t kernel;
+/// Sees every buffer's address after each step.
+using Observer = std::function<void(std::size_t step, std::span<void* const> buffers)>;
+
+struct RunOptions {
+  Stream stream = {};
+  /// Zero means all of the pool.
+  int max_threads = 0;
+  Observer observer = nullptr;
 };
 
-/// Everything that a call does, for all the sizes that the signature admits.
-struct Plan {
-  struct Buffer {
-    enum class Place : std::uint8_t { input, result, constant, arena };
-    Place place;
-    /// Among the inputs, results or constants.
-    std::size_t position;
-    ir::Dim bytes;
-  };
+/// A plan with every size evaluated, so that a call with these sizes has nothing left to work out.
+/// Each call has its own arena, so any number may run at once. The plan must outlive it.
+class BoundPlan {
+ public:
+  virtual ~BoundPlan() = default;
 
-  ir::Signature signature;
-  /// The outputs, then the values that are written back.
-  std::vector<ir::Type> results;
-  /// The input that each written value goes to.
-  std::vector<std::size_t> written_inputs;
-  std::vector<Tensor> constants;
-  std::vector<Buffer> buffers;
-  std::vector<Step> steps;
-  /// Keeps the launches' functions alive.
-  std::shared_ptr<const void> code;
+  const ir::Bindings& bindings() const { return bindings_; }
+  Device device() const { return device_; }
+  std::vector<Tensor> allocate_outputs(Stream stream) const;
 
-  std::size_t output_count() const { return results.size() - written_inputs.size(); }
+  /// The inputs must be those that it was bound for, and the outputs must not overlap them.
+  virtual void run(std::span<const Tensor> inputs, std::span<const Tensor> outputs,
+                   const RunOptions& options) const = 0;
+
+  /// As `run`, for outputs that a user chose: checks them, and allows any overlap with the inputs.
+  void run_into(std::span<const Tensor> inputs, std::span<const Tensor> outputs,
+                const RunOptions& options) const;
+
+ protected:
+  BoundPlan(const Storage& storage, const StepBuffers& steps, ir::Bindings bindings, Device device,
+            std::size_t alignment);
+
+  const Storage& storage() const { return storage_; }
+  /// A multiple of the alignment.
+  std::size_t arena_bytes() const { return arena_.bytes; }
+  /// Finds the address of each buffer.
+  void locate(std::span<const Tensor> inputs, std::span<const Tensor> outputs, std::byte* arena,
+              std::span<void*> buffers) const;
+  void write_back(std::span<const Tensor> inputs, std::span<void* const> buffers,
+                  Stream stream) const;
+
+ private:
+  void check_outputs(std::span<const Tensor> outputs) const;
+
+  const Storage& storage_;
+  ir::Bindings bindings_;
+  Device device_;
+  DeviceRuntime& runtime_;
+  std::vector<std::vector<std::int64_t>> result_shapes_;
+  ArenaLayout arena_;
+};
+
+/// Everything that a call does, for all the sizes that a program's signature admits.
+class Plan {
+ public:
+  virtual ~Plan() = default;
+  virtual std::unique_ptr<BoundPlan> bind(ir::Bindings bindings) const = 0;
 };
 
 }  // namespace canela::runtime

@@ -1,4 +1,5 @@
 find_package(GTest REQUIRED)
+canela_tell_cuda(driver/device_test.cc)
 
 # One program a layer, from the .cc files in the folder of its name.
 file(GLOB sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} */*_test.cc)

@@ -54,10 +54,14 @@ void add_opt_command(CLI::App& app) {
                  "primitives  decomposed and simplified, with shapes\n"
                  "kernels     fused into kernels\n"
                  "llvm        optimized LLVM IR\n"
-                 "asm         x86 assembly")
+                 "asm         x86 assembly\n"
+                 "cuda        CUDA C++, for a GPU\n"
+                 "ptx         its PTX\n"
+                 "ptxas       the registers and spills of each kernel")
       ->type_name("STAGE")
       ->required();
-  opt.add_option("--device", arguments->options.device, "The device to compile for (default: cpu)")
+  opt.add_option("--device", arguments->options.device,
+                 "cpu (the default), cuda, cuda:N, or one like cuda:sm_90, which needs no GPU")
       ->type_name("DEVICE");
   opt.add_option("--isa", arguments->options.cpu_isa,
                  "avx512, avx2 or sse2 (default: the widest that runs here)")

@@ -218,18 +218,19 @@ TEST_F(Diagnostics, DumpWritesEveryStage) {
 TEST_F(Diagnostics, CheckNamesAndSavesTheKernelThatDiffers) {
   const auto program =
       test::parse("input %x: float32[n, 50] %p = softmax(%x) %y = sum(%p, axis=[0]) return %y");
-  const auto variant = driver::compile_variants(*program, {}, {}).front();
+  const auto variant =
+      driver::compile_variants(*program, *driver::Backend::of({}), false, {}).front();
   const std::vector inputs{filled(f32, {50, 50}, 1)};
-  const runtime::BoundPlan plan(variant->plan, *variant->plan.signature.bind(inputs));
-  const std::vector outputs = plan.allocate_outputs();
-  const auto check = driver::kernel_check(*variant, plan.bindings());
-  plan.run(inputs, outputs, 1, check);
+  const auto plan = variant->plan->bind(*variant->signature().bind(inputs));
+  const std::vector outputs = plan->allocate_outputs({});
+  const auto check = driver::kernel_check(*variant, *plan, {});
+  plan->run(inputs, outputs, {.observer = check});
 
   const auto spoil = [&](std::size_t step, std::span<void* const> buffers) {
     outputs[0].data<float>()[7] = 3;
     check(step, buffers);
   };
-  const std::string error = error_of([&] { plan.run(inputs, outputs, 1, spoil); });
+  const std::string error = error_of([&] { plan->run(inputs, outputs, {.observer = spoil}); });
   EXPECT_THAT(error, HasSubstr("gives 3 at element 7 of float32[1, 50]"));
   EXPECT_THAT(error, HasSubstr("kernel 1 ("));
   EXPECT_TRUE(std::filesystem::exists(error.substr(error.find(folder.string()))));

@@ -26,6 +26,14 @@ def test_prints_each_stage():
     assert "zmm" not in emit(EXAMPLE, "asm", "--isa", "avx2")
 
 
+def test_prints_code_for_a_gpu_that_is_not_there():
+    if "CANELA_CUDA:BOOL=ON" not in (ROOT / "build" / "CMakeCache.txt").read_text():
+        pytest.skip("built without CUDA")
+    assert "__global__" in emit(EXAMPLE, "cuda", "--device", "cuda:sm_80")
+    assert ".target sm_80" in emit(EXAMPLE, "ptx", "--device", "cuda:sm_80")
+    assert "got 'asm'" in canela("opt", EXAMPLE, "--emit", "asm", "--device", "cuda:sm_80").stderr
+
+
 @pytest.mark.parametrize("stage", ["ir", "primitives"])
 def test_a_dump_compiles_to_the_same_kernels(stage, tmp_path):
     dump = tmp_path / "año 1.canela"

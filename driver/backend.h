@@ -1,0 +1,54 @@
+// All that the driver asks of a kind of device.
+#pragma once
+
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "canela/executable.h"
+#include "fusion/kernel.h"
+#include "runtime/plan.h"
+
+namespace canela::driver {
+
+/// The code of a program's kernels, before it is compiled. It refers to the program.
+class Code {
+ public:
+  virtual ~Code() = default;
+
+  /// One of the back end's `stages()`.
+  virtual std::string listing(std::string_view stage) = 0;
+  /// The vendor's library that a kernel calls where it can, if any.
+  virtual std::string_view library_of(std::size_t /*kernel*/) const { return {}; }
+  virtual std::unique_ptr<runtime::Plan> compile(runtime::Storage storage) = 0;
+};
+
+class Backend {
+ public:
+  virtual ~Backend() = default;
+
+  /// Throws for options that name no device, or one that is not there.
+  static std::unique_ptr<Backend> of(const CompileOptions& options);
+
+  virtual Device device() const = 0;
+  /// Throws if its code is only good for reading.
+  virtual void require_runnable() const {}
+  /// The names of its listings, in the order that they are made in.
+  virtual std::vector<std::string_view> stages() const = 0;
+
+  virtual std::unique_ptr<fusion::KernelProgram> fuse(const ir::Graph& primitives) const = 0;
+  /// Adds to the program the buffers and the setup that its schedules need.
+  virtual std::unique_ptr<Code> generate(fusion::KernelProgram& program) const = 0;
+  /// The symbols whose sizes in the example call deserve a variant of their own.
+  virtual ir::Shape short_sizes(const fusion::KernelProgram& /*program*/) const { return {}; }
+};
+
+std::unique_ptr<Backend> cpu_backend(const CompileOptions& options);
+/// For a GPU that is there.
+std::unique_ptr<Backend> cuda_backend_for_device(const CompileOptions& options, int device);
+/// For any GPU of an architecture, such as 90. It needs none until its code runs.
+std::unique_ptr<Backend> cuda_backend_for_architecture(const CompileOptions& options,
+                                                       int architecture);
+
+}  // namespace canela::driver

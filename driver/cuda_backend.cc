@@ -1,0 +1,114 @@
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "codegen_cuda/generate.h"
+#include "codegen_cuda/nvrtc.h"
+#include "driver/backend.h"
+#include "runtime/cuda/devices.h"
+#include "runtime/cuda/library.h"
+#include "runtime/cuda/plan.h"
+
+namespace canela::driver {
+namespace {
+
+class CudaCode final : public Code {
+ public:
+  CudaCode(fusion::KernelProgram& program, const cuda::Target& target, std::optional<int> device)
+      : program_(program),
+        code_(cuda::generate(program, target)),
+        architecture_(target.architecture),
+        device_(device) {}
+
+  std::string listing(std::string_view stage) override {
+    if (stage == "cuda") return fmt::to_string(fmt::join(code_.sources, "\n"));
+    std::string text;
+    for (const cuda::Binary& binary : binaries()) text += stage == "ptx" ? binary.ptx : binary.log;
+    return text;
+  }
+
+  std::string_view library_of(std::size_t kernel) const override {
+    for (const cuda::Step& step : code_.steps) {
+      if (step.kernel != kernel) continue;
+      for (const cuda::Launch& launch : step.launches) {
+        for (const cuda::Choice& choice : launch.choices) {
+          if (const auto* call = std::get_if<cuda::LibraryCall>(&choice.call)) {
+            return cuda::library_name(*call);
+          }
+        }
+      }
+    }
+    return {};
+  }
+
+  std::unique_ptr<runtime::Plan> compile(runtime::Storage storage) override {
+    cuda::Image image{architecture_, {}, code_.setup, code_.steps, {}};
+    for (const cuda::Binary& binary : binaries()) image.cubins.push_back(binary.cubin);
+    for (const auto& [message, limit] : program_.failures)
+      image.failures.push_back({message, limit});
+    return device_ ? cuda::load(std::move(storage), image, *device_)
+                   : cuda::load_lazily(std::move(storage), std::move(image), 0);
+  }
+
+ private:
+  const std::vector<cuda::Binary>& binaries() {
+    if (binaries_.empty()) binaries_ = cuda::compile_sources(code_.sources, architecture_);
+    return binaries_;
+  }
+
+  const fusion::KernelProgram& program_;
+  cuda::Code code_;
+  int architecture_;
+  std::optional<int> device_;
+  std::vector<cuda::Binary> binaries_;
+};
+
+class CudaBackend final : public Backend {
+ public:
+  CudaBackend(const CompileOptions& options, int architecture, std::optional<int> device)
+      : architecture_(architecture), allow_tf32_(options.allow_tf32), device_(device) {
+    cuda::require_architecture(architecture);
+  }
+
+  Device device() const override { return Device::cuda(device_.value_or(0)); }
+
+  std::vector<std::string_view> stages() const override { return {"cuda", "ptx", "ptxas"}; }
+
+  std::unique_ptr<fusion::KernelProgram> fuse(const ir::Graph& primitives) const override {
+    return cuda::fused(primitives, target_for(primitives));
+  }
+
+  std::unique_ptr<Code> generate(fusion::KernelProgram& program) const override {
+    return std::make_unique<CudaCode>(program, target_for(*program.graph), device_);
+  }
+
+ private:
+  // The libraries are large, and only a contraction has a use for them.
+  cuda::Target target_for(const ir::Graph& primitives) const {
+    const bool contracts = std::ranges::any_of(primitives.nodes(), [](const ir::Node* node) {
+      return node->kind == ir::OpKind::prim_contract;
+    });
+    const cuda::Libraries libraries = contracts ? cuda::available_libraries() : cuda::Libraries();
+    return {.architecture = architecture_,
+            .has_cublaslt = libraries.has_cublaslt,
+            .has_cudnn = libraries.has_cudnn,
+            .allow_tf32 = allow_tf32_};
+  }
+
+  int architecture_;
+  bool allow_tf32_;
+  std::optional<int> device_;
+};
+
+}  // namespace
+
+std::unique_ptr<Backend> cuda_backend_for_device(const CompileOptions& options, int device) {
+  return std::make_unique<CudaBackend>(options, cuda::architecture_of(device), device);
+}
+
+std::unique_ptr<Backend> cuda_backend_for_architecture(const CompileOptions& options,
+                                                       int architecture) {
+  return std::make_unique<CudaBackend>(options, architecture, std::nullopt);
+}
+
+}  // namespace canela::driver

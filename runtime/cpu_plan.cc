@@ -1,0 +1,152 @@
+#include "runtime/cpu_plan.h"
+
+#include <algorithm>
+#include <array>
+#include <atomic>
+#include <memory_resource>
+
+#include "canela/resources.h"
+#include "runtime/memory_pool.h"
+#include "runtime/thread_pool.h"
+
+namespace canela::runtime {
+namespace {
+
+// About 3 us. A second thread pays for itself from two such shares on.
+constexpr std::int64_t kWorkPerThread = 100'000;
+// Enough tasks to even out threads that start late, few enough that claiming them costs nothing.
+constexpr std::int64_t kWorkPerTask = kWorkPerThread / 2;
+constexpr std::int64_t kMaxTasksPerLaunch = 256;
+
+class BoundTasks final : public BoundPlan {
+ public:
+  BoundTasks(const Storage& storage, const std::vector<Step>& steps, ir::Bindings bindings)
+      : BoundPlan(storage, buffers_of(steps), std::move(bindings), Device::cpu(), kAlignment) {
+    for (const Step& step : steps) steps_.push_back(bind(step));
+  }
+
+  void run(std::span<const Tensor> inputs, std::span<const Tensor> outputs,
+           const RunOptions& options) const override;
+
+ private:
+  struct Task {
+    const Launch* launch;
+    std::size_t first_argument;   // In `arguments_`.
+    std::size_t first_parameter;  // In `parameters_`.
+    std::int64_t begin;
+    std::int64_t end;
+  };
+  struct BoundStep {
+    std::vector<Task> tasks;
+    int useful_threads = 1;
+  };
+
+  BoundStep bind(const Step& step);
+  void run(const BoundStep& step, std::span<void* const> arguments, std::byte* scratch,
+           int threads) const;
+
+  std::vector<BoundStep> steps_;
+  std::vector<std::size_t> arguments_;  // The buffers of every launch, end to end.
+  std::vector<std::int64_t> parameters_;
+  std::size_t scratch_bytes_ = 0;
+  int useful_threads_ = 1;
+};
+
+BoundTasks::BoundStep BoundTasks::bind(const Step& step) {
+  BoundStep bound;
+  std::int64_t total_work = 0;
+  for (const Launch& launch : step.launches) {
+    const std::int64_t items = evaluate(launch.items, bindings());
+    if (items <= 0) continue;
+    const std::int64_t work = evaluate(launch.work, bindings());
+    total_work += std::min(work, kWorkPerThread * kMaxTasksPerLaunch);
+    const std::int64_t count =
+        std::clamp<std::int64_t>(work / kWorkPerTask, 1, std::min(items, kMaxTasksPerLaunch));
+    const auto start = [&](std::int64_t i) {
+      return items / count * i + items % count * i / count;
+    };
+    for (std::int64_t i = 0; i < count; ++i) {
+      bound.tasks.push_back(
+          {&launch, arguments_.size(), parameters_.size(), start(i), start(i + 1)});
+    }
+    std::ranges::copy(launch.buffers, std::back_inserter(arguments_));
+    std::ranges::copy(evaluate(launch.parameters, bindings()), std::back_inserter(parameters_));
+    scratch_bytes_ =
+        std::max(scratch_bytes_, round_up_to_alignment(evaluate(launch.scratch_bytes, bindings())));
+  }
+  bound.useful_threads = static_cast<int>(
+      std::min<std::int64_t>(total_work / kWorkPerThread, std::ssize(bound.tasks)));
+  useful_threads_ = std::max(useful_threads_, bound.useful_threads);
+  return bound;
+}
+
+void BoundTasks::run(std::span<const Tensor> inputs, std::span<const Tensor> outputs,
+                     const RunOptions& options) const {
+  int threads = useful_threads_ > 1 ? std::min(useful_threads_, num_threads()) : 1;
+  if (options.max_threads > 0) threads = std::min(threads, options.max_threads);
+  const std::size_t bytes = arena_bytes() + scratch_bytes_ * threads;
+  const std::shared_ptr<void> memory = bytes > 0 ? allocate(bytes) : nullptr;
+  auto* const arena = static_cast<std::byte*>(memory.get());
+
+  std::array<std::byte, 1024> stack;  // NOLINT(*-member-init): spares most calls a malloc
+  std::pmr::monotonic_buffer_resource resource(stack.data(), stack.size());
+  std::pmr::vector<void*> addresses(storage().buffers.size() + arguments_.size(), &resource);
+  const auto buffers = std::span(addresses).first(storage().buffers.size());
+  const auto arguments = std::span(addresses).last(arguments_.size());
+  locate(inputs, outputs, arena, buffers);
+  for (std::size_t i = 0; i < arguments.size(); ++i) arguments[i] = buffers[arguments_[i]];
+
+  for (std::size_t step = 0; step < steps_.size(); ++step) {
+    run(steps_[step], arguments, arena + arena_bytes(), threads);
+    if (options.observer) options.observer(step, buffers);
+  }
+  write_back(inputs, buffers, options.stream);
+}
+
+void BoundTasks::run(const BoundStep& step, std::span<void* const> arguments, std::byte* scratch,
+                     int threads) const {
+  std::atomic<const Failure*> failure = nullptr;
+  const auto run_task = [&](std::int64_t index, int worker) {
+    const Task& task = step.tasks[index];
+    const std::int32_t status = task.launch->function(
+        arguments.data() + task.first_argument, parameters_.data() + task.first_parameter,
+        task.begin, task.end, scratch + scratch_bytes_ * worker);
+    if (status != 0) failure = &task.launch->failures[status - 1];
+  };
+  threads = std::min(threads, step.useful_threads);
+  if (threads > 1) {
+    parallel_for(std::ssize(step.tasks), threads, run_task);
+  } else {
+    for (std::int64_t i = 0; i < std::ssize(step.tasks); ++i) run_task(i, 0);
+  }
+  if (const Failure* found = failure) found->raise(bindings());
+}
+
+class CpuPlan final : public Plan {
+ public:
+  CpuPlan(Storage storage, CpuCode code) : storage_(std::move(storage)), code_(std::move(code)) {
+    if (code_.setup.empty()) return;
+    for (Tensor& constant : storage_.constants) {
+      if (constant.data() == nullptr) constant = Tensor::empty(constant.dtype(), constant.shape());
+    }
+    const Storage for_setup = storage_.for_setup();
+    BoundTasks(for_setup, code_.setup, {}).run({}, {}, {});
+    storage_.keep_constants_of(buffers_of(code_.steps));
+  }
+
+  std::unique_ptr<BoundPlan> bind(ir::Bindings bindings) const override {
+    return std::make_unique<BoundTasks>(storage_, code_.steps, std::move(bindings));
+  }
+
+ private:
+  Storage storage_;
+  CpuCode code_;
+};
+
+}  // namespace
+
+std::unique_ptr<Plan> load(Storage storage, CpuCode code) {
+  return std::make_unique<CpuPlan>(std::move(storage), std::move(code));
+}
+
+}  // namespace canela::runtime

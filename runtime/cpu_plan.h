@@ -1,0 +1,47 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <vector>
+
+#include "runtime/plan.h"
+
+namespace canela::runtime {
+
+/// Runs the work items [begin, end). Returns 0, or one more than the position of a failure.
+using NestFunction = std::int32_t (*)(void* const* buffers, const std::int64_t* parameters,
+                                      std::int64_t begin, std::int64_t end, std::byte* scratch);
+
+/// Compiled code and the arguments that it takes.
+struct Launch {
+  NestFunction function = nullptr;
+  std::vector<std::size_t> buffers;
+  ir::Shape parameters;
+  std::vector<Failure> failures;
+  ir::Dim items;
+  /// For all items, in the time that one addition takes on one element.
+  ir::Dim work;
+  /// For each thread.
+  ir::Dim scratch_bytes;
+};
+
+/// Launches that are independent of each other.
+struct Step {
+  std::vector<Launch> launches;
+  /// The kernel that it belongs to.
+  std::size_t kernel;
+};
+
+struct CpuCode {
+  /// Run once, to fill constants.
+  std::vector<Step> setup;
+  std::vector<Step> steps;
+  /// Keeps the launches' functions alive.
+  std::shared_ptr<const void> owner;
+};
+
+/// Runs the setup.
+std::unique_ptr<Plan> load(Storage storage, CpuCode code);
+
+}  // namespace canela::runtime

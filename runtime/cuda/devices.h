@@ -1,0 +1,15 @@
+// The GPUs, for code that sees no CUDA header.
+#pragma once
+
+#include "runtime/device.h"
+
+namespace canela::cuda {
+
+/// These throw if there is no driver, or no such GPU.
+runtime::DeviceRuntime& runtime_of(int device);
+int architecture_of(int device);
+
+/// Returns idle memory to the driver, on the GPUs that have been used.
+void trim_devices();
+
+}  // namespace canela::cuda

@@ -1,0 +1,153 @@
+#include "runtime/cuda/gpu.h"
+
+#include <atomic>
+
+#include "runtime/cuda/devices.h"
+
+namespace canela::cuda {
+namespace {
+
+constexpr int kMaxGpus = 256;
+constinit std::array<std::atomic<Gpu*>, kMaxGpus> opened{};
+constinit std::mutex opening;
+
+CUdevice device_at(int index) {
+  int count = 0;
+  driver().cuDeviceGetCount(&count);
+  if (index < 0 || index >= std::min(count, kMaxGpus)) {
+    fail("there is no device cuda:{}: this process sees {} GPU{}", index, count,
+         count == 1 ? "" : "s");
+  }
+  CUdevice device = 0;
+  driver().cuDeviceGet(&device, index);
+  return device;
+}
+
+int attribute_of(CUdevice device, CUdevice_attribute attribute) {
+  int value = 0;
+  driver().cuDeviceGetAttribute(&value, attribute, device);
+  return value;
+}
+
+// Never released, because tensors may outlive everything else.
+CUcontext primary_context(int index, CUdevice device) {
+  if (attribute_of(device, CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED) == 0) {
+    fail("cuda:{} has no stream-ordered memory pools, which Canela needs", index);
+  }
+  CUcontext context = nullptr;
+  driver().cuDevicePrimaryCtxRetain(&context, device);
+  return context;
+}
+
+}  // namespace
+
+Gpu::Gpu(int index, CUdevice device)
+    : index_(index),
+      architecture_(architecture_of(index)),
+      context_(primary_context(index, device)),
+      memory_(context_, device, index) {}
+
+Gpu& Gpu::at(int index) {
+  driver();  // A forked child stops here, before any lock that its parent may have held.
+  if (index >= 0 && index < kMaxGpus && opened[index] != nullptr) return *opened[index];
+  const CUdevice device = device_at(index);
+  const std::scoped_lock lock(opening);
+  if (opened[index] == nullptr) opened[index] = new Gpu(index, device);
+  return *opened[index];
+}
+
+std::shared_ptr<void> Gpu::allocate(std::size_t bytes, Stream stream) {
+  const Current current(context_);
+  return memory_.allocate(bytes, stream);
+}
+
+std::shared_ptr<void> Gpu::borrow(std::size_t bytes, Stream stream) {
+  const Current current(context_);
+  return memory_.borrow(bytes, stream);
+}
+
+void Gpu::copy(void* to, const void* from, std::size_t bytes, Stream stream) {
+  if (bytes == 0) return;
+  const Current current(context_);
+  driver().cuMemcpyDtoDAsync(address_of(to), address_of(from), bytes, handle_of(stream));
+}
+
+void Gpu::upload(void* to, const void* from, std::size_t bytes, Stream stream) {
+  if (bytes == 0) return;
+  const Current current(context_);
+  refuse_capture(stream, "copy from the CPU");
+  driver().cuMemcpyHtoDAsync(address_of(to), from, bytes, handle_of(stream));
+  driver().cuStreamSynchronize(handle_of(stream));
+}
+
+void Gpu::download(void* to, const void* from, std::size_t bytes, Stream stream) {
+  if (bytes == 0) return;
+  const Current current(context_);
+  refuse_capture(stream, "copy to the CPU, as reading a size from an input on the GPU does");
+  driver().cuMemcpyDtoHAsync(to, address_of(from), bytes, handle_of(stream));
+  driver().cuStreamSynchronize(handle_of(stream));
+}
+
+void Gpu::order_after(Stream waiting, Stream other) {
+  if (waiting.handle == other.handle) return;
+  const Current current(context_);
+  CUevent event = nullptr;
+  driver().cuEventCreate(&event, CU_EVENT_DISABLE_TIMING);
+  const auto owner = own(context_, event, driver().cuEventDestroy);
+  driver().cuEventRecord(event, handle_of(other));
+  driver().cuStreamWaitEvent(handle_of(waiting), event, CU_EVENT_WAIT_DEFAULT);
+}
+
+void Gpu::synchronize(Stream stream) {
+  const Current current(context_);
+  refuse_capture(stream, "be waited for");
+  driver().cuStreamSynchronize(handle_of(stream));
+}
+
+Gpu::Mailbox Gpu::idle_mailbox() {
+  if (const std::scoped_lock lock(mutex_); !mailboxes_.empty()) {
+    const Mailbox mailbox = mailboxes_.back();
+    mailboxes_.pop_back();
+    return mailbox;
+  }
+  void* pinned = nullptr;
+  driver().cuMemAllocHost(&pinned, sizeof(Status));
+  Mailbox mailbox{static_cast<Status*>(pinned), nullptr};
+  driver().cuEventCreate(&mailbox.filled, CU_EVENT_DISABLE_TIMING);
+  return mailbox;
+}
+
+Gpu::Mailbox Gpu::send(CUdeviceptr status, Stream stream) {
+  const Mailbox mailbox = idle_mailbox();
+  driver().cuMemcpyDtoHAsync(mailbox.status, status, sizeof(Status), handle_of(stream));
+  driver().cuEventRecord(mailbox.filled, handle_of(stream));
+  return mailbox;
+}
+
+// A mailbox that an error keeps from getting here is not reused, as its copy may still arrive.
+Status Gpu::receive(Mailbox mailbox) {
+  driver().cuEventSynchronize(mailbox.filled);
+  const Status status = *mailbox.status;
+  const std::scoped_lock lock(mutex_);
+  mailboxes_.push_back(mailbox);
+  return status;
+}
+
+runtime::DeviceRuntime& runtime_of(int device) { return Gpu::at(device); }
+
+int architecture_of(int device) {
+  const CUdevice handle = device_at(device);
+  return 10 * attribute_of(handle, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR) +
+         attribute_of(handle, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR);
+}
+
+void trim_devices() {
+  if (is_forked()) return;
+  for (Gpu* gpu : opened) {
+    if (gpu == nullptr) continue;
+    const Current current(gpu->context());
+    gpu->memory().trim();
+  }
+}
+
+}  // namespace canela::cuda

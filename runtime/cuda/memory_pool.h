@@ -1,0 +1,55 @@
+#pragma once
+
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <unordered_map>
+
+#include "runtime/cuda/context.h"
+
+namespace canela::cuda {
+
+/// Stream-ordered memory on one GPU, whose context must be current. It is never destroyed.
+///
+/// By the time that a tensor is dropped, its stream may be destroyed or capturing, and the driver
+/// may have shut down. So dropping calls nothing. The block is freed on its stream when a caller
+/// next shows that stream to be alive, or else once the whole GPU has been waited for.
+class MemoryPool {
+ public:
+  MemoryPool(CUcontext context, CUdevice device, int index);
+
+  std::shared_ptr<void> allocate(std::size_t bytes, Stream stream);
+  /// Freed on the stream as soon as it is dropped. A capture records both.
+  std::shared_ptr<void> borrow(std::size_t bytes, Stream stream);
+  /// For a constant, which any stream may read. The GPU must be done with it when it is dropped.
+  std::shared_ptr<void> allocate_unordered(std::size_t bytes);
+  /// Waits for the GPU, and returns all idle memory to the driver.
+  void trim();
+
+ private:
+  struct Block {
+    CUdeviceptr address;
+    std::size_t bytes;
+  };
+  using Blocks = std::unordered_multimap<StreamId, Block>;
+
+  /// `id` is absent while the stream is capturing.
+  CUdeviceptr take(std::size_t bytes, Stream stream, std::optional<StreamId> id);
+  template <class Function>
+  CUdeviceptr obtain(std::size_t bytes, bool may_wait, const Function& function, auto... arguments);
+  void drop(StreamId id, Block block);
+  void free_dropped_on(Stream stream, StreamId id);
+  void free_all_dropped();
+
+  CUcontext context_;
+  int index_;
+  CUmemoryPool pool_ = nullptr;
+  /// A quarter of the GPU's memory.
+  std::size_t max_idle_bytes_ = 0;
+
+  std::mutex mutex_;  // Guards what follows, and is never held across a call of the driver.
+  Blocks dropped_;
+  std::size_t dropped_bytes_ = 0;
+};
+
+}  // namespace canela::cuda

@@ -1,0 +1,131 @@
+#include "runtime/plan.h"
+
+#include <algorithm>
+
+#include "ir/error.h"
+
+namespace canela::runtime {
+namespace {
+
+using Place = Storage::Buffer::Place;
+
+bool overlap(const Tensor& a, const Tensor& b) {
+  const auto start = [](const Tensor& tensor) {
+    return reinterpret_cast<std::uintptr_t>(tensor.data());
+  };
+  return a.device() == b.device() &&
+         std::max(start(a), start(b)) < std::min(start(a) + a.nbytes(), start(b) + b.nbytes());
+}
+
+// Values to be written back wait in the arena until the last step is done.
+std::vector<Lifetime> lifetimes_of(const Storage& storage, const StepBuffers& steps,
+                                   const ir::Bindings& bindings) {
+  std::vector<Lifetime> lifetimes(storage.buffers.size(), {0, steps.size(), 0});
+  for (std::size_t step = 0; step < steps.size(); ++step) {
+    for (const std::size_t id : steps[step]) {
+      const Storage::Buffer& buffer = storage.buffers[id];
+      const bool is_written_back = storage.is_written_back(buffer);
+      if (buffer.place != Place::arena && !is_written_back) continue;
+      lifetimes[id] = {static_cast<std::size_t>(evaluate(buffer.bytes, bindings)),
+                       std::min(lifetimes[id].first, step), is_written_back ? steps.size() : step};
+    }
+  }
+  return lifetimes;
+}
+
+}  // namespace
+
+void Failure::raise(const ir::Bindings& bindings) const {
+  fail(fmt::runtime(message), evaluate(limit, bindings));
+}
+
+BoundPlan::BoundPlan(const Storage& storage, const StepBuffers& steps, ir::Bindings bindings,
+                     Device device, std::size_t alignment)
+    : storage_(storage),
+      bindings_(std::move(bindings)),
+      device_(device),
+      runtime_(runtime_of(device)),
+      arena_(lay_out_arena(lifetimes_of(storage, steps, bindings_), alignment)) {
+  for (const ir::Type& type : storage.results) {
+    result_shapes_.push_back(evaluate(type.shape, bindings_));
+  }
+}
+
+std::vector<Tensor> BoundPlan::allocate_outputs(Stream stream) const {
+  std::vector<Tensor> outputs;
+  outputs.reserve(storage_.output_count());
+  for (std::size_t i = 0; i < storage_.output_count(); ++i) {
+    outputs.push_back(Tensor::empty(storage_.results[i].dtype, result_shapes_[i], device_, stream));
+  }
+  return outputs;
+}
+
+void BoundPlan::locate(std::span<const Tensor> inputs, std::span<const Tensor> outputs,
+                       std::byte* arena, std::span<void*> buffers) const {
+  for (std::size_t id = 0; id < buffers.size(); ++id) {
+    const Storage::Buffer& buffer = storage_.buffers[id];
+    if (buffer.place == Place::input) {
+      buffers[id] = inputs[buffer.position].data();
+    } else if (buffer.place == Place::constant) {
+      buffers[id] = storage_.constants[buffer.position].data();
+    } else if (buffer.place == Place::result && buffer.position < outputs.size()) {
+      buffers[id] = outputs[buffer.position].data();
+    } else {
+      buffers[id] = arena + arena_.offsets[id];
+    }
+  }
+}
+
+void BoundPlan::write_back(std::span<const Tensor> inputs, std::span<void* const> buffers,
+                           Stream stream) const {
+  for (std::size_t id = 0; !storage_.written_inputs.empty() && id < buffers.size(); ++id) {
+    const Storage::Buffer& buffer = storage_.buffers[id];
+    if (!storage_.is_written_back(buffer)) continue;
+    const Tensor& input =
+        inputs[storage_.written_inputs[buffer.position - storage_.output_count()]];
+    runtime_.copy(input.data(), buffers[id], input.nbytes(), stream);
+  }
+}
+
+void BoundPlan::check_outputs(std::span<const Tensor> outputs) const {
+  if (outputs.size() != storage_.output_count()) {
+    fail("expected {} outputs, got {}", storage_.output_count(), outputs.size());
+  }
+  for (std::size_t i = 0; i < outputs.size(); ++i) {
+    const Tensor& output = outputs[i];
+    if (output.device() != device_) {
+      fail("output {}: wrong device: expected {}, got {}", i, name_of(device_),
+           name_of(output.device()));
+    }
+    if (output.dtype() != storage_.results[i].dtype || output.shape() != result_shapes_[i]) {
+      const ir::Type expected{storage_.results[i].dtype,
+                              {result_shapes_[i].begin(), result_shapes_[i].end()}};
+      fail("output {}: expected {}, got {}", i, expected.str(), ir::type_of(output).str());
+    }
+    if (output.data() == nullptr && output.numel() > 0) fail("output {} has no data", i);
+    for (std::size_t j = 0; j < i; ++j) {
+      if (overlap(output, outputs[j])) fail("outputs {} and {} overlap", j, i);
+    }
+  }
+}
+
+void BoundPlan::run_into(std::span<const Tensor> inputs, std::span<const Tensor> outputs,
+                         const RunOptions& options) const {
+  check_outputs(outputs);
+  const auto overlaps_input = [&](const Tensor& output) {
+    return std::ranges::any_of(inputs, [&](const Tensor& input) { return overlap(output, input); });
+  };
+  if (std::ranges::none_of(outputs, overlaps_input)) return run(inputs, outputs, options);
+
+  std::vector<Tensor> staged;
+  for (const Tensor& output : outputs) {
+    const std::shared_ptr<void> memory = runtime_.borrow(output.nbytes(), options.stream);
+    staged.emplace_back(memory.get(), output.dtype(), output.shape(), memory, device_);
+  }
+  run(inputs, staged, options);
+  for (std::size_t i = 0; i < outputs.size(); ++i) {
+    runtime_.copy(outputs[i].data(), staged[i].data(), outputs[i].nbytes(), options.stream);
+  }
+}
+
+}  // namespace canela::runtime
