@@ -4,6 +4,7 @@
 #include <array>
 #include <bit>
 #include <cmath>
+#include <ranges>
 
 #include "codegen_cuda/forwarding.h"
 #include "codegen_cuda/traffic.h"
@@ -218,6 +219,24 @@ Schedule across_tiles(KernelProgram& program, Schedule schedule) {
   return schedule;
 }
 
+// The tile as one index, so that vectors may run on from one row into the next. Nothing unless the
+// results are dense, and their rows may be no whole number of vectors.
+std::optional<Nest> flattened(KernelProgram& program, Nest nest) {
+  if (nest.has_loops() || nest.tile.size() < 2) return std::nullopt;
+  const int width = vector_width(program, nest, nest.tile.back());
+  if (mod(extent_of(nest.tile.back()), width) == 0) return std::nullopt;
+  const Dim flat = program.new_index(trip_count(nest.tile));
+  ir::Substitution digits;
+  Dim rest = flat;
+  for (const Dim& index : std::views::reverse(nest.tile)) {
+    digits[index] = index == nest.tile.front() ? rest : mod(rest, extent_of(index));
+    rest = floor_div(rest, extent_of(index));
+  }
+  nest.tile = {flat};
+  for (Stage& stage : nest.stages) substitute(program, stage, digits);
+  return vector_width(program, nest, flat) > 1 ? std::optional(std::move(nest)) : std::nullopt;
+}
+
 Schedule in_blocks(KernelProgram& program, Schedule schedule, const Transposition& transposition) {
   Nest& nest = schedule.nest;
   const auto& [lane, across, loads] = transposition;
@@ -251,13 +270,16 @@ std::vector<Schedule> schedules_for(KernelProgram& program, Nest nest) {
   const bool by_rows = orient(program, nest).is_along_loops;
   std::vector<Schedule> schedules;
   for (const bool uses_vectors : {true, false}) {
-    Schedule plain{by_rows ? Kind::rows : Kind::threads, nest, uses_vectors};
+    Schedule plain{by_rows ? Kind::rows : Kind::threads, nest, uses_vectors, !uses_vectors};
     if (transposition) {
       schedules.push_back(in_blocks(program, std::move(plain), *transposition));
     } else if (by_rows) {
       add_row_schedules(program, std::move(plain), schedules);
     } else {
-      schedules.push_back(across_tiles(program, std::move(plain)));
+      const auto flat = uses_vectors ? flattened(program, nest) : std::nullopt;
+      const bool is_only = flat && extent_of(nest.tile.back()).as_constant();
+      if (!is_only) schedules.push_back(across_tiles(program, std::move(plain)));
+      if (flat) schedules.push_back(across_tiles(program, {Kind::threads, *flat, true, !is_only}));
     }
   }
   return schedules;

@@ -28,6 +28,8 @@ struct Schedule {
   fusion::Nest nest;
   /// Whether neighbouring accesses may become one.
   bool uses_vectors;
+  /// It is wanted only if the vectors before it do not fit every size.
+  bool is_for_odd_sizes;
   int tiles = 1;
   int workers = 1;
   /// No worker runs more iterations of a stage whose extents are dynamic.

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "fusion/indices.h"
+#include "fusion/locality.h"
 
 namespace canela::fusion {
 namespace {
@@ -145,6 +146,11 @@ bool is_splittable(const Nest& nest) {
 }
 
 Nest split_reduction(KernelProgram& program, Nest& nest, const Dim& loop, const Dim& chunk_size) {
+  // The trailing stages will run in other tiles.
+  if (std::ranges::any_of(nest.stages.front().stores, [&](const Store& store) {
+        return !store.combine && program.buffers[store.buffer].is_private(); })) {
+    give_tiles_their_own(program, nest);
+  }
   const Dim& extent = extent_of(loop);
   const Dim chunk = program.new_index(ceil_div(extent, chunk_size));
   const Dim step = program.new_index(min(chunk_size, extent - chunk * chunk_size));

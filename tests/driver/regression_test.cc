@@ -45,6 +45,19 @@ TEST(RegressionTest, AnIndexUnrolledInOneStageStillLoopsInTheNext) {
     return %joined)");
 }
 
+TEST(RegressionTest, ASplitReductionKeepsTheRowThatItsEndReads) {
+  expect_matches_interpreter(R"(
+    input %x: float64[2, 300000]
+    %square = prim.mul(%x, %x)
+    %row = prim.sqrt(%square)
+    %sum = prim.reduce_sum(%row, axes=[1])
+    %top = prim.reduce_max(%row, axes=[1])
+    %sixth = prim.slice(%row, starts=[0, 5], steps=[1, 1], shape=[2, 1])
+    %both = prim.add(%sum, %top)
+    %y = prim.mul(%both, %sixth)
+    return %y)");
+}
+
 // Past the size of the cache, stores are non-temporal wherever they happen to be aligned.
 TEST(RegressionTest, StreamedStoresCoverRowsAtEveryAlignment) {
   expect_matches_interpreter(R"(
