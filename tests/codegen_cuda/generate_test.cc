@@ -20,12 +20,14 @@ struct Generated {
     code = generate(*fused(*graph, target), target);
   }
 
-  const KernelCall& call(const ir::Bindings& sizes = {}, bool is_aligned = true, int step = 0) const {
+  const KernelCall& call(const ir::Bindings& sizes = {}, bool is_aligned = true,
+                         int step = 0) const {
     const auto serves = [&](const Choice& choice) {
       return (is_aligned || !choice.needs_alignment) &&
              std::ranges::all_of(evaluate(choice.conditions, sizes), [](auto n) { return n >= 0; });
     };
-    return std::get<KernelCall>(std::ranges::find_if(code.steps.at(step).launches[0].choices, serves)->call);
+    return std::get<KernelCall>(
+        std::ranges::find_if(code.steps.at(step).launches[0].choices, serves)->call);
   }
 
   std::string source(const ir::Bindings& sizes = {}, bool is_aligned = true) const {
@@ -38,7 +40,8 @@ struct Generated {
 
 std::string row_minus_its_max(const std::string& shape) {
   return "input %x: float32" + shape + " %top = prim.reduce_max(%x, axes=[1])" +
-         " %spread = prim.broadcast(%top, shape=" + shape + ") %y = prim.sub(%x, %spread) return %y";
+         " %spread = prim.broadcast(%top, shape=" + shape +
+         ") %y = prim.sub(%x, %spread) return %y";
 }
 
 int count(const std::string& text, const std::string& part) {
@@ -82,11 +85,14 @@ TEST(Generate, AGridNeverHasMoreBlocksThanCudaAllows) {
 
 TEST(Generate, ADynamicRowPicksABucketAndIsReadOnceUnlessItIsLong) {
   const Generated generated(row_minus_its_max("[m, n]"));
-  const auto source = [&](std::int64_t length) { return generated.source({{"m", 64}, {"n", length}}); };
+  const auto source = [&](std::int64_t length) {
+    return generated.source({{"m", 64}, {"n", length}});
+  };
   EXPECT_THAT(source(100), HasSubstr("across_workers<8,"));
   EXPECT_THAT(source(1000), HasSubstr("across_workers<32,"));
   EXPECT_THAT(source(8000), HasSubstr("across_workers<256,"));
-  for (const std::int64_t length : {77, 100, 1000, 8000}) EXPECT_EQ(count(source(length), "in0["), 1);
+  for (const std::int64_t length : {77, 100, 1000, 8000})
+    EXPECT_EQ(count(source(length), "in0["), 1);
   EXPECT_EQ(count(source(100'000), "in0["), 2);
 }
 
@@ -100,8 +106,10 @@ TEST(Generate, AWholeTensorIsSummedInTwoLaunches) {
 }
 
 TEST(Generate, ColumnsAndTransposesUseVectorsOnBothSides) {
-  const Generated columns("input %x: float32[256, 4096] %y = prim.reduce_sum(%x, axes=[0]) return %y");
-  const Generated blocks("input %x: float32[100, 200] %y = prim.transpose(%x, perm=[1, 0]) return %y");
+  const Generated columns(
+      "input %x: float32[256, 4096] %y = prim.reduce_sum(%x, axes=[0]) return %y");
+  const Generated blocks(
+      "input %x: float32[100, 200] %y = prim.transpose(%x, perm=[1, 0]) return %y");
   EXPECT_THAT(columns.call().function, HasSubstr("columns"));
   EXPECT_THAT(blocks.source(), HasSubstr("__shared__"));
   for (const Generated* generated : {&columns, &blocks}) {
@@ -110,7 +118,7 @@ TEST(Generate, ColumnsAndTransposesUseVectorsOnBothSides) {
 }
 
 TEST(Generate, EqualNestsShareAFunctionAndNoNameReachesTheSource) {
-  const Generated generated(R"(input %0 "*/ secret\n": float32[secret] input %b: float32[m]
+  const Generated generated(R"(input %0 "*/ secret\x0a": float32[secret] input %b: float32[m]
     %y = prim.exp(%0) %z = prim.exp(%b) return %y, %z)");
   const ir::Bindings sizes{{"secret", 3}, {"m", 4}};
   EXPECT_EQ(generated.call(sizes).function, generated.call(sizes, true, 1).function);
