@@ -116,7 +116,8 @@ std::string BodyEmitter::value_of(const Expr& expr) {
     case Expr::Kind::holds:
       return let(indices_.sum(expr.dim) + " >= 0");
     case Expr::Kind::check:
-      writer_.once(fmt::format("if ({}) *status = {};", operands[1], expr.id + 1));
+      // The first failure stays, since it may cause others.
+      writer_.once(fmt::format("if ({}) atomicCAS(status, 0, {});", operands[1], expr.id + 1));
       return operands[0];
     default:
       const DType dtype = expr.operands.back()->dtype;

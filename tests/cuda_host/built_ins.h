@@ -95,6 +95,13 @@ T __shfl_xor_sync(unsigned mask, T value, int bits, int width = 32, int line = _
   return cuda_host::shuffle(mask, value, source > (lane | (width - 1)) ? lane : source, line);
 }
 
+// One thread runs at a time.
+inline int atomicCAS(int* address, int expected, int value) {
+  const int old = *address;
+  if (old == expected) *address = value;
+  return old;
+}
+
 inline unsigned __float_as_uint(float x) { return __builtin_bit_cast(unsigned, x); }
 inline int __float_as_int(float x) { return __builtin_bit_cast(int, x); }
 inline float __uint_as_float(unsigned x) { return __builtin_bit_cast(float, x); }
