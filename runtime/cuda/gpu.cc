@@ -117,20 +117,25 @@ Gpu::Mailbox Gpu::idle_mailbox() {
   return mailbox;
 }
 
-Gpu::Mailbox Gpu::send(CUdeviceptr status, Stream stream) {
-  const Mailbox mailbox = idle_mailbox();
-  driver().cuMemcpyDtoHAsync(mailbox.status, status, sizeof(Status), handle_of(stream));
-  driver().cuEventRecord(mailbox.filled, handle_of(stream));
+std::shared_ptr<Gpu::Mailbox> Gpu::send(CUdeviceptr status, Stream stream) {
+  const auto give_back = [this](Mailbox* used) {
+    const std::unique_ptr<Mailbox> owner(used);
+    // After an error, its copy may still arrive.
+    if (used->is_awaited) clean_up(context_, [] { driver().cuCtxSynchronize(); });
+    const std::scoped_lock lock(mutex_);
+    mailboxes_.push_back(*used);
+  };
+  std::shared_ptr<Mailbox> mailbox(new Mailbox(idle_mailbox()), give_back);
+  mailbox->is_awaited = true;
+  driver().cuMemcpyDtoHAsync(mailbox->status, status, sizeof(Status), handle_of(stream));
+  driver().cuEventRecord(mailbox->filled, handle_of(stream));
   return mailbox;
 }
 
-// A mailbox that an error keeps from getting here is not reused, as its copy may still arrive.
-Status Gpu::receive(Mailbox mailbox) {
-  driver().cuEventSynchronize(mailbox.filled);
-  const Status status = *mailbox.status;
-  const std::scoped_lock lock(mutex_);
-  mailboxes_.push_back(mailbox);
-  return status;
+Status Gpu::receive(const std::shared_ptr<Mailbox>& mailbox) {
+  driver().cuEventSynchronize(mailbox->filled);
+  mailbox->is_awaited = false;
+  return *mailbox->status;
 }
 
 runtime::DeviceRuntime& runtime_of(int device) { return Gpu::at(device); }

@@ -20,6 +20,7 @@ class Gpu final : public runtime::DeviceRuntime {
   struct Mailbox {
     Status* status;
     CUevent filled;
+    bool is_awaited = false;
   };
 
   /// Opens it at first use. Throws if there is no driver, or no such GPU.
@@ -41,9 +42,9 @@ class Gpu final : public runtime::DeviceRuntime {
   // These need the context to be current.
 
   /// Starts to copy a status to the host.
-  Mailbox send(CUdeviceptr status, Stream stream);
+  std::shared_ptr<Mailbox> send(CUdeviceptr status, Stream stream);
   /// Waits for that copy, but not for what was enqueued after it.
-  Status receive(Mailbox mailbox);
+  Status receive(const std::shared_ptr<Mailbox>& mailbox);
 
  private:
   Gpu(int index, CUdevice device);

@@ -91,7 +91,7 @@ std::int32_t Sequence::run(std::span<void* const> buffers, std::byte* scratch,
   Call call{arguments, address_of(scratch), stream};
   if (options.observer) return run_observed(call, buffers, options.observer);
 
-  std::optional<Gpu::Mailbox> mailbox;
+  std::shared_ptr<Gpu::Mailbox> mailbox;
   {
     std::shared_ptr<Replay> replay;
     std::unique_lock<std::mutex> lock;
@@ -105,7 +105,7 @@ std::int32_t Sequence::run(std::span<void* const> buffers, std::byte* scratch,
     if (can_fail()) mailbox = gpu_.send(status, stream);
     enqueue(fallible_end_, work_.size(), call);
   }
-  return mailbox ? first_failure(gpu_.receive(*mailbox)) : 0;
+  return mailbox ? first_failure(gpu_.receive(mailbox)) : 0;
 }
 
 std::int32_t Sequence::run_observed(const Call& call, std::span<void* const> buffers,
