@@ -23,7 +23,7 @@ const Driver& initialize() {
     fail("device 'cuda' needs an NVIDIA driver for CUDA {}, but this one is for CUDA {}.{}",
          CUDA_VERSION / 1000, version / 1000, version % 1000 / 10);
   }
-  api.cuInit(0);
+  Driver::check(api.cuInit.unchecked(0), "device 'cuda' is not available: cuInit");
   pthread_atfork(nullptr, nullptr, [] { forked = true; });
   return api;
 }

@@ -2,6 +2,8 @@
 #include <dlfcn.h>
 #include <gmock/gmock.h>
 
+#include <filesystem>
+
 #include "canela/canela.h"
 #include "driver/compiled.h"
 #include "tests/ir/support.h"
@@ -90,6 +92,20 @@ TEST_F(Architecture, CompilesWithNoGpu) {
     EXPECT_THAT(driver::emit(softmax(), "ptxas", {.device = "cuda:" + name}),
                 AllOf(HasSubstr("for '" + name + "'"), HasSubstr("registers")));
   }
+}
+
+TEST_F(Architecture, DumpsItsOwnStages) {
+  const std::string folder = testing::TempDir() + "cuda-" + std::to_string(getpid());
+  setenv("CANELA_DUMP", folder.c_str(), 1);
+  compile(softmax(), {.device = "cuda:sm_90"});
+  unsetenv("CANELA_DUMP");
+  std::vector<std::string> stages;
+  for (const auto& file : std::filesystem::directory_iterator(folder)) {
+    if (file.file_size() > 0) stages.push_back(file.path().extension());
+  }
+  std::filesystem::remove_all(folder);
+  EXPECT_THAT(stages, testing::UnorderedElementsAre(".ir", ".primitives", ".kernels", ".cuda",
+                                                    ".ptx", ".ptxas"));
 }
 
 TEST_F(Architecture, MustBeOneThatNvrtcKnows) {
