@@ -2,6 +2,8 @@
 
 #include "codegen_cuda/library_convolution.h"
 #include "codegen_cuda/library_matmul.h"
+#include "fusion/hoist.h"
+#include "fusion/indices.h"
 #include "fusion/loop_transforms.h"
 
 namespace canela::cuda {
@@ -22,6 +24,30 @@ void rewrite_sum(KernelProgram& program, const Contraction& contraction, Nest& n
   sum.value = program.exprs.apply(ir::OpKind::prim_mul, wide, std::move(factors));
   nest.tile = contraction.tile;
   nest.stages.front().loops = contraction.loops;
+}
+
+std::vector<const Expr*> wide_terms(const Contraction& contraction) {
+  std::vector<const Expr*> loads;
+  if (!contraction.output) return loads;
+  for (const LinearOutput::Term& term : contraction.output->terms) {
+    if (term.load->dtype != contraction.dtype) loads.push_back(term.load);
+  }
+  return loads;
+}
+
+// A library takes its terms in the type of its result.
+void narrow_terms(KernelProgram& program, const Contraction& contraction, Nest& nest) {
+  fusion::ExprPool& exprs = program.exprs;
+  for (const Expr* load : wide_terms(contraction)) {
+    const std::vector<Dim> indices = fusion::used_by(load, contraction.tile);
+    if (!is_known(program, indices, load)) continue;
+    const Expr* narrow =
+        precompute(program, indices, exprs.apply(ir::OpKind::prim_cast, contraction.dtype, {load}));
+    rewrite_values(nest.stages.back(), [&](Expr expr) {
+      const Expr* same = exprs.make(std::move(expr));
+      return same == load ? exprs.apply(ir::OpKind::prim_cast, load->dtype, {narrow}) : same;
+    });
+  }
 }
 
 // Makes the nest store its sums densely in a buffer of their own, and the epilogue read them there.
@@ -51,11 +77,12 @@ void split_for_library(KernelProgram& program, const Target& target, fusion::Ker
   for (Nest& nest : kernel.nests) {
     auto contraction = as_contraction(program, nest);
     if (!contraction) continue;
-    Nest epilogue{nest.tile, {nest.stages.begin() + 1, nest.stages.end()}};
     if (!(target.has_cudnn && lay_out_convolution(program, kernel, *contraction)) &&
         !(target.has_cublaslt && lay_out_matmul(program, kernel, *contraction))) {
       continue;
     }
+    narrow_terms(program, *contraction, nest);
+    Nest epilogue{nest.tile, {nest.stages.begin() + 1, nest.stages.end()}};
     rewrite_sum(program, *contraction, nest);
     if (as_library_call(program, target, nest)) continue;
 
@@ -72,7 +99,7 @@ void split_for_library(KernelProgram& program, const Target& target, fusion::Ker
 std::optional<LibraryCall> as_library_call(const KernelProgram& program, const Target& target,
                                            const Nest& nest) {
   const auto contraction = as_contraction(program, nest);
-  if (!contraction) return std::nullopt;
+  if (!contraction || !wide_terms(*contraction).empty()) return std::nullopt;
   std::optional<LibraryCall> call;
   if (target.has_cublaslt) call = as_matmul(*contraction);
   if (target.has_cudnn && !call) call = as_convolution(program, *contraction);

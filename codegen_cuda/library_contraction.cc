@@ -6,6 +6,7 @@
 #include "fusion/accesses.h"
 #include "fusion/indices.h"
 #include "fusion/loop_transforms.h"
+#include "ir/prim.gen.h"
 #include "ir/scalar_eval.h"
 
 namespace canela::cuda {
@@ -28,7 +29,8 @@ DType summed_in(DType dtype) { return ir::is_half(dtype) ? f32 : dtype; }
 // library keeps the whole sum in float32.
 class TermFinder {
  public:
-  explicit TermFinder(DType dtype) : dtype_(dtype) {}
+  TermFinder(const fusion::KernelProgram& program, DType dtype)
+      : program_(program), dtype_(dtype) {}
 
   bool add(const Expr* expr, double sign) {
     expr = unrounded(expr);
@@ -59,10 +61,22 @@ class TermFinder {
   // A library does not read what it scales by 0, and would lose its NaNs.
   bool add_load(const Expr* load, double scale) {
     terms.push_back({scale, load});
-    return is_plain_load(*load) && load->dtype == dtype_ && std::isnormal(scale) &&
-           terms.size() <= kMostTerms;
+    return is_plain_load(*load) && (load->dtype == dtype_ || is_widened_constant(*load)) &&
+           std::isnormal(scale) && terms.size() <= kMostTerms;
   }
 
+  // Constant folding leaves a half bias in float32.
+  bool is_widened_constant(const Expr& load) const {
+    const ir::Value value = program_.buffers[load.id].value;
+    if (!value || !value.is(OpKind::prim_constant)) return false;
+    const Tensor& data = ir::prim::ConstantOp{*value.node()}.data();
+    for (std::int64_t i = 0; i < data.numel(); ++i) {
+      if (ir::convert(ir::load(data, i), dtype_) != ir::load(data, i)) return false;
+    }
+    return true;
+  }
+
+  const fusion::KernelProgram& program_;
   DType dtype_;
 };
 
@@ -74,7 +88,7 @@ std::optional<LinearOutput> linear_output(const fusion::KernelProgram& program, 
     return std::nullopt;
   }
   const Store& store = nest.stages.back().stores.front();
-  TermFinder finder(sums.dtype);
+  TermFinder finder(program, sums.dtype);
   if (program.buffers[store.buffer].dtype != sums.dtype || store.value->dtype != sums.dtype ||
       !finder.add(store.value, 1)) {
     return std::nullopt;

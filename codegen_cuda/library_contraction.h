@@ -15,7 +15,7 @@ using ir::Dim;
 struct LinearOutput {
   struct Term {
     double scale;
-    /// An unguarded load.
+    /// Unguarded, and of the sum's dtype or of a constant that this dtype holds exactly.
     const fusion::Expr* load;
   };
 
@@ -27,7 +27,7 @@ struct LinearOutput {
 
 /// For each point of `tile`, the sum over `loops` of the product of the factors.
 struct Contraction {
-  /// Of the factors, the terms and the sum as it is stored.
+  /// Of the factors, and of the sum as it is stored.
   DType dtype;
   std::vector<Dim> tile;
   std::vector<Dim> loops;

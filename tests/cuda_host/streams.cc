@@ -233,6 +233,11 @@ CUresult cuCtxPopCurrent(CUcontext* context) {
   });
 }
 
+CUresult cuCtxGetCurrent(CUcontext* context) {
+  return call({},
+              [&] { *context = context_stack.depth > 0 ? handle_of(current_device()) : nullptr; });
+}
+
 CUresult cuCtxSynchronize() {
   return waiting_call(__func__, [&] {
     forbid_any_capture();
