@@ -214,7 +214,9 @@ class Materializer {
     }
     const double cost = inlined_[node.result().id()].cost - 1;  // A buffer takes one load too.
     if (uses.size() > kMaxUses) return true;
-    if (cost <= 0) return false;
+    // A half is widened as it is loaded.
+    const bool widens = node.kind == OpKind::prim_cast && ir::is_half(node.operands[0][0].dtype());
+    if (cost <= (widens ? 1 : 0)) return false;
     if (uses.size() > 1 && cost * static_cast<double>(uses.size()) > kMaxDuplicatedCost)
       return true;
     const double size = typical_numel(node.result());
