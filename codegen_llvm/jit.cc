@@ -3,6 +3,7 @@
 #include <llvm/ADT/SmallString.h>
 #include <llvm/Analysis/ScopedNoAliasAA.h>
 #include <llvm/Analysis/TargetTransformInfo.h>
+#include <llvm/CodeGen/Passes.h>
 #include <llvm/IR/DiagnosticInfo.h>
 #include <llvm/IR/DiagnosticPrinter.h>
 #include <llvm/IR/LegacyPassManager.h>
@@ -24,6 +25,43 @@ namespace canela::cpu {
 namespace {
 
 constexpr const char* kTriple = "x86_64-unknown-linux-gnu";
+
+// They find nothing to do in these kernels, but take time to set up for every module.
+constexpr std::array kIdlePasses{"Lower AMX intrinsics",
+                                 "Lower AMX type for load/store",
+                                 "Tile Register Pre-configure",
+                                 "Tile Register Configure",
+                                 "Merge contiguous icmps into a memcmp",
+                                 "Expand memcmp() to load/stores",
+                                 "TLS Variable Hoist",
+                                 "Exception handling preparation",
+                                 "Early If-Conversion",
+                                 "Shrink Wrapping analysis",
+                                 "X86 Load Value Injection (LVI) Load Hardening",
+                                 "Live DEBUG_VALUE analysis"};
+
+// A module that is compiled quickly goes without these, and gets the simpler instruction selector
+// and register allocator. That halves its time, and costs a convolution under 1%.
+constexpr std::array kPolishingPasses{"Canonicalize Freeze Instructions in Loops",
+                                      "Loop Strength Reduction",
+                                      "Constant Hoisting",
+                                      "CodeGen Prepare",
+                                      "Machine InstCombiner",
+                                      "X86 cmov Conversion",
+                                      "Early Machine Loop Invariant Code Motion",
+                                      "Machine Common Subexpression Elimination",
+                                      "Live Range Shrink",
+                                      "X86 LEA Optimize",
+                                      "Machine Instruction Scheduler",
+                                      "Stack Slot Coloring",
+                                      "Machine Copy Propagation Pass",
+                                      "Machine Loop Invariant Code Motion",
+                                      "Machine Late Instructions Cleanup Pass",
+                                      "Post RA top-down list latency scheduler",
+                                      "X86 Execution Dependency Fix",
+                                      "BreakFalseDeps",
+                                      "X86 Byte/Word Instruction Fixup",
+                                      "X86 LEA Fixup"};
 
 // This copy of LLVM is private to Canela, so its global settings touch nothing in the host.
 const llvm::Target& initialize_llvm() {
@@ -76,6 +114,9 @@ void prepare(llvm::Module& module, const Target& target) {
     function.addFnAttr("min-legal-vector-width", vector_bits);
     function.setDoesNotThrow();
   }
+}
+
+void verify(const llvm::Module& module) {
   std::string faults;
   llvm::raw_string_ostream stream(faults);
   if (llvm::verifyModule(module, &stream)) internal_error("invalid LLVM IR: {}", faults);
@@ -87,13 +128,16 @@ class Passes : public llvm::legacy::PassManager {
  public:
   explicit Passes(bool is_quick) : is_quick_(is_quick) {}
 
-  // The only way to leave a pass out for one module: LLVM's own switches are global.
+  // The only way to change the passes for one module: LLVM's own switches are global.
   void add(llvm::Pass* pass) override {
-    static constexpr std::array kCostly{"Loop Strength Reduction", "Machine Instruction Scheduler",
-                                        "Post RA top-down list latency scheduler"};
     std::unique_ptr<llvm::Pass> owned(pass);
-    if (!is_quick_ || !llvm::is_contained(kCostly, pass->getPassName()))
-      PassManager::add(owned.release());
+    const llvm::StringRef name = pass->getPassName();
+    if (llvm::is_contained(kIdlePasses, name)) return;
+    if (is_quick_ && llvm::is_contained(kPolishingPasses, name)) return;
+    if (is_quick_ && name == "Greedy Register Allocator") {
+      owned.reset(llvm::createBasicRegisterAllocator());
+    }
+    PassManager::add(owned.release());
   }
 
  private:
@@ -124,6 +168,7 @@ std::string generate(Module& module, const Target& target, llvm::CodeGenFileType
   llvm::SmallString<0> bytes;
   llvm::raw_svector_ostream stream(bytes);
   auto passes = passes_for(module, target);
+  machine_for(target).setFastISel(module.is_compiled_quickly());
   if (machine_for(target).addPassesToEmitFile(*passes, stream, nullptr, type)) {
     internal_error("LLVM cannot generate code for {}", target.cpu);
   }
@@ -154,7 +199,10 @@ llvm::Module& Module::get() { return state_->module; }
 
 std::string Module::text() const {
   std::string text;
-  llvm::raw_string_ostream(text) << state_->module;
+  llvm::raw_string_ostream stream(text);
+  stream.SetBuffered();
+  stream << state_->module;
+  stream.flush();
   return text;
 }
 
@@ -164,6 +212,7 @@ bool Module::is_compiled_quickly() const { return state_->is_quick; }
 void Module::abandon() { std::ignore = state_.release(); }
 
 void optimize(Module& module, const Target& target) {
+  verify(module.get());
   prepare(module.get(), target);
   auto passes = passes_for(module, target);
   passes->add(llvm::createScopedNoAliasAAWrapperPass());

@@ -25,8 +25,7 @@ class Module {
   /// The LLVM IR.
   std::string text() const;
 
-  /// Says that its loops matter too little to be worth strength reduction and instruction
-  /// scheduling, which take a third of the time to compile them.
+  /// Says that its loops matter too little to be worth the best machine code.
   void compile_quickly();
   bool is_compiled_quickly() const;
 

@@ -40,9 +40,17 @@ void append_scaled(std::vector<Dim::Term>& terms, const Dim& dim, std::int64_t f
 
 Dim add_scaled(const Dim& a, const Dim& b, std::int64_t factor) {
   std::vector<Dim::Term> terms;
+  terms.reserve(a.terms().size() + b.terms().size());
   append_scaled(terms, a, 1);
   append_scaled(terms, b, factor);
   return {std::move(terms), checked_add(a.constant_term(), checked_mul(b.constant_term(), factor))};
+}
+
+// An initializer list would copy each level.
+std::vector<Dim::Term> one_term(AtomRef atom) {
+  std::vector<Dim::Term> terms(1, {1, {}});
+  terms.front().factors.push_back(std::move(atom));
+  return terms;
 }
 
 Dim named(std::string name, bool nonnegative) {
@@ -76,18 +84,17 @@ struct Dim::Sum {
   bool has_index = false;
 };
 
-Dim::Dim(AtomRef atom) : Dim({Term{1, {std::move(atom)}}}, 0) {}
+Dim::Dim(AtomRef atom) : Dim(one_term(std::move(atom)), 0) {}
 
 Dim::Dim(std::vector<Term> terms, std::int64_t constant) : constant_(constant) {
   std::ranges::sort(terms,
                     [](const Term& a, const Term& b) { return compare_monomials(a, b) < 0; });
-  Sum sum;
-  for (Term& term : terms) {
-    if (!sum.terms.empty() && compare_monomials(sum.terms.back(), term) == 0) {
-      sum.terms.back().coefficient = checked_add(sum.terms.back().coefficient, term.coefficient);
-    } else {
-      sum.terms.push_back(std::move(term));
-    }
+  Sum sum{std::move(terms)};
+  for (std::size_t i = 1; i < sum.terms.size(); ++i) {
+    Term& term = sum.terms[i];
+    if (compare_monomials(sum.terms[i - 1], term) != 0) continue;
+    term.coefficient =
+        checked_add(std::exchange(sum.terms[i - 1].coefficient, 0), term.coefficient);
   }
   std::erase_if(sum.terms, [](const Term& term) { return term.coefficient == 0; });
   if (sum.terms.empty()) return;
@@ -223,6 +230,22 @@ Division divide(const Dim& a, const Dim& divisor) {
     return lead.coefficient == -1 ? checked_mul(value, -1) : value / lead.coefficient;
   };
 
+  if (divisor.terms().empty()) {
+    std::vector<Dim::Term> quotient;
+    std::vector<Dim::Term> remainder;
+    for (Dim::Term term : a.terms()) {
+      const bool is_multiple = divides(term.coefficient);
+      if (is_multiple) term.coefficient = over_lead(term.coefficient);
+      (is_multiple ? quotient : remainder).push_back(std::move(term));
+    }
+    const std::int64_t constant = a.constant_term();
+    const std::int64_t step =
+        lead.coefficient > 0 ? floored_quotient(constant, lead.coefficient) : over_lead(constant);
+    return {{std::move(quotient), step},
+            {std::move(remainder),
+             checked_add(constant, checked_mul(checked_mul(step, lead.coefficient), -1))}};
+  }
+
   Division result{0, a};
   for (;;) {
     const auto terms = result.remainder.terms();
@@ -235,12 +258,6 @@ Division divide(const Dim& a, const Dim& divisor) {
     std::ranges::set_difference(term->factors, lead.factors, std::back_inserter(rest.factors),
                                 precedes);
     const Dim step = rest.factors.empty() ? Dim(rest.coefficient) : Dim({rest}, 0);
-    result = {result.quotient + step, result.remainder - step * divisor};
-  }
-  if (lead.factors.empty()) {
-    const std::int64_t constant = result.remainder.constant_term();
-    const Dim step =
-        lead.coefficient > 0 ? floored_quotient(constant, lead.coefficient) : over_lead(constant);
     result = {result.quotient + step, result.remainder - step * divisor};
   }
   return result;

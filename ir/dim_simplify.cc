@@ -10,8 +10,6 @@
 namespace canela::ir {
 namespace {
 
-using Kind = Atom::Kind;
-
 // Each step of a proof may branch. Index arithmetic of rank 9 needs under 40 steps.
 constexpr int kProofSteps = 96;
 constexpr std::int64_t kSmall = 1 << 16;
@@ -28,13 +26,13 @@ bool evidently_nonnegative(const Dim& dim) {
 // earlier ones.
 AtomRef next_to_eliminate(const Dim& dim) {
   const auto rank = [](const Atom& atom) {
-    const bool moves = atom.kind == Kind::index || atom.operand.has_index();
+    const bool moves = atom.kind == Atom::Kind::index || atom.operand.has_index();
     return std::tuple(moves, !atom.is_leaf(), atom.is_leaf() ? atom.id : atom.operand.complexity());
   };
   AtomRef best;
   for (const Dim::Term& term : dim.terms()) {
     for (const AtomRef& atom : term.factors) {
-      if (atom->kind != Kind::symbol && (!best || rank(*atom) > rank(*best))) best = atom;
+      if (atom->kind != Atom::Kind::symbol && (!best || rank(*atom) > rank(*best))) best = atom;
     }
   }
   return best;
@@ -54,11 +52,12 @@ class Prover {
     };
 
     const bool rising = nonnegative(slope);
-    if (atom->kind == Kind::positive_part) {
+    if (atom->kind == Atom::Kind::positive_part) {
       return rising ? at(0) || at(atom->operand) : at(0) && at(atom->operand);
     }
     const bool falling = !rising && nonnegative(-slope);
-    if (atom->kind == Kind::index) return (rising || at(atom->operand - 1)) && (falling || at(0));
+    if (atom->kind == Atom::Kind::index)
+      return (rising || at(atom->operand - 1)) && (falling || at(0));
 
     if (!rising && !falling) return false;
     // `divisor * atom` lies in (operand - divisor, operand].
@@ -78,7 +77,7 @@ class Prover {
   int steps_ = kProofSteps;
 };
 
-Dim compound(Kind kind, Dim operand, Dim divisor, bool nonnegative) {
+Dim compound(Atom::Kind kind, Dim operand, Dim divisor, bool nonnegative) {
   const std::size_t hash =
       hash_combine(hash_combine(static_cast<std::size_t>(kind), operand.hash()), divisor.hash());
   return Dim(std::make_shared<Atom>(Atom{.kind = kind,
@@ -96,10 +95,10 @@ Dim positive_part(const Dim& dim) {
   // Repeated slicing nests these: max(max(x, 0) - c, 0) is max(x - c, 0).
   const Dim unknown = dim - dim.constant_term();
   if (const Atom* inner = unknown.as_atom();
-      inner != nullptr && inner->kind == Kind::positive_part && dim.constant_term() < 0) {
+      inner != nullptr && inner->kind == Atom::Kind::positive_part && dim.constant_term() < 0) {
     return positive_part(inner->operand + dim.constant_term());
   }
-  return compound(Kind::positive_part, dim, 0, true);
+  return compound(Atom::Kind::positive_part, dim, 0, true);
 }
 
 // A constant that two of can be multiplied without overflow.
@@ -114,7 +113,7 @@ std::vector<Dim> factors_to_try(const Dim& dividend, const Dim& divisor) {
       continue;
     }
     for (const AtomRef& atom : term.factors) {
-      if (atom->kind != Kind::index) continue;
+      if (atom->kind != Atom::Kind::index) continue;
       const auto stride = coefficient(dividend, Dim(atom));
       if (stride && !stride->has_index() && evidently_nonnegative(*stride)) {
         factors.push_back(*stride);
@@ -142,7 +141,8 @@ Dim floor_div(const Dim& a, const Dim& divisor) {
 
   // Strided layers nest these: (a / b + c) / d is (a + b * c) / (b * d).
   const Dim unknown = remainder - remainder.constant_term();
-  if (const Atom* inner = unknown.as_atom(); inner != nullptr && inner->kind == Kind::floor_div &&
+  if (const Atom* inner = unknown.as_atom(); inner != nullptr &&
+                                             inner->kind == Atom::Kind::floor_div &&
                                              is_small(inner->divisor) && is_small(divisor)) {
     return quotient + floor_div(inner->operand + inner->divisor * remainder.constant_term(),
                                 inner->divisor * divisor);
@@ -156,7 +156,8 @@ Dim floor_div(const Dim& a, const Dim& divisor) {
       return quotient + floor_div(coarse, *smaller_divisor);
     }
   }
-  return quotient + compound(Kind::floor_div, remainder, divisor, provably_nonnegative(remainder));
+  return quotient +
+         compound(Atom::Kind::floor_div, remainder, divisor, provably_nonnegative(remainder));
 }
 
 Dim ceil_div(const Dim& a, const Dim& divisor) { return floor_div(a + divisor - 1, divisor); }

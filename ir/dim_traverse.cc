@@ -8,7 +8,23 @@
 namespace canela::ir {
 namespace {
 
-using Kind = Atom::Kind;
+bool is_same(const Atom& a, const Atom& b) { return a.hash == b.hash && compare(a, b) == 0; }
+
+bool holds(const Dim& dim, const Atom& wanted);
+
+bool holds(const Atom& atom, const Atom& wanted) {
+  return is_same(atom, wanted) ||
+         (!atom.is_leaf() && (holds(atom.operand, wanted) || holds(atom.divisor, wanted)));
+}
+
+bool holds(const Dim& dim, const Atom& wanted) {
+  for (const Dim::Term& term : dim.terms()) {
+    for (const AtomRef& factor : term.factors) {
+      if (holds(*factor, wanted)) return true;
+    }
+  }
+  return false;
+}
 
 std::optional<Dim> replacement(const AtomRef& atom, const Substitution& substitution) {
   if (const auto found = substitution.find(Dim(atom)); found != substitution.end()) {
@@ -18,7 +34,7 @@ std::optional<Dim> replacement(const AtomRef& atom, const Substitution& substitu
   const Dim operand = substitute(atom->operand, substitution);
   const Dim divisor = substitute(atom->divisor, substitution);
   if (operand == atom->operand && divisor == atom->divisor) return std::nullopt;
-  return atom->kind == Kind::floor_div ? floor_div(operand, divisor) : max(operand, 0);
+  return atom->kind == Atom::Kind::floor_div ? floor_div(operand, divisor) : max(operand, 0);
 }
 
 }  // namespace
@@ -35,20 +51,26 @@ void for_each_atom(const Dim& dim, const std::function<void(const AtomRef&)>& vi
   }
 }
 
-bool contains(const Dim& dim, const Dim& atom) {
-  const Atom& wanted = *atom.as_atom();
-  bool found = false;
-  for_each_atom(dim, [&](const AtomRef& candidate) {
-    found |= candidate->hash == wanted.hash && compare(*candidate, wanted) == 0;
-  });
-  return found;
-}
+bool contains(const Dim& dim, const Dim& atom) { return holds(dim, *atom.as_atom()); }
 
 std::optional<Dim> coefficient(const Dim& dim, const Dim& atom) {
-  if (!contains(dim, atom)) return 0;
-  Division division = divide(dim, atom);
-  if (contains(division.quotient, atom) || contains(division.remainder, atom)) return std::nullopt;
-  return std::move(division.quotient);
+  const Atom& wanted = *atom.as_atom();
+  const auto has_it = [&](const AtomRef& factor) { return holds(*factor, wanted); };
+  std::vector<Dim::Term> terms;
+  std::int64_t constant = 0;
+  for (const Dim::Term& term : dim.terms()) {
+    const auto found = std::ranges::find_if(term.factors, has_it);
+    if (found == term.factors.end()) continue;
+    if (!is_same(**found, wanted) || std::any_of(found + 1, term.factors.end(), has_it))
+      return std::nullopt;
+    if (term.factors.size() == 1) {
+      constant = term.coefficient;
+    } else {
+      std::vector<AtomRef>& factors = terms.emplace_back(term).factors;
+      factors.erase(factors.begin() + (found - term.factors.begin()));
+    }
+  }
+  return Dim(std::move(terms), constant);
 }
 
 std::optional<Dim> fixed_stride(const Dim& address, const Dim& index) {
@@ -90,7 +112,7 @@ std::int64_t evaluate(const Dim& dim, const std::function<std::int64_t(const Ato
   const auto value_of = [&](const Atom& atom) {
     if (atom.is_leaf()) return leaf_value(atom);
     const std::int64_t operand = evaluate(atom.operand, leaf_value);
-    return atom.kind == Kind::floor_div
+    return atom.kind == Atom::Kind::floor_div
                ? floored_quotient(operand, evaluate(atom.divisor, leaf_value))
                : std::max<std::int64_t>(operand, 0);
   };
