@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <limits>
+#include <map>
 
 namespace canela::cpu {
 namespace {
@@ -29,6 +30,18 @@ Schedule schedule_once(const fusion::KernelProgram& program, const Target& targe
   return {Schedule::Kind::lanes, std::move(nest)};
 }
 
+// A weight and its packed form are both in memory for a moment, so the largest go first, while
+// there is room. Nests that read what others have stored stay in order, at the end.
+std::int64_t urgency(const fusion::KernelProgram& program, const fusion::Nest& nest) {
+  std::int64_t bytes = 0;
+  for (const fusion::Expr* load : nest.stages.front().loads()) {
+    const fusion::Buffer& buffer = program.buffers[load->id];
+    if (buffer.kind != fusion::Buffer::Kind::constant) return -1;
+    bytes += bytes_of(buffer).constant_term();
+  }
+  return bytes;
+}
+
 }  // namespace
 
 Launches schedule_launches(fusion::KernelProgram& program, const Target& target) {
@@ -41,8 +54,10 @@ Launches schedule_launches(fusion::KernelProgram& program, const Target& target)
       }
     }
   }
-  for (const fusion::Nest& nest : program.setup) {
-    scheduled.setup.push_back({{schedule_once(program, target, nest)}, 0});
+  std::multimap<std::int64_t, const fusion::Nest*, std::greater<>> setup;
+  for (const fusion::Nest& nest : program.setup) setup.emplace(urgency(program, nest), &nest);
+  for (const auto& [bytes, nest] : setup) {
+    scheduled.setup.push_back({{schedule_once(program, target, *nest)}, 0});
   }
   return scheduled;
 }

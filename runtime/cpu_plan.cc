@@ -6,6 +6,7 @@
 #include <memory_resource>
 
 #include "canela/resources.h"
+#include "runtime/disk_copy.h"
 #include "runtime/memory_pool.h"
 #include "runtime/thread_pool.h"
 
@@ -130,7 +131,11 @@ class CpuPlan final : public Plan {
       if (constant.data() == nullptr) constant = Tensor::empty(constant.dtype(), constant.shape());
     }
     const Storage for_setup = storage_.for_setup();
-    BoundTasks(for_setup, code_.setup, {}).run({}, {}, {});
+    const StepBuffers used = buffers_of(code_.setup);
+    const auto page_out_weights = [&](std::size_t step, std::span<void* const> buffers) {
+      for (const std::size_t id : used[step]) page_out(buffers[id]);
+    };
+    BoundTasks(for_setup, code_.setup, {}).run({}, {}, {.observer = page_out_weights});
     storage_.keep_constants_of(buffers_of(code_.steps));
   }
 

@@ -8,6 +8,7 @@ import importlib
 import inspect
 import sys
 import threading
+import traceback
 import types
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -49,6 +50,7 @@ def like_eager() -> Iterator[None]:
         _real_in_place_ops(),
         _no_py_layers(),
         _no_out_arguments(),
+        _no_call_stacks(),
         exact_numbers(),
         # Python would iterate by indexing, which never fails in a trace and so never ends.
         patched(paddle.pir.Value, "__iter__", None),
@@ -75,6 +77,23 @@ def _no_out_arguments() -> Iterator[None]:
         passes_out = any(isinstance(item, tuple) and "out" in item for item in code.co_consts)
         if passes_out and is_users_code(code):
             raise Refusal(f"{code.co_name} passes out=, which Paddle cannot trace")
+
+
+@contextlib.contextmanager
+def _no_call_stacks() -> Iterator[None]:
+    """Paddle's C++ keeps the Python stack of each op, with its source lines, for good. That would
+    be half of a trace's time and memory."""
+    thread = threading.get_ident()
+    original = traceback.extract_stack
+
+    def extract_stack(f: types.FrameType | None = None, limit: int | None = None) -> Any:
+        caller = sys._getframe(1)
+        if threading.get_ident() == thread and "extract_stack" not in caller.f_code.co_names:
+            return []
+        return original(f or caller, limit)
+
+    with patched(traceback, "extract_stack", extract_stack):
+        yield
 
 
 @contextlib.contextmanager
