@@ -45,7 +45,7 @@ class Call {
 
  public:
   Call() {
-    key.reserve(32);
+    key.reserve(40);
     tensors.objects.reserve(8);
     tensors.arrays.reserve(8);
   }
@@ -94,6 +94,7 @@ class Call {
     if (!tensors.add(tensor)) return false;
     const Strided& array = tensors.arrays.back();
     key.push_back(static_cast<std::int64_t>(array.dtype));
+    key.push_back(array.is_on_gpu() ? array.device.index : -1);
     key.push_back(std::ssize(array.shape));
     key.insert(key.end(), array.shape.begin(), array.shape.end());
     return true;
@@ -178,7 +179,7 @@ struct Route {
   std::vector<Item> items;
   std::vector<std::pair<PyObject*, Py_ssize_t>> lengths;
   std::vector<PyObject*> weights;
-  /// The dtypes and sizes that the weights had.
+  /// The dtypes, places and sizes that the weights had.
   Key weight_types;
   bool needs_gradients;
   std::vector<std::size_t> written;

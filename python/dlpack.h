@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <optional>
 
+#include "canela/device.h"
 #include "canela/dtype.h"
 
 namespace canela::python::dlpack {
@@ -14,6 +15,7 @@ using Array = nanobind::dlpack::dltensor;
 using Element = nanobind::dlpack::dtype;
 
 inline constexpr std::int32_t kCpu = 1;
+inline constexpr std::int32_t kCuda = 2;
 
 struct Version {
   std::uint32_t major;
@@ -37,8 +39,15 @@ struct Exchange {
   void* managed_from_object;
   int (*managed_to_object)(Managed* tensor, void** object);
   int (*array_from_object)(void* object, Array* array);
-  void* current_stream;
+  int (*current_stream)(std::int32_t device_type, std::int32_t device_id, void** stream);
 };
+
+inline std::int32_t type_of(Device device) { return device == Device::cpu() ? kCpu : kCuda; }
+
+inline std::optional<Device> device_of(std::int32_t type, std::int32_t id) {
+  if (type == kCpu) return Device::cpu();
+  return type == kCuda ? std::optional(Device::cuda(id)) : std::nullopt;
+}
 
 inline Element element_of(DType dtype) {
   using Code = nanobind::dlpack::dtype_code;

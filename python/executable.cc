@@ -1,8 +1,5 @@
 #include "python/executable.h"
 
-#include <fmt/core.h>
-#include <nanobind/ndarray.h>
-
 #include <algorithm>
 #include <memory>
 #include <utility>
@@ -10,20 +7,17 @@
 
 #include "canela/error.h"
 #include "ir/type.h"
-#include "python/dlpack.h"
 #include "python/paddle_api.h"
 
 namespace canela::python {
 namespace {
-
-using InputArray = nb::ndarray<nb::ro, nb::device::cpu>;
 
 bool is_empty(const driver::View& view) {
   return std::ranges::find(view.shape, 0) != view.shape.end();
 }
 
 nb::object view_of_input(const driver::View& view, const Tensors& inputs,
-                         const DenseArguments& arguments) {
+                         const DenseArguments& arguments, Stream stream) {
   const PaddleApi& paddle = PaddleApi::get();
   const Tensor& dense = arguments.dense(view.base);
 
@@ -31,21 +25,7 @@ nb::object view_of_input(const driver::View& view, const Tensors& inputs,
     return paddle.view(inputs.objects[view.base], {*window, dense.dtype()});
   }
   // Eager Paddle copies here too, as when it reshapes a transposed tensor.
-  Tensor copy = Tensor::empty(dense.dtype(), dense.shape());
-  std::copy_n(dense.data<std::byte>(), dense.nbytes(), copy.data<std::byte>());
-  return paddle.view(paddle.wrap(std::move(copy)), {view, dense.dtype()});
-}
-
-nb::object to_numpy(Tensor tensor) {
-  const std::vector<std::size_t> shape(tensor.shape().begin(), tensor.shape().end());
-  // NumPy has no bfloat16. Paddle too hands over its bits as uint16.
-  const dlpack::Element element =
-      tensor.dtype() == bf16 ? nb::dtype<std::uint16_t>() : dlpack::element_of(tensor.dtype());
-  void* const data = tensor.data();
-  const nb::capsule owner(new Tensor(std::move(tensor)),
-                          [](void* held) noexcept { delete static_cast<Tensor*>(held); });
-  return nb::cast(
-      nb::ndarray<nb::numpy>(data, shape.size(), shape.data(), owner, nullptr, element));
+  return paddle.view(paddle.wrap(dense.to(dense.device(), stream), stream), {view, dense.dtype()});
 }
 
 }  // namespace
@@ -58,12 +38,40 @@ bool Tensors::add(nb::handle tensor) {
   return true;
 }
 
-Executable::Executable(const Program& program, const driver::Settings& settings)
-    : compiled_(Access::graph(program), settings), written_(driver::written_inputs(program)) {}
+Executable::Executable(const Program& program, const driver::Settings& settings, bool is_staged)
+    : compiled_(Access::graph(program), settings),
+      written_(driver::written_inputs(program)),
+      is_staged_(is_staged) {}
 
-std::vector<driver::Result> Executable::run(DenseArguments& arguments) {
+std::vector<driver::Result> Executable::run(DenseArguments& arguments, Stream stream,
+                                            bool download) {
   const nb::gil_scoped_release released;
-  return arguments.run(compiled_, written_);
+  std::vector<driver::Result> results = arguments.run(compiled_, written_, stream);
+  for (std::size_t i = 0; download && i < results.size(); ++i) {
+    if (auto* tensor = std::get_if<Tensor>(&results[i])) *tensor = tensor->to({}, stream);
+  }
+  return results;
+}
+
+std::vector<driver::Result> Executable::run_on_paddles_gpu(const Tensors& inputs,
+                                                           DenseArguments& arguments,
+                                                           Tensors& copies, Stream stream) {
+  const PaddleApi& paddle = PaddleApi::get();
+  std::vector<std::size_t> originals;
+  for (std::size_t i = 0; i < inputs.arrays.size(); ++i) {
+    if (!inputs.arrays[i].is_on_gpu() || inputs.arrays[i].is_dense()) continue;
+    if (!copies.add(paddle.dense_copy(inputs.objects[i])) || !copies.arrays.back().is_dense()) {
+      throw Error("Paddle cannot make a dense copy of a strided input");
+    }
+    arguments.supply(i, copies.arrays.back());
+    originals.push_back(i);
+  }
+  std::vector<driver::Result> results = run(arguments, stream, /*download=*/false);
+  for (std::size_t i = 0; i < originals.size(); ++i) {
+    if (std::ranges::count(written_, originals[i]) == 0) continue;
+    paddle.copy_back(copies.objects[i], inputs.objects[originals[i]]);
+  }
+  return results;
 }
 
 bool Executable::ViewsOnly::fits(const Tensors& inputs) const {
@@ -102,13 +110,19 @@ std::vector<nb::object> Executable::run_on_paddle(const Tensors& inputs) {
     return outputs;
   }
 
+  const Device place = is_staged_ ? Device::cpu() : device();
+  const Stream stream = place == Device::cpu() ? Stream() : paddle.current_stream(place);
   DenseArguments arguments(inputs.arrays);
-  std::vector<driver::Result> results = run(arguments);
+  Tensors copies;
+  std::vector<driver::Result> results = place == Device::cpu()
+                                            ? run(arguments, stream, /*download=*/is_staged_)
+                                            : run_on_paddles_gpu(inputs, arguments, copies, stream);
   note_views(inputs, results);
   for (const std::size_t input : written_) paddle.mark_written(inputs.objects[input]);
   outputs.resize(results.size());
   for (std::size_t i = 0; i < results.size(); ++i) {
-    if (const auto* tensor = std::get_if<Tensor>(&results[i])) outputs[i] = paddle.wrap(*tensor);
+    const auto* tensor = std::get_if<Tensor>(&results[i]);
+    if (tensor != nullptr) outputs[i] = paddle.wrap(*tensor, stream);
   }
   for (std::size_t i = 0; i < results.size(); ++i) {
     const auto* view = std::get_if<driver::View>(&results[i]);
@@ -116,46 +130,36 @@ std::vector<nb::object> Executable::run_on_paddle(const Tensors& inputs) {
     const DType dtype = view->is_of_result ? std::get<Tensor>(results[view->base]).dtype()
                                            : arguments.dense(view->base).dtype();
     if (is_empty(*view)) {
-      outputs[i] = paddle.wrap(Tensor::empty(dtype, view->shape));
+      outputs[i] = paddle.wrap(Tensor::empty(dtype, view->shape, place, stream), stream);
     } else if (view->is_of_result) {
       outputs[i] = paddle.view(outputs[view->base], {*view, dtype});
     } else {
-      outputs[i] = view_of_input(*view, inputs, arguments);
+      outputs[i] = view_of_input(*view, inputs, arguments, stream);
     }
   }
   return outputs;
 }
 
-nb::list Executable::run_on_arrays(const nb::tuple& inputs) {
-  std::vector<InputArray> held(inputs.size());
+nb::list Executable::run_on_arrays(const nb::tuple& inputs, std::uintptr_t stream_handle,
+                                   nb::handle stream_owner) {
+  const Stream stream = stream_of(stream_handle);
+  std::vector<InputArray> held;
   std::vector<Strided> arrays;
-  for (std::size_t i = 0; i < held.size(); ++i) {
-    InputArray& array = held[i];
-    const bool is_array = nb::try_cast(inputs[i], array, /*convert=*/false) && array.is_valid();
-    const std::optional<DType> dtype = is_array ? dlpack::dtype_of(array.dtype()) : std::nullopt;
-    if (!dtype) {
-      const nb::str element(nb::getattr(inputs[i], "dtype", nb::str("")));
-      throw Error(fmt::format(
-          "input {}: expected a NumPy or DLPack array on the CPU with one of Canela's dtypes, got "
-          "{}{}{}",
-          i, nb::inst_name(inputs[i]).c_str(), nb::len(element) > 0 ? " of " : "",
-          element.c_str()));
-    }
-    nb::ndarray<> writable;
-    if (std::ranges::find(written_, i) != written_.end() &&
-        !nb::try_cast(inputs[i], writable, /*convert=*/false)) {
-      throw Error(fmt::format("input {}: the program writes to it, but it is read-only", i));
-    }
-    arrays.push_back({static_cast<std::byte*>(const_cast<void*>(array.data())),
-                      *dtype,
-                      {array.shape_ptr(), array.ndim()},
-                      {array.stride_ptr(), array.ndim()}});
+  for (std::size_t i = 0; i < inputs.size(); ++i) {
+    held.push_back(import_array(inputs[i], i, device(), std::ranges::count(written_, i) > 0));
+    arrays.push_back(strided(held.back()));
   }
+  const bool stays_on_gpu = std::ranges::any_of(arrays, &Strided::is_on_gpu);
 
   DenseArguments arguments(arrays);
+  std::vector<driver::Result> results =
+      run(arguments, stream, /*download=*/!stays_on_gpu && device() != Device::cpu());
+  if (stays_on_gpu) loans_.add(std::move(held), device(), stream);
   nb::list outputs;
-  for (driver::Result& result : run(arguments)) {
-    outputs.append(to_numpy(std::get<Tensor>(std::move(result))));
+  for (driver::Result& result : results) {
+    auto tensor = std::get<Tensor>(std::move(result));
+    outputs.append(stays_on_gpu ? to_device_result(std::move(tensor), stream, stream_owner)
+                                : to_numpy(std::move(tensor)));
   }
   return outputs;
 }

@@ -10,6 +10,7 @@
 
 #include "canela/program.h"
 #include "driver/compiled.h"
+#include "python/arrays.h"
 #include "python/paddle_api.h"
 #include "python/strided.h"
 
@@ -32,13 +33,17 @@ struct Tensors {
 /// A compiled program that Python calls, with the GIL released while it runs.
 class Executable {
  public:
-  Executable(const Program& program, const driver::Settings& settings);
+  /// If `is_staged`, Paddle's tensors are on the CPU wherever the program runs, and so are results.
+  Executable(const Program& program, const driver::Settings& settings, bool is_staged = false);
 
   /// On Paddle tensors, giving Paddle tensors.
   std::vector<nb::object> run_on_paddle(const Tensors& inputs);
-  /// On anything with the buffer or DLPack protocol, giving NumPy arrays.
-  nb::list run_on_arrays(const nb::tuple& inputs);
+  /// On anything with the buffer or DLPack protocol. Gives DeviceResults if an input is on the GPU,
+  /// and else NumPy arrays. The results keep `stream_owner` alive.
+  nb::list run_on_arrays(const nb::tuple& inputs, std::uintptr_t stream_handle,
+                         nb::handle stream_owner);
 
+  Device device() const { return compiled_.device(); }
   driver::Report report() const { return compiled_.report(); }
 
  private:
@@ -50,12 +55,17 @@ class Executable {
     bool fits(const Tensors& inputs) const;
   };
 
-  std::vector<driver::Result> run(DenseArguments& arguments);
+  std::vector<driver::Result> run(DenseArguments& arguments, Stream stream, bool download);
+  std::vector<driver::Result> run_on_paddles_gpu(const Tensors& inputs, DenseArguments& arguments,
+                                                 Tensors& copies, Stream stream);
   void note_views(const Tensors& inputs, const std::vector<driver::Result>& results);
 
   driver::Compiled compiled_;
   std::vector<std::size_t> written_;
-  std::shared_ptr<const ViewsOnly> views_only_;  // Guarded by the GIL.
+  bool is_staged_;
+  // The GIL guards these.
+  std::shared_ptr<const ViewsOnly> views_only_;
+  Loans loans_;
 };
 
 }  // namespace canela::python

@@ -1,10 +1,12 @@
 #include <nanobind/nanobind.h>
+#include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
 
 #include <map>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -15,6 +17,7 @@
 #include "python/errors.h"
 #include "python/executable.h"
 #include "python/paddle_api.h"
+#include "runtime/disk_copy.h"
 
 namespace canela::python {
 namespace {
@@ -22,29 +25,63 @@ namespace {
 Tensors read_all(const nb::list& tensors) {
   Tensors result;
   for (const nb::handle tensor : tensors) {
-    if (!result.add(tensor)) throw Error("expected a dense Paddle tensor on the CPU");
+    if (!result.add(tensor)) throw Error("expected a dense Paddle tensor on the CPU or a GPU");
   }
   return result;
 }
 
 // The memory of each constant must be dense, and must outlive the executable unchanged.
-Executable* from_paddle_json(std::string_view json, const nb::dict& constants) {
+Executable* from_paddle_json(std::string_view json, const nb::dict& constants,
+                             const std::string& device, bool is_staged, bool allow_tf32) {
   std::map<std::string, Tensor> tensors;
   const Tensors values = read_all(constants.values());
   const DenseArguments dense(values.arrays);
   for (const nb::handle name : constants.keys()) {
-    tensors.emplace(nb::cast<std::string>(name), dense.dense(tensors.size()));
+    Tensor value = dense.dense(tensors.size());
+    // The compiler folds constants on the host.
+    if (value.device() != Device::cpu()) {
+      value = value.to(Device::cpu(), PaddleApi::get().current_stream(value.device()));
+    }
+    tensors.emplace(nb::cast<std::string>(name), std::move(value));
   }
   const nb::gil_scoped_release released;
   return new Executable(driver::read_paddle_json(json, tensors),
-                        {.wait_for_call = true, .allow_views = true});
+                        {.options = {.device = device, .allow_tf32 = allow_tf32},
+                         .wait_for_call = true,
+                         .allow_views = true},
+                        is_staged);
 }
 
-Executable* from_text(const nb::bytes& text, const std::string& device) {
+nb::object copy_to_disk(const nb::list& tensors) {
+  const Tensors values = read_all(tensors);
+  std::vector<Tensor> originals;
+  for (const Strided& array : values.arrays) {
+    if (!array.is_dense()) throw Error("expected a contiguous tensor");
+    originals.emplace_back(array.data, array.dtype,
+                           std::vector(array.shape.begin(), array.shape.end()));
+  }
+  const auto copies = runtime::copy_to_disk(originals);
+  if (!copies) return nb::none();
+  nb::list wrapped;
+  for (const Tensor& copy : *copies) wrapped.append(PaddleApi::get().wrap(copy, {}));
+  return wrapped;
+}
+
+Executable* from_text(const nb::bytes& text, const std::string& device, bool allow_tf32) {
   const std::string_view view(text.c_str(), text.size());
   const nb::gil_scoped_release released;
-  return new Executable(Program::from_text(view),
-                        {.options = {.device = device}, .wait_for_call = true});
+  return new Executable(
+      Program::from_text(view),
+      {.options = {.device = device, .allow_tf32 = allow_tf32}, .wait_for_call = true});
+}
+
+std::string name_of(Device device) {
+  return device == Device::cpu() ? "cpu" : "cuda:" + std::to_string(device.index);
+}
+
+std::optional<std::string> device_of(nb::handle tensor) {
+  const std::optional<Strided> array = PaddleApi::get().read(tensor);
+  return array ? std::optional(name_of(array->device)) : std::nullopt;
 }
 
 void bind_executable(nb::module_& module) {
@@ -60,7 +97,8 @@ void bind_executable(nb::module_& module) {
            [](Executable& self, const nb::list& inputs) {
              return self.run_on_paddle(read_all(inputs));
            })
-      .def("run_on_arrays", &Executable::run_on_arrays)
+      .def("run_on_arrays", &Executable::run_on_arrays, nb::arg(), nb::arg(), nb::arg().none())
+      .def_prop_ro("device", [](const Executable& self) { return name_of(self.device()); })
       .def("report", &Executable::report, nb::call_guard<nb::gil_scoped_release>());
 }
 
@@ -75,14 +113,15 @@ NB_MODULE(_core, module) {  // NOLINT(performance-unnecessary-value-param)
 
   bind_errors(module);
   bind_executable(module);
+  bind_device_result(module);
   bind_dispatcher(module);
   module.def("set_num_threads", set_num_threads, nb::arg("count"),
              nb::call_guard<nb::gil_scoped_release>(), "Sets the size of Canela's thread pool.");
   module.def("trim_memory", trim_memory, "Returns the memory pool's idle blocks to the system.");
+  module.def("copy_to_disk", copy_to_disk);
   module.def("has_paddle_op", driver::has_paddle_op);
   module.def("is_paddle_view", driver::is_paddle_view);
-  module.def("can_read",
-             [](nb::handle tensor) { return PaddleApi::get().read(tensor).has_value(); });
+  module.def("device_of", device_of);
   module.def("writes_overlap",
              [](const nb::list& tensors, const std::vector<std::size_t>& written) {
                return writes_overlap(read_all(tensors).arrays, written);

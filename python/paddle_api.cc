@@ -24,6 +24,8 @@ const dlpack::Exchange* exchange_of(nb::handle tensor_type) {
 
 struct Export {
   Tensor tensor;
+  /// Lends its address to an empty tensor.
+  std::optional<Tensor> filler = {};
   dlpack::Managed managed = {};
 };
 
@@ -66,25 +68,29 @@ std::optional<Strided> PaddleApi::read(nb::handle tensor) const {
     return std::nullopt;
   }
   const std::optional<DType> dtype = dlpack::dtype_of(array.dtype);
-  if (!dtype || array.device.device_type != dlpack::kCpu || array.ndim < 0) return std::nullopt;
+  const auto device = dlpack::device_of(array.device.device_type, array.device.device_id);
+  if (!dtype || !device || array.ndim < 0) return std::nullopt;
   const auto rank = static_cast<std::size_t>(array.ndim);
   const Strided result{static_cast<std::byte*>(array.data) + array.byte_offset,
                        *dtype,
                        {array.shape, rank},
-                       {array.strides, array.strides == nullptr ? 0 : rank}};
+                       {array.strides, array.strides == nullptr ? 0 : rank},
+                       *device};
   if (array.data == nullptr && !result.is_empty()) return std::nullopt;
   return result;
 }
 
-nb::object PaddleApi::wrap(Tensor tensor) const {
+nb::object PaddleApi::wrap(Tensor tensor, Stream stream) const {
+  const Device device = tensor.device();
   auto owner = std::make_unique<Export>(Export{std::move(tensor)});
   dlpack::Managed& managed = owner->managed;
   managed.version = exchange_->version;
   managed.context = owner.get();
   managed.deleter = [](dlpack::Managed* self) { delete static_cast<Export*>(self->context); };
   // Paddle finds a deleter by the data's address, so no two live tensors may share one.
-  managed.array.data = owner->tensor.numel() == 0 ? owner.get() : owner->tensor.data();
-  managed.array.device = {dlpack::kCpu, 0};
+  if (owner->tensor.numel() == 0) owner->filler = Tensor::empty(u8, {1}, device, stream);
+  managed.array.data = owner->filler ? owner->filler->data() : owner->tensor.data();
+  managed.array.device = {dlpack::type_of(device), device.index};
   managed.array.ndim = static_cast<std::int32_t>(owner->tensor.shape().size());
   managed.array.dtype = dlpack::element_of(owner->tensor.dtype());
   managed.array.shape = const_cast<std::int64_t*>(owner->tensor.shape().data());
@@ -103,6 +109,23 @@ nb::object PaddleApi::view(nb::handle base, const Window& window) const {
 }
 
 void PaddleApi::mark_written(nb::handle tensor) const { tensor.attr("_bump_inplace_version")(); }
+
+Stream PaddleApi::current_stream(Device device) const {
+  Stream stream;
+  if (exchange_->current_stream(dlpack::type_of(device), device.index, &stream.handle) != 0) {
+    throw nb::python_error();
+  }
+  return stream;
+}
+
+nb::object PaddleApi::dense_copy(nb::handle tensor) const {
+  // `contiguous` would change the tensor itself.
+  return tensor.attr("clone")().attr("contiguous")();
+}
+
+void PaddleApi::copy_back(nb::handle dense, nb::handle tensor) const {
+  tensor.attr("detach")()[nb::ellipsis()] = dense;
+}
 
 bool PaddleApi::stops_gradient(nb::handle tensor) const {
   return nb::getattr(tensor, stop_gradient_name_).ptr() == Py_True;

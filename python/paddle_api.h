@@ -29,13 +29,19 @@ class PaddleApi {
   static const PaddleApi& get();
 
   bool is_tensor(nb::handle object) const;
-  /// Nothing unless it is a dense CPU tensor with memory and one of Canela's dtypes.
+  /// Nothing unless it is a dense CPU or GPU tensor with memory and one of Canela's dtypes.
   std::optional<Strided> read(nb::handle tensor) const;
-  /// A Paddle tensor that shares and owns the memory.
-  nb::object wrap(Tensor tensor) const;
+  /// A Paddle tensor that shares and owns the memory, which is ready on `stream`.
+  nb::object wrap(Tensor tensor, Stream stream) const;
   nb::object view(nb::handle base, const Window& window) const;
   /// Lets autograd notice that a tensor it saved has changed.
   void mark_written(nb::handle tensor) const;
+
+  /// Where Paddle would now put its own kernels.
+  Stream current_stream(Device device) const;
+  /// By Paddle's kernels, for strided tensors that the host cannot read.
+  nb::object dense_copy(nb::handle tensor) const;
+  void copy_back(nb::handle dense, nb::handle tensor) const;
 
   bool stops_gradient(nb::handle tensor) const;
   bool is_grad_enabled() const;

@@ -5,8 +5,13 @@
 #include <cstring>
 #include <utility>
 
+#include "ir/type.h"
+#include "runtime/device.h"
+
 namespace canela::python {
 namespace {
+
+constexpr std::int64_t kMaxHostElements = 64;
 
 using Sizes = std::span<const std::int64_t>;
 
@@ -112,26 +117,59 @@ DenseArguments::DenseArguments(std::span<const Strided> arrays) {
   for (const Strided& array : arrays) {
     std::vector shape(array.shape.begin(), array.shape.end());
     if (array.is_dense()) {
-      tensors_.emplace_back(array.data, array.dtype, std::move(shape));
+      tensors_.emplace_back(array.data, array.dtype, std::move(shape), nullptr, array.device);
+      continue;
+    }
+    originals_.push_back(
+        {tensors_.size(), array.data, {array.strides.begin(), array.strides.end()}});
+    if (array.is_on_gpu()) {
+      tensors_.emplace_back(nullptr, array.dtype, std::move(shape), nullptr, array.device);
     } else {
-      originals_.push_back(
-          {tensors_.size(), array.data, {array.strides.begin(), array.strides.end()}});
       tensors_.push_back(Tensor::empty(array.dtype, std::move(shape)));
     }
   }
 }
 
+void DenseArguments::supply(std::size_t input, const Strided& copy) {
+  tensors_[input] = Tensor(copy.data, copy.dtype, tensors_[input].shape(), nullptr, copy.device);
+}
+
 std::vector<driver::Result> DenseArguments::run(driver::Compiled& compiled,
-                                                std::span<const std::size_t> written) {
+                                                std::span<const std::size_t> written,
+                                                Stream stream) {
   for (const auto& [input, data, strides] : originals_) {
     const Tensor& tensor = tensors_[input];
+    if (tensor.device() != Device::cpu()) continue;
     copy(tensor, tensor.data<std::byte>(), dense_strides(tensor.shape()), data, strides);
   }
-  std::vector<driver::Result> results = compiled.run(tensors_);
+  std::vector<driver::Result> results = compiled.device() == Device::cpu()
+                                            ? compiled.run(tensors_)
+                                            : run_on_gpu(compiled, written, stream);
   for (const auto& [input, data, strides] : originals_) {
-    if (std::ranges::find(written, input) == written.end()) continue;
     const Tensor& tensor = tensors_[input];
+    if (tensor.device() != Device::cpu() || std::ranges::count(written, input) == 0) continue;
     copy(tensor, data, strides, tensor.data<std::byte>(), dense_strides(tensor.shape()));
+  }
+  return results;
+}
+
+std::vector<driver::Result> DenseArguments::run_on_gpu(driver::Compiled& compiled,
+                                                       std::span<const std::size_t> written,
+                                                       Stream stream) {
+  std::vector<Tensor> uploaded = tensors_;
+  for (std::size_t i = 0; i < uploaded.size(); ++i) {
+    Tensor& tensor = uploaded[i];
+    // The runtime reads sizes from a few integers where they are, and uploads them if it must.
+    const bool stays = !ir::is_float(tensor.dtype()) && tensor.numel() <= kMaxHostElements &&
+                       std::ranges::count(written, i) == 0;
+    if (tensor.device() != Device::cpu() || stays) continue;
+    tensor = runtime::send(tensor, compiled.device().index, stream);
+  }
+  std::vector<driver::Result> results = compiled.run(uploaded, stream);
+  for (const std::size_t input : written) {
+    if (tensors_[input].device() != Device::cpu()) continue;
+    const Tensor changed = uploaded[input].to(Device::cpu(), stream);
+    std::copy_n(changed.data<std::byte>(), changed.nbytes(), tensors_[input].data<std::byte>());
   }
   return results;
 }

@@ -18,7 +18,9 @@ struct Strided {
   std::span<const std::int64_t> shape;
   /// In elements. Empty means row-major.
   std::span<const std::int64_t> strides;
+  Device device;
 
+  bool is_on_gpu() const { return device.kind == Device::Kind::cuda; }
   bool is_empty() const;
   bool is_dense() const;
 };
@@ -26,13 +28,19 @@ struct Strided {
 /// Whether any of the `written` arrays may share a byte with another array, or with itself.
 bool writes_overlap(std::span<const Strided> arrays, std::span<const std::size_t> written);
 
-/// The arguments of one call as Canela takes them. Only those that are not dense are copied.
+/// The arguments of one call as Canela takes them. Only those that are not dense, or not on the
+/// program's device, are copied.
 class DenseArguments {
  public:
   explicit DenseArguments(std::span<const Strided> arrays);
 
-  /// Runs the program, and copies what it wrote back to where it belongs. Needs no GIL.
-  std::vector<driver::Result> run(driver::Compiled& compiled, std::span<const std::size_t> written);
+  /// A strided argument on a GPU has no data until its own library has made a dense copy.
+  void supply(std::size_t input, const Strided& copy);
+
+  /// Runs the program, and copies what it wrote to arguments on the CPU back to where it belongs.
+  /// Needs no GIL.
+  std::vector<driver::Result> run(driver::Compiled& compiled, std::span<const std::size_t> written,
+                                  Stream stream);
 
   /// The same elements as a window on the original argument, if strides can express that.
   std::optional<driver::View> on_original(const driver::View& view) const;
@@ -45,6 +53,9 @@ class DenseArguments {
     std::byte* data;
     std::vector<std::int64_t> strides;
   };
+
+  std::vector<driver::Result> run_on_gpu(driver::Compiled& compiled,
+                                         std::span<const std::size_t> written, Stream stream);
 
   std::vector<Tensor> tensors_;
   std::vector<Original> originals_;

@@ -6,6 +6,7 @@
 #include "canela/tensor.h"
 #include "ir/error.h"
 #include "runtime/cuda/devices.h"
+#include "runtime/fence.h"
 #include "runtime/memory_pool.h"
 
 namespace canela {
@@ -46,6 +47,16 @@ DeviceRuntime& runtime_of(Device device) {
   if (device == Device::cpu()) return host;
   if (device.kind != Device::Kind::cuda) fail("there is no device {}", name_of(device));
   if constexpr (CANELA_CUDA) return cuda::runtime_of(device.index);
+  fail_without_cuda();
+}
+
+Tensor send(const Tensor& tensor, int gpu, Stream stream) {
+  if constexpr (CANELA_CUDA) return cuda::send(tensor, gpu, stream);
+  fail_without_cuda();
+}
+
+std::unique_ptr<Fence> fence_after(int gpu, std::optional<Stream> stream) {
+  if constexpr (CANELA_CUDA) return cuda::record_fence(gpu, stream);
   fail_without_cuda();
 }
 

@@ -5,6 +5,7 @@
 #include <string>
 
 #include "canela/device.h"
+#include "canela/tensor.h"
 
 namespace canela::runtime {
 
@@ -34,6 +35,9 @@ class DeviceRuntime {
 
 /// Throws if there is no such device.
 DeviceRuntime& runtime_of(Device device);
+
+/// Uploads a tensor for work on `stream`. Unlike `to`, it does not wait if that is a few numbers.
+CANELA_API Tensor send(const Tensor& tensor, int gpu, Stream stream);
 
 [[noreturn]] void fail_without_cuda();
 

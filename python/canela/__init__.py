@@ -6,10 +6,12 @@ import functools
 from typing import Any
 
 from canela._core import Error, set_num_threads, trim_memory
+from canela._device_array import DeviceArray
 from canela._model import Model, load
 from canela._report import Report, explain
 
 __all__ = [
+    "DeviceArray",
     "Error",
     "Model",
     "Report",
@@ -29,6 +31,8 @@ def to_static(
     strict: bool = False,
     freeze: bool = False,
     full_graph: bool = True,
+    device: str = "cpu",
+    allow_tf32: bool = False,
 ) -> Any:
     """Compiles a Paddle Layer or function at its first call. Also a decorator.
 
@@ -40,14 +44,17 @@ def to_static(
         strict: Raise `Error` rather than hand any op to Paddle.
         freeze: Take the parameters' present values as constants.
         full_graph: False lets Paddle's bytecode tracer choose the graphs.
+        device: Where a call on CPU tensors computes. "cuda" copies them there, and the results
+            back. A call on GPU tensors always runs on their GPU.
+        allow_tf32: Lets float32 products on a GPU round their operands to 10 bits of mantissa.
     """
-    if function is None:
-        return functools.partial(
-            to_static, input_spec=input_spec, strict=strict, freeze=freeze, full_graph=full_graph
-        )
-    from canela._paddle import api, options
+    from canela._paddle import api
+    from canela._paddle.options import Options
 
-    return api.to_static(function, options.Options(input_spec, strict, freeze, full_graph))
+    options = Options(input_spec, strict, freeze, full_graph, device, allow_tf32)
+    if function is None:
+        return functools.partial(api.to_static, options=options)
+    return api.to_static(function, options)
 
 
 def register() -> None:

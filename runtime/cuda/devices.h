@@ -2,12 +2,15 @@
 #pragma once
 
 #include "runtime/device.h"
+#include "runtime/fence.h"
 
 namespace canela::cuda {
 
 /// These throw if there is no driver, or no such GPU.
 runtime::DeviceRuntime& runtime_of(int device);
 int architecture_of(int device);
+Tensor send(const Tensor& tensor, int device, Stream stream);
+std::unique_ptr<runtime::Fence> record_fence(int device, std::optional<Stream> stream);
 
 /// Returns idle memory to the driver, on the GPUs that have been used.
 void trim_devices();

@@ -36,6 +36,8 @@ struct Driver {
   CANELA_SYMBOL(cuEventCreate);
   CANELA_SYMBOL(cuEventDestroy);
   CANELA_SYMBOL(cuEventRecord);
+  CANELA_SYMBOL(cuCtxRecordEvent);
+  CANELA_SYMBOL(cuEventQuery);
   CANELA_SYMBOL(cuEventSynchronize);
 
   CANELA_SYMBOL(cuMemAlloc);

@@ -1,6 +1,7 @@
 #include "runtime/cuda/gpu.h"
 
 #include <atomic>
+#include <cstring>
 
 #include "runtime/cuda/devices.h"
 
@@ -8,7 +9,7 @@ namespace canela::cuda {
 namespace {
 
 constexpr int kMaxGpus = 256;
-constinit std::array<std::atomic<Gpu*>, kMaxGpus> opened{};
+constinit std::array<std::atomic<Gpu*>, kMaxGpus> open_gpus{};
 constinit std::mutex opening;
 
 CUdevice device_at(int index) {
@@ -49,11 +50,11 @@ Gpu::Gpu(int index, CUdevice device)
 
 Gpu& Gpu::at(int index) {
   driver();  // A forked child stops here, before any lock that its parent may have held.
-  if (index >= 0 && index < kMaxGpus && opened[index] != nullptr) return *opened[index];
+  if (index >= 0 && index < kMaxGpus && open_gpus[index] != nullptr) return *open_gpus[index];
   const CUdevice device = device_at(index);
   const std::scoped_lock lock(opening);
-  if (opened[index] == nullptr) opened[index] = new Gpu(index, device);
-  return *opened[index];
+  if (open_gpus[index] == nullptr) open_gpus[index] = new Gpu(index, device);
+  return *open_gpus[index];
 }
 
 std::shared_ptr<void> Gpu::allocate(std::size_t bytes, Stream stream) {
@@ -140,6 +141,24 @@ Status Gpu::receive(const std::shared_ptr<Mailbox>& mailbox) {
 
 runtime::DeviceRuntime& runtime_of(int device) { return Gpu::at(device); }
 
+// The driver may wait for the stream before any copy from pageable memory, but not before a fill.
+Tensor send(const Tensor& tensor, int device, Stream stream) {
+  std::array<std::uint32_t, 32> words{};
+  if (tensor.data() == nullptr || tensor.nbytes() > sizeof words) {
+    return tensor.to(Device::cuda(device), stream);
+  }
+  std::memcpy(words.data(), tensor.data(), tensor.nbytes());
+  const std::size_t count = (tensor.nbytes() + 3) / 4;
+  Gpu& gpu = Gpu::at(device);
+  const Current current(gpu.context());
+  refuse_capture(stream, "copy from the CPU");
+  const std::shared_ptr<void> memory = gpu.allocate(4 * count, stream);
+  for (std::size_t i = 0; i < count; ++i) {
+    driver().cuMemsetD32Async(address_of(memory.get()) + 4 * i, words[i], 1, handle_of(stream));
+  }
+  return {memory.get(), tensor.dtype(), tensor.shape(), memory, Device::cuda(device)};
+}
+
 int architecture_of(int device) {
   const CUdevice handle = device_at(device);
   return 10 * attribute_of(handle, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR) +
@@ -148,7 +167,7 @@ int architecture_of(int device) {
 
 void trim_devices() {
   if (is_forked()) return;
-  for (Gpu* gpu : opened) {
+  for (Gpu* gpu : open_gpus) {
     if (gpu == nullptr) continue;
     const Current current(gpu->context());
     gpu->memory().trim();

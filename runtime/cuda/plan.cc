@@ -57,7 +57,7 @@ class BoundSteps final : public runtime::BoundPlan {
     const auto replace = [&](std::size_t i) {
       if (inputs[i].device() != Device::cpu()) return;
       if (uploaded.empty()) uploaded.assign(inputs.begin(), inputs.end());
-      uploaded[i] = inputs[i].to(Device::cuda(code_.gpu.index()), options.stream);
+      uploaded[i] = runtime::send(inputs[i], code_.gpu.index(), options.stream);
     };
     if (options.observer) {
       for (std::size_t i = 0; i < inputs.size(); ++i) replace(i);

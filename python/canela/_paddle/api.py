@@ -14,6 +14,8 @@ from canela._core import Error
 from canela._paddle.function import Function, Wrapper
 from canela._paddle.options import Options
 
+_KEYWORDS = ("strict", "freeze", "device", "allow_tf32")
+
 
 def to_static(target: Any, options: Options) -> Any:
     if isinstance(target, Layer):
@@ -53,8 +55,8 @@ def register() -> None:
         full_graph = kwargs.get("full_graph")
         if full_graph is None:
             full_graph = not paddle.jit.api.ENV_ENABLE_SOT.get()
-        strict, freeze = kwargs.get("strict", False), kwargs.get("freeze", False)
-        options = Options(input_spec, strict, freeze, full_graph)
+        ours = {name: kwargs[name] for name in _KEYWORDS if name in kwargs}
+        options = Options(input_spec, full_graph=full_graph, **ours)
         if function is None:
             return functools.partial(to_static, options=options)
         return to_static(function, options)

@@ -10,12 +10,14 @@ import numpy as np
 import paddle
 from paddle.static import InputSpec
 
-from canela._core import Error, can_read
+from canela._core import Error, device_of
 from canela._paddle import nested
 from canela._paddle.refusal import Refusal
 
 Sizes = tuple[int, ...]
 """-1 is any size."""
+
+UNREADABLE = "is not a dense CPU or GPU tensor of a dtype that Canela has"
 
 
 def dtype_name(dtype: Any) -> str:
@@ -85,15 +87,13 @@ class Arguments:
 
     def _add(self, name: str, node: Any, spec: InputSpec | None) -> object:
         if isinstance(node, paddle.Tensor):
-            if not can_read(node):
-                raise Refusal(
-                    f"input '{name}' is not a dense CPU tensor of a dtype that Canela has"
-                )
+            if not (device := device_of(node)):
+                raise Refusal(f"input '{name}' {UNREADABLE}")
             self.tensors.append(node)
             self.names.append(name)
             self.sizes.append(tuple(node.shape))
             self.declared_sizes.append(tuple(node.shape if spec is None else spec.shape))
-            return node.dtype, node.ndim
+            return node.dtype, node.ndim, device
         self.objects.append(type(node))
         if isinstance(node, tuple | list | dict):
             return type(node)

@@ -11,6 +11,7 @@ import paddle
 from paddle.jit.dy2static.pir_partial_program import PartialProgramLayer
 from paddle.jit.sot.utils.envs import min_graph_size_guard
 
+from canela._core import device_of
 from canela._paddle import trace
 from canela._paddle.arguments import Arguments, Parameters
 from canela._paddle.callee import NEEDS_GRADIENTS, Callee, needs_gradients
@@ -49,13 +50,14 @@ class Graph(Callee):
         super().__init__(in_paddle, Parameters(in_paddle, None), announcer)
         self._layer = layer
         self._planner = planner
-        self._variant: Variant | None = None
+        self._variants: dict[tuple[str | None, ...], Variant] = {}
 
     def _variant_for(self, arguments: Arguments) -> Variant:
+        devices = tuple(map(device_of, [*arguments.tensors, *self._layer._params]))
         with tracing:
-            if self._variant is None:
-                self._variant = self._read(arguments)
-            return self._variant
+            if devices not in self._variants:
+                self._variants[devices] = self._read(arguments)
+            return self._variants[devices]
 
     def _read(self, arguments: Arguments) -> Variant:
         layer = self._layer
@@ -69,7 +71,7 @@ class Graph(Callee):
                 layer._param_values,
                 outputs,
             )
-            return self._planner.variant_of(traced, Watch())
+            return self._planner.variant_of(traced, Watch(), arguments)
         except Refusal as refusal:
             return Variant(refusal.detached())
 

@@ -10,6 +10,7 @@ import paddle
 from paddle import _C_ops
 
 from canela._paddle import traits
+from canela._paddle.place import Place
 from canela._paddle.program import Op, Program, Slot, flatten
 from canela._paddle.refusal import Refusal
 from canela._paddle.schedule import Cut
@@ -63,7 +64,7 @@ def constant_tensor(op: Op) -> paddle.Tensor:
 
 
 class PaddleStep:
-    def __init__(self, program: Program, cut: Cut) -> None:
+    def __init__(self, program: Program, cut: Cut, place: Place) -> None:
         self.cut = cut
         (op,) = cut.ops
         self._function = _FUNCTIONS.get(op.name) or getattr(paddle.core.eager.ops, op.name, None)
@@ -76,7 +77,8 @@ class PaddleStep:
         self._computed: list[tuple[int, Callable[[Tensors], Any]]] = []
         for name, is_tensor in _signature(op):
             if name not in operands:
-                self._arguments.append(paddle.CPUPlace() if name == "place" else attributes[name])
+                is_place = name == "place"
+                self._arguments.append(place.for_op(attributes) if is_place else attributes[name])
                 continue
             fetch = self._fetcher(program, operands[name], is_tensor)
             is_known = set(cut.inputs).isdisjoint(flatten([operands[name]]))

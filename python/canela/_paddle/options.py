@@ -12,3 +12,5 @@ class Options:
     strict: bool = False
     freeze: bool = False
     full_graph: bool = True
+    device: str = "cpu"
+    allow_tf32: bool = False

@@ -10,6 +10,7 @@ import paddle
 
 from canela._core import Executable, Unsupported
 from canela._paddle import traits
+from canela._paddle.place import Place
 from canela._paddle.program import Op, Program, Slot, Type, merge_sizes
 from canela._paddle.schedule import Cut
 
@@ -19,12 +20,13 @@ Tensors = dict[int, paddle.Tensor]
 class Piece:
     """Is read at its first call, when the tensors that Paddle's ops give it are known."""
 
-    def __init__(self, program: Program, cut: Cut, frozen: Tensors) -> None:
+    def __init__(self, program: Program, cut: Cut, frozen: Tensors, place: Place) -> None:
         self.cut = cut
         self.inputs = [tensor for tensor in cut.inputs if tensor not in frozen]
         self.executable: Executable | None = None
         self._program = program
         self._frozen = frozen
+        self._place = place
         self._origins: list[Op | None] = []
         self._lock = threading.Lock()
 
@@ -51,7 +53,9 @@ class Piece:
         self._origins = writer.origins
         with self._lock:
             if self.executable is None:
-                self.executable = Executable.from_paddle_json(writer.text(), constants)
+                self.executable = Executable.from_paddle_json(
+                    writer.text(), constants, *self._place
+                )
             return self.executable
 
 

@@ -11,6 +11,7 @@ from canela._core import Error, Executable, Unsupported, has_paddle_op
 from canela._paddle import traits
 from canela._paddle.eager import PaddleStep
 from canela._paddle.piece import Piece
+from canela._paddle.place import Place
 from canela._paddle.program import Op, Program, flatten
 from canela._paddle.refusal import Refusal
 from canela._paddle.schedule import schedule
@@ -21,13 +22,16 @@ Direct = tuple[Executable, list[int], list[int]]
 
 
 class Plan:
-    def __init__(self, program: Program, frozen: dict[int, paddle.Tensor], strict: bool) -> None:
+    def __init__(
+        self, program: Program, frozen: dict[int, paddle.Tensor], place: Place, strict: bool
+    ) -> None:
         self.program = program
         self.inputs = program.inputs + program.lifted
         self.written = [i for i, tensor in enumerate(self.inputs) if tensor in program.written]
         self.pieces: list[Piece] = []
         """Every piece that it has had."""
         self._frozen = frozen
+        self._place = place
         self._strict = strict
         self._reasons: dict[Op, str] = {}
         denied = os.environ.get("CANELA_DENY_OPS", "").replace(",", " ").split()
@@ -101,9 +105,9 @@ class Plan:
     def _cut(self, ops: list[Op]) -> list[Step]:
         try:
             steps: list[Step] = [
-                PaddleStep(self.program, cut)
+                PaddleStep(self.program, cut, self._place)
                 if cut.in_paddle
-                else Piece(self.program, cut, self._frozen)
+                else Piece(self.program, cut, self._frozen, self._place)
                 for cut in schedule(self.program, ops, set(self._reasons))
             ]
         except Refusal as refusal:

@@ -11,9 +11,9 @@ import paddle
 from paddle.jit.dy2static import convert_call_func, parameter_recorder, program_translator
 from paddle.jit.dy2static.utils import graph_tracing_guard
 
-from canela._core import can_read
+from canela._core import device_of
 from canela._paddle import mending, nested, program
-from canela._paddle.arguments import Arguments, Sizes, dtype_name
+from canela._paddle.arguments import UNREADABLE, Arguments, Sizes, dtype_name
 from canela._paddle.refusal import Refusal
 from canela._paddle.watch import Watch
 
@@ -101,9 +101,8 @@ def read(
     read.inputs[len(inputs) :] = [tensor for tensor in used if tensor in weight_of]
     weights = [weight_of[tensor] for tensor in read.inputs[len(inputs) :]]
     for weight in weights:
-        if not can_read(weight):
-            reason = f"'{weight.name}' is not a dense CPU tensor of a dtype that Canela has"
-            raise Refusal(reason, read.op_names())
+        if not device_of(weight):
+            raise Refusal(f"'{weight.name}' {UNREADABLE}", read.op_names())
     return Traced(read, weights, recipe)
 
 

@@ -14,10 +14,12 @@ from typing import Any
 import paddle
 from paddle.nn import Layer
 
+from canela._core import device_of
 from canela._paddle.arguments import Arguments, Sizes, fits
 from canela._paddle.eager import constant_tensor
 from canela._paddle.freezer import Freezer
 from canela._paddle.options import Options
+from canela._paddle.place import place_of
 from canela._paddle.plan import Plan
 from canela._paddle.program import merge_sizes
 from canela._paddle.refusal import Refusal
@@ -60,7 +62,7 @@ class Variant:
 
 
 def _types(tensors: list[paddle.Tensor]) -> list[Any]:
-    return [(tensor.dtype, tensor.shape, tensor.place.is_cpu_place()) for tensor in tensors]
+    return [(tensor.dtype, tensor.shape, device_of(tensor)) for tensor in tensors]
 
 
 def _smallest(sizes: list[Sizes], patterns: list[Sizes]) -> float:
@@ -74,7 +76,7 @@ class Planner:
 
     def __init__(self, options: Options, layer: Layer | None) -> None:
         self.plans: list[Plan] = []
-        self._strict = options.strict
+        self._options = options
         self._by_structure: dict[Hashable, Plan] = {}
         self._freezer = None
         if options.freeze:
@@ -84,7 +86,7 @@ class Planner:
                 layer.sublayers(include_self=True) if layer is not None and is_whole else []
             )
 
-    def variant_of(self, traced: Traced, watch: Watch) -> Variant:
+    def variant_of(self, traced: Traced, watch: Watch, arguments: Arguments) -> Variant:
         program, weights = traced.program, list(traced.weights)
         first = len(program.inputs) - len(weights)
         frozen, originals = {}, set()
@@ -94,11 +96,12 @@ class Planner:
                     originals.add(id(weights[i]))
                     weights[i] = frozen[program.inputs[first + i]] = snapshot
 
-        key = program.structure, tuple(map(id, frozen.values()))
+        place = place_of(program, arguments.tensors + weights, frozen, self._options)
+        key = program.structure, place, tuple(map(id, frozen.values()))
         plan = self._by_structure.get(key)
         widened = program if plan is None else plan.program.widened(program)
         if plan is None or widened is not plan.program:
-            plan = self._by_structure[key] = Plan(widened, frozen, self._strict)
+            plan = self._by_structure[key] = Plan(widened, frozen, place, self._options.strict)
             self.plans.append(plan)
         weights += [constant_tensor(program.constants[tensor]) for tensor in widened.lifted]
         return Variant(plan, watch.guard(originals), weights, traced.recipe)
@@ -152,7 +155,7 @@ class Family:
         except Refusal:
             self._spec_fails = True
             return None
-        return self._variant(traced, watch, arguments.declared_sizes)
+        return self._variant(traced, watch, arguments, arguments.declared_sizes)
 
     def _trace_as_called(self, arguments: Arguments) -> Variant:
         watch = Watch()
@@ -162,7 +165,7 @@ class Family:
             return Variant(refusal.detached(), watch.guard(), sizes=arguments.sizes)
         self._seen = list(map(merge_sizes, self._seen or arguments.sizes, arguments.sizes))
         general = self._trace_for_any_size(arguments, self._seen, traced)
-        return general or self._variant(traced, watch, arguments.sizes)
+        return general or self._variant(traced, watch, arguments, arguments.sizes)
 
     def _trace_for_any_size(
         self, arguments: Arguments, sizes: list[Sizes], exact: Traced
@@ -186,13 +189,15 @@ class Family:
         ):
             self._reads_sizes = True
             return None
-        variant = self._variant(traced, watch, sizes)
+        variant = self._variant(traced, watch, arguments, sizes)
         variant.least_size = least_size
         return variant
 
-    def _variant(self, traced: Traced, watch: Watch, sizes: list[Sizes]) -> Variant:
+    def _variant(
+        self, traced: Traced, watch: Watch, arguments: Arguments, sizes: list[Sizes]
+    ) -> Variant:
         try:
-            variant = self._planner.variant_of(traced, watch)
+            variant = self._planner.variant_of(traced, watch, arguments)
         except Refusal as refusal:
             variant = Variant(refusal.detached(), watch.guard())
         variant.sizes = sizes
