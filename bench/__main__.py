@@ -35,7 +35,11 @@ def main(argv: list[str] | None = None) -> int:
 
     json_file = args.json or args.out / "results.json"
     freeze, log = args.freeze or bool(args.peers), args.out / "workers.log"
-    options = Options(threads, args.seconds, args.timeout, args.peers, freeze, log)
+    # Copying to a GPU and back would be most of the time.
+    seconds = args.seconds if args.device == "cpu" else None
+    options = Options(
+        threads, seconds, args.timeout, args.peers, freeze, log, args.device, args.shrink
+    )
     results: list[Result] = []
     interrupted = False
     try:
@@ -121,6 +125,8 @@ def _parser() -> argparse.ArgumentParser:
         help=f"add these peers, or all: {', '.join(PEERS)}; implies --freeze",
     )
     add("--freeze", action="store_true", help="let Canela take the weights as constants")
+    add("--device", default="cpu", help="cuda checks Canela's GPU kernels, and times nothing (cpu)")
+    add("--shrink", type=int, metavar="N", help="cut each input towards N elements")
     add("--threads", type=int, metavar="N", help="for every contender (all CPUs)")
     add("--timeout", type=_seconds, default=120, metavar="S", help="for one step of a case (120)")
     add = parser.add_mutually_exclusive_group().add_argument

@@ -29,14 +29,14 @@ def tables(results: Sequence[Result]) -> str:
         "Footprint, MB: the peak from load through calls (and what stays held)": _footprints,
         "Peak memory of one call, MB": _call_peaks,
     }
-    parts = [_table([_cells(result) for result in results])]
+    parts = [table([_cells(result) for result in results])]
     for title, cells in figures.items():
         if rows := [{"case": _label(r), **row} for r in results if (row := cells(r))]:
-            parts += [f"{title}:", _table(rows)]
+            parts += [f"{title}:", table(rows)]
     return "\n\n".join(parts)
 
 
-def _table(rows: Sequence[Mapping[str, str]]) -> str:
+def table(rows: Sequence[Mapping[str, str]]) -> str:
     """A Markdown table that also lines up in a terminal. Empty columns are left out."""
     columns = [[title, *(row[title] for row in rows)] for title in rows[0]]
     columns = [column for column in columns if any(column[1:])]

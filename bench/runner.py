@@ -27,6 +27,8 @@ class Options:
     peers: tuple[str, ...]
     freeze: bool
     log: Path
+    device: str
+    max_elements: int | None
 
 
 @dataclass(frozen=True)
@@ -64,7 +66,7 @@ class Runner(ExitStack):
     def run(self, job: Job) -> Result:
         result = Result(job.name, frozen=self._options.freeze)
         try:
-            loaded = self._session.call("load", job.file, job.variant)
+            loaded = self._session.call("load", job.file, job.variant, self._options.max_elements)
             result.input_bytes, result.flops, result.notes = loaded
         except CallError as error:
             result.status, result.reason = "invalid", f"Paddle cannot run it: {error}"
@@ -79,7 +81,8 @@ class Runner(ExitStack):
 
     def _check(self, result: Result) -> None:
         try:
-            result.reason, result.passes_own_atol = self._session.call("check", result.frozen)
+            checked = self._session.call("check", result.frozen, self._options.device)
+            result.reason, result.passes_own_atol = checked
         except WorkerLostError:
             raise
         except CallError:
@@ -101,8 +104,8 @@ class Runner(ExitStack):
         except CallError as error:
             result.notes.append(f"Paddle's to_static cannot run it: {error}")
             if isinstance(error, WorkerLostError):
-                call("load", job.file, job.variant)
-                call("check", result.frozen)
+                call("load", job.file, job.variant, self._options.max_elements)
+                call("check", result.frozen, self._options.device)
         modes = call("paddle_modes")
 
         if result.covered:

@@ -11,7 +11,7 @@ from typing import Any
 import paddle
 
 import canela
-from bench import arbiter, compare, contender, loaders, memory, timing
+from bench import arbiter, compare, contender, loaders, memory, shrink, timing
 from bench.compare import Values
 from bench.contender import Contender
 from bench.worker import one_line
@@ -27,7 +27,9 @@ class Session:
     def variants(self, file: Path) -> list[str]:
         return loaders.variants(file)
 
-    def load(self, file: Path, variant: str) -> tuple[int, int | None, list[str]]:
+    def load(
+        self, file: Path, variant: str, max_elements: int | None
+    ) -> tuple[int, int | None, list[str]]:
         """Runs a case in Paddle for reference. Returns the size of its inputs, its flops, notes."""
         print(f"--- {file} {variant}")
         self._contenders: dict[str, Contender] = {}
@@ -38,7 +40,8 @@ class Session:
         paddle.set_default_dtype("float32")
         paddle.set_grad_enabled(False)
 
-        self._case = case = loaders.load(file, variant)
+        case = loaders.load(file, variant)
+        self._case = case = case if max_elements is None else shrink.shrunk(case, max_elements)
         self._initial = contender.state(case.net, case.inputs)
         try:
             self._expected = self._add("eager", Contender(case, lambda net: net))
@@ -58,10 +61,12 @@ class Session:
         )
         return sum(x.size * x.element_size() for x in case.inputs), case.flops, case.notes
 
-    def check(self, freeze: bool) -> tuple[str | None, bool | None]:
+    def check(self, freeze: bool, device: str) -> tuple[str | None, bool | None]:
         """Returns how Canela is wrong, if it is, and whether the case's own atol is met."""
         os.environ["CANELA_CACHE_DIR"] = tempfile.mkdtemp()  # Compile times need an empty cache.
-        to_static = partial(canela.to_static, input_spec=self._case.specs, freeze=freeze)
+        to_static = partial(
+            canela.to_static, input_spec=self._case.specs, freeze=freeze, device=device
+        )
         fast = Contender(self._case, to_static)
         first = self._add("canela", fast)
         problem = self._difference(first)

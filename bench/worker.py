@@ -1,11 +1,13 @@
 """Keeps an object in a child process, so that a crash or a hang costs only one case."""
 
 import faulthandler
+import math
 import os
 import pkgutil
 import signal
 import subprocess
 import sys
+import time
 import traceback
 from collections.abc import Mapping
 from contextlib import suppress
@@ -32,16 +34,26 @@ class StartError(Exception):
 
 
 class Worker:
-    """Calls the methods of one `factory(threads)` in a process whose output goes to `log`."""
+    """Calls the methods of one `factory(threads)` in a process whose output goes to `log`.
+
+    No call, and no start, outlasts `deadline`, which is on the monotonic clock.
+    """
 
     def __init__(
-        self, factory: str, threads: int, env: Mapping[str, str], log: Path, timeout: float
+        self,
+        factory: str,
+        threads: int,
+        env: Mapping[str, str],
+        log: Path,
+        timeout: float,
+        deadline: float = math.inf,
     ) -> None:
         self._factory = factory
         self._threads = threads
         self._env = env
         self._log = log
         self._timeout = timeout
+        self._deadline = deadline
         self._child: tuple[subprocess.Popen[bytes], Connection] | None = None
 
     @property
@@ -91,11 +103,12 @@ class Worker:
         assert self._child is not None
         _, connection = self._child
         step = f"{self._factory}.{name}" if name != self._factory else "its start"
+        timeout = max(0, min(timeout, self._deadline - time.monotonic()))
         try:
             connection.send((name, args))
             if not connection.poll(timeout):
                 self.close(wait=0)
-                raise WorkerLostError(f"timed out after {timeout:g} s in {step}")
+                raise WorkerLostError(f"timed out after {round(timeout, 1):g} s in {step}")
             succeeded, answer = connection.recv()
         except (EOFError, ConnectionError):
             status = self.close() or 0

@@ -204,8 +204,8 @@ def test_auto_cast_runs_in_paddle():
 
 def test_a_tensor_that_canela_cannot_read_runs_in_paddle():
     z = paddle.to_tensor([1 + 2j])
-    assert "not a dense CPU tensor" in str(check(lambda z: z * z, z))
-    with pytest.raises(canela.Error, match="input 'z' is not a dense CPU tensor"):
+    assert "not a dense CPU or GPU tensor" in str(check(lambda z: z * z, z))
+    with pytest.raises(canela.Error, match="input 'z' is not a dense CPU or GPU tensor"):
         canela.to_static(lambda z: z * z, strict=True)(z)
 
 

@@ -1,0 +1,46 @@
+"""The pack's deadlines and verdicts, and the cutting of inputs."""
+
+import os
+import time
+
+import paddle
+from paddle.static import InputSpec
+
+from bench import shrink
+from bench.gpu import report, suite
+from bench.gpu.jobs import Jobs
+from bench.loaders import Case
+
+
+def test_every_job_is_accounted_for(tmp_path):
+    jobs, far = Jobs(os.environ, tmp_path, workers=1), time.monotonic() + 600
+    commands = {"good": ["true"], "bad": ["sh", "-c", "echo why; exit 3"]}
+    good, bad = jobs.run_all(commands, limit=60, deadline=far)
+    assert good["status"] == "pass"
+    assert (bad["status"], bad["reason"], bad["output"]) == ("fail", "exit status 3", "why\n")
+    assert jobs.run("hangs", ["sleep", "600"], limit=0.1, deadline=far)["status"] == "fail"
+    commands = {"cut off": ["sleep", "600"], "not started": ["true"]}
+    outcomes = jobs.run_all(commands, limit=600, deadline=time.monotonic() + 0.2)
+    assert [outcome["status"] for outcome in outcomes] == ["skipped", "skipped"]
+
+
+def test_a_target_is_met_only_with_every_case():
+    times = {"canela": 100, "copy": 90, "inductor": 110}
+    timings = [{"name": name, "time_us": times} for name in suite.SHAPES]
+    for cases, is_met in (timings, True), (timings[1:], False):
+        targets = report.targets(cases)
+        assert (targets["bandwidth_met"], targets["speedup_met"]) == (is_met, is_met)
+    timings[0] = {**timings[0], "time_us": {**times, "canela": 1000}}
+    targets = report.targets(timings)
+    assert targets["share_of_copy"]["a_layer_norm"] == 0.09
+    assert (targets["bandwidth_met"], targets["speedup_met"]) == (False, False)
+
+
+def test_inputs_are_cut_only_along_axes_that_paddle_allows():
+    specs = [InputSpec([-1, 16, 16, 10])]
+    case = Case(paddle.nn.Conv2D(16, 2, 3), [paddle.rand([4, 16, 16, 10])], specs, atol=None)
+    small = shrink.shrunk(case, 100)
+    assert small.inputs[0].shape == [2, 16, 4, 3]
+    assert list(small.specs[0].shape) == [-1, 16, 4, 3]
+    assert small.notes == ["inputs cut from [4, 16, 16, 10] to [2, 16, 4, 3]"]
+    assert shrink.shrunk(case, 10240) is case

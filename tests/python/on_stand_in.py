@@ -1,0 +1,213 @@
+"""Tests that need the stand-in driver. test_cuda.py runs them in a process that has it."""
+
+import copy
+import gc
+import weakref
+
+import numpy as np
+import paddle
+import pytest
+from plugin_checks import assert_same, rand
+from stand_in import GpuArray, GpuPaddle, Stream, copy_on, count, waits
+
+import canela
+
+gpu = GpuPaddle(paddle)
+paddle.set_grad_enabled(False)
+
+PROGRAM = """canela 1
+input %x: float32[rows, 3]
+input %total: float32[3]
+%y = add(%x, %total)
+%next = add(%total, %total)
+write %total = %next
+return %y
+"""
+X = np.arange(12, dtype=np.float32).reshape(4, 3)
+ONES = np.ones(3, np.float32)
+
+
+@pytest.fixture(scope="module")
+def path(tmp_path_factory):
+    path = tmp_path_factory.mktemp("cuda") / "program.canela"
+    path.write_text(PROGRAM)
+    return path
+
+
+@pytest.fixture(scope="module")
+def model(path):
+    model = canela.load(path, device="cuda")
+    model(X, ONES.copy())
+    return model
+
+
+def test_numpy_arrays_are_copied_both_ways(model):
+    for x in X, X[::-2], X[:0]:
+        total = np.ones(6, np.float32)
+        (y,) = model(x, total[::2])
+        np.testing.assert_array_equal(y, x + 1, strict=True)
+        assert total.tolist() == [2, 1] * 3
+
+
+def test_streams_are_ordered_without_waiting(model):
+    producer, ours, consumer = Stream(), Stream(), Stream()
+    for stream in ours, ours.handle, None:
+        x, total = GpuArray(X, producer), GpuArray(ONES, producer)
+        before = waits()
+        (y,) = model(x, total, stream=stream)
+        (z,) = model(y, total, stream=stream)
+        copied = copy_on(consumer, z)
+        assert waits() == before
+        assert repr(z) == "DeviceArray(float32[4, 3] on cuda:0)"
+        np.testing.assert_array_equal(copied.numpy(), X + 3)
+        np.testing.assert_array_equal(y.numpy(), X + 1)
+        assert total.numpy().tolist() == [4, 4, 4]
+
+
+def test_an_input_is_held_until_the_gpu_has_read_it(model):
+    producer, ours = Stream(), Stream()
+    x, total = GpuArray(X, producer), GpuArray(ONES, producer)
+    memory = weakref.ref(x.view)
+    (y,) = model(x, total, stream=ours)
+    del x
+    assert memory() is not None
+    np.testing.assert_array_equal(y.numpy(), X + 1)
+    for _ in range(3):
+        model(y, total, stream=ours)
+    assert memory() is None
+
+
+def test_a_result_is_not_reused_while_another_stream_reads_it(model):
+    ours, consumer = Stream(), Stream()
+    x, total = GpuArray(X, ours), GpuArray(ONES, ours)
+    copied = copy_on(consumer, model(x, total, stream=ours)[0])
+    model(x, total, stream=ours)[0].numpy()
+    np.testing.assert_array_equal(copied.numpy(), X + 1)
+
+
+def test_a_numpy_array_may_join_arrays_on_the_gpu(model):
+    total = ONES.copy()
+    (y,) = model(GpuArray(X, Stream()), total)
+    np.testing.assert_array_equal(y.numpy(), X + 1)
+    assert total.tolist() == [2, 2, 2]
+
+
+def test_a_wrong_array_or_stream_is_named(model, path):
+    x = GpuArray(X, Stream())
+    with pytest.raises(canela.Error, match=r"input 0: .*on the CPU.*GpuArray on another device"):
+        canela.load(path)(x, ONES)
+    for stream in "default", -1, 2, 1.0:
+        with pytest.raises(canela.Error, match="stream: "):
+            model(x, ONES, stream=stream)
+    with pytest.raises(canela.Error, match=r"input 0: .*an array of another dtype"):
+        model(GpuArray(X.astype(np.complex64), Stream()), ONES)
+    with pytest.raises(BufferError, match="copies it to the CPU"):
+        np.from_dlpack(model(x, ONES.copy())[0], device="cpu")
+    x.view = x.view[::2]
+    with pytest.raises(canela.Error, match="input 0: an array on a GPU must be contiguous"):
+        model(x, ONES)
+    x.gpu = 1
+    with pytest.raises(canela.Error, match="input 0 is on cuda:1, but the model is on cuda:0"):
+        model(x, ONES)
+
+
+@pytest.mark.parametrize("full_graph", [True, False])
+def test_the_plugin_follows_the_place_and_stream_of_its_tensors(full_graph):
+    def function(x, y):
+        return x * y + 1
+
+    fast, x, y = canela.to_static(function, full_graph=full_graph), rand(4, 3), rand(3)
+    for call in range(3):
+        assert_same(fast(x, y), function(x, y))
+        gpu.stream = Stream()
+        inputs = gpu.upload(x), gpu.upload(y)
+        before = waits()
+        result = fast(*inputs)
+        assert call == 0 or waits() == before
+        assert_same(gpu.download(result), function(x, y))
+    assert canela.explain(fast).compilations == 2
+
+
+@pytest.mark.parametrize("freeze", [False, True])
+def test_weights_on_the_gpu(freeze, monkeypatch):
+    net, x = paddle.nn.LayerNorm(8), rand(5, 8)
+    net.weight.set_value(rand(8))
+    fast = copy.deepcopy(net)
+    gpu.move(fast)
+    monkeypatch.setattr(paddle.Tensor, "clone", gpu.kernel(paddle.Tensor.clone))
+    result = canela.to_static(fast, freeze=freeze, strict=True)(gpu.upload(x))
+    assert_same(gpu.download(result), net(x))
+
+
+def test_results_outlive_the_function_and_are_freed():
+    def function(x):
+        y = x + 1
+        return y, y.T, x[1], y[:0], y[:0] * 2
+
+    x = rand(4, 3)
+    on_gpu = gpu.upload(x)
+    results = canela.to_static(function)(on_gpu)
+    gc.collect()
+    assert_same(tuple(map(gpu.download, results)), function(x))
+    assert results[1]._is_shared_buffer_with(results[0])
+    assert results[2]._is_shared_buffer_with(on_gpu)
+    canela.trim_memory()
+    before = count("live bytes")
+    del results
+    canela.trim_memory()
+    assert before - count("live bytes") >= 4 * x.size
+
+
+def test_paddle_copies_strided_inputs(monkeypatch):
+    def function(x):
+        x.scale_(1.0, bias=1.0)
+        return x * 2
+
+    written, x = [], rand(4, 3)
+    monkeypatch.setattr(paddle.Tensor, "clone", gpu.kernel(paddle.Tensor.clone))
+    monkeypatch.setattr(paddle.Tensor, "__setitem__", lambda *args: written.append(args))
+    strided = gpu.upload(x).T
+    assert_same(gpu.download(canela.to_static(function)(strided)), (x.T + 1) * 2)
+    ((target, index, value),) = written
+    assert (target.data_ptr(), target.strides, index) == (strided.data_ptr(), [1, 3], ...)
+    assert_same(gpu.download(value), x.T + 1)
+
+
+def test_paddles_ops_run_between_pieces(monkeypatch):
+    def function(x):
+        return paddle.tanh(x * 2) + x
+
+    x = rand(4, 3)
+    expected = function(x)
+    monkeypatch.setenv("CANELA_DENY_OPS", "tanh")
+    monkeypatch.setattr(paddle.core.eager.ops, "tanh", gpu.kernel(paddle.core.eager.ops.tanh))
+    fast = canela.to_static(function)
+    assert_same(gpu.download(fast(gpu.upload(x))), expected)
+    assert canela.explain(fast).fallback_ops == ["tanh"]
+
+
+def test_only_small_cpu_tensors_may_join_gpu_tensors():
+    def function(x, shape, factor, offset):
+        return x.reshape(shape) * factor + offset
+
+    fast, x = canela.to_static(function, strict=True), rand(2, 65)
+    on_gpu, shape, factor = gpu.upload(x), paddle.to_tensor([2, 65]), rand(1)
+    for offset in 1.5, 2.5, 3.5, 3.5:
+        before = waits(), canela.explain(fast).compilations
+        result = fast(on_gpu, shape, factor, offset)
+        after = waits(), canela.explain(fast).compilations
+        assert_same(gpu.download(result), function(x, shape, factor, offset))
+    assert after == before
+    with pytest.raises(canela.Error, match="'factor' is on cpu but 'x' is on gpu:0"):
+        fast(on_gpu, shape, rand(65), 1.5)
+
+
+def test_cpu_tensors_are_staged_on_request():
+    def function(x):
+        x.scale_(1.0, bias=1.0)
+        return x * 2
+
+    fast, x = canela.to_static(function, device="cuda"), rand(4, 3)
+    ours, before = x.clone(), count("kernels")
+    assert_same([fast(ours.T), ours], [(x.T + 1) * 2, x + 1])
+    assert count("kernels") > before

@@ -1,0 +1,84 @@
+"""Device "cuda" from Python: the suite's kernels as NVRTC sees them, and runs on the stand-in."""
+
+import ctypes.util
+import json
+import re
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+
+import canela
+from bench.gpu import export, pack, suite
+
+ROOT = Path(__file__).resolve().parents[2]
+STAND_IN = ROOT / "build/tests/cuda_host/run"
+BRIDGE = ROOT / "build/bench/gpu/libcanela_bridge.so"
+COMMAND = Path(sys.executable).with_name("canela")
+# These reduce across the whole grid, and a second launch combines the blocks' results.
+GRID_REDUCTIONS = ("g_giou", "h_column_sum")
+
+needs_cuda = pytest.mark.skipif(not STAND_IN.exists(), reason="built with CANELA_CUDA off")
+
+
+def on_stand_in(*arguments, cwd=ROOT):
+    done = subprocess.run(
+        [STAND_IN, sys.executable, *arguments], cwd=cwd, capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+@pytest.mark.skipif(ctypes.util.find_library("cuda") is not None, reason="there is a driver")
+def test_without_a_driver_the_error_says_so():
+    with pytest.raises(canela.Error, match=r"needs the NVIDIA driver|CANELA_CUDA=ON"):
+        canela.load(ROOT / "examples/rms_norm.canela", device="cuda")
+
+
+@needs_cuda
+def test_arrays_and_the_plugin():
+    on_stand_in("-m", "pytest", "-q", "-p", "no:cacheprovider", "tests/python/on_stand_in.py")
+
+
+@needs_cuda
+def test_the_bundled_cases_match_paddle(tmp_path):
+    on_stand_in("-m", "bench", "--device=cuda", "--shrink=4096", "--out", tmp_path)
+    results = json.loads((tmp_path / "results.json").read_bytes())
+    assert len(results) == len(list(ROOT.glob("bench/cases/test_*.py")))
+    assert all(result["status"] == "pass" and not result["fallback_ops"] for result in results)
+
+
+@needs_cuda
+def test_a_pack_runs_from_another_folder(tmp_path):
+    folder = tmp_path / "pack é"
+    assert pack.pack(BRIDGE, folder) < pack.MAX_BYTES
+    printed = on_stand_in("-E", folder / "run.py", "--only=checks", "-k", "b2_rms", cwd=tmp_path)
+    assert "checks: 1 pass, 0 fail, 0 skipped" in printed
+
+
+@pytest.fixture(scope="module")
+def exported(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("suite")
+    export.export(folder, suite.MEMORY_BOUND)
+    return folder
+
+
+def emitted(file, stage):
+    command = [COMMAND, "opt", file, "--device", "cuda:sm_90", "--emit", stage]
+    return subprocess.check_output(command, text=True)
+
+
+@needs_cuda
+@pytest.mark.parametrize("form", ["large", "dynamic"])
+@pytest.mark.parametrize("name", suite.MEMORY_BOUND)
+def test_a_suite_case_is_one_launch_of_vectors_with_no_spills(exported, name, form):
+    file = suite.program_file(exported, name, form)
+    with ThreadPoolExecutor() as pool:
+        kernels, ptx, report = pool.map(emitted, [file] * 3, ["kernels", "ptx", "ptxas"])
+    launches = re.findall(r"^  (?:\w+ )?tiles", kernels, re.MULTILINE)
+    assert len(launches) == (2 if name in GRID_REDUCTIONS else 1)
+    assert set(re.findall(r"(\d+) bytes spill", report)) == {"0"}
+    best = ptx.split(".entry")[1]
+    assert re.search(r"ld\.global(\.nc)?\.v4\.[fub]32", best)
