@@ -26,10 +26,16 @@ target_link_libraries(driver_test PRIVATE canela_fuzz)
 
 if(CANELA_CUDA)
   add_subdirectory(cuda_host)
+  # These can run on a GPU too.
   file(GLOB sources CONFIGURE_DEPENDS cuda/*.cc)
+  list(FILTER sources EXCLUDE REGEX "stand_in_test")
+  add_library(cuda_device_tests OBJECT ${sources})
+  target_link_libraries(cuda_device_tests PUBLIC
+    canela_fuzz canela_codegen_cuda canela_cuda_headers GTest::gmock)
+
+  file(GLOB sources CONFIGURE_DEPENDS cuda/*stand_in_test.cc)
   add_executable(cuda_test ${sources})
-  target_link_libraries(cuda_test PRIVATE
-    canela_fuzz canela_codegen_cuda cuda_host_driver GTest::gmock GTest::gtest_main)
+  target_link_libraries(cuda_test PRIVATE cuda_device_tests cuda_host_driver GTest::gtest_main)
   add_dependencies(cuda_test cuda_host)
   add_test(NAME cuda COMMAND ${CMAKE_CURRENT_BINARY_DIR}/cuda_host/run $<TARGET_FILE:cuda_test>)
 endif()

@@ -27,14 +27,8 @@ target_compile_definitions(cuda_host_nvrtc PRIVATE
   CUDA_HOST_COMPILER="${CUDA_HOST_COMPILER}" CUDA_HOST_REAL_NVRTC="${CUDA_HOST_REAL_NVRTC}"
   CUDA_HOST_BUILT_INS="${CMAKE_CURRENT_SOURCE_DIR}/built_ins.h")
 
-file(GLOB sources CONFIGURE_DEPENDS cublaslt*.cc)
-if(sources)
-  stand_in(cublaslt cublasLt.so.13 ${sources})
-  target_link_libraries(cuda_host_cublaslt PRIVATE cuda_host_driver)
-endif()
+stand_in(cublaslt cublasLt.so.13 cublaslt.cc)
+target_link_libraries(cuda_host_cublaslt PRIVATE cuda_host_driver)
 
-file(GLOB sources CONFIGURE_DEPENDS cudnn*.cc)
-if(sources)
-  stand_in(cudnn cudnn.so.9 ${sources})
-  target_link_libraries(cuda_host_cudnn PRIVATE cuda_host_driver)
-endif()
+stand_in(cudnn cudnn.so.9 cudnn.cc)
+target_link_libraries(cuda_host_cudnn PRIVATE cuda_host_driver)

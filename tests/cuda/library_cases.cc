@@ -1,0 +1,218 @@
+#include "tests/cuda/library_cases.h"
+
+#include <fmt/format.h>
+
+#include <random>
+
+#include "tests/cuda/support.h"
+
+namespace canela::test {
+namespace {
+
+using ir::Ints;
+using X = const std::vector<Value>&;
+constexpr bool kConstant = true;
+
+Value product(X x) { return matmul(x[0], x[1]); }
+Value dense(X x) { return linear(x[0], x[1], x[2]); }
+
+Value last(X x, const Ints& paddings = {1, 1}, const Ints& strides = {1, 1},
+           const Ints& dilations = {1, 1}, std::int64_t groups = 1) {
+  return conv2d(x[0], x[1], strides, paddings, dilations, groups, "EXPLICIT", "NHWC");
+}
+
+Value padded(X x) { return last(x); }
+
+}  // namespace
+
+std::vector<LibraryCase> matmul_cases() {
+  return {
+      {{{{32, 24}}, {{24, 40}}}, product, "matmul 32x24x40"},
+      {{{{-3, -11, -24}}, {{-24, -40}}}, product, "matmul 33x24x40"},
+      {{{{-24, -32}}, {{-40, -24}}},
+       [](X x) { return matmul(x[0], x[1], true, true); },
+       "matmul 32x24x40 left^T right^T",
+       f64},
+      {{{{2, -3, 16, 24}}, {{2, -3, 24, 20}}}, product, "matmul 6 of 16x24x20"},
+      {{{{16, 24}}, {{3, 24, 20}}}, product, "matmul 3 of 16x24x20"},
+      {{{{2, 1, 16, 24}}, {{3, 24, 20}}}, product, "matmul 3 of 32x24x20; finish"},
+      {{{{130, 131}}, {{131}}}, product, "matmul 130x131x1"},
+      {{{{1, 130}}, {{130, 131}, kConstant}, {{131}}}, dense, "matmul 1x130x131 +bias"},
+      {{{{-33, 24}}, {{24, 41}, kConstant}, {{41}, kConstant}},
+       dense,
+       "once; matmul 33x24x41 +bias",
+       bf16},
+      {{{{32, 24}}, {{24, 40}}, {{40}}, {{32, 40}}},
+       [](X x) { return x[3] + dense(x); },
+       "matmul 32x24x40 +bias +1*addend",
+       f16},
+      {{{{32, 24}}, {{24, 40}}, {{32, 40}}},
+       [](X x) { return addmm(x[2], x[0], x[1], -2, 0.5); },
+       "matmul 32x24x40 *0.5 +-2*addend"},
+      // An epilogue is taken whole or not at all.
+      {{{{32, 24}}, {{24, 40}}, {{40}}},
+       [](X x) { return relu(dense(x)); },
+       "matmul 32x24x40; finish"},
+      {{{{32, 24}}, {{24, 40}}, {{32, 1}}}, dense, "matmul 32x24x40; finish"},
+      {{{{32, 24}}, {{24, 40}}}, [](X x) { return product(x) * 0; }, "matmul 32x24x40; finish"},
+      {{{{32, 24}}, {{24, 40}}},
+       [](X x) { return transpose(product(x), {1, 0}); },
+       "matmul 40x24x32 left^T right^T"},
+      // Slices are read in place, and what is computed is copied: once, if it is constant.
+      {{{{32, 31}}, {{24, 40}}},
+       [](X x) { return matmul(slice(x[0], {1}, {3}, {27}), x[1]); },
+       "matmul 32x24x40"},
+      {{{{32, 24}}, {{24, 40}}},
+       [](X x) { return matmul(relu(x[0]), x[1]); },
+       "copy; matmul 32x24x40"},
+      {{{{32, 24}}, {{24, 400}, kConstant}},
+       [](X x) { return matmul(x[0], x[1] + 1); },
+       "once; matmul 32x24x400"},
+      {{{{16, 3, 24}}, {{20, 3, 24}}},
+       [](X x) { return einsum(x, "qhd,khd->hqk"); },
+       "matmul 3 of 16x24x20 right^T"},
+      {{{{-2, 16, 3, 24}}, {{-2, 20, 3, 24}}},
+       [](X x) { return einsum(x, "bqhd,bkhd->bhqk"); },
+       "copy; copy; matmul 6 of 16x24x20 right^T"},
+      {{{{32, 4, 6}}, {{40, 6, 4}}},
+       [](X x) { return einsum(x, "iab,jba->ij"); },
+       "copy; matmul 32x24x40 right^T"},
+      {{{{32, 24}}, {{24, 40}}}, product, "generated", i32},
+      {{{{8, 8}}, {{8, 8}}}, product, "generated"},
+      {{{{-900, 3, 3}}, {{-900, 3, 3}}}, product, "generated"},
+  };
+}
+
+std::vector<LibraryCase> convolution_cases() {
+  return {
+      {{{{2, 6, 7, 16}}, {{8, 16, 3, 3}}}, padded, "copy; convolution 2x16>8 (6 3 p1)(7 3 p1)"},
+      {{{{-2, -6, -7, 16}}, {{8, 16, 3, 3}, kConstant}, {{8}}, {{-2, -6, -7, 8}}},
+       [](X x) { return padded(x) + x[2] + x[3]; },
+       "once; convolution 2x16>8 (6 3 p1)(7 3 p1) +bias +addend"},
+      {{{{1, 6, 7, 16}}, {{8, 16, 3, 3}, kConstant}, {{8}}},
+       [](X x) { return padded(x) + x[2]; },
+       "once; convolution 1x16>8 (6 3 p1)(7 3 p1) +bias",
+       f16},
+      {{{{-2, 16, -8, -9}}, {{8, 16, 3, 3}, kConstant}, {{8, 1, 1}}},
+       [](X x) { return relu(conv2d(x[0], x[1], {2, 2}, {1, 1}) + x[2]); },
+       "once; copy; convolution 2x16>8 (8 3 p1 s2)(9 3 p1 s2); finish"},
+      {{{{2, 9, 8, 32}}, {{6, 16, 3, 2}, kConstant}},
+       [](X x) { return last(x, {2, 0}, {1, 1}, {2, 3}, 2); },
+       "once; convolution 2x16>3 g2 (9 3 p2 d2)(8 2 d3)",
+       f64},
+      {{{{2, 6, 7, 16}}, {{8, 16, 3, 1}, kConstant}},
+       [](X x) { return last(x, {1, 0}); },
+       "once; convolution 2x16>8 (6 3 p1)(7 1)"},
+      {{{{-3, 1, -20, 16}}, {{8, 16, 1, 5}, kConstant}},
+       [](X x) { return last(x, {0, 2}); },
+       "once; convolution 3x16>8 (1 1)(20 5 p2)"},
+      {{{{1, 4, 5, 6, 16}}, {{4, 16, 3, 3, 2}, kConstant}},
+       [](X x) {
+         return conv3d(x[0], x[1], {1, 1, 1}, {1, 0, 1}, {1, 1, 1}, 1, "EXPLICIT", "NDHWC");
+       },
+       "once; convolution 1x16>4 (4 3 p1)(5 3)(6 2 p1)",
+       bf16},
+      // cuDNN pads both sides alike.
+      {{{{2, 8, 8, 16}}, {{8, 16, 3, 3}, kConstant}},
+       [](X x) { return last(x, {0, 1, 0, 1}, {2, 2}); },
+       "once; copy; convolution 2x16>8 (9 3 s2)(9 3 s2)"},
+      {{{{-1, 3, -16, -18}}, {{8, 3, 7, 7}, kConstant}},
+       [](X x) { return conv2d(x[0], x[1], {2, 2}, {3, 3}); },
+       "once; copy; convolution 1x3>8 (21 7 s2)(23 7 s2); finish"},
+      // Windows that do not overlap are the rows of a matrix.
+      {{{{2, 8, 8, 16}}, {{24, 16, 1, 1}}, {{24}}},
+       [](X x) { return last(x, {0, 0}) + x[2]; },
+       "matmul 128x16x24 right^T +bias"},
+      {{{{2, 8, 8, 3}}, {{24, 3, 4, 4}}},
+       [](X x) { return last(x, {0, 0}, {2, 2}); },
+       "copy; convolution 2x3>24 (8 4 s2)(8 4 s2)"},
+      {{{{2, 16, 16, 3}}, {{24, 3, 4, 4}}},
+       [](X x) { return last(x, {0, 0}, {4, 4}); },
+       "copy; matmul 32x48x24 right^T"},
+      {{{{2, 12, 12, 16}}, {{16, 1, 3, 3}}},
+       [](X x) { return last(x, {1, 1}, {1, 1}, {1, 1}, 16); },
+       "generated"},
+  };
+}
+
+LibraryCase random_convolution(std::uint64_t seed) {
+  std::mt19937_64 bits(seed);
+  const auto pick = [&](const Ints& choices) { return choices[bits() % choices.size()]; };
+  const std::int64_t rank = pick({2, 2, 2, 3});
+  const bool is_transposed = pick({0, 0, 0, 1}) == 1;
+  const bool is_last = pick({0, 1}) == 1;
+  const std::int64_t groups = pick({1, 1, 1, 2});
+  const std::int64_t inputs = pick({5, 16, 17});
+  const std::int64_t outputs = pick({12, 16});
+  const std::int64_t sign = pick({1, 1, -1});
+  Ints x{pick({1, 2, -3})};
+  Ints filter = is_transposed ? Ints{groups * inputs, outputs} : Ints{groups * outputs, inputs};
+  Ints strides;
+  Ints paddings;
+  Ints dilations;
+  for (std::int64_t axis = 0; axis < rank; ++axis) {
+    x.push_back(sign * (rank == 2 ? pick({17, 18, 19}) : pick({7, 8})));
+    filter.push_back(rank == 2 ? pick({1, 2, 3, 3, 4}) : pick({1, 2, 3}));
+    strides.push_back(rank == 2 ? pick({1, 1, 2, 3}) : pick({1, 1, 1, 2}));
+    dilations.push_back(pick({1, 1, 1, 2}));
+    const std::int64_t before = pick({0, 1, 1, 2});
+    paddings.insert(paddings.end(), {before, pick({before, before, before, 0, 1})});
+  }
+  x.insert(is_last ? x.end() : x.begin() + 1, groups * inputs);
+  Ints bias(is_last ? 1 : rank + 1, 1);
+  bias[0] = groups * outputs;
+  const std::string algorithm = pick({0, 0, 0, 0, 1}) == 1 ? "SAME" : "EXPLICIT";
+  const std::string axes = rank == 2 ? "HW" : "DHW";
+  const std::string format = is_last ? "N" + axes + "C" : "NC" + axes;
+  const std::int64_t epilogue = pick({0, 1, 2});
+  const auto function = [=](X v) {
+    const Value y =
+        is_transposed
+            ? (rank == 2 ? conv2d_transpose : conv3d_transpose)(
+                  v[0], v[1], strides, paddings, dilations, groups, {}, {}, algorithm, format)
+            : (rank == 2 ? conv2d : conv3d)(v[0], v[1], strides, paddings, dilations, groups,
+                                            algorithm, format);
+    if (epilogue == 0) return y;
+    return epilogue == 1 ? y + v[2] : relu(y + v[2]);
+  };
+  return {{{x}, {filter, pick({0, 1}) == 1}, {bias}}, function, ""};
+}
+
+Program program_of(const Cases& cases) {
+  Builder builder;
+  std::vector<Value> outputs;
+  int count = 0;
+  for (const LibraryCase& each : cases) {
+    std::vector<Value> values;
+    for (const auto& [shape, is_constant] : each.arguments) {
+      std::vector<Size> sizes;
+      for (const std::int64_t size : shape) {
+        sizes.push_back(size < 0 ? Size(fmt::format("n{}", -size)) : Size(size));
+      }
+      values.push_back(is_constant ? builder.constant(random_integers(each.dtype, shape, -2, 2))
+                                   : builder.input(fmt::format("x{}", count++), each.dtype, sizes));
+    }
+    outputs.push_back(each.function(values));
+  }
+  return builder.finish(outputs);
+}
+
+std::vector<Tensor> inputs_of(const Cases& cases,
+                              const std::function<std::int64_t(std::int64_t)>& resize) {
+  std::vector<Tensor> inputs;
+  for (const LibraryCase& each : cases) {
+    for (auto [shape, is_constant] : each.arguments) {
+      for (std::int64_t& size : shape) size = size < 0 ? resize(-size) : size;
+      if (!is_constant) inputs.push_back(random_integers(each.dtype, shape, -2, 2));
+    }
+  }
+  return inputs;
+}
+
+Cases one_of_each() {
+  return {
+      {{{{-32, -24}}, {{-24, -40}}, {{-40}}}, [](auto& x) { return linear(x[0], x[1], x[2]); }, ""},
+      convolution_cases()[1]};
+}
+
+}  // namespace canela::test

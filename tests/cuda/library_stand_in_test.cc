@@ -1,0 +1,136 @@
+// What only the stand-ins for cuBLASLt and cuDNN can show: calls made, declined and failed.
+#include <gmock/gmock.h>
+
+#include <cstdlib>
+#include <filesystem>
+#include <fstream>
+#include <set>
+
+#include "ir/scalar_eval.h"
+#include "tests/cuda/library_cases.h"
+#include "tests/cuda/support.h"
+#include "tests/cuda_host/stand_in.h"
+#include "tests/driver/guarded_call.h"
+
+namespace canela::test {
+namespace {
+
+using testing::HasSubstr;
+
+std::int64_t library_calls() {
+  return cuda_host_counter("cublasLtMatmul") + cuda_host_counter("cudnnConvolutionForward") +
+         cuda_host_counter("cudnnConvolutionBiasActivationForward");
+}
+
+// Of one call, with aligned buffers.
+std::int64_t library_calls_of(const Executable& executable, const std::vector<Tensor>& inputs) {
+  const std::int64_t before = library_calls();
+  for (const Tensor& output : executable.run(upload(inputs))) output.to(Device::cpu());
+  return library_calls() - before;
+}
+
+TEST(Libraries, AreCalledForEachCaseThatTheyTake) {
+  for (const Cases& cases : {matmul_cases(), convolution_cases()}) {
+    const Executable executable = compile_for_gpu(program_of(cases), /*wait_for_call=*/true);
+    EXPECT_EQ(library_calls_of(executable, inputs_of(cases)),
+              std::ranges::count_if(cases, [](auto& each) { return each.steps != "generated"; }));
+  }
+}
+
+TEST(Libraries, LeaveWhatTheyDeclineToAGeneratedKernel) {
+  const Cases cases = one_of_each();
+  const Program program = program_of(cases);
+  const Executable executable = compile_for_gpu(program);
+  EXPECT_THAT(executable.explain(), testing::AllOf(HasSubstr("cuBLASLt"), HasSubstr("cuDNN")));
+  // No rows, no depth, no columns, no images.
+  for (const std::int64_t empty : {32, 24, 40, 2}) {
+    const auto inputs =
+        inputs_of(cases, [&](std::int64_t size) { return size == empty ? 0 : size; });
+    EXPECT_TRUE(matches_interpreter(executable, program, inputs));
+    EXPECT_EQ(library_calls_of(executable, inputs), 1);
+  }
+  const auto ones = inputs_of(cases, [](std::int64_t) { return 1; });
+  EXPECT_TRUE(matches_interpreter(executable, program, ones));
+  EXPECT_EQ(library_calls_of(executable, ones), 2);
+
+  setenv("CUDA_HOST_LIBRARIES_DECLINE", "1", 1);
+  EXPECT_TRUE(matches_interpreter(executable, program, inputs_of(cases)));
+  EXPECT_EQ(library_calls_of(executable, inputs_of(cases)), 0);
+  unsetenv("CUDA_HOST_LIBRARIES_DECLINE");
+}
+
+TEST(Libraries, UseTf32OnlyIfAllowed) {
+  const Cases cases = one_of_each();
+  const Program program = program_of(cases);
+  // One element that TF32 rounds to 1, among zeros.
+  std::vector<Tensor> inputs = inputs_of(cases);
+  std::vector<Tensor> rounded = inputs;
+  for (const std::size_t i : {0, 3}) {
+    for (auto* tensors : {&inputs, &rounded}) {
+      (*tensors)[i] = ir::make_literal(f32, inputs[i].shape());
+      ir::store((*tensors)[i], 0, tensors == &inputs ? 1 + 0x1p-12 : 1.0);
+    }
+  }
+  const Executable exact = compile(program, {.device = "cuda"});
+  EXPECT_TRUE(matches_interpreter(exact, program, inputs));
+  const std::vector<Tensor> fast =
+      compile(program, {.device = "cuda", .allow_tf32 = true}).run(upload(inputs));
+  const std::vector<Tensor> expected = exact.run(upload(rounded));
+  for (const std::size_t i : {0, 1}) {
+    EXPECT_EQ(fuzz::difference(fast[i].to(Device::cpu()), expected[i].to(Device::cpu()), 0), "");
+  }
+}
+
+TEST(Libraries, NameTheCallThatFailsAndLeakNothing) {
+  const Cases cases = one_of_each();
+  const Executable executable = compile_for_gpu(program_of(cases));
+  std::set<std::string> failed;
+  for (std::int64_t ahead = 0;; ++ahead) {
+    // New sizes, so that the calls are bound again.
+    const auto inputs = upload(inputs_of(
+        cases, [&](std::int64_t size) { return size == 32 ? 1 + ahead : std::int64_t{2}; }));
+    const std::int64_t handles = cuda_host_counter("live handles");
+    std::string message;
+    cuda_host_fail_call(ahead);
+    try {
+      executable.run(inputs);
+    } catch (const Error& error) {
+      message = error.what();
+    }
+    const std::string function = cuda_host_failed_call() != nullptr ? cuda_host_failed_call() : "";
+    cuda_host_fail_call(-1);
+    if (function.empty()) break;
+    if (!function.starts_with("cublas") && !function.starts_with("cudnn")) continue;
+    failed.insert(function);
+    EXPECT_THAT(message, testing::ContainsRegex(function + " failed: CU[A-Z]+_STATUS_"));
+    if (function == "cudnnGetConvolutionForwardWorkspaceSize") {
+      EXPECT_LE(cuda_host_counter("live handles"), handles);
+    }
+  }
+  EXPECT_THAT(failed, testing::IsSupersetOf({"cublasLtMatmulAlgoGetHeuristic", "cublasLtMatmul",
+                                             "cudnnGetConvolutionForwardWorkspaceSize",
+                                             "cudnnConvolutionBiasActivationForward"}));
+}
+
+// In a new process, whose loader finds empty files in their place.
+TEST(Libraries, AreDoneWithoutIfTheyCannotBeOpened) {
+  const std::filesystem::path folder = testing::TempDir() + "canela_without_libraries";
+  std::filesystem::create_directories(folder);
+  for (const char* file : {"libcublasLt.so.13", "libcudnn.so.9"}) std::ofstream{folder / file};
+  const std::string path = std::getenv("LD_LIBRARY_PATH");
+  setenv("LD_LIBRARY_PATH", (folder.string() + ":" + path).c_str(), 1);
+  GTEST_FLAG_SET(death_test_style, "threadsafe");
+  const auto is_right = [] {
+    const Cases cases = one_of_each();
+    const Program program = program_of(cases);
+    const Executable executable = compile_for_gpu(program);
+    return matches_interpreter(executable, program, inputs_of(cases)) && library_calls() == 0 &&
+           executable.explain().find("calls cu") == std::string::npos;
+  };
+  EXPECT_EXIT(std::_Exit(is_right() ? 0 : 1), testing::ExitedWithCode(0), "");
+  setenv("LD_LIBRARY_PATH", path.c_str(), 1);
+  std::filesystem::remove_all(folder);
+}
+
+}  // namespace
+}  // namespace canela::test

@@ -1,0 +1,138 @@
+// Which contractions go to cuBLASLt and cuDNN, with what arguments, and with what results.
+#include <fmt/ranges.h>
+#include <gmock/gmock.h>
+
+#include <thread>
+
+#include "codegen_cuda/generate.h"
+#include "codegen_cuda/libraries.h"
+#include "decomp/decompose.h"
+#include "driver/compiled.h"
+#include "passes/fold_scales.h"
+#include "passes/layout.h"
+#include "passes/simplify.h"
+#include "runtime/cuda/library.h"
+#include "tests/cuda/library_cases.h"
+#include "tests/cuda/support.h"
+#include "tests/driver/guarded_call.h"
+
+namespace canela::test {
+namespace {
+
+
+using SizeOf = std::function<std::int64_t(const ir::Dim&)>;
+
+std::string describe(const cuda::Matmul& call, const SizeOf& at) {
+  std::string text = call.batches == 1 ? "matmul" : fmt::format("matmul {} of", at(call.batches));
+  text += fmt::format(" {}x{}x{}", at(call.rows), at(call.depth), at(call.columns));
+  if (call.left.strides[2] != 1) text += " left^T";
+  if (call.right.strides[2] != 1) text += " right^T";
+  if (call.alpha != 1) text += fmt::format(" *{}", call.alpha);
+  if (call.bias) text += " +bias";
+  if (call.addend) text += fmt::format(" +{}*addend", call.beta);
+  return text;
+}
+
+std::string describe(const cuda::Convolution& call, const SizeOf& at) {
+  const auto unless = [](std::int64_t usual, char letter, std::int64_t value) {
+    return value == usual ? "" : fmt::format(" {}{}", letter, value);
+  };
+  std::string text = fmt::format("convolution {}x{}>{}{} ", at(call.images), at(call.inputs),
+                                 at(call.outputs), unless(1, 'g', at(call.groups)));
+  for (const auto& axis : call.axes) {
+    text += fmt::format("({} {}{}{}{})", at(axis.input), at(axis.taps),
+                        unless(0, 'p', at(axis.padding)), unless(1, 's', axis.stride),
+                        unless(1, 'd', axis.dilation));
+  }
+  return text + (call.bias ? " +bias" : "") + (call.addend ? " +addend" : "");
+}
+
+std::string steps_of(const LibraryCase& each, const cuda::Target& target = {}) {
+  const std::vector<Tensor> inputs = inputs_of({each});
+  const Program program = program_of({each});
+  const auto primitives = passes::assign_layouts(passes::fold_scales(
+      passes::simplify(*decomp::decompose(*Access::graph(program), {.example = inputs}))));
+  const auto kernels = cuda::fused(*primitives, target);
+  const SizeOf at = [&](const ir::Dim& size) {
+    return size == 0 ? 0 : static_cast<std::int64_t>(kernels->estimate(size));
+  };
+  std::vector<std::string> steps(kernels->setup.size(), "once");
+  for (const fusion::Kernel& kernel : kernels->kernels) {
+    steps.insert(steps.end(), kernel.prepare.size(), "copy");
+    for (const fusion::Nest& nest : kernel.nests) {
+      const auto call = cuda::as_library_call(*kernels, target, nest);
+      steps.push_back(call ? std::visit([&](const auto& x) { return describe(x, at); }, *call)
+                           : (nest.contracts() ? "generated" : "copy"));
+    }
+    steps.insert(steps.end(), kernel.finish.size(), "finish");
+  }
+  return fmt::to_string(fmt::join(steps, "; "));
+}
+
+void expect_right(const Cases& cases) {
+  const Program program = program_of(cases);
+  const Executable executable = compile_for_gpu(program, /*wait_for_call=*/true);
+  EXPECT_TRUE(matches_interpreter(executable, program, inputs_of(cases)));
+  EXPECT_TRUE(matches_interpreter(executable, program,
+                                  inputs_of(cases, [](std::int64_t size) { return size + 1; })));
+}
+
+TEST(Libraries, TakeEachContractionInItsCheapestForm) {
+  for (const Cases& cases : {matmul_cases(), convolution_cases()}) {
+    for (const LibraryCase& each : cases) EXPECT_EQ(steps_of(each), each.steps);
+  }
+}
+
+TEST(Libraries, AreAskedOnlyIfTheTargetHasThem) {
+  const LibraryCase convolution = convolution_cases().front();
+  EXPECT_EQ(steps_of(convolution, {.has_cudnn = false}), "copy; matmul 84x144x8 right^T");
+  EXPECT_EQ(steps_of(convolution, {.has_cublaslt = false, .has_cudnn = false}), "generated");
+  EXPECT_EQ(steps_of(matmul_cases().front(), {.has_cublaslt = false}), "generated");
+}
+
+TEST(Libraries, MultiplyMatrices) { expect_right(matmul_cases()); }
+
+TEST(Libraries, Convolve) { expect_right(convolution_cases()); }
+
+TEST(Libraries, TakeRandomConvolutions) {
+  for (std::uint64_t seed = 0; seed < 100; ++seed) {
+    // One phase of a transposed convolution may be too small to be worth a call.
+    EXPECT_THAT(steps_of(random_convolution(seed)), testing::ContainsRegex("convolution|matmul")) << "seed " << seed;
+  }
+  Cases cases;
+  for (std::uint64_t seed = 0; seed < 8; ++seed) cases.push_back(random_convolution(seed));
+  const Program program = program_of(cases);
+  EXPECT_TRUE(matches_interpreter(compile_for_gpu(program), program, inputs_of(cases)));
+}
+
+TEST(Libraries, DeclineSizesPastAnInt) {
+  const ir::Dim n = ir::Dim::symbol("n");
+  const cuda::Strided matrix{0, 0, {0, 8, 1}};
+  const ir::Bindings sizes{{"n", std::int64_t{1} << 31}};
+  EXPECT_EQ(cuda::bind(cuda::Matmul{f32, 1, n, 8, 8, matrix, matrix, matrix}, sizes, 0, true),
+            nullptr);
+  const cuda::Convolution::Axis axis{8, 6, 3, 0, 1, 1};
+  const cuda::Convolution convolution{f32, floor_div(n, 64), 1, 1, 1, {axis, axis}, 0, 1, 2};
+  EXPECT_EQ(cuda::bind(convolution, sizes, 0, true), nullptr);
+}
+
+TEST(Libraries, ServeSeveralThreadsAtOnce) {
+  const Cases cases = one_of_each();
+  const Executable executable = compile_for_gpu(program_of(cases));
+  std::vector<std::jthread> threads;
+  for (int i = 0; i < 4; ++i) {
+    const auto inputs = upload(inputs_of(cases, [](std::int64_t) { return 3; }));
+    threads.emplace_back([&executable, inputs, expected = executable.run(inputs)] {
+      for (int call = 0; call < 40; ++call) {
+        const std::vector<Tensor> outputs = executable.run(inputs);
+        for (const std::size_t j : {0, 1}) {
+          EXPECT_EQ(
+              fuzz::difference(outputs[j].to(Device::cpu()), expected[j].to(Device::cpu()), 0), "");
+        }
+      }
+    });
+  }
+}
+
+}  // namespace
+}  // namespace canela::test
