@@ -15,7 +15,7 @@ using namespace fusion;
 
 // Up to a 4x4 window, or a row that one thread reads with a few vectors.
 constexpr std::int64_t kLongestUnrolled = 16;
-constexpr std::int64_t kLargestUnrolled = 600;
+constexpr std::int64_t kLargestForwarded = 600;
 
 void unroll_short_loops(KernelProgram& program, Nest& nest) {
   std::int64_t size = 0;
@@ -24,7 +24,7 @@ void unroll_short_loops(KernelProgram& program, Nest& nest) {
     if (trips == 0 || trips > kLongestUnrolled) return;
     size += trips * code_size(stage);
   }
-  if (size > kLargestUnrolled) return;
+  if (size > kLargestForwarded) return;
   for (Stage& stage : nest.stages) {
     for (; !stage.loops.empty(); stage.loops.pop_back()) {
       std::vector<Dim> values(extent_of(stage.loops.back()).constant_term());

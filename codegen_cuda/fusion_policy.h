@@ -7,7 +7,8 @@ namespace canela::cuda {
 /// Refuses the fusions that a GPU runs worse than two kernels.
 class FusionPolicy final : public fusion::Backend {
  public:
-  /// Arithmetic hides behind memory, and a thread has only a vector or two to share a value between.
+  /// Arithmetic hides behind memory, and a thread has only a vector or two to share a value
+  /// between.
   fusion::Recomputation recomputation() const override {
     return {.free_work = 8, .longest_reuse = 16};
   }

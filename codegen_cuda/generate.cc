@@ -57,7 +57,7 @@ class Generator {
     for (const Schedule& schedule : schedules) {
       const Function function = emit_function(program_, launch, schedule, false);
       const bool serves_all = function.conditions.all().empty() && !function.needs_alignment;
-      
+
       // Unaligned pointers are too rare to have code of their own beside the general kernel.
       const bool is_wanted = !schedule.is_for_odd_sizes || some_sizes_miss_vectors || serves_all;
       if (!is_wanted || !function.conditions.can_hold()) continue;

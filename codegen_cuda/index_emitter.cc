@@ -7,8 +7,6 @@
 namespace canela::cuda {
 namespace {
 
-using Kind = ir::Atom::Kind;
-
 // Leaves room for a loop's last stride, and for the idle threads of the last block.
 constexpr std::int64_t kLargestNarrow = (std::int64_t{1} << 31) - (1 << 16);
 
@@ -16,8 +14,8 @@ Dim magnitude(const Dim& dim);
 
 Dim magnitude(const ir::Atom& atom) {
   const Dim operand = magnitude(atom.operand);
-  if (atom.kind == Kind::index) return operand - 1;
-  const bool shrinks = atom.kind == Kind::floor_div && !atom.divisor.has_index();
+  if (atom.kind == ir::Atom::Kind::index) return operand - 1;
+  const bool shrinks = atom.kind == ir::Atom::Kind::floor_div && !atom.divisor.has_index();
   return shrinks ? ceil_div(operand, max(atom.divisor, 1)) : operand;
 }
 
@@ -52,7 +50,7 @@ std::string IndexEmitter::name_of(const ir::AtomRef& atom) {
   if (const std::string* name = writer_.find(Dim(atom))) return *name;
   const std::string operand = sum(atom->operand);
   std::string value = fmt::format("larger<{}>({}, 0)", type(), operand);
-  if (atom->kind == Kind::floor_div) {
+  if (atom->kind == ir::Atom::Kind::floor_div) {
     const std::string divisor = sum(max(atom->divisor, 1));
     value = fmt::format("{}<{}>({}, {})",
                         provably_nonnegative(atom->operand) ? "quotient" : "floor_div", type(),

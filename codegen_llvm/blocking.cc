@@ -17,7 +17,7 @@ using fusion::KernelProgram;
 // A panel this deep streams from the second-level cache.
 constexpr double kDepth = 512;
 // Shorter runs spend too long on their pointers.
-constexpr double kShortestRun = 128;
+constexpr double kShortestBlockRun = 128;
 // Rows of `right` that are read in place side by side: more streams defeat the prefetcher.
 constexpr double kStreamedDepth = 32;
 
@@ -60,13 +60,13 @@ void cut_depth(KernelProgram& program, const Product& product, Blocking& blockin
   const double run = program.estimate_trips(product.run);
   const double taps = program.estimate_trips(product.taps);
   // Cutting the channels of a convolution keeps the taps together, which share what they read.
-  const bool cuts_run = product.taps.empty() || (run > kShortestRun && taps <= kDepth / 16);
+  const bool cuts_run = product.taps.empty() || (run > kShortestBlockRun && taps <= kDepth / 16);
   blocking.cut_loop = cuts_run ? product.run.front() : product.taps.front();
   const Dim& extent = extent_of(blocking.cut_loop);
   const std::int64_t size =
-      cuts_run
-          ? even_size(program, extent, std::max(wanted / taps, std::min(kShortestRun, wanted)), 16)
-          : even_size(program, extent, wanted * program.estimate(extent) / (taps * run), 1);
+      cuts_run ? even_size(program, extent,
+                           std::max(wanted / taps, std::min(kShortestBlockRun, wanted)), 16)
+               : even_size(program, extent, wanted * program.estimate(extent) / (taps * run), 1);
   blocking.steps = cut(program, extent, size, 1);  // An empty depth must still give zeros.
   blocking.taps = product.taps;
   blocking.run = product.run;
@@ -125,7 +125,7 @@ int choose_unroll(const KernelProgram& program, const Product& product, const Bl
   const std::int64_t known = steps.as_constant().value_or(4);
   if (known % 4 != 0 && known % 3 == 0) return 3;
   const bool has_many_tiles = program.estimate(blocking.rows.count()) > 7 * product.tile.rows;
-  return program.estimate(steps) >= kShortestRun / 2 && has_many_tiles ? 8 : 4;
+  return program.estimate(steps) >= kShortestBlockRun / 2 && has_many_tiles ? 8 : 4;
 }
 
 }  // namespace

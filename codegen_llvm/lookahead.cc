@@ -14,7 +14,7 @@ using fusion::KernelProgram;
 
 // Weights were last read a whole call ago; activations were just written, and may still be near.
 constexpr double kFarWeightBytes = 64 << 10;
-constexpr double kFarBytes = 256 << 10;
+constexpr double kFarActivationBytes = 256 << 10;
 constexpr std::int64_t kTilesAhead = 2;
 // More prefetches in a row would wait for each other.
 constexpr std::int64_t kMostRowsAtOnce = 48;
@@ -82,7 +82,7 @@ std::optional<Lookahead> next_rows(const KernelProgram& program, const Product& 
                                    const Blocking& blocking) {
   const Expr* load = product.left_in_place;
   if (load == nullptr || !product.taps.empty() || !blocking.steps.indices.empty() ||
-      !exceeds(program, load->id, kFarBytes)) {
+      !exceeds(program, load->id, kFarActivationBytes)) {
     return std::nullopt;
   }
   const Dim address = substitute(substitute(load->dim, at_zero(product.run)), blocking.places);
@@ -99,7 +99,7 @@ std::vector<Prefetch> epilogue_lines(const KernelProgram& program, const Blockin
                                      const fusion::Stage& epilogue) {
   std::vector<Prefetch> lines;
   const auto add = [&](BufferId buffer, const Dim& address) {
-    if (blocking.rows.room <= kMostRowsAtOnce && exceeds(program, buffer, kFarBytes) &&
+    if (blocking.rows.room <= kMostRowsAtOnce && exceeds(program, buffer, kFarActivationBytes) &&
         constant_stride(address, blocking.columns.inner) == 1 &&
         coefficient(address, blocking.rows.inner).value_or(0) != 0) {
       lines.push_back(

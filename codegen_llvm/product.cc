@@ -36,7 +36,7 @@ constexpr std::int64_t kLongestJoinedRun = 64;
 // Costs, in cycles. A core starts two multiply-adds a cycle, and each takes four.
 constexpr double kMultiplyAddCost = 0.5;
 constexpr double kMultiplyAddLatency = 4;
-constexpr double kLoadCost = 0.1;
+constexpr double kPanelLoadCost = 0.1;
 // A partial panel needs packing, and code of its own for that.
 constexpr double kRaggedSurcharge = 1.05;
 // For each element.
@@ -178,7 +178,7 @@ class Chooser {
 
   static double cycles_per_step(const RegisterTile& tile) {
     return std::max(kMultiplyAddCost * tile.rows * tile.vectors, kMultiplyAddLatency) +
-           kLoadCost * (tile.rows + 2 * tile.vectors);
+           kPanelLoadCost * (tile.rows + 2 * tile.vectors);
   }
 
   double multiply_cost(const RegisterTile& tile, double rows, const Dim& column) const {

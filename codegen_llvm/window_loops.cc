@@ -27,7 +27,7 @@ constexpr std::int64_t kMaxBlockCost = 640;
 constexpr std::int64_t kVectorsPerItem = 256;
 // Prefetching gains about 12% for an input past the second-level cache, and loses as much within
 // it.
-constexpr double kFarBytes = 512 << 10;
+constexpr double kFarInputBytes = 512 << 10;
 // Inputs for each result, as with a stride of 2 along both axes.
 constexpr double kMostPrefetched = 4;
 
@@ -242,7 +242,7 @@ class WindowLoops {
     const fusion::KernelProgram& program = frame_.program();
     const auto stride = coefficient(load.dim, window_.across);
     if (!stride || *stride == 0 || !contains(load.dim, window_.lane) ||
-        program.estimate(bytes_of(program.buffers[load.id])) < kFarBytes) {
+        program.estimate(bytes_of(program.buffers[load.id])) < kFarInputBytes) {
       return;
     }
     const double inputs_per_result =

@@ -148,7 +148,8 @@ bool is_splittable(const Nest& nest) {
 Nest split_reduction(KernelProgram& program, Nest& nest, const Dim& loop, const Dim& chunk_size) {
   // The trailing stages will run in other tiles.
   if (std::ranges::any_of(nest.stages.front().stores, [&](const Store& store) {
-        return !store.combine && program.buffers[store.buffer].is_private(); })) {
+        return !store.combine && program.buffers[store.buffer].is_private();
+      })) {
     give_tiles_their_own(program, nest);
   }
   const Dim& extent = extent_of(loop);

@@ -321,7 +321,8 @@ class Lowering {
 
 }  // namespace
 
-std::vector<Producer> lower(KernelProgram& program, IntegerSets& sets, Recomputation costs) { return Lowering(program, sets).run(costs);
+std::vector<Producer> lower(KernelProgram& program, IntegerSets& sets, Recomputation costs) {
+  return Lowering(program, sets).run(costs);
 }
 
 }  // namespace canela::fusion

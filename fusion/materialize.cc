@@ -106,7 +106,8 @@ using Uses = std::map<std::size_t, Use>;
 
 class Materializer {
  public:
-  Materializer(const ir::Graph& graph, Recomputation costs) : graph_(graph), costs_(costs), inlined_(graph.value_count()), uses_(graph.value_count()) {}
+  Materializer(const ir::Graph& graph, Recomputation costs)
+      : graph_(graph), costs_(costs), inlined_(graph.value_count()), uses_(graph.value_count()) {}
 
   std::unordered_set<Value> choose() {
     for (const Value input : graph_.inputs()) keep(input);
@@ -281,7 +282,7 @@ class Materializer {
   }
 
   const ir::Graph& graph_;
-Recomputation costs_;
+  Recomputation costs_;
   std::unordered_set<Value> kept_;
   std::vector<Inlined> inlined_;
   std::vector<Uses> uses_;
@@ -289,7 +290,8 @@ Recomputation costs_;
 
 }  // namespace
 
-std::unordered_set<Value> choose_materialized(const ir::Graph& graph, Recomputation costs) { return Materializer(graph, costs).choose();
+std::unordered_set<Value> choose_materialized(const ir::Graph& graph, Recomputation costs) {
+  return Materializer(graph, costs).choose();
 }
 
 }  // namespace canela::fusion

@@ -14,7 +14,7 @@ namespace canela::ir {
 namespace {
 
 using enum OpKind;
-using Tensors = std::span<const Tensor>;
+using Operands = std::span<const Tensor>;
 
 // Places the elements of one shape in another tensor.
 struct Window {
@@ -82,7 +82,7 @@ void slice(const Tensor& result, const Tensor& x, const Ints& starts, const Ints
   read_window(result, x, window);
 }
 
-void concat(const Tensor& result, Tensors xs, std::int64_t axis) {
+void concat(const Tensor& result, Operands xs, std::int64_t axis) {
   Window window = whole(result);
   for (const Tensor& x : xs) {
     walk(x, window, [&](auto position, auto at) { copy_element(result, at, x, position); });
@@ -90,7 +90,7 @@ void concat(const Tensor& result, Tensors xs, std::int64_t axis) {
   }
 }
 
-void gather(const Tensor& result, const Tensor& x, Tensors indices) {
+void gather(const Tensor& result, const Tensor& x, Operands indices) {
   for (std::int64_t at = 0; at < result.numel(); ++at) {
     std::int64_t position = 0;
     for (std::size_t axis = 0; axis < indices.size(); ++axis) {
@@ -163,13 +163,13 @@ void contract(const Tensor& result, const Tensor& x, const Tensor& y) {
   copy_all(result, totals);
 }
 
-void select(const Tensor& result, Tensors operands) {
+void select(const Tensor& result, Operands operands) {
   for (std::int64_t i = 0; i < result.numel(); ++i) {
     copy_element(result, i, operands[as_double(load(operands[0], i)) != 0 ? 1 : 2], i);
   }
 }
 
-void map_elements(const Tensor& result, OpKind kind, Tensors operands) {
+void map_elements(const Tensor& result, OpKind kind, Operands operands) {
   Scalars values(operands.size());
   for (std::int64_t i = 0; i < result.numel(); ++i) {
     for (std::size_t k = 0; k < operands.size(); ++k) values[k] = load(operands[k], i);
@@ -179,7 +179,7 @@ void map_elements(const Tensor& result, OpKind kind, Tensors operands) {
 
 }  // namespace
 
-void evaluate_into(const Tensor& result, const Operation& operation, Tensors operands,
+void evaluate_into(const Tensor& result, const Operation& operation, Operands operands,
                    const Bindings& bindings) {
   if (result.numel() == 0) return;
   switch (operation.kind) {

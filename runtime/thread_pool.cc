@@ -75,7 +75,7 @@ struct Worker {
 
 /// Worker 0 is the caller. The threads are detached and the pool has no destructor, so it works
 /// until the process is gone.
-class Pool {
+class ThreadPool {
  public:
   /// False if another caller has the pool.
   bool try_run(Job job, int workers) {
@@ -178,14 +178,14 @@ class Pool {
   std::array<Worker, kMaxThreads> workers_{};
 };
 
-constinit Pool pool;
+constinit ThreadPool thread_pool;
 [[maybe_unused]] const int kForkHandler =
-    pthread_atfork(nullptr, nullptr, [] { pool.forget_threads(); });
+    pthread_atfork(nullptr, nullptr, [] { thread_pool.forget_threads(); });
 
-bool Pool::start_thread(int index) {
+bool ThreadPool::start_thread(int index) {
   const auto main = [](void* worker) -> void* {
     pthread_setname_np(pthread_self(), "canela");
-    pool.serve(static_cast<Worker*>(worker) - pool.workers_.data());
+    thread_pool.serve(static_cast<Worker*>(worker) - thread_pool.workers_.data());
   };
   // The host's threads take its signals, except those that a fault raises.
   sigset_t blocked;
@@ -205,7 +205,8 @@ bool Pool::start_thread(int index) {
 void parallel_for(std::int64_t count, int max_workers, Task task, void* context) {
   if (count > 1 && max_workers > 1) {
     const int workers = std::min<std::int64_t>(count, std::min(max_workers, num_threads()));
-    if (workers > 1 && pool.try_run({task, context, count, 1, _mm_getcsr()}, workers)) return;
+    if (workers > 1 && thread_pool.try_run({task, context, count, 1, _mm_getcsr()}, workers))
+      return;
   }
   for (std::int64_t index = 0; index < count; ++index) task(context, index, 0);
 }

@@ -13,7 +13,7 @@ namespace canela::cuda {
 namespace {
 
 // What NVIDIA recommends for Hopper and later. A call reserves only what its algorithm asks for.
-constexpr std::uint64_t kMostWorkspace = std::uint64_t{32} << 20;
+constexpr std::uint64_t kMostMatmulWorkspace = std::uint64_t{32} << 20;
 
 struct CublasLt {
   static void check(cublasStatus_t status, const char* function);
@@ -36,28 +36,29 @@ struct CublasLt {
   CANELA_SYMBOL(cublasLtMatmul);
 };
 
-const CublasLt& api() { return *opened<CublasLt>(); }
+const CublasLt& cublas() { return *opened<CublasLt>(); }
 
 void CublasLt::check(cublasStatus_t status, const char* function) {
-  if (status != CUBLAS_STATUS_SUCCESS) fail("{} failed: {}", function, api().status_name(status));
+  if (status != CUBLAS_STATUS_SUCCESS)
+    fail("{} failed: {}", function, cublas().status_name(status));
 }
 
 // Threads may share it.
-struct Handle {
-  Handle() { api().cublasLtCreate(&handle); }
+struct CublasHandle {
+  CublasHandle() { cublas().cublasLtCreate(&handle); }
   cublasLtHandle_t handle = nullptr;
 };
 
 template <class Opaque>
-using Owned = std::unique_ptr<Opaque, cublasStatus_t (*)(Opaque*)>;
+using CublasOwned = std::unique_ptr<Opaque, cublasStatus_t (*)(Opaque*)>;
 
-cudaDataType data_type(DType dtype) {
+cudaDataType cublas_type(DType dtype) {
   if (dtype == f16) return CUDA_R_16F;
   if (dtype == bf16) return CUDA_R_16BF;
   return dtype == f32 ? CUDA_R_32F : CUDA_R_64F;
 }
 
-struct Place {
+struct Location {
   std::size_t buffer;
   std::int64_t offset_bytes;
 
@@ -68,7 +69,7 @@ struct Place {
 
 // A batch of our matrices, as the library sees them in memory.
 struct Matrices {
-  Place place;
+  Location place;
   /// What makes it the transpose of ours.
   cublasOperation_t operation;
   std::int64_t rows;
@@ -83,8 +84,8 @@ struct Matrices {
 };
 
 // A call's numbers at one set of sizes.
-struct Problem {
-  Problem(const Matmul& call, const ir::Bindings& sizes, bool aligned)
+struct MatmulProblem {
+  MatmulProblem(const Matmul& call, const ir::Bindings& sizes, bool aligned)
       : dtype(call.dtype),
         element_bytes(static_cast<std::int64_t>(size_of(dtype))),
         buffer_alignment(aligned ? static_cast<std::int64_t>(kVectorBytes) : element_bytes),
@@ -99,7 +100,7 @@ struct Problem {
     if (call.bias) bias = place(*call.bias, sizes);
   }
 
-  Place place(const Strided& array, const ir::Bindings& sizes) const {
+  Location place(const Strided& array, const ir::Bindings& sizes) const {
     return {array.buffer, evaluate(array.offset, sizes) * element_bytes};
   }
 
@@ -119,7 +120,7 @@ struct Problem {
            d.is_valid() && c.operation == CUBLAS_OP_N && d.operation == CUBLAS_OP_N;
   }
 
-  std::uint32_t alignment(const Place& start) const {
+  std::uint32_t alignment(const Location& start) const {
     return std::gcd(buffer_alignment, start.offset_bytes);
   }
 
@@ -140,15 +141,18 @@ struct Problem {
   Matrices d;
   Scale alpha;
   Scale beta;
-  std::optional<Place> bias;
+  std::optional<Location> bias;
 };
 
-Owned<cublasLtMatrixLayoutOpaque_t> layout_of(const Problem& problem, const Matrices& x) {
+CublasOwned<cublasLtMatrixLayoutOpaque_t> layout_of(const MatmulProblem& problem,
+                                                    const Matrices& x) {
   cublasLtMatrixLayout_t layout = nullptr;
-  api().cublasLtMatrixLayoutCreate(&layout, data_type(problem.dtype), x.rows, x.columns, x.leading);
-  Owned<cublasLtMatrixLayoutOpaque_t> owned(layout, api().cublasLtMatrixLayoutDestroy.unchecked);
+  cublas().cublasLtMatrixLayoutCreate(&layout, cublas_type(problem.dtype), x.rows, x.columns,
+                                      x.leading);
+  CublasOwned<cublasLtMatrixLayoutOpaque_t> owned(layout,
+                                                  cublas().cublasLtMatrixLayoutDestroy.unchecked);
   const auto set = [&](cublasLtMatrixLayoutAttribute_t attribute, auto value) {
-    api().cublasLtMatrixLayoutSetAttribute(layout, attribute, &value, sizeof value);
+    cublas().cublasLtMatrixLayoutSetAttribute(layout, attribute, &value, sizeof value);
   };
   if (problem.batches > 1) {
     set(CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT, static_cast<std::int32_t>(problem.batches));
@@ -158,15 +162,18 @@ Owned<cublasLtMatrixLayoutOpaque_t> layout_of(const Problem& problem, const Matr
 }
 
 // It holds the address of the bias, so calls cannot share one.
-Owned<cublasLtMatmulDescOpaque_t> operation_of(const Problem& problem, const void* bias) {
+CublasOwned<cublasLtMatmulDescOpaque_t> operation_of(const MatmulProblem& problem,
+                                                     const void* bias) {
   cublasComputeType_t compute = problem.dtype == f64 ? CUBLAS_COMPUTE_64F : CUBLAS_COMPUTE_32F;
   if (problem.allow_tf32 && problem.dtype == f32) compute = CUBLAS_COMPUTE_32F_FAST_TF32;
   cublasLtMatmulDesc_t operation = nullptr;
-  api().cublasLtMatmulDescCreate(&operation, compute, data_type(problem.dtype == f64 ? f64 : f32));
-  Owned<cublasLtMatmulDescOpaque_t> owned(operation, api().cublasLtMatmulDescDestroy.unchecked);
+  cublas().cublasLtMatmulDescCreate(&operation, compute,
+                                    cublas_type(problem.dtype == f64 ? f64 : f32));
+  CublasOwned<cublasLtMatmulDescOpaque_t> owned(operation,
+                                                cublas().cublasLtMatmulDescDestroy.unchecked);
   const auto set = [&](cublasLtMatmulDescAttributes_t attribute, auto value) {
-    api().cublasLtMatmulDescSetAttribute(operation, attribute, static_cast<const void*>(&value),
-                                         sizeof value);
+    cublas().cublasLtMatmulDescSetAttribute(operation, attribute, static_cast<const void*>(&value),
+                                            sizeof value);
   };
   set(CUBLASLT_MATMUL_DESC_TRANSA, static_cast<std::int32_t>(problem.a.operation));
   set(CUBLASLT_MATMUL_DESC_TRANSB, static_cast<std::int32_t>(problem.b.operation));
@@ -177,15 +184,15 @@ Owned<cublasLtMatmulDescOpaque_t> operation_of(const Problem& problem, const voi
   return owned;
 }
 
-Owned<cublasLtMatmulPreferenceOpaque_t> preference_of(const Problem& problem) {
+CublasOwned<cublasLtMatmulPreferenceOpaque_t> preference_of(const MatmulProblem& problem) {
   cublasLtMatmulPreference_t preference = nullptr;
-  api().cublasLtMatmulPreferenceCreate(&preference);
-  Owned<cublasLtMatmulPreferenceOpaque_t> owned(preference,
-                                                api().cublasLtMatmulPreferenceDestroy.unchecked);
+  cublas().cublasLtMatmulPreferenceCreate(&preference);
+  CublasOwned<cublasLtMatmulPreferenceOpaque_t> owned(
+      preference, cublas().cublasLtMatmulPreferenceDestroy.unchecked);
   const auto set = [&](cublasLtMatmulPreferenceAttributes_t attribute, auto value) {
-    api().cublasLtMatmulPreferenceSetAttribute(preference, attribute, &value, sizeof value);
+    cublas().cublasLtMatmulPreferenceSetAttribute(preference, attribute, &value, sizeof value);
   };
-  set(CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, kMostWorkspace);
+  set(CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, kMostMatmulWorkspace);
   // The other ways to split a sum round its parts to the result's type.
   set(CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK,
       std::uint32_t{CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE});
@@ -198,9 +205,9 @@ Owned<cublasLtMatmulPreferenceOpaque_t> preference_of(const Problem& problem) {
 
 class BoundMatmul final : public BoundCall {
  public:
-  BoundMatmul(const Problem& problem, int device)
+  BoundMatmul(const MatmulProblem& problem, int device)
       : problem_(problem),
-        handle_(handle_of<Handle>(device).handle),
+        handle_(handle_of<CublasHandle>(device).handle),
         a_(layout_of(problem, problem.a)),
         b_(layout_of(problem, problem.b)),
         c_(layout_of(problem, problem.c)),
@@ -209,7 +216,7 @@ class BoundMatmul final : public BoundCall {
   bool choose_algorithm() {
     // The heuristic looks at the address of the bias for its alignment alone.
     const void* bias = problem_.bias ? as_pointer(problem_.alignment(*problem_.bias)) : nullptr;
-    const auto& heuristic = api().cublasLtMatmulAlgoGetHeuristic;
+    const auto& heuristic = cublas().cublasLtMatmulAlgoGetHeuristic;
     int count = 0;
     const cublasStatus_t status =
         heuristic.unchecked(handle_, operation_of(problem_, bias).get(), a_.get(), b_.get(),
@@ -223,22 +230,22 @@ class BoundMatmul final : public BoundCall {
 
   void enqueue(std::span<const std::uintptr_t> buffers, std::uintptr_t workspace,
                Stream stream) const override {
-    const Problem& x = problem_;
+    const MatmulProblem& x = problem_;
     const auto operation = operation_of(x, x.bias ? x.bias->in(buffers) : nullptr);
-    api().cublasLtMatmul(handle_, operation.get(), x.alpha.get(), x.a.place.in(buffers), a_.get(),
-                         x.b.place.in(buffers), b_.get(), x.beta.get(), x.c.place.in(buffers),
-                         c_.get(), x.d.place.in(buffers), d_.get(), &chosen_.algo,
-                         workspace_bytes() > 0 ? as_pointer(workspace) : nullptr, workspace_bytes(),
-                         static_cast<cudaStream_t>(stream.handle));
+    cublas().cublasLtMatmul(handle_, operation.get(), x.alpha.get(), x.a.place.in(buffers),
+                            a_.get(), x.b.place.in(buffers), b_.get(), x.beta.get(),
+                            x.c.place.in(buffers), c_.get(), x.d.place.in(buffers), d_.get(),
+                            &chosen_.algo, workspace_bytes() > 0 ? as_pointer(workspace) : nullptr,
+                            workspace_bytes(), static_cast<cudaStream_t>(stream.handle));
   }
 
  private:
-  Problem problem_;
+  MatmulProblem problem_;
   cublasLtHandle_t handle_;
-  Owned<cublasLtMatrixLayoutOpaque_t> a_;
-  Owned<cublasLtMatrixLayoutOpaque_t> b_;
-  Owned<cublasLtMatrixLayoutOpaque_t> c_;
-  Owned<cublasLtMatrixLayoutOpaque_t> d_;
+  CublasOwned<cublasLtMatrixLayoutOpaque_t> a_;
+  CublasOwned<cublasLtMatrixLayoutOpaque_t> b_;
+  CublasOwned<cublasLtMatrixLayoutOpaque_t> c_;
+  CublasOwned<cublasLtMatrixLayoutOpaque_t> d_;
   cublasLtMatmulHeuristicResult_t chosen_ = {};
 };
 
@@ -248,7 +255,7 @@ bool has_cublaslt() { return opened<CublasLt>() != nullptr; }
 
 std::unique_ptr<BoundCall> bind_matmul(const Matmul& call, const ir::Bindings& sizes, int device,
                                        bool aligned) {
-  const Problem problem(call, sizes, aligned);
+  const MatmulProblem problem(call, sizes, aligned);
   if (!problem.is_valid() || !has_cublaslt()) return nullptr;
   auto bound = std::make_unique<BoundMatmul>(problem, device);
   return bound->choose_algorithm() ? std::move(bound) : nullptr;

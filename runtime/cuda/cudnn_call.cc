@@ -11,7 +11,7 @@ namespace {
 
 using Sizes = std::vector<std::int64_t>;
 
-constexpr std::size_t kMostWorkspace = std::size_t{1} << 30;
+constexpr std::size_t kMostConvolutionWorkspace = std::size_t{1} << 30;
 // These sum the products as they stand. An FFT or Winograd's method is less exact, and spreads a
 // NaN or an infinity to results that do not depend on it.
 constexpr std::array kDirectAlgorithms{CUDNN_CONVOLUTION_FWD_ALGO_IMPLICIT_PRECOMP_GEMM,
@@ -47,10 +47,10 @@ struct Cudnn {
   CANELA_SYMBOL(cudnnConvolutionBiasActivationForward);
 };
 
-const Cudnn& api() { return *opened<Cudnn>(); }
+const Cudnn& cudnn() { return *opened<Cudnn>(); }
 
 void Cudnn::check(cudnnStatus_t status, const char* function) {
-  if (status != CUDNN_STATUS_SUCCESS) fail("{} failed: {}", function, api().status_name(status));
+  if (status != CUDNN_STATUS_SUCCESS) fail("{} failed: {}", function, cudnn().status_name(status));
 }
 
 // False if cuDNN does not support what it is asked. Any other failure throws.
@@ -63,24 +63,24 @@ bool supports(const Function& function, Arguments... arguments) {
 }
 
 // It holds a stream, and serves one thread at a time.
-struct Handle {
-  Handle() { api().cudnnCreate(&handle); }
+struct CudnnHandle {
+  CudnnHandle() { cudnn().cudnnCreate(&handle); }
   cudnnHandle_t handle = nullptr;
   std::mutex mutex;
 };
 
 template <class Opaque>
-using Owned = std::unique_ptr<Opaque, cudnnStatus_t (*)(Opaque*)>;
+using CudnnOwned = std::unique_ptr<Opaque, cudnnStatus_t (*)(Opaque*)>;
 
 template <class Opaque, auto check>
-Owned<Opaque> created(const Symbol<cudnnStatus_t(Opaque**), check>& create,
-                      const Symbol<cudnnStatus_t(Opaque*), check>& destroy) {
+CudnnOwned<Opaque> created(const Symbol<cudnnStatus_t(Opaque**), check>& create,
+                           const Symbol<cudnnStatus_t(Opaque*), check>& destroy) {
   Opaque* descriptor = nullptr;
   create(&descriptor);
   return {descriptor, destroy.unchecked};
 }
 
-cudnnDataType_t data_type(DType dtype) {
+cudnnDataType_t cudnn_type(DType dtype) {
   if (dtype == f16) return CUDNN_DATA_HALF;
   if (dtype == bf16) return CUDNN_DATA_BFLOAT16;
   return dtype == f32 ? CUDNN_DATA_FLOAT : CUDNN_DATA_DOUBLE;
@@ -95,8 +95,8 @@ cudnnMathType_t math_type(const Convolution& call) {
 std::vector<int> as_ints(const Sizes& sizes) { return {sizes.begin(), sizes.end()}; }
 
 // A call's numbers at one set of sizes. cuDNN lists channels second, wherever they lie in memory.
-struct Problem {
-  Problem(const Convolution& call, const ir::Bindings& sizes)
+struct ConvolutionProblem {
+  ConvolutionProblem(const Convolution& call, const ir::Bindings& sizes)
       : groups(evaluate(call.groups, sizes)),
         input(ir::evaluate({call.images, call.groups * call.inputs}, sizes)),
         filter(ir::evaluate({call.groups * call.outputs, call.inputs}, sizes)),
@@ -138,7 +138,7 @@ struct Problem {
   Sizes dilations;
 };
 
-Owned<cudnnTensorStruct> channels_last(DType dtype, const Sizes& shape) {
+CudnnOwned<cudnnTensorStruct> channels_last(DType dtype, const Sizes& shape) {
   Sizes strides(shape.size(), 1);
   std::int64_t stride = shape[1];
   for (std::size_t axis = shape.size() - 1; axis > 1; --axis) {
@@ -146,50 +146,52 @@ Owned<cudnnTensorStruct> channels_last(DType dtype, const Sizes& shape) {
     stride *= shape[axis];
   }
   strides[0] = stride;
-  auto tensor = created(api().cudnnCreateTensorDescriptor, api().cudnnDestroyTensorDescriptor);
-  api().cudnnSetTensorNdDescriptor(tensor.get(), data_type(dtype), static_cast<int>(shape.size()),
-                                   as_ints(shape).data(), as_ints(strides).data());
+  auto tensor = created(cudnn().cudnnCreateTensorDescriptor, cudnn().cudnnDestroyTensorDescriptor);
+  cudnn().cudnnSetTensorNdDescriptor(tensor.get(), cudnn_type(dtype),
+                                     static_cast<int>(shape.size()), as_ints(shape).data(),
+                                     as_ints(strides).data());
   return tensor;
 }
 
-Owned<cudnnTensorStruct> bias_of(DType dtype, const Problem& problem) {
+CudnnOwned<cudnnTensorStruct> bias_of(DType dtype, const ConvolutionProblem& problem) {
   Sizes shape(problem.result.size(), 1);
   shape[1] = problem.result[1];
   return channels_last(dtype, shape);
 }
 
-Owned<cudnnFilterStruct> filter_of(DType dtype, const Sizes& shape) {
-  auto filter = created(api().cudnnCreateFilterDescriptor, api().cudnnDestroyFilterDescriptor);
-  api().cudnnSetFilterNdDescriptor(filter.get(), data_type(dtype), CUDNN_TENSOR_NHWC,
-                                   static_cast<int>(shape.size()), as_ints(shape).data());
+CudnnOwned<cudnnFilterStruct> filter_of(DType dtype, const Sizes& shape) {
+  auto filter = created(cudnn().cudnnCreateFilterDescriptor, cudnn().cudnnDestroyFilterDescriptor);
+  cudnn().cudnnSetFilterNdDescriptor(filter.get(), cudnn_type(dtype), CUDNN_TENSOR_NHWC,
+                                     static_cast<int>(shape.size()), as_ints(shape).data());
   return filter;
 }
 
-Owned<cudnnConvolutionStruct> operation_of(const Convolution& call, const Problem& problem) {
+CudnnOwned<cudnnConvolutionStruct> operation_of(const Convolution& call,
+                                                const ConvolutionProblem& problem) {
   auto operation =
-      created(api().cudnnCreateConvolutionDescriptor, api().cudnnDestroyConvolutionDescriptor);
-  api().cudnnSetConvolutionNdDescriptor(
+      created(cudnn().cudnnCreateConvolutionDescriptor, cudnn().cudnnDestroyConvolutionDescriptor);
+  cudnn().cudnnSetConvolutionNdDescriptor(
       operation.get(), static_cast<int>(call.axes.size()), as_ints(problem.paddings).data(),
       as_ints(problem.strides).data(), as_ints(problem.dilations).data(), CUDNN_CROSS_CORRELATION,
-      data_type(call.dtype == f64 ? f64 : f32));
-  api().cudnnSetConvolutionGroupCount(operation.get(), static_cast<int>(problem.groups));
-  api().cudnnSetConvolutionMathType(operation.get(), math_type(call));
+      cudnn_type(call.dtype == f64 ? f64 : f32));
+  cudnn().cudnnSetConvolutionGroupCount(operation.get(), static_cast<int>(problem.groups));
+  cudnn().cudnnSetConvolutionMathType(operation.get(), math_type(call));
   return operation;
 }
 
-Owned<cudnnActivationStruct> identity() {
+CudnnOwned<cudnnActivationStruct> identity() {
   auto activation =
-      created(api().cudnnCreateActivationDescriptor, api().cudnnDestroyActivationDescriptor);
-  api().cudnnSetActivationDescriptor(activation.get(), CUDNN_ACTIVATION_IDENTITY,
-                                     CUDNN_PROPAGATE_NAN, 0);
+      created(cudnn().cudnnCreateActivationDescriptor, cudnn().cudnnDestroyActivationDescriptor);
+  cudnn().cudnnSetActivationDescriptor(activation.get(), CUDNN_ACTIVATION_IDENTITY,
+                                       CUDNN_PROPAGATE_NAN, 0);
   return activation;
 }
 
 class BoundConvolution final : public BoundCall {
  public:
-  BoundConvolution(const Convolution& call, const Problem& problem, int device)
+  BoundConvolution(const Convolution& call, const ConvolutionProblem& problem, int device)
       : call_(call),
-        handle_(handle_of<Handle>(device)),
+        handle_(handle_of<CudnnHandle>(device)),
         input_(channels_last(call.dtype, problem.input)),
         filter_(filter_of(call.dtype, problem.filter)),
         result_(channels_last(call.dtype, problem.result)),
@@ -205,7 +207,7 @@ class BoundConvolution final : public BoundCall {
     std::array<cudnnConvolutionFwdAlgoPerf_t, std::size_t{2} * CUDNN_CONVOLUTION_FWD_ALGO_COUNT>
         ranking{};
     int count = 0;
-    if (!supports(api().cudnnGetConvolutionForwardAlgorithm_v7, handle_.handle, input_.get(),
+    if (!supports(cudnn().cudnnGetConvolutionForwardAlgorithm_v7, handle_.handle, input_.get(),
                   filter_.get(), operation_.get(), result_.get(), static_cast<int>(ranking.size()),
                   &count, ranking.data())) {
       return false;
@@ -225,15 +227,15 @@ class BoundConvolution final : public BoundCall {
     const Scale one(1, call_.dtype);
     const Scale beta(call_.addend ? 1 : 0, call_.dtype);
     const std::scoped_lock lock(handle_.mutex);
-    api().cudnnSetStream(handle_.handle, static_cast<cudaStream_t>(stream.handle));
+    cudnn().cudnnSetStream(handle_.handle, static_cast<cudaStream_t>(stream.handle));
     if (!call_.bias) {
-      api().cudnnConvolutionForward(handle_.handle, one.get(), input_.get(), at(call_.input),
-                                    filter_.get(), at(call_.filter), operation_.get(), algorithm_,
-                                    scratch, workspace_bytes_, beta.get(), result_.get(),
-                                    at(call_.result));
+      cudnn().cudnnConvolutionForward(handle_.handle, one.get(), input_.get(), at(call_.input),
+                                      filter_.get(), at(call_.filter), operation_.get(), algorithm_,
+                                      scratch, workspace_bytes_, beta.get(), result_.get(),
+                                      at(call_.result));
       return;
     }
-    api().cudnnConvolutionBiasActivationForward(
+    cudnn().cudnnConvolutionBiasActivationForward(
         handle_.handle, one.get(), input_.get(), at(call_.input), filter_.get(), at(call_.filter),
         operation_.get(), algorithm_, scratch, workspace_bytes_, beta.get(), result_.get(),
         at(call_.addend.value_or(call_.result)), bias_.get(), at(*call_.bias), activation_.get(),
@@ -244,19 +246,19 @@ class BoundConvolution final : public BoundCall {
   // The ranking may speak of another math type than ours, so the workspace is asked for again.
   bool take(cudnnConvolutionFwdAlgo_t algorithm) {
     algorithm_ = algorithm;
-    return supports(api().cudnnGetConvolutionForwardWorkspaceSize, handle_.handle, input_.get(),
+    return supports(cudnn().cudnnGetConvolutionForwardWorkspaceSize, handle_.handle, input_.get(),
                     filter_.get(), operation_.get(), result_.get(), algorithm, &workspace_bytes_) &&
-           workspace_bytes_ <= kMostWorkspace;
+           workspace_bytes_ <= kMostConvolutionWorkspace;
   }
 
   Convolution call_;
-  Handle& handle_;
-  Owned<cudnnTensorStruct> input_;
-  Owned<cudnnFilterStruct> filter_;
-  Owned<cudnnTensorStruct> result_;
-  Owned<cudnnTensorStruct> bias_;
-  Owned<cudnnConvolutionStruct> operation_;
-  Owned<cudnnActivationStruct> activation_;
+  CudnnHandle& handle_;
+  CudnnOwned<cudnnTensorStruct> input_;
+  CudnnOwned<cudnnFilterStruct> filter_;
+  CudnnOwned<cudnnTensorStruct> result_;
+  CudnnOwned<cudnnTensorStruct> bias_;
+  CudnnOwned<cudnnConvolutionStruct> operation_;
+  CudnnOwned<cudnnActivationStruct> activation_;
   cudnnConvolutionFwdAlgo_t algorithm_ = {};
   std::size_t workspace_bytes_ = 0;
 };
@@ -267,7 +269,7 @@ bool has_cudnn() { return opened<Cudnn>() != nullptr; }
 
 std::unique_ptr<BoundCall> bind_convolution(const Convolution& call, const ir::Bindings& sizes,
                                             int device, bool aligned) {
-  const Problem problem(call, sizes);
+  const ConvolutionProblem problem(call, sizes);
   // It is not told of alignment when it chooses an algorithm.
   if (!aligned || !problem.is_valid() || !has_cudnn()) return nullptr;
   auto bound = std::make_unique<BoundConvolution>(call, problem, device);

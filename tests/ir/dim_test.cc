@@ -12,8 +12,6 @@ using namespace ir;
 using testing::HasSubstr;
 using testing::PrintToString;
 
-const Dim kA = Dim::symbol("a");
-const Dim kB = Dim::symbol("b");
 const Dim kV = Dim::signed_symbol("v");
 
 // Three symbols, three indices with random extents, and points at which all are in range.

@@ -13,6 +13,9 @@
 
 namespace canela::test {
 
+inline const ir::Dim kA = ir::Dim::symbol("a");
+inline const ir::Dim kB = ir::Dim::symbol("b");
+
 struct Expression {
   ir::Dim dim;
   /// Gives nothing where a divisor is not positive. Indices go by their printed names.

@@ -10,8 +10,6 @@ using namespace ir;
 using testing::HasSubstr;
 using testing::IsEmpty;
 
-const Dim kA = Dim::symbol("a");
-const Dim kB = Dim::symbol("b");
 const Dim kC = Dim::symbol("c");
 
 ShapeEnv three_sizes(Assumptions assumptions = {}) {

@@ -10,31 +10,32 @@ using namespace ir;
 using testing::HasSubstr;
 
 // The type and the elements of `%y`.
-std::pair<std::string, Numbers> run(const std::string& text, const std::vector<Tensor>& inputs) {
+std::pair<std::string, Numbers> evaluated(const std::string& text,
+                                          const std::vector<Tensor>& inputs) {
   const Tensor y = interpret(*parse(text + " return %y"), inputs).at(0);
   return {type_of(y).str(), numbers(y)};
 }
 using Result = std::pair<std::string, Numbers>;
 
 TEST(Window, StepsDilatesAndFills) {
-  EXPECT_EQ(run(R"(input %x: int32[n] %y = prim.window(%x, axes=[0], starts=[-1], steps=[2],
+  EXPECT_EQ(evaluated(R"(input %x: int32[n] %y = prim.window(%x, axes=[0], starts=[-1], steps=[2],
                    counts=[3], dilations=[3], sizes=[2], fill=-7))",
-                {counting(i32, {6})}),
+                      {counting(i32, {6})}),
             Result("int32[3, 2]", {-7, 2, 1, 4, 3, -7}));
 }
 
 TEST(Window, AppendsItsAxesAfterAllOthers) {
-  EXPECT_EQ(run(R"(input %x: float32[3, 2, 2] %y = prim.window(%x, axes=[0, 2], starts=[1, 0],
+  EXPECT_EQ(evaluated(R"(input %x: float32[3, 2, 2] %y = prim.window(%x, axes=[0, 2], starts=[1, 0],
                    steps=[1, 1], counts=[1, 1], dilations=[1, 1], sizes=[2, 3], fill=0.5))",
-                {counting(f32, {3, 2, 2})}),
+                      {counting(f32, {3, 2, 2})}),
             Result("float32[1, 2, 1, 2, 3]", {4, 5, 0.5, 8, 9, 0.5, 6, 7, 0.5, 10, 11, 0.5}));
 }
 
 TEST(Window, PadsAnOperandOfAnySize) {
   const std::string text = R"(input %x: int8[n] %y = prim.window(%x, axes=[0], starts=[-1],
                               steps=[1], counts=[n + 2], dilations=[1], sizes=[1], fill=9))";
-  EXPECT_EQ(run(text, {counting(i8, {2})}), Result("int8[4, 1]", {9, 0, 1, 9}));
-  EXPECT_EQ(run(text, {counting(i8, {0})}), Result("int8[2, 1]", {9, 9}));
+  EXPECT_EQ(evaluated(text, {counting(i8, {2})}), Result("int8[4, 1]", {9, 0, 1, 9}));
+  EXPECT_EQ(evaluated(text, {counting(i8, {0})}), Result("int8[2, 1]", {9, 9}));
 }
 
 TEST(Window, RefusesBadAttributes) {
@@ -52,19 +53,20 @@ TEST(Window, RefusesBadAttributes) {
 TEST(Contract, RepeatsAxesOfSizeOne) {
   const std::string text = R"(input %a: float32[2, k, 1] input %b: float32[1, k, 2]
                               %y = prim.contract(%a, %b, axes=[1]))";
-  EXPECT_EQ(run(text, {counting(f32, {2, 3, 1}), counting(f32, {1, 3, 2})}),
+  EXPECT_EQ(evaluated(text, {counting(f32, {2, 3, 1}), counting(f32, {1, 3, 2})}),
             Result("float32[2, 1, 2]", {10, 13, 28, 40}));
-  EXPECT_EQ(run(text, {counting(f32, {2, 0, 1}), counting(f32, {1, 0, 2})}),
+  EXPECT_EQ(evaluated(text, {counting(f32, {2, 0, 1}), counting(f32, {1, 0, 2})}),
             Result("float32[2, 1, 2]", {0, 0, 0, 0}));
-  EXPECT_EQ(run("input %a: int32[1] input %b: int32[4] %y = prim.contract(%a, %b, axes=[0])",
-                {tensor(i32, {1}, {5}), counting(i32, {4})}),
+  EXPECT_EQ(evaluated("input %a: int32[1] input %b: int32[4] %y = prim.contract(%a, %b, axes=[0])",
+                      {tensor(i32, {1}, {5}), counting(i32, {4})}),
             Result("int32[1]", {30}));
 }
 
 TEST(Contract, RoundsOnceAndWrapsIntegers) {
   const auto dot = [](DType dtype, const Numbers& a, const Numbers& b) {
     const std::string type = std::string(name_of(dtype)) + "[n]";
-    return run("input %a: " + type + " input %b: " + type + " %y = prim.contract(%a, %b, axes=[0])",
+    return evaluated(
+               "input %a: " + type + " input %b: " + type + " %y = prim.contract(%a, %b, axes=[0])",
                {tensor(dtype, {std::ssize(a)}, a), tensor(dtype, {std::ssize(b)}, b)})
         .second.at(0);
   };
