@@ -9,6 +9,8 @@
 #include "codegen_cuda/kernel_emitter.h"
 #include "codegen_cuda/libraries.h"
 #include "codegen_cuda/prelude.h"
+#include "codegen_cuda/routine_source.h"
+#include "codegen_cuda/routines.h"
 #include "fusion/fuse.h"
 #include "fusion/hoist.h"
 
@@ -33,6 +35,7 @@ class Generator {
   Code run() {
     for (const Nest& nest : program_.setup) code_.setup.push_back({{launch_of(nest, "setup")}, 0});
     for (std::size_t i = 0; i < program_.kernels.size(); ++i) {
+      if (auto& routine = program_.kernels[i].routine) add_routine(*routine, i);
       for (const std::vector<Nest>* nests : program_.kernels[i].steps()) {
         Step& step = code_.steps.emplace_back(Step{{}, i});
         for (const Nest& nest : *nests) {
@@ -44,6 +47,17 @@ class Generator {
   }
 
  private:
+  void add_routine(Routine& routine, std::size_t kernel) {
+    const std::vector<RoutineStep> steps = steps_of(program_, routine);
+    routine.steps = steps.size();
+    for (const auto& [buffers, text, parameters, blocks] : steps) {
+      Launch launch{buffers, {}};
+      add(launch, {text, {0, "", parameters, blocks, kRoutineThreads}, {}, false},
+          fmt::format("kernel{}_routine", kernel), true);
+      code_.steps.push_back({{std::move(launch)}, kernel});
+    }
+  }
+
   Launch launch_of(const Nest& original, const std::string& owner) {
     const Nest nest = forwarded(program_, original);
     Launch launch{nest.buffers(), {}, can_fail(nest)};
@@ -69,7 +83,8 @@ class Generator {
     return launch;
   }
 
-  void add(Launch& launch, const Function& function, const std::string& stem) {
+  void add(Launch& launch, const Function& function, const std::string& stem,
+           bool is_routine = false) {
     // Without the 1, ptxas spills registers to fit more blocks.
     const std::string bounds = fmt::format("__launch_bounds__({}, 1)", function.call.threads);
     const auto [place, is_new] = places_.try_emplace(bounds + function.text);
@@ -77,7 +92,9 @@ class Generator {
     if (is_new) {
       if (code_.sources.empty() || code_.sources.back().size() > kBatchBytes) {
         code_.sources.emplace_back(kPrelude);
+        has_routines_ = false;
       }
+      if (is_routine && !std::exchange(has_routines_, true)) code_.sources.back() += kRoutineSource;
       module = code_.sources.size() - 1;
       name = fmt::format("{}_{}", stem, places_.size() - 1);
       code_.sources.back() +=
@@ -93,6 +110,7 @@ class Generator {
   KernelProgram& program_;
   const Target& target_;
   Code code_;
+  bool has_routines_ = false;  // In the last source.
   // The module and the name of the function with each text.
   std::unordered_map<std::string, std::pair<std::size_t, std::string>> places_;
 };

@@ -72,6 +72,10 @@ std::string on_integers(OpKind op, DType dtype, const std::string& x, const std:
       return fmt::format("divided<{}>({}, {})", register_type(dtype), x, y);
     case prim_rem:
       return fmt::format("left_over<{}>({}, {})", register_type(dtype), x, y);
+    case prim_shift_left:
+      return as_type(fmt::format("wrap({}) << ({} & {})", x, y, 8 * size_of(dtype) - 1), dtype);
+    case prim_shift_right:
+      return as_type(fmt::format("{} >> ({} & {})", x, y, 8 * size_of(dtype) - 1), dtype);
     case prim_add:
     case prim_sub:
     case prim_mul:

@@ -8,3 +8,8 @@ target_include_directories(canela_llvm SYSTEM INTERFACE ${LLVM_INCLUDE_DIRS})
 target_link_libraries(canela_llvm INTERFACE ${llvm_libraries})
 
 canela_layer(codegen_llvm USES canela_fusion canela_runtime canela_llvm PRIVATE ${SLEEF_LIBRARY})
+
+# These run in every call, so they are optimized whatever the build type.
+file(GLOB routines CONFIGURE_DEPENDS routines/*.cc)
+target_sources(canela_codegen_llvm PRIVATE ${routines})
+set_source_files_properties(${routines} PROPERTIES COMPILE_OPTIONS -O3)

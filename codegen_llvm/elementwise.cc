@@ -132,6 +132,7 @@ Value* apply_to_integers(llvm::IRBuilder<>& builder, ir::OpKind op, bool is_sign
   const auto call = [&](intrinsic::ID id, Value* second) {
     return builder.CreateBinaryIntrinsic(id, x, second);
   };
+  const auto places = [&] { return builder.CreateAnd(y, y->getType()->getScalarSizeInBits() - 1); };
   // clang-format off
   switch (op) {
     case prim_neg: return builder.CreateNeg(x);
@@ -147,6 +148,8 @@ Value* apply_to_integers(llvm::IRBuilder<>& builder, ir::OpKind op, bool is_sign
     case prim_bit_and: return builder.CreateAnd(x, y);
     case prim_bit_or: return builder.CreateOr(x, y);
     case prim_bit_xor: return builder.CreateXor(x, y);
+    case prim_shift_left: return builder.CreateShl(x, places());
+    case prim_shift_right: return is_signed ? builder.CreateAShr(x, places()) : builder.CreateLShr(x, places());
     case prim_eq: return builder.CreateICmpEQ(x, y);
     case prim_ne: return builder.CreateICmpNE(x, y);
     case prim_lt: return is_signed ? builder.CreateICmpSLT(x, y) : builder.CreateICmpULT(x, y);

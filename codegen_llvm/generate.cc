@@ -9,6 +9,7 @@
 #include "codegen_llvm/frame.h"
 #include "codegen_llvm/library.h"
 #include "codegen_llvm/nest_emitter.h"
+#include "codegen_llvm/routines/routines.h"
 #include "runtime/thread_pool.h"
 
 namespace canela::cpu {
@@ -41,6 +42,7 @@ Emitted emit_steps(const Launches& launches) {
       for (const Launches::Launch& launch : step.launches)
         drafts.push_back({&launch, emitted.steps.size()});
       emitted.steps.push_back({{}, step.kernel});
+      if (step.routine != nullptr) emitted.steps.back().launches = {launch_of(*step.routine)};
     }
   }
   for_each_in_parallel(drafts.size(), [&](std::size_t i) {
@@ -102,6 +104,7 @@ runtime::CpuCode generate(const Launches& launches) {
   auto name = emitted.functions.begin();
   for (runtime::Step& step : steps) {
     for (runtime::Launch& launch : step.launches) {
+      if (launch.function != nullptr) continue;  // A routine.
       launch.function = reinterpret_cast<runtime::NestFunction>(library->function(*name++));
     }
   }

@@ -47,6 +47,8 @@ std::int64_t urgency(const fusion::KernelProgram& program, const fusion::Nest& n
 Launches schedule_launches(fusion::KernelProgram& program, const Target& target) {
   Launches scheduled{program, target};
   for (std::size_t kernel = 0; kernel < program.kernels.size(); ++kernel) {
+    if (const auto& routine = program.kernels[kernel].routine)
+      scheduled.steps.push_back({{}, kernel, &*routine});
     for (const std::vector<fusion::Nest>* nests : program.kernels[kernel].steps()) {
       scheduled.steps.push_back({{}, kernel});
       for (const fusion::Nest& nest : *nests) {

@@ -13,6 +13,7 @@ struct Launches {
   struct Step {
     std::vector<Launch> launches;
     std::size_t kernel;
+    const fusion::Routine* routine = nullptr;
   };
 
   const fusion::KernelProgram& program;

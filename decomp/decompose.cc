@@ -89,6 +89,8 @@ std::vector<Values> Decomposer::lower(const ir::Operation& operation, const ir::
   const OriginScope scope(target_, origin);
   try {
     if (operation.info().is_primitive) return target_.add(std::move(translated)).results;
+    if (operation.info().is_flow)
+      unsupported("it runs between compiled pieces, so the program has no one form as primitives");
     return RuleCall(target_, symbolic_, std::move(translated)).run();
   } catch (const ir::NeedsExample&) {
     throw;
@@ -106,27 +108,7 @@ ir::Operation Decomposer::translate(const ir::Operation& operation) {
     if (auto* dim = std::get_if<Dim>(&attribute)) *dim = target_.shapes().resolve(*dim);
     if (auto* shape = std::get_if<Shape>(&attribute)) *shape = target_.shapes().resolve(*shape);
   }
-  for (const ir::Region& region : operation.regions) {
-    translated.regions.push_back(lower_region(region, translated.operands.back()));
-  }
   return translated;
-}
-
-// An argument with no type of its own takes that of the value it carries.
-ir::Region Decomposer::lower_region(const ir::Region& region, const Values& carried) {
-  std::vector<std::optional<ir::Type>> types;
-  for (std::size_t i = 0; i < region.arguments.size(); ++i) {
-    const Value argument = region.arguments[i];
-    if (!argument.has_type() && i >= carried.size()) {
-      fail("a region has {} arguments, but its op carries {} values", i + 1, carried.size());
-    }
-    types.emplace_back(argument.has_type() ? argument.type() : carried[i].type());
-  }
-  return target_.build_region(types, [&](const Values& arguments) {
-    for (std::size_t i = 0; i < arguments.size(); ++i) bind(region.arguments[i], arguments[i]);
-    lower_nodes(region);
-    return lowered(region.yields);
-  });
 }
 
 void Decomposer::bind_results(const ir::Node& node, const std::vector<Values>& results) {

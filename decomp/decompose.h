@@ -30,7 +30,7 @@ class Decomposer {
  private:
   std::vector<ir::Values> lower(const ir::Operation& operation, const ir::Origin& origin);
   ir::Operation translate(const ir::Operation& operation);
-  ir::Region lower_region(const ir::Region& region, const ir::Values& carried);
+
   void bind_results(const ir::Node& node, const std::vector<ir::Values>& results);
   ir::Values lowered(const ir::Values& sources) const;
 

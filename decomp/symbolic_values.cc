@@ -21,9 +21,20 @@ namespace prim = ir::prim;
 
 // Far more than any list of sizes, and cheap to go through one element at a time.
 constexpr std::int64_t kMaxElements = 4096;
+// A longer reduction is over data rather than sizes.
+constexpr std::int64_t kMaxTerms = 32;
 
 std::int64_t fixed(Value context, const Dim& dim) {
   return context.graph().shapes().specialize(dim, "the layout of a tensor that holds sizes");
+}
+
+// Whether its positions can be followed without a guard for every size.
+bool has_fixed_layout(Value value) {
+  const Shape shape = value.shape();
+  return shape.empty() || (value.graph().shapes().level_of(shape[0]) == 0 &&
+                           std::all_of(shape.begin() + 1, shape.end(), [](const Dim& size) {
+                             return size.as_constant().has_value();
+                           }));
 }
 
 // Neither direction needs the outermost size, which may stay dynamic.
@@ -107,10 +118,12 @@ std::optional<Dim> apply_to_dims(ir::ShapeEnv& shapes, OpKind kind, DType dtype,
   }
 }
 
+bool can_follow(DType dtype) { return dtype == boolean || size_of(dtype) >= 4; }
+
 // Makes sure that `dtype` holds `dim` with no rounding or wrapping.
 void require_exact(ir::ShapeEnv& shapes, const Dim& dim, DType dtype) {
   if (dtype == i64 || dtype == boolean) return;
-  if (size_of(dtype) < 4) unsupported("cannot follow a size through {}", name_of(dtype));
+
   const int bits = dtype == f64 ? 53 : (dtype == f32 ? 24 : 31);
   const std::int64_t limit = (std::int64_t{1} << bits) - (dtype == i32 ? 1 : 0);
   const std::string what = fmt::format("the limit of a size held in {}", name_of(dtype));
@@ -145,8 +158,35 @@ std::vector<SymbolicValues::Element> SymbolicValues::all_of(Value tensor, std::s
   }
   std::vector<Element> found;
   found.reserve(count);
-  for (std::int64_t i = 0; i < count; ++i) found.push_back(element_at({tensor, i}));
+  for (std::int64_t i = 0; i < count; ++i) {
+    const Element element = element_at({tensor, i});
+    found.push_back(std::holds_alternative<Data>(element) ? observe({tensor, i}) : element);
+  }
   return found;
+}
+
+// As near its source as it can, so that a number has one symbol wherever it is moved to.
+Dim SymbolicValues::observe(Place place) {
+  while (place.value.node() != nullptr && !std::holds_alternative<Dim>(known_.at(place))) {
+    const ir::Node& node = *place.value.node();
+    const std::vector<Place> sources = sources_of(place);
+    const bool widens = node.kind == OpKind::prim_cast && !ir::is_float(sources[0].value.dtype()) &&
+                        size_of(sources[0].value.dtype()) <= 4 &&
+                        size_of(place.value.dtype()) >= 4 && ir::is_integer(place.value.dtype());
+    const bool moves =
+        sources.size() == 1 && !node.info().elementwise && node.kind != OpKind::prim_gather;
+    if (!moves && !widens) break;
+    place = sources[0];
+  }
+  Element& element = known_.at(place);
+  if (std::holds_alternative<Data>(element)) {
+    if (ir::is_float(place.value.dtype())) {
+      unsupported("{} depends on floats other than sizes and constants", what_);
+    }
+    const Value flat = prim::reshape(place.value, {place.value.numel()});
+    element = observed(prim::slice(flat, {place.position}, {1}, {1}), true, what_);
+  }
+  return std::get<Dim>(element);
 }
 
 // Depth first with a stack of its own, since a chain of ops may be long.
@@ -183,16 +223,19 @@ std::vector<SymbolicValues::Place> SymbolicValues::sources_of(Place place) {
     return sources;
   }
   if (node->kind == OpKind::prim_gather) return gather_sources(place);
-  if (node->kind == OpKind::prim_contract || node->kind == OpKind::prim_window) give_up();
+  if (node->kind == OpKind::prim_contract || node->kind == OpKind::prim_window ||
+      node->info().is_routine)
+    return {};
 
   Value x = operands.front();
+  if (!has_fixed_layout(place.value) || !std::ranges::all_of(operands, has_fixed_layout)) return {};
   Ints index = index_of(place.value, place.position);
   if (combiner_of(node->kind)) {
     const Ints& axes = std::get<Ints>(node->attributes.front());
     Dim count = 1;
     for (const std::int64_t axis : axes) count = count * x.size(axis);
-    if (fixed(x, count) == 0 || fixed(x, count) > kMaxElements) give_up();
-    for (std::int64_t i = 0; i < fixed(x, count); ++i) {
+    const std::int64_t terms = count.as_constant().value_or(0);
+    for (std::int64_t i = 0; terms <= kMaxTerms && i < terms; ++i) {
       std::int64_t rest = i;
       for (const std::int64_t axis : axes) {
         index[axis] = rest % fixed(x, x.size(axis));
@@ -225,8 +268,6 @@ std::vector<SymbolicValues::Place> SymbolicValues::sources_of(Place place) {
       index[axis] -= fixed(x, x.size(axis));
       x = operands[i];
     }
-  } else {
-    give_up();
   }
   return {{x, position_of(x, index)}};
 }
@@ -238,7 +279,8 @@ std::vector<SymbolicValues::Place> SymbolicValues::gather_sources(Place place) {
   Ints index;
   for (const Value indices : gather.indices()) {
     const auto found = known_.find({indices, place.position});
-    if (found == known_.end()) return {{indices, place.position}};
+    if (found == known_.end() || std::holds_alternative<Data>(found->second))
+      return {{indices, place.position}};
     const std::size_t axis = index.size();
     index.push_back(fixed(x, integer(found->second)));
     x.graph().shapes().require_at_least(index.back(), 0, "an index");
@@ -251,17 +293,21 @@ SymbolicValues::Element SymbolicValues::compute(Place place, const std::vector<P
   const auto [value, position] = place;
   const ir::Node* node = value.node();
   if (node == nullptr) {
-    if (!value.input_position() || ir::is_float(value.dtype())) give_up();
+    if (ir::is_float(value.dtype())) return Data();
     return value.graph().shapes().input_element(*value.input_position(), position);
   }
   std::vector<Element> operands;
   operands.reserve(sources.size());
   for (const Place& source : sources) operands.push_back(known_.at(source));
+  const auto is_data = [](const Element& element) { return std::holds_alternative<Data>(element); };
+  if (!node->operands.empty() && (operands.empty() || std::ranges::any_of(operands, is_data)))
+    return Data();
 
   if (const auto combiner = combiner_of(node->kind)) {
     Element total = operands.front();
     for (std::size_t i = 1; i < operands.size(); ++i) {
       total = combine(*combiner, value, {total, operands[i]});
+      if (is_data(total)) break;
     }
     return total;
   }
@@ -270,13 +316,15 @@ SymbolicValues::Element SymbolicValues::compute(Place place, const std::vector<P
       return ir::convert(prim::ScalarOp{*node}.value(), value.dtype());
     case OpKind::prim_constant: {
       const Tensor& data = prim::ConstantOp{*node}.data();
-      if (position < 0 || position >= data.numel()) give_up();
+      if (position < 0 || position >= data.numel()) return Data();
       return ir::load(data, position);
     }
     case OpKind::prim_dim:
       return prim::DimOp{*node}.value();
     case OpKind::prim_iota:
       return Scalar(position);
+    case OpKind::prim_check:
+      return Data();
     case OpKind::prim_cast:
       return cast(operands.front(), value);
     case OpKind::prim_select: {
@@ -300,9 +348,13 @@ SymbolicValues::Element SymbolicValues::combine(OpKind kind, Value operand,
   if (constants.size() == elements.size()) return ir::apply(kind, dtype, constants);
 
   ir::ShapeEnv& shapes = operand.graph().shapes();
+  const auto is_fraction = [](Scalar number) {
+    return ir::as_double(ir::convert(number, i64)) != ir::as_double(number);
+  };
+  if (std::ranges::any_of(constants, is_fraction) || !can_follow(dtype)) return Data();
   const auto dim = apply_to_dims(shapes, kind, dtype, shapes.resolve(integer(elements.front())),
                                  shapes.resolve(integer(elements.back())));
-  if (!dim) give_up();
+  if (!dim) return Data();
   require_exact(shapes, *dim, dtype);
   return provably_nonnegative(*dim) ? shapes.abbreviate(*dim) : *dim;
 }
@@ -313,6 +365,7 @@ SymbolicValues::Element SymbolicValues::cast(const Element& element, Value resul
   }
   Dim dim = integer(element);
   if (result.dtype() == boolean) return min(max(dim, -dim), 1);
+  if (!can_follow(result.dtype())) return Data();
   require_exact(result.graph().shapes(), dim, result.dtype());
   return dim;
 }
@@ -327,8 +380,10 @@ Dim SymbolicValues::integer(const Element& element) const {
   return std::get<std::int64_t>(whole);
 }
 
-void SymbolicValues::give_up() const {
-  unsupported("{} depends on data other than sizes, constants and integer inputs", what_);
+Dim observed(Value number, bool is_signed, std::string_view what) {
+  Dim symbol = number.graph().shapes().observe(is_signed, what);
+  prim::observe(prim::cast(prim::reshape(number, {}), i64), symbol.str());
+  return symbol;
 }
 
 std::optional<Scalar> uniform_value(Value tensor) {

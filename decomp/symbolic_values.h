@@ -16,8 +16,8 @@ namespace canela::decomp {
 /// that make them. This is what lets shapes and axes be held in tensors.
 class SymbolicValues {
  public:
-  /// Every element, in row-major order. Throws Unsupported unless each is an integer that follows
-  /// from sizes, constants and integer inputs. `what` names the tensor in messages.
+  /// Every element, in row-major order. One that does not follow from sizes, constants and integer
+  /// inputs is observed. Throws Unsupported unless each is an integer. `what` is for messages.
   ir::Shape elements(ir::Value tensor, std::string_view what);
   /// Likewise, for any numbers. One that each call decides is guarded.
   ir::Floats constants(ir::Value tensor, std::string_view what);
@@ -33,22 +33,27 @@ class SymbolicValues {
       return ir::hash_combine(place.value.id(), static_cast<std::size_t>(place.position));
     }
   };
-  /// A constant, or an integer that each call decides.
-  using Element = std::variant<ir::Scalar, ir::Dim>;
+  /// It takes a kernel to tell.
+  struct Data {};
+  /// A constant, an integer that each call decides, or neither.
+  using Element = std::variant<ir::Scalar, ir::Dim, Data>;
 
   std::vector<Element> all_of(ir::Value tensor, std::string_view what);
   Element element_at(Place place);
+  ir::Dim observe(Place place);
   std::vector<Place> sources_of(Place place);
   std::vector<Place> gather_sources(Place place);
   Element compute(Place place, const std::vector<Place>& sources);
   Element combine(ir::OpKind kind, ir::Value operand, const std::vector<Element>& elements) const;
   Element cast(const Element& element, ir::Value result) const;
   ir::Dim integer(const Element& element) const;
-  [[noreturn]] void give_up() const;
 
   std::unordered_map<Place, Element, PlaceHash> known_;
   std::string_view what_;
 };
+
+/// A size for the one element of an integer tensor. The call waits for it before it goes on.
+ir::Dim observed(ir::Value number, bool is_signed, std::string_view what);
 
 /// The number in every element of `tensor`, if it is plainly a constant.
 std::optional<ir::Scalar> uniform_value(ir::Value tensor);

@@ -1,4 +1,5 @@
 #include "decomp/vocabulary.h"
+#include "decomp/symbolic_values.h"
 
 #include <fmt/format.h>
 
@@ -75,6 +76,12 @@ Value iota_along(Graph& graph, const Shape& shape, std::size_t axis) {
   return reshaped(prim::iota(graph, shape[axis]),
                   with_size(Shape(shape.size(), 1), axis, shape[axis]));
 }
+
+Value checked(Value x, Value is_valid, const std::string& message, const Dim& limit) {
+  return prim::check(x, broadcast_to(is_valid, x.shape()), message, limit);
+}
+
+Dim observed_size(Value count, std::string_view what) { return observed(count, false, what); }
 
 void require_rank(Value x, std::size_t rank, std::string_view name) {
   if (x.rank() != rank) fail("expected '{}' of rank {}, got {}", name, rank, x.type().str());

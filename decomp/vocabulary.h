@@ -53,6 +53,15 @@ Value size_value(Graph& graph, const Dim& size, DType dtype = i64);
 /// 0, 1, 2, ... along one axis of `shape`; the other axes have size 1.
 Value iota_along(Graph& graph, const Shape& shape, std::size_t axis);
 
+// Checks and sizes that only the data can settle
+
+/// `x`, but the call fails wherever `is_valid`, which is broadcast to it, is false. `{}` in the
+/// message stands for `limit`.
+Value checked(Value x, Value is_valid, const std::string& message, const Dim& limit = 0);
+/// The one element of an integer tensor, which must not be negative. The call waits for it, and
+/// what comes after cannot be fused with what it takes to compute.
+Dim observed_size(Value count, std::string_view what);
+
 // Axes and shapes
 
 void require_rank(Value x, std::size_t rank, std::string_view name);
@@ -134,6 +143,8 @@ inline Value operator%(Operand x, Operand y) { return binary(prim::rem, x, y); }
 inline Value operator&(Operand x, Operand y) { return binary(prim::bit_and, x, y); }
 inline Value operator|(Operand x, Operand y) { return binary(prim::bit_or, x, y); }
 inline Value operator^(Operand x, Operand y) { return binary(prim::bit_xor, x, y); }
+inline Value operator<<(Operand x, Operand y) { return binary(prim::shift_left, x, y); }
+inline Value operator>>(Operand x, Operand y) { return binary(prim::shift_right, x, y); }
 inline Value operator<(Operand x, Operand y) { return binary(prim::lt, x, y); }
 inline Value operator<=(Operand x, Operand y) { return binary(prim::le, x, y); }
 inline Value operator>(Operand x, Operand y) { return y < x; }

@@ -5,6 +5,7 @@
 #include "driver/compiled.h"
 #include "driver/draft.h"
 #include "driver/op_call.h"
+#include "ir/composite_kind.gen.h"
 #include "ir/error.h"
 #include "ir/tensor_eval.h"
 
@@ -22,10 +23,9 @@ Value as_tensor(OpKind kind, const Operand& operand, const Operand& other) {
   if (beside == nullptr || !*beside) return {};
   const auto& number = std::get<Number>(operand.value);
   DType dtype = beside->dtype() == boolean ? i64 : beside->dtype();
-  const bool needs_float =
-      kind == OpKind::op_divide || std::holds_alternative<double>(number.value);
+  const bool needs_float = kind == ir::op_divide || std::holds_alternative<double>(number.value);
   if (needs_float && !ir::is_float(dtype)) dtype = f32;
-  OpCall full(OpKind::op_full, Draft::of(*beside));
+  OpCall full(ir::op_full, Draft::of(*beside));
   return full.attribute(ir::Shape()).attribute(number).attribute(dtype).result();
 }
 
@@ -60,14 +60,10 @@ Program Builder::finish(const std::vector<Value>& outputs) {
   return Access::program(draft_->finish(outputs));
 }
 
-Value operator+(const Operand& x, const Operand& y) { return arithmetic(OpKind::op_add, x, y); }
-Value operator-(const Operand& x, const Operand& y) {
-  return arithmetic(OpKind::op_subtract, x, y);
-}
-Value operator*(const Operand& x, const Operand& y) {
-  return arithmetic(OpKind::op_multiply, x, y);
-}
-Value operator/(const Operand& x, const Operand& y) { return arithmetic(OpKind::op_divide, x, y); }
+Value operator+(const Operand& x, const Operand& y) { return arithmetic(ir::op_add, x, y); }
+Value operator-(const Operand& x, const Operand& y) { return arithmetic(ir::op_subtract, x, y); }
+Value operator*(const Operand& x, const Operand& y) { return arithmetic(ir::op_multiply, x, y); }
+Value operator/(const Operand& x, const Operand& y) { return arithmetic(ir::op_divide, x, y); }
 Value operator-(const Value& x) { return x * -1; }
 
 }  // namespace canela

@@ -2,21 +2,32 @@
 
 #include <algorithm>
 
+#include "driver/host_inputs.h"
 #include "driver/kernel_check.h"
 #include "ir/scalar_eval.h"
 
 namespace canela::driver {
 
+namespace {
+
+// For each phase. Data seldom gives the same sizes again, unless they are few.
+constexpr std::size_t kMaxBindings = 16;
+
+runtime::RunOptions run_options(const CompiledPhase& phase, const runtime::BoundPlan& plan,
+                                const CallOptions& options) {
+  return {options.stream, options.max_threads,
+          options.checks_kernels ? kernel_check(phase, plan, options.stream) : nullptr};
+}
+
+}  // namespace
+
 Call::Call(std::shared_ptr<const Variant> variant, std::span<const Tensor> inputs,
            ir::Bindings bindings)
-    : variant_(std::move(variant)), plan_(variant_->plan->bind(std::move(bindings))) {
+    : variant_(std::move(variant)), first_(bind(0, std::move(bindings))) {
   for (const Tensor& input : inputs) types_.emplace_back(input.dtype(), input.shape());
   for (const auto& [symbol, input, position] : variant_->signature().elements) {
     if (position >= inputs[input].numel()) continue;
     elements_.push_back({input, position, ir::load(inputs[input], position)});
-  }
-  for (const auto& view : variant_->views) {
-    views_.push_back(view ? std::optional(view->bind(plan_->bindings())) : std::nullopt);
   }
 }
 
@@ -33,24 +44,84 @@ bool Call::fits(std::span<const Tensor> inputs) const {
          });
 }
 
-std::vector<Result> Call::run(std::span<const Tensor> inputs, Stream stream, int max_threads,
-                              bool check) const {
-  std::vector<Tensor> computed = plan_->allocate_outputs(stream);
-  plan_->run(inputs, computed, options(stream, max_threads, check));
-  std::vector<Result> results;
-  results.reserve(views_.size());
-  auto next = computed.begin();
-  for (const auto& view : views_) results.push_back(view ? Result(*view) : std::move(*next++));
-  return results;
+Call::BoundPhase Call::bind(std::size_t phase, ir::Bindings bindings) const {
+  BoundPhase bound{variant_->phases[phase].plan->bind(std::move(bindings))};
+  if (phase + 1 < variant_->phases.size()) return bound;
+  for (const auto& view : variant_->views) {
+    bound.views.push_back(view ? std::optional(view->bind(bound.plan->bindings())) : std::nullopt);
+  }
+  return bound;
 }
 
-void Call::run_into(std::span<const Tensor> inputs, std::span<const Tensor> outputs, Stream stream,
-                    int max_threads, bool check) const {
-  plan_->run_into(inputs, outputs, options(stream, max_threads, check));
+std::shared_ptr<const Call::BoundPhase> Call::bind_next(std::size_t phase, const BoundPhase& before,
+                                                        const Observed& observed) const {
+  {
+    const std::scoped_lock lock(mutex_);
+    if (const auto found = later_.find(observed); found != later_.end()) return found->second;
+  }
+  ir::Bindings bindings = before.plan->bindings();
+  for (std::size_t i = observed.size() - variant_->phases[phase].observations; i < observed.size();
+       ++i) {
+    if (!variant_->signature().observe(i + 1, observed[i], bindings)) {
+      throw LateGuardFailure({observed.begin(), observed.begin() + i + 1});
+    }
+  }
+  auto bound = std::make_shared<const BoundPhase>(bind(phase + 1, std::move(bindings)));
+  const std::scoped_lock lock(mutex_);
+  if (later_.size() >= kMaxBindings * variant_->phases.size()) later_.clear();
+  later_.emplace(observed, bound);
+  return bound;
 }
 
-runtime::RunOptions Call::options(Stream stream, int max_threads, bool check) const {
-  return {stream, max_threads, check ? kernel_check(*variant_, *plan_, stream) : nullptr};
+template <class Finish>
+auto Call::run_phases(std::span<const Tensor> inputs, const CallOptions& options,
+                      Finish finish) const {
+  const std::vector<CompiledPhase>& phases = variant_->phases;
+  if (phases.size() == 1) return finish(first_, inputs);
+
+  std::vector<Tensor> arguments(inputs.begin(), inputs.end());
+  std::vector<std::optional<Tensor>> handed_on;
+  Observed observed;
+  std::shared_ptr<const BoundPhase> later;
+  for (std::size_t i = 0;; ++i) {
+    const CompiledPhase& phase = phases[i];
+    const BoundPhase& bound = later ? *later : first_;
+    for (const std::size_t position : phase.takes) arguments.push_back(*handed_on[position]);
+    if (i + 1 == phases.size()) return finish(bound, arguments);
+
+    const std::vector<Tensor> outputs = bound.plan->allocate_outputs(options.stream);
+    bound.plan->run(arguments, outputs, run_options(phase, *bound.plan, options));
+    arguments.erase(arguments.begin() + std::ssize(inputs), arguments.end());
+    for (const std::size_t position : phase.drops) handed_on[position].reset();
+    handed_on.insert(handed_on.end(), outputs.begin(), outputs.end() - phase.observations);
+    for (const Tensor& size : std::span(outputs).last(phase.observations)) {
+      observed.push_back(read_integer(size, options.stream));
+    }
+    later = bind_next(i, bound, observed);
+  }
+}
+
+std::vector<Result> Call::run(std::span<const Tensor> inputs, const CallOptions& options) const {
+  return run_phases(inputs, options,
+                    [&](const BoundPhase& last, std::span<const Tensor> arguments) {
+                      std::vector<Tensor> computed = last.plan->allocate_outputs(options.stream);
+                      last.plan->run(arguments, computed,
+                                     run_options(variant_->phases.back(), *last.plan, options));
+                      std::vector<Result> results;
+                      results.reserve(last.views.size());
+                      auto next = computed.begin();
+                      for (const auto& view : last.views)
+                        results.push_back(view ? Result(*view) : std::move(*next++));
+                      return results;
+                    });
+}
+
+void Call::run_into(std::span<const Tensor> inputs, std::span<const Tensor> outputs,
+                    const CallOptions& options) const {
+  run_phases(inputs, options, [&](const BoundPhase& last, std::span<const Tensor> arguments) {
+    last.plan->run_into(arguments, outputs,
+                        run_options(variant_->phases.back(), *last.plan, options));
+  });
 }
 
 }  // namespace canela::driver

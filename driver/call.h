@@ -1,6 +1,8 @@
 #pragma once
 
+#include <map>
 #include <memory>
+#include <mutex>
 #include <span>
 #include <vector>
 
@@ -9,6 +11,19 @@
 
 namespace canela::driver {
 
+/// Thrown by a call whose data gives sizes that fail a guard. Nothing has been written, so another
+/// variant can start again.
+struct LateGuardFailure : std::exception {
+  explicit LateGuardFailure(std::vector<std::int64_t> observed) : observed(std::move(observed)) {}
+  std::vector<std::int64_t> observed;
+};
+
+struct CallOptions {
+  Stream stream;
+  int max_threads;
+  bool checks_kernels;
+};
+
 /// A variant made ready for inputs of one set of sizes. Those whose elements give sizes must be
 /// on the CPU when it is made.
 class Call {
@@ -16,13 +31,13 @@ class Call {
   Call(std::shared_ptr<const Variant> variant, std::span<const Tensor> inputs,
        ir::Bindings bindings);
 
+  const std::shared_ptr<const Variant>& variant() const { return variant_; }
   /// Whether these inputs give every symbol the same value, as far as the host can read them.
   bool fits(std::span<const Tensor> inputs) const;
 
-  std::vector<Result> run(std::span<const Tensor> inputs, Stream stream, int max_threads,
-                          bool check) const;
-  void run_into(std::span<const Tensor> inputs, std::span<const Tensor> outputs, Stream stream,
-                int max_threads, bool check) const;
+  std::vector<Result> run(std::span<const Tensor> inputs, const CallOptions& options) const;
+  void run_into(std::span<const Tensor> inputs, std::span<const Tensor> outputs,
+                const CallOptions& options) const;
 
  private:
   struct Element {
@@ -30,13 +45,26 @@ class Call {
     std::int64_t position;
     ir::Scalar value;
   };
-  runtime::RunOptions options(Stream stream, int max_threads, bool check) const;
+  struct BoundPhase {
+    std::unique_ptr<const runtime::BoundPlan> plan;
+    /// Of the last phase.
+    std::vector<std::optional<View>> views = {};
+  };
+  using Observed = std::vector<std::int64_t>;
+
+  BoundPhase bind(std::size_t phase, ir::Bindings bindings) const;
+  std::shared_ptr<const BoundPhase> bind_next(std::size_t phase, const BoundPhase& before,
+                                              const Observed& observed) const;
+  /// Runs the other phases, and then gives `finish` the last with its inputs.
+  template <class Finish>
+  auto run_phases(std::span<const Tensor> inputs, const CallOptions& options, Finish finish) const;
 
   std::shared_ptr<const Variant> variant_;
-  std::unique_ptr<const runtime::BoundPlan> plan_;
+  BoundPhase first_;
   std::vector<std::pair<DType, std::vector<std::int64_t>>> types_;
   std::vector<Element> elements_;
-  std::vector<std::optional<View>> views_;
+  mutable std::mutex mutex_;
+  mutable std::map<Observed, std::shared_ptr<const BoundPhase>> later_;
 };
 
 }  // namespace canela::driver

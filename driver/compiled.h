@@ -48,6 +48,8 @@ struct Report {
   double compile_ms = 0;
 };
 
+class Runner;
+
 /// A program and the variants of its code. Safe to use from many threads.
 ///
 /// Constructing or running it throws Unsupported, before anything is written, for an op that
@@ -62,13 +64,16 @@ class CANELA_API Compiled {
   std::vector<Result> run(std::span<const Tensor> inputs, Stream stream = {});
   void run_into(std::span<const Tensor> inputs, std::span<const Tensor> outputs,
                 Stream stream = {});
-  Device device() const;
+  Device device() const { return device_; }
   Report report() const;
 
  private:
-  class State;
-  std::unique_ptr<State> state_;
+  Device device_;
+  std::unique_ptr<Runner> runner_;
 };
+
+/// Throws for an op that no call can make right. `wait_for_call` otherwise leaves that to the call.
+CANELA_API void require_valid(const Program& program);
 
 /// One stage of the pipeline as text: "ir", "primitives", "kernels", then "llvm" or "asm" for the
 /// CPU, and "cuda", "ptx" or "ptxas" for a GPU.

@@ -21,12 +21,14 @@ std::string source_ops(const fusion::Kernel& kernel) {
   return parts.empty() ? "a copy" : fmt::to_string(fmt::join(parts, ", "));
 }
 
-std::string explain(const Variant& variant) {
+namespace {
+
+std::string explain(const CompiledPhase& phase, std::size_t first) {
   std::string text;
-  const auto& kernels = variant.kernels->kernels;
+  const auto& kernels = phase.kernels->kernels;
   for (std::size_t i = 0; i < kernels.size(); ++i) {
-    text += fmt::format("kernel {}: {}", i, source_ops(kernels[i]));
-    const std::string_view library = variant.libraries[i];
+    text += fmt::format("kernel {}: {}", first + i, source_ops(kernels[i]));
+    const std::string_view library = phase.libraries[i];
     if (!library.empty()) text += fmt::format(" (calls {})", library);
     if (!kernels[i].prepare.empty()) text += " (prepares operands in a first pass)";
     if (!kernels[i].finish.empty()) {
@@ -34,8 +36,21 @@ std::string explain(const Variant& variant) {
     }
     text += '\n';
     for (const auto& [kernel, reason] : kernels[i].refusals) {
-      text += fmt::format("  not fused with kernel {}: {}\n", kernel, reason);
+      text += fmt::format("  not fused with kernel {}: {}\n", first + kernel, reason);
     }
+  }
+  if (phase.observations > 0) text += "the call reads sizes that depend on data\n";
+  return text;
+}
+
+}  // namespace
+
+std::string explain(const Variant& variant) {
+  std::string text;
+  std::size_t first = 0;
+  for (const CompiledPhase& phase : variant.phases) {
+    text += explain(phase, first);
+    first += phase.kernels->kernels.size();
   }
   for (std::size_t i = 0; i < variant.views.size(); ++i) {
     if (!variant.views[i]) continue;

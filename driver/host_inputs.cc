@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "ir/error.h"
+#include "ir/scalar_eval.h"
 #include "runtime/device.h"
 
 namespace canela::driver {
@@ -26,6 +27,12 @@ void check_devices(const ir::Graph& program, std::span<const Tensor> inputs, Dev
     fail("input '{}': wrong device: expected {}, got {}", declared[i].name,
          runtime::name_of(device), runtime::name_of(input.device()));
   }
+}
+
+std::int64_t read_integer(const Tensor& tensor, Stream stream) {
+  if (tensor.device() != Device::cpu())
+    return read_integer(tensor.to(Device::cpu(), stream), stream);
+  return std::get<std::int64_t>(ir::convert(ir::load(tensor, 0), i64));
 }
 
 std::span<const Tensor> HostInputs::for_signature(const ir::Signature& signature) {

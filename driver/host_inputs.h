@@ -11,6 +11,9 @@ namespace canela::driver {
 /// also be on the CPU.
 void check_devices(const ir::Graph& program, std::span<const Tensor> inputs, Device device);
 
+/// The first element of a tensor on any device. It waits for the stream.
+std::int64_t read_integer(const Tensor& tensor, Stream stream);
+
 /// A call's inputs, with those whose elements decide sizes copied to where the host can read them.
 /// Each copy waits for the stream.
 class HostInputs {

@@ -54,9 +54,9 @@ std::string element_text(const Tensor& tensor, std::int64_t position) {
 
 class KernelCheck {
  public:
-  KernelCheck(const Variant& variant, const runtime::BoundPlan& plan, Stream stream)
-      : variant_(variant),
-        program_(*variant.kernels),
+  KernelCheck(const CompiledPhase& phase, const runtime::BoundPlan& plan, Stream stream)
+      : phase_(phase),
+        program_(*phase.kernels),
         bindings_(plan.bindings()),
         device_(plan.device()),
         stream_(stream) {}
@@ -65,26 +65,42 @@ class KernelCheck {
   // runs ahead.
   void operator()(std::size_t step, std::span<void* const> buffers) {
     std::size_t number = 0;
-    while (step >= program_.kernels[number].steps().size()) {
-      step -= program_.kernels[number++].steps().size();
-    }
+    while (step >= step_count(program_.kernels[number]))
+      step -= step_count(program_.kernels[number++]);
     const fusion::Kernel& kernel = program_.kernels[number];
-    const std::vector<fusion::Nest>& nests = *kernel.steps()[step];
-    if (&nests == &kernel.nests) {
-      std::vector<fusion::Nest> both = nests;
-      both.insert(both.end(), kernel.finish.begin(), kernel.finish.end());
-      interpret(both, buffers);
-    } else if (&nests == &kernel.prepare) {
-      interpret(nests, buffers);
+    if (kernel.routine) {
+      if (step + 1 < kernel.routine->steps) return;
+      const std::vector<BufferId>& all = kernel.routine->buffers;
+      interpret(all, {all.back()}, buffers);
+      return compare(number, {all.back()}, buffers);
     }
+    const std::vector<fusion::Nest>& nests = *kernel.steps()[step];
+    if (&nests != &kernel.finish) {
+      std::vector<fusion::Nest> ahead = nests;
+      if (&nests == &kernel.nests)
+        ahead.insert(ahead.end(), kernel.finish.begin(), kernel.finish.end());
+      std::vector<BufferId> touched;
+      for (const fusion::Nest& nest : ahead)
+        std::ranges::copy(nest.buffers(), std::back_inserter(touched));
+      interpret(touched, stored_by(ahead), buffers);
+    }
+    compare(number, stored_by(nests), buffers);
+  }
 
-    for (const BufferId id : stored_by(nests)) {
+ private:
+  static std::size_t step_count(const fusion::Kernel& kernel) {
+    return kernel.routine ? kernel.routine->steps : kernel.steps().size();
+  }
+
+  void compare(std::size_t number, const std::set<BufferId>& stored,
+               std::span<void* const> buffers) const {
+    const fusion::Kernel& kernel = program_.kernels[number];
+    for (const BufferId id : stored) {
       const Tensor actual = tensor_in(id, buffers);
       const auto& [declared, precise] = expected_.at(id);
       const auto position = first_difference(actual, declared);
       if (!position || !first_difference(actual, precise)) continue;
-      const auto reproducer =
-          passes::extract(*variant_.primitives, inputs_, {value_in(id)}, bindings_);
+      const auto reproducer = passes::extract(*phase_.graph, inputs_, {value_in(id)}, bindings_);
       fail(
           "CANELA_CHECK: kernel {} ({}) gives {} at element {} of {}, where the interpreter gives "
           "{}; "
@@ -95,10 +111,8 @@ class KernelCheck {
     }
   }
 
- private:
-  void interpret(const std::vector<fusion::Nest>& nests, std::span<void* const> buffers) {
-    const std::set<BufferId> stored = stored_by(nests);
-
+  void interpret(const std::vector<BufferId>& touched, const std::set<BufferId>& stored,
+                 std::span<void* const> buffers) {
     std::unordered_map<ir::Value, Tensor> known;
     inputs_.clear();
     const auto provide = [&](BufferId id) {
@@ -106,18 +120,14 @@ class KernelCheck {
       known.emplace(value_in(id), tensor_in(id, buffers));
       inputs_.push_back(value_in(id));
     };
-    for (BufferId id = 0; id < variant_.primitives->inputs().size(); ++id) provide(id);
-    for (const fusion::Nest& nest : nests) {
-      for (const fusion::Stage& stage : nest.stages) {
-        for (const fusion::Expr* load : stage.loads()) {
-          if (holds_value(load->id) && !stored.contains(load->id)) provide(load->id);
-        }
-      }
+    for (BufferId id = 0; id < phase_.graph->inputs().size(); ++id) provide(id);
+    for (const BufferId id : touched) {
+      if (holds_value(id) && !stored.contains(id)) provide(id);
     }
     expected_.clear();
     for (const BufferId id : stored) {
       const auto at = [&](ir::Precision precision) {
-        return ir::interpret(*variant_.primitives, {value_in(id)}, bindings_, known, precision)[0];
+        return ir::interpret(*phase_.graph, {value_in(id)}, bindings_, known, precision)[0];
       };
       expected_.emplace(id, std::pair(at(ir::Precision::declared), at(ir::Precision::float64)));
     }
@@ -148,7 +158,7 @@ class KernelCheck {
     return device_ == Device::cpu() ? tensor : tensor.to(Device::cpu(), stream_);
   }
 
-  const Variant& variant_;
+  const CompiledPhase& phase_;
   const fusion::KernelProgram& program_;
   const ir::Bindings& bindings_;
   Device device_;
@@ -160,9 +170,9 @@ class KernelCheck {
 
 }  // namespace
 
-runtime::Observer kernel_check(const Variant& variant, const runtime::BoundPlan& plan,
+runtime::Observer kernel_check(const CompiledPhase& phase, const runtime::BoundPlan& plan,
                                Stream stream) {
-  return KernelCheck(variant, plan, stream);
+  return KernelCheck(phase, plan, stream);
 }
 
 }  // namespace canela::driver

@@ -53,6 +53,21 @@ runtime::Storage storage_for(const fusion::KernelProgram& kernels) {
   return storage;
 }
 
+CompiledPhase compile_phase(passes::Phase part, const Backend& backend, const Dump& dump) {
+  CompiledPhase phase{std::move(part), nullptr, nullptr, {}};
+  phase.kernels = backend.fuse(*phase.graph);
+  const auto code = backend.generate(*phase.kernels);
+  dump.stage("kernels", [&] { return fusion::to_text(*phase.kernels); });
+  for (const std::string_view stage : backend.stages()) {
+    dump.stage(stage, [&] { return code->listing(stage); });
+  }
+  phase.plan = code->compile(storage_for(*phase.kernels));
+  for (std::size_t kernel = 0; kernel < phase.kernels->kernels.size(); ++kernel) {
+    phase.libraries.push_back(code->library_of(kernel));
+  }
+  return phase;
+}
+
 std::shared_ptr<Variant> build(const ir::Graph& program,
                                std::shared_ptr<const ir::Graph> primitives,
                                const Backend& backend) {
@@ -61,20 +76,30 @@ std::shared_ptr<Variant> build(const ir::Graph& program,
   dump.stage("primitives", [&] { return ir::to_text(*primitives); });
   auto variant = std::make_shared<Variant>();
   variant->primitives = std::move(primitives);
-  variant->kernels = backend.fuse(*variant->primitives);
-  const auto code = backend.generate(*variant->kernels);
-  dump.stage("kernels", [&] { return fusion::to_text(*variant->kernels); });
-  for (const std::string_view stage : backend.stages()) {
-    dump.stage(stage, [&] { return code->listing(stage); });
-  }
-  variant->plan = code->compile(storage_for(*variant->kernels));
-  for (std::size_t kernel = 0; kernel < variant->kernels->kernels.size(); ++kernel) {
-    variant->libraries.push_back(code->library_of(kernel));
+  for (passes::Phase& phase : passes::cut_into_phases(variant->primitives)) {
+    variant->phases.push_back(
+        compile_phase(std::move(phase), backend, variant->phases.empty() ? dump : Dump()));
   }
   return variant;
 }
 
+ir::Shape short_sizes_of(const Variant& variant, const Backend& backend) {
+  ir::Shape sizes;
+  for (const CompiledPhase& phase : variant.phases) {
+    std::ranges::copy_if(
+        backend.short_sizes(*phase.kernels), std::back_inserter(sizes),
+        [&](const ir::Dim& size) { return variant.primitives->shapes().level_of(size) == 0; });
+  }
+  return sizes;
+}
+
 }  // namespace
+
+int Variant::kernels() const {
+  std::size_t count = 0;
+  for (const CompiledPhase& phase : phases) count += phase.kernels->kernels.size();
+  return static_cast<int>(count);
+}
 
 std::vector<std::shared_ptr<const Variant>> compile_variants(const ir::Graph& program,
                                                              const Backend& backend,
@@ -89,7 +114,7 @@ std::vector<std::shared_ptr<const Variant>> compile_variants(const ir::Graph& pr
 
   const auto general = build(program, simplified(*primitives), backend);
   general->views = views;
-  const ir::Shape short_sizes = has_example ? backend.short_sizes(*general->kernels) : ir::Shape();
+  const ir::Shape short_sizes = has_example ? short_sizes_of(*general, backend) : ir::Shape();
   if (short_sizes.empty()) return {general};
 
   for (const ir::Dim& size : short_sizes) primitives->shapes().specialize(size, "a short axis");
@@ -110,9 +135,13 @@ std::string emit(const Program& program, std::string_view stage, const CompileOp
   if (stage == "ir") return ir::to_text(graph);
   const auto primitives = simplified(*verified(decomp::decompose(graph, {})));
   if (stage == "primitives") return ir::to_text(*primitives);
-  const auto kernels = backend->fuse(*primitives);
-  const auto code = backend->generate(*kernels);
-  return stage == "kernels" ? fusion::to_text(*kernels) : code->listing(stage);
+  std::string text;
+  for (const passes::Phase& phase : passes::cut_into_phases(primitives)) {
+    const auto kernels = backend->fuse(*phase.graph);
+    const auto code = backend->generate(*kernels);
+    text += stage == "kernels" ? fusion::to_text(*kernels) : code->listing(stage);
+  }
+  return text;
 }
 
 }  // namespace canela::driver

@@ -7,20 +7,26 @@
 #include "driver/compiled.h"
 #include "driver/views.h"
 #include "fusion/kernel.h"
+#include "passes/phases.h"
 #include "runtime/plan.h"
 
 namespace canela::driver {
 
-/// Code for the calls that pass its signature's guards.
-struct Variant {
-  std::shared_ptr<const ir::Graph> primitives;
+struct CompiledPhase : passes::Phase {
   std::unique_ptr<fusion::KernelProgram> kernels;
   std::unique_ptr<runtime::Plan> plan;
   /// For each kernel, the vendor's library that it calls, if any.
   std::vector<std::string_view> libraries;
-  /// For each of the program's outputs. The plan computes those that are not views.
+};
+
+/// Code for the calls that pass its signature's guards.
+struct Variant {
+  std::shared_ptr<const ir::Graph> primitives;
+  std::vector<CompiledPhase> phases;
+  /// For each of the program's outputs. The last phase computes those that are not views.
   std::vector<std::optional<SymbolicView>> views;
 
+  int kernels() const;
   const ir::Signature& signature() const { return primitives->signature(); }
 };
 

@@ -7,18 +7,24 @@
 #include <utility>
 #include <vector>
 
+#include "frontend/control_flow.h"
 #include "frontend/pir_json.h"
 #include "frontend/variables.h"
 #include "ir/error.h"
+#include "ir/prim.gen.h"
 
 namespace canela::frontend {
 namespace {
 
 using Arity = ir::SlotInfo::Arity;
-using Ids = std::vector<Variables::Id>;
+
 using Attributes = std::map<std::string_view, const Json*>;
 
 constexpr std::int64_t kNewestVersion = 4;
+// The body of a loop is read twice, so the time doubles with each level.
+constexpr int kMaxLoopDepth = 8;
+// The operand that a random op has in Canela and not in Paddle.
+constexpr std::string_view kKeyOperand = "random_key";
 
 // Bookkeeping, placement and hints, none of which changes a result.
 constexpr auto kHarmlessAttributes = std::to_array<std::string_view>(
@@ -54,23 +60,46 @@ std::string identifier(std::string_view name) {
   return text.empty() || !is_letter(text[0]) ? "input" + text : text;
 }
 
+const Json& block_of(const Json& op, std::size_t region) {
+  return element(member(element(member(op, "regions"), region), "blocks"), 0);
+}
+
+// Calls `visit` on an op and then on those in its regions, which is the order of their positions.
+void for_each_op(const Json& op, const std::function<void(const Json&)>& visit) {
+  visit(op);
+  for (std::size_t i = 0; op.contains("regions") && i < as_array(op["regions"]).size(); ++i) {
+    for (const Json& inner : as_array(member(block_of(op, i), "ops"))) for_each_op(inner, visit);
+  }
+}
+
+bool is_input(const Json& op) { return kind_of(op) == "p" || kind_of(op) == "1.data"; }
+
+bool draws_numbers(const Json& op) {
+  const auto found = kind_of(op).starts_with("1.")
+                         ? ir::find_paddle_op(std::string_view(kind_of(op)).substr(2))
+                         : std::nullopt;
+  return found && std::ranges::count(found->info->operands, kKeyOperand, &ir::SlotInfo::name) > 0 &&
+         !(attributes_of(op).contains("is_test") && attribute_data(op, "is_test") == true);
+}
+
 class Reader {
  public:
   Reader(ir::Graph& graph, const std::map<std::string, Tensor>& constants)
       : graph_(graph), constants_(constants) {}
 
-  void read_block(const Json& block) {
-    for (const Json& op : as_array(member(block, "ops"))) {
-      const int position = origin_.position + 1;
-      origin_ = {"", position};
-      try {
-        read_op(op);
-      } catch (const Unsupported& error) {
-        if (error.position() >= 0) throw;
-        throw Unsupported(fmt::format("{}: {}", origin_.op, error.what()), position);
-      } catch (const Error& error) {
-        fail("op {} ({:.60}): {}", position, origin_.op, error.what());
-      }
+  void read_program(const Json& block) {
+    const Json::array_t& ops = as_array(member(block, "ops"));
+    bool is_random = false;
+    for (const Json& op : ops) {
+      for_each_op(op, [&](const Json& each) {
+        positions_.emplace(&each, positions_.size());
+        blaming(each, [&] { is_random |= draws_numbers(each); });
+      });
+      if (is_input(op)) blaming(op, [&] { read_op(op); });
+    }
+    if (is_random) seed_ = variables_.add(graph_.add_input("random seed", {i64, {}}));
+    for (const Json& op : ops) {
+      if (!is_input(op)) blaming(op, [&] { read_op(op); });
     }
     graph_.set_origin(std::nullopt);
     ir::Values outputs;
@@ -80,10 +109,80 @@ class Reader {
   }
 
  private:
+  void blaming(const Json& op, const std::function<void()>& read) {
+    ir::Origin origin{"", positions_.at(&op)};
+    try {
+      const std::string& kind = kind_of(op);
+      origin.op = kind == "p" ? "parameter" : kind.substr(kind.find('.') + 1);
+      origin_ = origin;
+      graph_.set_origin(origin);
+      read();
+    } catch (const Unsupported& error) {
+      if (error.position() >= 0) throw;
+      throw Unsupported(fmt::format("{}: {}", origin.op, error.what()), origin.position);
+    } catch (const Error& error) {
+      fail("op {} ({:.60}): {}", origin.position, origin.op, error.what());
+    }
+  }
+
+  Ids read_block(const Json& block, const Ids& arguments) {
+    const std::size_t outer = defined_.size();
+    const Json::array_t& declared = as_array(member(block, "args"));
+    if (declared.size() != arguments.size())
+      fail("expected {} arguments of its block, got {}", arguments.size(), declared.size());
+    for (std::size_t i = 0; i < arguments.size(); ++i)
+      define(as_integer(member(declared[i], "#")), {arguments[i]});
+    Ids yields;
+    for (const Json& op : as_array(member(block, "ops"))) {
+      blaming(op, [&] {
+        if (is_input(op) || kind_of(op) == "1.fetch" || kind_of(op) == "0.shadow_output")
+          unsupported("it is inside a block");
+        if (kind_of(op) != "2.yield") return read_op(op);
+        yields = singles(op);
+      });
+    }
+    count_draws();
+    for (; defined_.size() > outer; defined_.pop_back()) values_.erase(defined_.back());
+    return yields;
+  }
+
+  void read_control_flow(const Json& op) {
+    const ir::Origin origin = origin_;
+    const auto region = [&](std::size_t i) -> BlockReader {
+      return [&, i](const Ids& arguments) { return read_block(block_of(op, i), arguments); };
+    };
+    const Ids operands = singles(op);
+    if (operands.empty()) fail("expected a condition");
+    count_draws();
+    Ids results;
+    if (origin.op == "if") {
+      results = add_branch(graph_, variables_, origin, operands[0], region(0), region(1));
+    } else {
+      if (++loop_depth_ > kMaxLoopDepth)
+        unsupported("loops are nested more than {} deep", kMaxLoopDepth);
+      results = add_loop(graph_, variables_, origin, operands[0],
+                         {operands.begin() + 1, operands.end()}, region(0));
+      --loop_depth_;
+    }
+    const Json::array_t& declared = as_array(member(op, "O"));
+    if (declared.size() != results.size())
+      fail("expected {} results, got {}", results.size(), declared.size());
+    for (std::size_t i = 0; i < results.size(); ++i) define(declared[i], {results[i]});
+  }
+
+  // The key of the random op that runs as number k is the seed plus k.
+  ir::Value next_key() {
+    return ir::prim::add(variables_.read(*seed_), ir::prim::scalar(graph_, draws_, i64));
+  }
+
+  // Moves the count into the seed, which control flow carries as it does any variable.
+  void count_draws() {
+    if (draws_ > 0) variables_.overwrite(*seed_, next_key(), origin_);
+    draws_ = 0;
+  }
+
   void read_op(const Json& op) {
     const std::string& kind = kind_of(op);
-    origin_.op = kind == "p" ? "parameter" : kind.substr(kind.find('.') + 1);
-    graph_.set_origin(origin_);
     if (kind == "p") {
       read_input(as_string(element(member(op, "A"), 3)), member(op, "O"));
     } else if (kind == "1.data") {
@@ -93,9 +192,9 @@ class Reader {
     } else if (kind == "0.shadow_output") {
       outputs_.emplace(outputs_.size(), single(element(member(op, "I"), 0)));
     } else if (kind == "0.combine") {
-      Ids list;
-      for (const Json& operand : as_array(member(op, "I"))) list.push_back(single(operand));
-      define(element(member(op, "O"), 0), std::move(list));
+      define(element(member(op, "O"), 0), singles(op));
+    } else if (kind == "1.if" || kind == "1.while") {
+      read_control_flow(op);
     } else if (kind == "0.split") {
       const Json::array_t& results = as_array(member(op, "O"));
       for (std::size_t i = 0; i < results.size(); ++i) define(results[i], {item(op, i)});
@@ -151,6 +250,10 @@ class Reader {
       ir::Values& values = operation.operands.emplace_back();
       for (const Variables::Id id : slot) values.push_back(variables_.read(id));
     }
+    if (draws_numbers(op)) {
+      operation.operands[info.declared_operands() - 1] = {next_key()};
+      ++draws_;
+    }
     for (const ir::AttributeInfo& attribute : info.attributes) {
       const bool as_tensor = attribute.tensor_slot && !operands[*attribute.tensor_slot].empty();
       const auto entry = given.extract(attribute.name);
@@ -172,7 +275,8 @@ class Reader {
       counts.push_back(info.results[i].arity == Arity::one ? 1 : count);
     }
     const ir::Node& node = graph_.add(std::move(operation), std::move(counts));
-    bind_results(node, paddle.in_place, operands, results);
+    // Paddle's array_pop works in place, whatever its name says.
+    bind_results(node, paddle.in_place || info.kind == ir::OpKind::op_array_pop, operands, results);
   }
 
   // The variables in each of the op's slots.
@@ -183,11 +287,13 @@ class Reader {
     }
     const Json::array_t& listed = as_array(member(op, "I"));
     // An attribute given plainly has no operand, unless the op lists one for every slot.
-    const bool lists_all = listed.size() == info.operands.size();
+    const auto keys = std::ranges::count(info.operands, kKeyOperand, &ir::SlotInfo::name);
+    const bool lists_all = listed.size() + keys == info.operands.size();
     const std::size_t declared = info.operands.size() - tensors.size();
     std::vector<Ids> slots(info.operands.size());
     std::size_t next = 0;
     for (std::size_t i = 0; i < slots.size() && next < listed.size(); ++i) {
+      if (info.operands[i].name == kKeyOperand) continue;
       if (i >= declared && !lists_all && given.contains(tensors[i - declared]->name)) continue;
       slots[i] = lookup(listed[next++]);
     }
@@ -258,10 +364,13 @@ class Reader {
   }
 
   void define(const Json& result, Ids ids) {
-    const std::int64_t number = as_integer(member(result, "%"));
-    if (number != 0 && !values_.emplace(number, std::move(ids)).second) {
-      fail("%{} is defined twice", number);
-    }
+    define(as_integer(member(result, "%")), std::move(ids));
+  }
+
+  void define(std::int64_t number, Ids ids) {
+    if (number == 0) return;
+    if (!values_.emplace(number, std::move(ids)).second) fail("%{} is defined twice", number);
+    defined_.push_back(number);
   }
 
   const Ids& lookup(const Json& operand) const {
@@ -275,6 +384,12 @@ class Reader {
     const Ids& ids = lookup(operand);
     if (ids.size() != 1) fail("expected one tensor, got {}", ids.size());
     return ids.front();
+  }
+
+  Ids singles(const Json& op) const {
+    Ids ids;
+    for (const Json& operand : as_array(member(op, "I"))) ids.push_back(single(operand));
+    return ids;
   }
 
   // One tensor of the list that is the op's operand.
@@ -293,6 +408,11 @@ class Reader {
   std::multimap<std::int64_t, Variables::Id> outputs_;
   std::set<std::string> symbols_;
   ir::Origin origin_;
+  std::vector<std::int64_t> defined_;  // The keys of `values_`, oldest first.
+  std::unordered_map<const Json*, int> positions_;
+  int loop_depth_ = 0;
+  std::optional<Variables::Id> seed_;
+  std::int64_t draws_ = 0;  // Since the seed was last advanced.
 };
 
 const Json& main_block(const Json& root) {
@@ -316,7 +436,7 @@ std::shared_ptr<ir::Graph> read_pir(std::string_view text,
                                     const std::map<std::string, Tensor>& constants) {
   const Json root = parse_json(text);
   auto graph = std::make_shared<ir::Graph>();
-  Reader(*graph, constants).read_block(main_block(root));
+  Reader(*graph, constants).read_program(main_block(root));
   return graph;
 }
 

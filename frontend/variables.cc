@@ -7,6 +7,8 @@
 namespace canela::frontend {
 namespace {
 
+constexpr std::size_t kStale = -1;
+
 [[noreturn]] void blame(const ir::Origin& origin, std::string_view problem) {
   throw Unsupported(fmt::format("{}: {}", origin.op, problem), origin.position);
 }
@@ -62,6 +64,40 @@ void Variables::reinterpret(Id id, ir::Value value) {
   variables_[id].value = value;
 }
 
+void Variables::share(Id a, Id b) {
+  Id kept = variables_[a].owner;
+  Id merged = variables_[b].owner;
+  if (kept == merged) return;
+  if (variables_[merged].external && !variables_[kept].external) std::swap(kept, merged);
+  const std::size_t version = variables_[merged].version;
+  for (Variable& variable : variables_) {
+    if (variable.owner != merged) continue;
+    variable.owner = kept;
+    variable.seen = variable.seen == version ? variables_[kept].version : kStale;
+  }
+}
+
+bool Variables::holds(Id id, ir::Value value) const {
+  const Variable& variable = variables_[id];
+  return variable.value == value && variable.seen == variables_[variable.owner].version;
+}
+
+std::vector<Variables::Id> Variables::changed_since(const Variables& before) const {
+  std::vector<Id> ids;
+  for (Id id = 0; id < before.variables_.size(); ++id) {
+    if (variables_[id].value != before.variables_[id].value) ids.push_back(id);
+  }
+  return ids;
+}
+
+std::vector<Variables::Id> Variables::aliases_among(const Variables& before, Id id) const {
+  std::vector<Id> ids;
+  for (Id other = 0; other < before.variables_.size(); ++other) {
+    if (are_aliases(other, id)) ids.push_back(other);
+  }
+  return ids;
+}
+
 std::optional<ir::Value> Variables::external(Id id) const {
   const ir::Value value = variables_[id].external;
   return value ? std::optional(value) : std::nullopt;
@@ -70,7 +106,7 @@ std::optional<ir::Value> Variables::external(Id id) const {
 std::vector<ir::Write> Variables::writes() const {
   std::vector<ir::Write> writes;
   for (const Variable& variable : variables_) {
-    if (variable.external && variable.version > 0) {
+    if (variable.external && variable.value != variable.external) {
       writes.push_back({*variable.external.input_position(), variable.value});
     }
   }

@@ -28,6 +28,18 @@ class Variables {
   /// For an in-place view op, which changes the shape and no element.
   void reinterpret(Id id, ir::Value value);
 
+  /// From now on the two may be one tensor, as a branch's result may be either of its yields.
+  void share(Id a, Id b);
+
+  bool has(Id id) const { return id < variables_.size(); }
+  bool are_aliases(Id a, Id b) const { return variables_[a].owner == variables_[b].owner; }
+  /// False once it is overwritten, be it through another tensor.
+  bool holds(Id id, ir::Value value) const;
+  /// Those of an earlier state that hold another value now.
+  std::vector<Id> changed_since(const Variables& before) const;
+  /// Those of an earlier state that may share memory with `id`.
+  std::vector<Id> aliases_among(const Variables& before, Id id) const;
+
   /// What the caller passed, if this is one of its tensors.
   std::optional<ir::Value> external(Id id) const;
   /// The last value of each input that was overwritten.

@@ -7,17 +7,9 @@
 #include "fusion/loop_transforms.h"
 #include "fusion/lower.h"
 #include "fusion/pieces.h"
-#include "ir/error.h"
 
 namespace canela::fusion {
 namespace {
-
-void refuse_control_flow(const ir::Graph& graph) {
-  for (const ir::Node* node : graph.nodes()) {
-    if (node->regions.empty()) continue;
-    throw Unsupported(node->origin.op + ": control flow is not compiled", node->origin.position);
-  }
-}
 
 // Removes the conditions that always hold, and the guards of loads that cannot leave their buffer.
 void drop_needless_masks(KernelProgram& program, IntegerSets& sets, Stage& stage) {
@@ -52,7 +44,6 @@ bool move_to_setup(KernelProgram& program, const Producer& producer) {
 }  // namespace
 
 std::unique_ptr<KernelProgram> fuse(const ir::Graph& graph, const Backend& backend) {
-  refuse_control_flow(graph);
   auto program = std::make_unique<KernelProgram>(KernelProgram{&graph});
   IntegerSets sets;
 
@@ -60,14 +51,19 @@ std::unique_ptr<KernelProgram> fuse(const ir::Graph& graph, const Backend& backe
   // grouping needs to see which indices correspond.
   std::vector<Producer> producers;
   for (Producer& producer : lower(*program, sets, backend.recomputation())) {
-    remove_divisions(*program, producer.nest);
-    if (!move_to_setup(*program, producer)) producers.push_back(std::move(producer));
+    if (!producer.routine) remove_divisions(*program, producer.nest);
+    if (producer.routine || !move_to_setup(*program, producer))
+      producers.push_back(std::move(producer));
   }
   program->kernels = group(*program, sets, backend, producers);
 
   // Last kernel first, so that it is known which buffers outlive each one.
   std::unordered_set<BufferId> read_later;
   for (auto kernel = program->kernels.rbegin(); kernel != program->kernels.rend(); ++kernel) {
+    if (kernel->routine) {
+      read_later.insert(kernel->routine->buffers.begin(), kernel->routine->buffers.end());
+      continue;
+    }
     Nest whole = std::move(kernel->nests.front());
     kernel->nests.clear();
     localize(*program, sets, whole, read_later);

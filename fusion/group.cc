@@ -28,11 +28,11 @@ std::vector<const Producer*> with_contractions_late(const std::vector<Producer>&
   std::vector<const Producer*> order;
   std::map<BufferId, const Producer*> waiting;
   for (const Producer& producer : producers) {
-    for (const Expr* load : producer.stage().loads()) {
-      if (const auto wanted = waiting.extract(load->id)) order.push_back(wanted.mapped());
+    for (const BufferId read : producer.reads()) {
+      if (const auto wanted = waiting.extract(read)) order.push_back(wanted.mapped());
     }
-    if (producer.store().contracts) {
-      waiting[producer.store().buffer] = &producer;
+    if (producer.contracts()) {
+      waiting[producer.buffer()] = &producer;
     } else {
       order.push_back(&producer);
     }
@@ -48,13 +48,13 @@ class Grouper {
 
   std::vector<Kernel> run(const std::vector<Producer>& producers) {
     for (const Producer& producer : producers) {
-      for (const Expr* load : producer.stage().loads()) {
-        readers_[load->id].insert(producer.store().buffer);
-      }
+      // A routine takes its operands from memory, wherever they are computed.
+      if (producer.routine) continue;
+      for (const BufferId read : producer.reads()) readers_[read].insert(producer.buffer());
     }
     for (const Producer* producer : with_contractions_late(producers)) {
       const std::size_t home = place(*producer);
-      writer_[producer->store().buffer] = home;
+      writer_[producer->buffer()] = home;
       kernels_[home].add_origins(producer->origins);
     }
     return std::move(kernels_);
@@ -65,17 +65,20 @@ class Grouper {
   // Any earlier kernel would run too soon. A contraction has blocks of its own, so it joins none.
   std::size_t place(const Producer& producer) {
     refusals_.clear();
-    if (producer.store().contracts) return start_kernel(producer);
+    if (producer.routine || producer.contracts()) return start_kernel(producer);
     std::optional<std::size_t> parent;
     for (const Expr* load : producer.stage().loads()) {
       const auto writer = writer_.find(load->id);
       if (writer != writer_.end()) parent = std::max(parent.value_or(0), writer->second);
     }
-    if (parent && join(*parent, producer, dependency(nest_of(*parent), producer))) return *parent;
+    if (parent && !kernels_[*parent].routine &&
+        join(*parent, producer, dependency(nest_of(*parent), producer)))
+      return *parent;
 
     const std::size_t first = std::max(parent ? *parent + 1 : 0,
                                        kernels_.size() - std::min(kernels_.size(), kSiblingWindow));
     for (std::size_t i = kernels_.size(); i-- > first;) {
+      if (kernels_[i].routine) continue;
       auto anchor = shared_read(nest_of(i), producer);
       if (!anchor) anchor = shared_consumer(nest_of(i), producer);
       if (anchor && join(i, producer, *anchor)) return i;
@@ -84,7 +87,8 @@ class Grouper {
   }
 
   std::size_t start_kernel(const Producer& producer) {
-    kernels_.push_back({.nests = {producer.nest}, .refusals = refusals_});
+    kernels_.push_back({.nests = {}, .routine = producer.routine, .refusals = refusals_});
+    if (!producer.routine) kernels_.back().nests = {producer.nest};
     return kernels_.size() - 1;
   }
 

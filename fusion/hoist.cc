@@ -35,6 +35,9 @@ using Readers = std::unordered_map<BufferId, std::set<const std::vector<Nest>*>>
 Readers find_readers(const KernelProgram& program) {
   Readers readers;
   for (const Kernel& kernel : program.kernels) {
+    if (kernel.routine) {
+      for (const BufferId id : kernel.routine->buffers) readers[id].insert(&kernel.nests);
+    }
     for (const std::vector<Nest>* step : kernel.steps()) {
       for (const Nest& nest : *step) {
         for (const Stage& stage : nest.stages) {

@@ -76,9 +76,9 @@ void KernelProgram::drop_empty_kernels() {
     std::erase_if(refusals,
                   [&](const auto& refusal) { return !renumbered.contains(refusal.first); });
     for (auto& [kernel, reason] : refusals) kernel = renumbered[kernel];
-    if (!kernels[i].nests.empty()) renumbered.emplace(i, renumbered.size());
+    if (!kernels[i].is_empty()) renumbered.emplace(i, renumbered.size());
   }
-  std::erase_if(kernels, [](const Kernel& kernel) { return kernel.nests.empty(); });
+  std::erase_if(kernels, [](const Kernel& kernel) { return kernel.is_empty(); });
 }
 
 double KernelProgram::estimate(const Dim& size) const {

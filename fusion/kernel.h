@@ -76,18 +76,30 @@ struct Nest {
   std::vector<BufferId> buffers() const;
 };
 
-/// Up to three steps, each of nests that are independent, such as the pieces of a concat.
+/// A primitive that a back end has ready, such as a sort.
+struct Routine {
+  const ir::Node* node;
+  /// Those of the operands, then that of the result.
+  std::vector<BufferId> buffers;
+  /// How many the back end takes for it. Each must list `buffers`.
+  std::size_t steps = 1;
+};
+
+/// Up to three steps, each of nests that are independent, such as the pieces of a concat. Or else a
+/// routine.
 struct Kernel {
   std::vector<Nest> nests;
   /// Run before `nests`, to lay out a contraction's operands and work out per-channel factors.
   std::vector<Nest> prepare = {};
   /// Run after `nests`, to combine the partial results of a split reduction.
   std::vector<Nest> finish = {};
+  std::optional<Routine> routine = {};
   /// The ops of the user's program that it computes.
   std::vector<ir::Origin> origins = {};
   /// Earlier kernels, and why it is not part of them.
   std::vector<std::pair<std::size_t, std::string>> refusals = {};
 
+  bool is_empty() const { return nests.empty() && !routine; }
   /// Keeps them distinct, and in the program's order.
   void add_origins(const std::vector<ir::Origin>& more);
   /// Those that have nests, in the order that they run in.

@@ -33,6 +33,7 @@ class Printer {
     for (std::size_t i = 0; i < program_.kernels.size(); ++i) {
       const Kernel& kernel = program_.kernels[i];
       text_ += fmt::format("kernel {}\n", i);
+      if (kernel.routine) print(*kernel.routine);
       for (const Nest& nest : kernel.prepare) print(nest, "first tiles");
       for (const Nest& nest : kernel.nests) print(nest, "tiles");
       for (const Nest& nest : kernel.finish) print(nest, "then tiles");
@@ -47,6 +48,14 @@ class Printer {
   }
 
  private:
+  void print(const Routine& routine) {
+    std::vector<std::string> names;
+    names.reserve(routine.buffers.size());
+    for (const BufferId id : routine.buffers) names.push_back(buffer_name(id));
+    text_ += fmt::format("  {} = {}({})\n", names.back(), short_name(routine.node->kind),
+                         fmt::join(names.begin(), names.end() - 1, ", "));
+  }
+
   void print(const Nest& nest, std::string_view keyword) {
     text_ += fmt::format("  {} {}\n", keyword, ranges(nest.tile));
     for (const Stage& stage : nest.stages) {

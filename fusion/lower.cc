@@ -72,7 +72,11 @@ class Lowering {
         buffers_[value] =
             add_buffer(is_constant ? Buffer::Kind::constant : Buffer::Kind::temporary, value);
       }
-      if (!is_constant) produce(value, buffers_[value], node);
+      if (node->info().is_routine) {
+        call_routine(*node);
+      } else if (!is_constant) {
+        produce(value, buffers_[value], node);
+      }
     }
     for (const auto& [storage, buffer] : copies) produce(storage, buffer, nullptr);
     return std::move(producers_);
@@ -81,6 +85,15 @@ class Lowering {
  private:
   BufferId add_buffer(Buffer::Kind kind, Value value, std::size_t position = 0) {
     return program_.add_buffer({kind, value.dtype(), value.numel(), value, position});
+  }
+
+  void call_routine(const Node& node) {
+    if (node.result().numel() == 0) return;
+    Routine routine{&node, {}};
+    for (const Value operand : node.all_operands())
+      routine.buffers.push_back(buffers_.at(storage_of(operand)));
+    routine.buffers.push_back(buffers_.at(node.result()));
+    producers_.push_back({{}, {node.origin}, std::move(routine)});
   }
 
   // Fills `buffer` by computing `node`, or without one by copying `value`.
@@ -185,6 +198,11 @@ class Lowering {
       operands.push_back(read({operand, element.index, element.guard}));
     }
     const DType dtype = element.value.dtype();
+    if (node.kind == OpKind::prim_check) {
+      const prim::CheckOp view{node};
+      return check(operands[0], exprs_.apply(OpKind::prim_bit_not, boolean, {operands[1]}),
+                   element.guard, {node.origin.op + ": " + view.message(), view.limit()});
+    }
     const Expr* result = exprs_.apply(node.kind, dtype, operands);
     const bool divides = node.kind == OpKind::prim_div || node.kind == OpKind::prim_rem;
     if (!divides || !ir::is_integer(dtype)) return result;
@@ -320,6 +338,13 @@ class Lowering {
 };
 
 }  // namespace
+
+std::vector<BufferId> Producer::reads() const {
+  if (routine) return {routine->buffers.begin(), routine->buffers.end() - 1};
+  std::vector<BufferId> buffers;
+  for (const Expr* load : stage().loads()) buffers.push_back(load->id);
+  return buffers;
+}
 
 std::vector<Producer> lower(KernelProgram& program, IntegerSets& sets, Recomputation costs) {
   return Lowering(program, sets).run(costs);

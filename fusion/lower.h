@@ -8,13 +8,17 @@
 
 namespace canela::fusion {
 
-/// The nest of one stage that fills one buffer, before any grouping.
+/// The nest of one stage that fills one buffer, before any grouping. Or else a routine.
 struct Producer {
   Nest nest;
   std::vector<ir::Origin> origins;
+  std::optional<Routine> routine = {};
 
   const Stage& stage() const { return nest.stages.front(); }
   const Store& store() const { return stage().stores.front(); }
+  BufferId buffer() const { return routine ? routine->buffers.back() : store().buffer; }
+  bool contracts() const { return !routine && store().contracts; }
+  std::vector<BufferId> reads() const;
 };
 
 /// Gives the program its buffers, and returns what fills them, producers before consumers.

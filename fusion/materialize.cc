@@ -114,6 +114,10 @@ class Materializer {
     for (const Value result : graph_.results()) keep(result);
     for (const Node* node : graph_.nodes()) {
       if (combiner_of(node->kind) || node->kind == OpKind::prim_constant) keep(node->result());
+      if (node->info().is_routine) {
+        keep(node->result());
+        for (const Value operand : node->all_operands()) keep(operand);
+      }
       if (node->kind == OpKind::prim_gather) keep(strided_view(prim::GatherOp{*node}.x()).base);
     }
     for (const Node* node : graph_.nodes()) measure(*node);
@@ -262,7 +266,8 @@ class Materializer {
     if (node.kind == OpKind::prim_contract) {
       use.consumer_size = typical_numel(operand);
       use.evaluations = use.consumer_size * (inlined(operand).is_constant ? 1 : kTimesPacked);
-    } else if (node.kind == OpKind::prim_concat) {
+    } else if (node.kind == OpKind::prim_concat || node.kind == OpKind::prim_reshape) {
+      // Equal sizes may be spelled, and so estimated, differently.
       use.evaluations *= typical_numel(operand) / typical_numel(result);
     } else if (node.kind == OpKind::prim_broadcast) {
       double hoisted_over = 1;

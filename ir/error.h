@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <cstdint>
 #include <string>
 #include <utility>
 
@@ -13,6 +14,13 @@ namespace canela {
 template <class... Args>
 [[noreturn]] void fail(fmt::format_string<Args...> format, Args&&... args) {
   throw Error(fmt::format(format, std::forward<Args>(args)...));
+}
+
+/// For a message of the program's own, in which the first `{}` stands for `limit`.
+[[noreturn]] inline void fail_with_limit(std::string message, std::int64_t limit) {
+  if (const auto at = message.find("{}"); at != std::string::npos)
+    message.replace(at, 2, std::to_string(limit));
+  throw Error(message);
 }
 
 /// Reports a fault in Canela itself.

@@ -22,8 +22,7 @@ bool can_infer(const Operation& operation) {
   const auto typed = [](const Values& values) {
     return std::ranges::all_of(values, &Value::has_type);
   };
-  return operation.info().is_primitive && std::ranges::all_of(operation.operands, typed) &&
-         std::ranges::all_of(operation.regions, typed, &Region::yields);
+  return operation.info().is_primitive && std::ranges::all_of(operation.operands, typed);
 }
 
 }  // namespace

@@ -6,6 +6,7 @@
 
 #include "ir/error.h"
 #include "ir/infer_rules.gen.h"
+#include "ir/reduction.h"
 
 namespace canela::ir {
 namespace {
@@ -33,19 +34,6 @@ void require_shape(Value value, const Shape& expected) {
   }
 }
 
-void require_types(const Values& values, const Values& expected, std::string_view what) {
-  require_rank(values.size(), expected.size(), what);
-  for (std::size_t i = 0; i < values.size(); ++i) {
-    require_dtype(values[i], expected[i].dtype());
-    require_shape(values[i], expected[i].shape());
-  }
-}
-
-void require_condition(Value value) {
-  require_dtype(value, boolean);
-  require_shape(value, {});
-}
-
 Shape valid_shape(Graph& graph, const Shape& shape) {
   if (shape.size() > kMaxRank)
     fail("expected a rank of at most {}, got {}", kMaxRank, shape.size());
@@ -61,10 +49,11 @@ void require_axes(const Ints& axes, std::size_t rank) {
   }
 }
 
-std::vector<Type> types_of(const Values& values) {
-  std::vector<Type> types;
-  for (const Value value : values) types.push_back(value.type());
-  return types;
+void require_routine_operand(Value value, std::size_t rank) {
+  require_rank(value.rank(), rank, "the rank of an operand");
+  if (size_of(value.dtype()) < 4) {
+    fail("expected int32, int64, float32 or float64, got {}", value.type().str());
+  }
 }
 
 std::string_view rejection(Domain domain, DType dtype) {
@@ -115,6 +104,13 @@ Type infer_select(Graph& /*graph*/, Value condition, Value on_true, Value on_fal
   require_shape(condition, on_true.shape());
   require_shape(on_false, on_true.shape());
   return on_true.type();
+}
+
+Type infer_check(Graph& /*graph*/, Value x, Value is_valid, const std::string& /*message*/,
+                 const Dim& /*limit*/) {
+  require_dtype(is_valid, boolean);
+  require_shape(is_valid, x.shape());
+  return x.type();
 }
 
 Type infer_cast(Graph& /*graph*/, Value x, DType dtype) { return {dtype, x.shape()}; }
@@ -253,22 +249,46 @@ Type infer_contract(Graph& graph, Value x, Value y, const Ints& axes) {
   return type;
 }
 
-std::vector<Type> infer_branch(Graph& /*graph*/, Value condition,
-                               const std::vector<Region>& regions) {
-  require_condition(condition);
-  for (const Region& region : regions) require_types(region.arguments, {}, "region arguments");
-  require_types(regions[1].yields, regions[0].yields, "the number of values yielded");
-  return types_of(regions[0].yields);
+Type infer_observe(Graph& /*graph*/, Value x, const std::string& /*symbol*/) {
+  require_dtype(x, i64);
+  require_shape(x, {});
+  return x.type();
 }
 
-std::vector<Type> infer_loop(Graph& /*graph*/, Value condition, const Values& initial,
-                             const std::vector<Region>& regions) {
-  require_condition(condition);
-  require_types(regions[0].arguments, initial, "the number of region arguments");
-  Values expected = initial;
-  expected.insert(expected.begin(), condition);
-  require_types(regions[0].yields, expected, "the number of values yielded");
-  return types_of(initial);
+Type infer_scatter(Graph& /*graph*/, Value x, Value indices, Value updates,
+                   const std::string& mode) {
+  require_rank(x.rank(), 3, "the rank of an operand");
+  if (combiner_named(mode)) require_routine_operand(x, 3);
+  require_dtype(indices, i64);
+  require_rank(indices.rank(), 1, "the rank of the indices");
+  require_dtype(updates, x.dtype());
+  require_shape(updates, {x.size(0), indices.size(0), x.size(2)});
+  return x.type();
+}
+
+Type infer_scan(Graph& /*graph*/, Value x, const std::string& mode) {
+  if (!combiner_named(mode)) fail("expected the mode add, mul, max or min, got '{}'", mode);
+  require_routine_operand(x, 3);
+  return x.type();
+}
+
+Type infer_sort(Graph& graph, Value keys, const Dim& count, bool /*descending*/) {
+  require_routine_operand(keys, 2);
+  graph.shapes().require_at_least(keys.size(1), count, "the number of elements to choose from");
+  return {i64, valid_shape(graph, {keys.size(0), count})};
+}
+
+Type infer_search(Graph& /*graph*/, Value keys, Value values, bool /*right*/) {
+  require_routine_operand(keys, 2);
+  require_dtype(values, keys.dtype());
+  require_shape(values, {keys.size(0), values.size(1)});
+  return {i64, values.shape()};
+}
+
+Type infer_nonzero(Graph& graph, Value mask, const Dim& count) {
+  require_dtype(mask, boolean);
+  require_rank(mask.rank(), 1, "the rank of an operand");
+  return {i64, valid_shape(graph, {count})};
 }
 
 }  // namespace canela::ir

@@ -12,12 +12,10 @@ namespace {
 
 using Tensors = std::vector<Tensor>;
 
-bool is_true(const Tensor& condition) { return as_double(load(condition, 0)) != 0; }
-
 class Interpreter {
  public:
-  Interpreter(Liveness live, const Bindings& bindings, Precision precision)
-      : live_(std::move(live)), bindings_(bindings), precision_(precision) {}
+  Interpreter(Liveness live, Bindings bindings, Precision precision)
+      : live_(std::move(live)), bindings_(std::move(bindings)), precision_(precision) {}
 
   void provide(Value value, const Tensor& tensor) {
     if (!live_.uses.contains(value)) return;
@@ -28,8 +26,7 @@ class Interpreter {
   Tensors run_body(const Graph& graph, const Values& wanted) {
     for (const Node* node : graph.nodes()) {
       if (!live_.nodes.contains(node)) continue;
-      run(*node);
-      // Uses inside regions are never counted off, so what they read stays.
+      run(graph, *node);
       for (const Value operand : node->all_operands()) {
         if (--live_.uses[operand] == 0) tensors_.erase(operand);
       }
@@ -54,33 +51,15 @@ class Interpreter {
     return tensors;
   }
 
-  void set(const Values& values, const Tensors& tensors) {
-    for (std::size_t i = 0; i < values.size(); ++i)
-      tensors_.insert_or_assign(values[i], tensors[i]);
-  }
-
-  Tensors run(const Region& region, const Tensors& arguments) {
-    set(region.arguments, arguments);
-    for (const Node* node : region.nodes) {
-      if (live_.nodes.contains(node)) run(*node);
-    }
-    return get(region.yields);
-  }
-
-  void run(const Node& node) {
+  void run(const Graph& graph, const Node& node) {
     if (!node.info().is_primitive) {
       fail("the interpreter runs only primitives, got {}", node.info().name);
     }
-    Tensors operands = get(node.all_operands());
-    if (node.kind == OpKind::prim_branch) {
-      set(node.all_results(), run(node.regions[is_true(operands[0]) ? 0 : 1], {}));
-    } else if (node.kind == OpKind::prim_loop) {
-      // The region yields what the loop takes: a condition, then the carried values.
-      const auto carried = [&] { return Tensors(operands.begin() + 1, operands.end()); };
-      while (is_true(operands[0])) operands = run(node.regions[0], carried());
-      set(node.all_results(), carried());
-    } else {
-      set({node.result()}, {compute(node, operands)});
+    const Tensor result = compute(node, get(node.all_operands()));
+    tensors_.insert_or_assign(node.result(), result);
+    if (node.kind == OpKind::prim_observe &&
+        !graph.signature().observe(++observed_, *result.data<std::int64_t>(), bindings_)) {
+      fail("these inputs fail a guard: the program was specialized for other sizes");
     }
   }
 
@@ -96,7 +75,8 @@ class Interpreter {
   }
 
   Liveness live_;
-  const Bindings& bindings_;
+  Bindings bindings_;
+  std::size_t observed_ = 0;
   Precision precision_;
   std::unordered_map<Value, Tensor> tensors_;
 };

@@ -15,7 +15,8 @@ void mark(Liveness& live, const Region& region, const std::unordered_set<Value>&
   };
   for (std::size_t i = region.nodes.size(); i-- > 0;) {
     const Node* node = region.nodes[i];
-    if (std::ranges::none_of(node->all_results(), is_needed)) continue;
+    if (node->kind != OpKind::prim_observe && std::ranges::none_of(node->all_results(), is_needed))
+      continue;
     live.nodes.insert(node);
     use(live, node->all_operands());
     for (const Region& inner : node->regions) {

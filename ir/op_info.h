@@ -49,6 +49,10 @@ struct OpInfo {
   std::vector<AttributeInfo> attributes;
   std::vector<SlotInfo> results;
   std::size_t regions;
+  /// Control flow, or an op on an array. It has no rule.
+  bool is_flow;
+  /// A primitive that is a kernel of its own.
+  bool is_routine;
   std::optional<ElementwiseInfo> elementwise;
   /// In eager Paddle, the first result shares the first operand's memory.
   bool is_view;

@@ -2,6 +2,7 @@
 
 #include <limits>
 
+#include "ir/error.h"
 #include "ir/type.h"
 
 namespace canela::ir {
@@ -20,6 +21,15 @@ std::optional<OpKind> combiner_of(OpKind reduction) {
     default:
       return std::nullopt;
   }
+}
+
+std::optional<OpKind> combiner_named(std::string_view mode) {
+  if (mode == "add") return OpKind::prim_add;
+  if (mode == "mul") return OpKind::prim_mul;
+  if (mode == "max") return OpKind::prim_max;
+  if (mode == "min") return OpKind::prim_min;
+  if (mode != "set") fail("expected the mode set, add, mul, max or min, got '{}'", mode);
+  return std::nullopt;
 }
 
 Scalar identity_of(OpKind combine, DType dtype) {

@@ -9,6 +9,9 @@ namespace canela::ir {
 /// The binary primitive that a reduction or a contraction folds with. Nothing for any other op.
 std::optional<OpKind> combiner_of(OpKind reduction);
 
+/// The binary primitive that the `mode` of a scan or a scatter names. Nothing for "set".
+std::optional<OpKind> combiner_named(std::string_view mode);
+
 /// The value that `combine` leaves everything else unchanged with.
 Scalar identity_of(OpKind combine, DType dtype);
 

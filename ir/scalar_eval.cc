@@ -113,6 +113,8 @@ Scalar on_integers(OpKind kind, DType dtype, std::int64_t x, std::int64_t y) {
     case prim_bit_and: return x & y;
     case prim_bit_or: return x | y;
     case prim_bit_xor: return x ^ y;
+    case prim_shift_left: return static_cast<std::int64_t>(a << (b % (8 * size_of(dtype))));
+    case prim_shift_right: return x >> (b % (8 * size_of(dtype)));
     default: return order(kind, x, y);
   }
 }

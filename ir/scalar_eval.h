@@ -14,7 +14,7 @@ namespace canela::ir {
 /// What `prim.cast` gives.
 Scalar convert(Scalar value, DType to);
 
-/// Any elementwise primitive but `prim.cast` and `prim.select`, on values of `operand_dtype`.
+/// Any elementwise primitive but `cast`, `check` and `select`, on values of `operand_dtype`.
 /// Throws on an integer division by zero.
 Scalar apply(OpKind kind, DType operand_dtype, std::span<const Scalar> operands);
 

@@ -132,8 +132,8 @@ Dim ShapeEnv::broadcast(Dim a, Dim b, std::string_view what) {
   }
   const auto x = example_value(a);
   const auto y = example_value(b);
-  const bool has_no_case = x ? x != y && x != 1 && y != 1 : known_different(a, b);
-  if (assumptions_.general_broadcasts || has_no_case) {
+  const bool has_no_case = x && y ? x != y && x != 1 && y != 1 : known_different(a, b);
+  if (assumptions_.general_broadcasts || has_no_case || level_of(a) + level_of(b) > 0) {
     record(Step::Kind::broadcast, b, a, what);
     if (a.as_constant()) return a;
     return b.as_constant() ? b : define(a + (b - a) * is_one(a));
@@ -173,6 +173,7 @@ bool ShapeEnv::decide_equal(const Dim& a, const Dim& b, bool likely) {
 std::int64_t ShapeEnv::specialize(const Dim& dim, std::string_view what) {
   if (const auto constant = resolve(dim).as_constant()) return *constant;
   const auto value = example_value(dim);
+  if (!value && level_of(dim) > 0) unsupported("{} depends on data", what);
   if (!value) throw NeedsExample(fmt::format("{}: {} is known only at a call", op_, what));
   guard(Step::Kind::equal, dim, *value);
   return *value;
@@ -185,6 +186,23 @@ Dim ShapeEnv::input_element(std::size_t input, std::int64_t position) {
   const std::string name = fresh_name("value");
   replay({Dim::signed_symbol(name), input, position});
   return signature_.elements.back().symbol;
+}
+
+Dim ShapeEnv::observe(bool is_signed, std::string_view what) {
+  Dim symbol =
+      is_signed ? Dim::signed_symbol(fresh_name("value")) : Dim::symbol(fresh_name("count"));
+  record(Step::Kind::observe, symbol, 0, what);
+  return symbol;
+}
+
+std::size_t ShapeEnv::level_of(const Dim& dim) const {
+  std::size_t level = 0;
+  if (levels_.empty()) return level;
+  for_each_atom(dim, [&](const AtomRef& atom) {
+    const auto found = levels_.find(atom->name);
+    if (found != levels_.end()) level = std::max(level, found->second);
+  });
+  return level;
 }
 
 void ShapeEnv::replay(const Signature::Element& element) {
@@ -210,7 +228,7 @@ void ShapeEnv::replay(const Step& step) {
   if (step.kind == Step::Kind::at_least && known_at_least(step.b, step.a + 1)) {
     fail("{} can never be at least {}", step.a.str(), step.b.str());
   }
-  if (example_ && !signature_.apply(step, *example_)) {
+  if (!fits_example(step)) {
     fail("these inputs fail a guard: the program was specialized for other sizes");
   }
   append(step);
@@ -222,7 +240,7 @@ Dim ShapeEnv::abbreviate(const Dim& size) {
 }
 
 std::optional<std::int64_t> ShapeEnv::example_value(const Dim& dim) const {
-  if (!example_) return std::nullopt;
+  if (!example_ || level_of(dim) > assumptions_.observed.size()) return std::nullopt;
   return evaluate(dim, *example_);
 }
 
@@ -234,7 +252,7 @@ void ShapeEnv::record(Step::Kind kind, const Dim& a, const Dim& b, std::string_v
   for (const auto& [text, shape] : described_) {
     if (what.find(text) != std::string_view::npos) step.shapes.push_back(shape);
   }
-  if (example_) signature_.apply(step, *example_);
+  fits_example(step);
   if (!op_.empty()) step.what = fmt::format("{}: {}", op_, what);
   append(std::move(step));
 }
@@ -243,9 +261,26 @@ void ShapeEnv::guard(Step::Kind kind, const Dim& a, const Dim& b) {
   append({kind, resolve(a), resolve(b), true});
 }
 
+// Runs the step on the example, as far as that goes.
+bool ShapeEnv::fits_example(const Step& step) {
+  if (step.kind == Step::Kind::observe) {
+    if (example_ && observations_ < assumptions_.observed.size()) {
+      (*example_)[step.a.str()] = assumptions_.observed[observations_];
+    }
+    return true;
+  }
+  const std::size_t level = std::max(level_of(step.a), level_of(step.b));
+  return !example_ || level > assumptions_.observed.size() || signature_.apply(step, *example_);
+}
+
 // Everything that is known is learned here, so that replaying the steps restores it.
 void ShapeEnv::append(Step step) {
-  const auto& [kind, a, b, is_guard, what, shapes] = step;
+  auto& [kind, a, b, is_guard, what, shapes, level] = step;
+  level = kind == Step::Kind::observe ? ++observations_ : std::max(level_of(a), level_of(b));
+  // A message cannot show sizes that are not yet known.
+  std::erase_if(shapes, [&](const Shape& shape) {
+    return std::ranges::any_of(shape, [&](const Dim& size) { return level_of(size) > level; });
+  });
   recorded_.emplace(kind, a.str(), b.str());
   if (kind == Step::Kind::equal) {
     learn_zero(resolve(a) - resolve(b));
@@ -254,6 +289,10 @@ void ShapeEnv::append(Step step) {
   } else if (kind == Step::Kind::define) {
     introduce(a, Source::definition);
     defined_.emplace(b, a);
+    if (level > 0) levels_[a.str()] = level;
+  } else if (kind == Step::Kind::observe) {
+    introduce(a, Source::observation);
+    levels_[a.str()] = level;
   }
   signature_.steps.push_back(std::move(step));
   learn_exact_quotient();
@@ -288,6 +327,8 @@ void ShapeEnv::learn_zero(const Dim& difference) {
     const Dim unknown(term.factors.front());
     const Dim value = unknown - *reduced;
     if (contains(value, unknown) || (atom.nonnegative && !provably_nonnegative(value))) continue;
+    // Otherwise a kernel could need a size before it is observed, or run before this is checked.
+    if (level_of(value) != level_of(unknown)) continue;
     const auto age = age_.find(atom.name);
     const Age atom_age = age == age_.end() ? Age(Source::compound, 0) : age->second;
     if (solution.empty() || atom_age > best_age) {
@@ -343,7 +384,8 @@ Dim ShapeEnv::define(const Dim& value) {
 }
 
 std::string ShapeEnv::fresh_name(const std::string& stem) const {
-  for (std::size_t number = signature_.elements.size() + defined_.size();; ++number) {
+  for (std::size_t number = signature_.elements.size() + defined_.size() + observations_;;
+       ++number) {
     std::string name = stem + std::to_string(number);
     if (!age_.contains(name)) return name;
   }

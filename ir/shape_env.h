@@ -21,6 +21,8 @@ namespace canela::ir {
 struct Assumptions {
   /// The call to compile for. Without one, the likely case is assumed.
   std::optional<std::vector<Tensor>> example = {};
+  /// The first few sizes that the example's data gives.
+  std::vector<std::int64_t> observed = {};
   /// Compile each unresolved broadcast for all of its cases at once, with no guard.
   bool general_broadcasts = false;
 };
@@ -41,6 +43,8 @@ class ShapeEnv {
 
   const Signature& signature() const { return signature_; }
   void add_input(std::string name, Type type);
+  /// An input of any sizes, for a part of a program whose call is already bound.
+  void add_bound_input(Type type) { signature_.inputs.push_back({"", std::move(type)}); }
   /// The op that messages name.
   void set_op(std::string op) { op_ = std::move(op); }
 
@@ -59,7 +63,7 @@ class ShapeEnv {
   /// `size / divisor` for a size that must be a multiple of a positive divisor.
   Dim exact_quotient(const Dim& size, const Dim& divisor, std::string_view what);
   /// The size that `a` and `b` broadcast to. Afterwards each is known to equal it or 1, unless
-  /// broadcasts are general.
+  /// broadcasts are general, as they always are for observed sizes.
   Dim broadcast(Dim a, Dim b, std::string_view what);
 
   /// Whether `a >= b`, or `a == b`. Where that is open, guards on the example's answer, or else on
@@ -71,6 +75,10 @@ class ShapeEnv {
 
   /// A symbol for one element of an integer input, which each call reads.
   Dim input_element(std::size_t input, std::int64_t position);
+  /// A symbol for a number that the call computes, which a `prim.observe` must then give.
+  Dim observe(bool is_signed, std::string_view what);
+  /// How many sizes must be observed before `dim` has a value.
+  std::size_t level_of(const Dim& dim) const;
   /// `size` itself, or a symbol for it once it is so large that nesting it would be costly.
   Dim abbreviate(const Dim& size);
 
@@ -87,7 +95,7 @@ class ShapeEnv {
   using Step = Signature::Step;
   // Equalities are solved for the youngest symbol. The source counts first, so that the outcome
   // depends on the Signature alone.
-  enum class Source : std::uint8_t { input, element, definition, compound };
+  enum class Source : std::uint8_t { input, element, observation, definition, compound };
   using Age = std::pair<Source, std::size_t>;
 
   void record(Step::Kind kind, const Dim& a, const Dim& b, std::string_view what);
@@ -101,6 +109,7 @@ class ShapeEnv {
   std::string fresh_name(const std::string& stem) const;
   void introduce(const Dim& symbol, Source source);
   void append(Step step);
+  bool fits_example(const Step& step);
 
   Assumptions assumptions_;
   Signature signature_;
@@ -113,6 +122,8 @@ class ShapeEnv {
   std::unordered_set<Dim> zeros_;
   std::unordered_map<Dim, std::int64_t> lower_bounds_;  // Of Dims with no constant term.
   std::unordered_map<std::string, Age> age_;
+  std::size_t observations_ = 0;
+  std::unordered_map<std::string, std::size_t> levels_;  // Those that are not 0.
 };
 
 }  // namespace canela::ir

@@ -77,6 +77,9 @@ void trace(const Signature& signature, const Dim& dim, std::set<std::string>& so
     }
   }
   for (const Step& step : signature.steps) {
+    if (step.kind == Step::Kind::observe && contains(dim, step.a)) {
+      sources.insert(fmt::format("{} is from {}", step.a.str(), step.what));
+    }
     if (step.kind == Step::Kind::define && contains(dim, step.a) &&
         sources.insert(fmt::format("{} is {}", step.a.str(), step.b.str())).second) {
       trace(signature, step.b, sources);
@@ -125,7 +128,13 @@ bool Signature::apply(const Step& step, Bindings& bindings) const {
     bindings[step.a.str()] = b;
     return true;
   }
-  if (holds(step.kind, evaluate(step.a, bindings), b)) return true;
+  const std::int64_t a = evaluate(step.a, bindings);
+  if (step.kind == Step::Kind::observe) {
+    if (a < 0 && provably_nonnegative(step.a))
+      fail("{}: expected at least 0, got {}", step.what, a);
+    return true;
+  }
+  if (holds(step.kind, a, b)) return true;
   if (step.is_guard) return false;
 
   std::set<std::string> sources;
@@ -139,9 +148,18 @@ bool Signature::apply(const Step& step, Bindings& bindings) const {
 std::optional<Bindings> Signature::bind(std::span<const Tensor> arguments) const {
   Bindings bindings = bind_inputs(arguments);
   for (const Step& step : steps) {
-    if (!apply(step, bindings)) return std::nullopt;
+    if (step.level == 0 && !apply(step, bindings)) return std::nullopt;
   }
   return bindings;
+}
+
+bool Signature::observe(std::size_t level, std::int64_t value, Bindings& bindings) const {
+  for (const Step& step : steps) {
+    if (step.level != level) continue;
+    if (step.kind == Step::Kind::observe) bindings[step.a.str()] = value;
+    if (!apply(step, bindings)) return false;
+  }
+  return true;
 }
 
 }  // namespace canela::ir

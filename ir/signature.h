@@ -27,10 +27,11 @@ struct Signature {
     std::int64_t position;
   };
 
-  /// Steps run in order, and each may rely on those before it.
+  /// Steps run level by level and then in order, and each may rely on those before it.
   struct Step {
     enum class Kind : std::uint8_t {
       define,      // The symbol `a` takes the value of `b`.
+      observe,     // The symbol `a` takes the value of the next `prim.observe`.
       equal,       // a == b
       at_least,    // a >= b
       divisible,   // b > 0 and a % b == 0
@@ -44,18 +45,25 @@ struct Signature {
     bool is_guard = false;
     std::string what = {};
     std::vector<Shape> shapes = {};  // Spelled in `what`, where a failing call puts its own sizes.
+    /// How many sizes must be observed before it can run.
+    std::size_t level = 0;
   };
 
   std::vector<Input> inputs;
   std::vector<Element> elements;
   std::vector<Step> steps;
 
-  /// The symbols' values for this call, or nothing if a guard fails. Throws if the call is wrong.
+  /// The symbols' values as this call begins, or nothing if a guard fails. Throws if the call is
+  /// wrong.
   std::optional<Bindings> bind(std::span<const Tensor> arguments) const;
 
   /// The first part of `bind`: checks count, dtypes, ranks and sizes, and reads the inputs'
   /// symbols.
   Bindings bind_inputs(std::span<const Tensor> arguments) const;
+
+  /// Binds the size that is observed as number `level`, from 1, and runs the steps of that level.
+  /// False if a guard fails.
+  bool observe(std::size_t level, std::int64_t value, Bindings& bindings) const;
 
   /// Runs one step. False if it is a guard that fails.
   bool apply(const Step& step, Bindings& bindings) const;

@@ -8,6 +8,7 @@
 #include "ir/error.h"
 #include "ir/prim.gen.h"
 #include "ir/reduction.h"
+#include "ir/routine_eval.h"
 #include "ir/scalar_eval.h"
 
 namespace canela::ir {
@@ -169,6 +170,13 @@ void select(const Tensor& result, Operands operands) {
   }
 }
 
+void check_elements(const Tensor& is_valid, prim::CheckOp check, const Bindings& bindings) {
+  for (std::int64_t i = 0; i < is_valid.numel(); ++i) {
+    if (as_double(load(is_valid, i)) == 0)
+      fail_with_limit(check.message(), evaluate(check.limit(), bindings));
+  }
+}
+
 void map_elements(const Tensor& result, OpKind kind, Operands operands) {
   Scalars values(operands.size());
   for (std::int64_t i = 0; i < result.numel(); ++i) {
@@ -196,6 +204,10 @@ void evaluate_into(const Tensor& result, const Operation& operation, Operands op
       return;
     case prim_select:
       return select(result, operands);
+    case prim_check:
+      check_elements(operands[1], {operation}, bindings);
+      [[fallthrough]];
+    case prim_observe:
     case prim_cast:
     case prim_reshape:
       return copy_all(result, operands[0]);
@@ -224,7 +236,7 @@ void evaluate_into(const Tensor& result, const Operation& operation, Operands op
       return is_float(result.dtype()) ? contract<double>(result, operands[0], operands[1])
                                       : contract<std::uint64_t>(result, operands[0], operands[1]);
     default:
-      if (!operation.info().elementwise) internal_error("cannot run {}", operation.info().name);
+      if (!operation.info().elementwise) return evaluate_routine(result, operation, operands);
       return map_elements(result, operation.kind, operands);
   }
 }

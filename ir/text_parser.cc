@@ -55,7 +55,8 @@ class Parser {
     }
     while (lexer_.accept("input")) input();
     while (lexer_.accept("element")) element();
-    while (lexer_.at("define") || lexer_.at("check") || lexer_.at("guard")) step();
+    while (lexer_.at("define") || lexer_.at("observe") || lexer_.at("check") || lexer_.at("guard"))
+      step();
     while (at_op()) op();
     while (lexer_.accept("write")) write();
     if (!lexer_.accept("return")) lexer_.reject("an op, 'write' or 'return'");
@@ -88,6 +89,10 @@ class Parser {
       lexer_.expect("=");
       step.b = literals_.dim();
       if (contains(step.b, step.a)) fail("the size '{}' is defined by itself", step.a.str());
+    } else if (keyword.text == "observe") {
+      step.kind = Step::Kind::observe;
+      step.a = literals_.new_symbol(lexer_.accept("signed"));
+      step.what = lexer_.at(Kind::string) ? lexer_.take_string() : "the data";
     } else {
       step.a = literals_.dim();
       step.kind = relation();

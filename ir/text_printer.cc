@@ -97,6 +97,9 @@ class Printer {
     for (const Step& step : graph.signature().steps) {
       if (step.kind == Step::Kind::define) {
         line(fmt::format("define {} = {}", step.a.str(), step.b.str()));
+      } else if (step.kind == Step::Kind::observe) {
+        line(fmt::format("observe {}{} {}", provably_nonnegative(step.a) ? "" : "signed ",
+                         step.a.str(), quote(step.what)));
       } else if (step.is_guard) {
         line("guard " + spell_condition(step));
       } else {

@@ -19,6 +19,8 @@ class ScopeChecker {
     check_signature(graph_.signature());
     enter(graph_.body());
     require_visible(graph_.results(), "a result of the program");
+    if (observed_ < observations_.size())
+      fail("no prim.observe gives the size '{}'", observations_[observed_]);
   }
 
  private:
@@ -29,7 +31,9 @@ class ScopeChecker {
     for (const Signature::Element& element : signature.elements) symbols_.insert(element.symbol);
     for (const Signature::Step& step : signature.steps) {
       require_bound({step.b}, "the signature");
-      if (step.kind == Signature::Step::Kind::define) symbols_.insert(step.a);
+      if (step.kind == Signature::Step::Kind::observe) observations_.push_back(step.a.str());
+      if (step.kind == Signature::Step::Kind::define || step.kind == Signature::Step::Kind::observe)
+        symbols_.insert(step.a);
       require_bound({step.a}, "the signature");
     }
   }
@@ -51,15 +55,30 @@ class ScopeChecker {
     check_schema(node, graph_);
     require_visible(node.all_operands(), fmt::format("{}: an operand", name));
     for (const Attribute& attribute : node.attributes) {
-      if (const auto* dim = std::get_if<Dim>(&attribute)) require_bound({*dim}, name);
-      if (const auto* shape = std::get_if<Shape>(&attribute)) require_bound(*shape, name);
+      if (const auto* dim = std::get_if<Dim>(&attribute)) require_known({*dim}, name);
+      if (const auto* shape = std::get_if<Shape>(&attribute)) require_known(*shape, name);
     }
     for (const Region& region : node.regions) {
       enter(region);
       require_visible(region.yields, fmt::format("{}: a yield", name));
       leave(region);
     }
+    if (node.kind == OpKind::prim_observe) observe(std::get<std::string>(node.attributes[0]));
     define(node.all_results(), name);
+  }
+
+  void observe(const std::string& symbol) {
+    if (observed_ == observations_.size() || observations_[observed_++] != symbol) {
+      fail("prim.observe: '{}' is not the next size that the signature observes", symbol);
+    }
+  }
+
+  void require_known(const Shape& dims, std::string_view what) const {
+    require_bound(dims, what);
+    for (const Dim& dim : dims) {
+      if (graph_.shapes().level_of(dim) > observed_)
+        fail("{}: the size '{}' is used before it is observed", what, dim.str());
+    }
   }
 
   void define(const Values& values, std::string_view what) {
@@ -90,6 +109,8 @@ class ScopeChecker {
   std::unordered_set<Value> defined_;
   std::unordered_set<Value> visible_;
   std::unordered_set<Dim> symbols_;
+  std::vector<std::string> observations_;
+  std::size_t observed_ = 0;
 };
 
 // Runs the shape rules again, in a scratch graph since they add to its ShapeEnv.

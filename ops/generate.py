@@ -23,7 +23,8 @@ def render(template: str) -> str:
     return environment.get_template(template).render(
         ops=ops,
         primitives=[op for op in ops if op.is_primitive],
-        composites=[op for op in ops if not op.is_primitive],
+        flows=[op for op in ops if op.is_flow],
+        composites=[op for op in ops if not (op.is_primitive or op.is_flow)],
     )
 
 

@@ -67,6 +67,14 @@ prim.min:
 prim.bit_and: {doc: Bitwise and., operands: [x, y], elementwise: {domain: bits}}
 prim.bit_or: {doc: Bitwise or., operands: [x, y], elementwise: {domain: bits}}
 prim.bit_xor: {doc: Bitwise exclusive or., operands: [x, y], elementwise: {domain: bits}}
+prim.shift_left:
+  doc: x << y, with y taken modulo the number of bits.
+  operands: [x, y]
+  elementwise: {domain: integers}
+prim.shift_right:
+  doc: x >> y, with y taken modulo the number of bits. A signed x keeps its sign.
+  operands: [x, y]
+  elementwise: {domain: integers}
 prim.eq: {doc: x == y., operands: [x, y], elementwise: {domain: any, gives_bool: true}}
 prim.ne: {doc: x != y., operands: [x, y], elementwise: {domain: any, gives_bool: true}}
 prim.lt: {doc: x < y., operands: [x, y], elementwise: {domain: any, gives_bool: true}}
@@ -83,6 +91,11 @@ prim.cast:
     lowest value for NaN or overflow, and then wraps.
   operands: [x]
   attributes: {dtype: dtype}
+  elementwise: {own_rule: true}
+prim.check:
+  doc: x itself. Where `is_valid` is false the call fails with `message`, whose `{}` stands for `limit`.
+  operands: [x, is_valid]
+  attributes: {message: string, limit: dim}
   elementwise: {own_rule: true}
 
 # Movement
@@ -137,17 +150,44 @@ prim.contract:
   operands: [x, y]
   attributes: {axes: ints}
 
-# Control flow. The interpreter runs it; the compiler does not yet.
+# Sizes that depend on data
 
-prim.branch:
-  doc: The yields of the first region if the 0-D condition holds, else those of the second.
-  operands: [condition]
-  results: [out*]
-  regions: 2
-prim.loop:
+prim.observe:
+  doc: The 0-D int64 x itself. Its value becomes that of the size `symbol`, which the signature observes.
+  operands: [x]
+  attributes: {symbol: string}
+
+# Routines: each is a kernel of its own, which a back end has ready. Those that compare or add up
+# their elements take int32, int64, float32 and float64, and order NaN after everything else.
+
+prim.scatter:
   doc: >-
-    Runs its region on the carried values while the condition holds. The region yields the next
-    condition, then the next values.
-  operands: [condition, initial*]
-  results: [out*]
-  regions: 1
+    A copy of x `[b, n, w]`, whose row `indices[k]` takes in row k of `updates` for each k in turn.
+    `mode` is `set`, `add`, `mul`, `max` or `min`. An index outside [0, n) is skipped.
+  operands: [x, indices, updates]
+  attributes: {mode: string}
+  routine: true
+prim.scan:
+  doc: >-
+    The running `add`, `mul`, `max` or `min` along the middle axis of x `[b, n, w]`. Floats add up
+    and multiply in float64.
+  operands: [x]
+  attributes: {mode: string}
+  routine: true
+prim.sort:
+  doc: The first `count` positions in the order of each row of `keys` `[b, n]`. Equal keys keep their order.
+  operands: [keys]
+  attributes: {count: dim, descending: bool}
+  routine: true
+prim.search:
+  doc: >-
+    For each of `values` `[b, m]`, how many of that row of the ascending `keys` `[b, n]` are less, or
+    with `right` are no greater.
+  operands: [keys, values]
+  attributes: {right: bool}
+  routine: true
+prim.nonzero:
+  doc: The first `count` positions at which the vector `mask` is true, and then zeros.
+  operands: [mask]
+  attributes: {count: dim}
+  routine: true

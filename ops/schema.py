@@ -128,6 +128,7 @@ class Op:
     attributes: list[Attribute]
     results: list[Slot]
     regions: int
+    routine: bool
     elementwise: Elementwise | None
     arithmetic: str | None
     ignores: list[str]
@@ -139,6 +140,10 @@ class Op:
     @property
     def is_primitive(self) -> bool:
         return self.name.startswith(PRIMITIVE_PREFIX)
+
+    @property
+    def is_flow(self) -> bool:
+        return self.group == "flow"
 
     @property
     def short_name(self) -> str:
@@ -187,6 +192,7 @@ def _parse_op(name: str, group: str, entry: dict[str, Any]) -> Op:
         ],
         results=results,
         regions=entry.pop("regions", 0),
+        routine=entry.pop("routine", False),
         elementwise=None if elementwise is None else Elementwise(**elementwise),
         arithmetic=entry.pop("arithmetic", None),
         ignores=entry.pop("ignores", []),
@@ -207,7 +213,7 @@ def _parse_op(name: str, group: str, entry: dict[str, Any]) -> Op:
 
 @functools.cache
 def load_ops(folder: Path = Path(__file__).parent) -> list[Op]:
-    """Every op in the folder's YAML files, primitives first."""
+    """Every op in the folder's YAML files: the primitives, the flow ops, then the others."""
     ops: dict[str, Op] = {}
     for path in sorted(folder.glob("*.yaml")):
         entries = yaml.safe_load(path.read_bytes())
@@ -220,4 +226,4 @@ def load_ops(folder: Path = Path(__file__).parent) -> list[Op]:
                 ops[name] = _parse_op(name, path.stem, entries[name])
             except (DefinitionError, KeyError, TypeError, ValueError) as error:
                 raise DefinitionError(f"{path.name}: op {name}: {error!r}") from error
-    return sorted(ops.values(), key=lambda op: not op.is_primitive)
+    return sorted(ops.values(), key=lambda op: (not op.is_primitive, not op.is_flow))

@@ -171,6 +171,8 @@ Value apply_algebra(Rewriter& rewriter, const Node& node) {
       return simplify_div(rewriter, x, y);
     case prim_select:
       return simplify_select(rewriter, {node});
+    case prim_check:
+      return is_exactly(rewriter, y, 1) ? x : Value();
     case prim_cast:
       return simplify_cast(rewriter, x, node.result().dtype());
     case prim_broadcast:

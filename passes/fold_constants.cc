@@ -62,6 +62,8 @@ std::optional<Scalar> fold_to_splat(const Rewriter& rewriter, const Node& node) 
       return prim::IotaOp{node}.size() == 1 ? std::optional<Scalar>(0.0) : std::nullopt;
     case prim_select:
       return operands[as_double(operands[0]) != 0 ? 1 : 2];
+    case prim_check:
+      return as_double(operands[1]) != 0 ? std::optional(operands[0]) : std::nullopt;
     case prim_cast:
     case prim_broadcast:
     case prim_reshape:

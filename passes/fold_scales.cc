@@ -146,8 +146,7 @@ class ScaleFolder {
       const Values operands = node->all_operands();
       for (const Value operand : operands) readers_[operand] = node;
       const auto is_frozen = [&](Value value) { return frozen_.contains(value); };
-      if (node->regions.empty() && node->kind != prim_dim &&
-          std::ranges::all_of(operands, is_frozen)) {
+      if (node->kind != prim_dim && std::ranges::all_of(operands, is_frozen)) {
         frozen_.insert(node->result());
       }
     }
@@ -188,7 +187,7 @@ class ScaleFolder {
     const auto uses = live_.uses.find(value);
     const auto reader = readers_.find(value);
     const bool has_one = uses != live_.uses.end() && uses->second == 1 && reader != readers_.end();
-    return has_one && reader->second->regions.empty() ? reader->second : nullptr;
+    return has_one ? reader->second : nullptr;
   }
 
   // Scaling a broadcast would undo it.

@@ -19,16 +19,9 @@ class RewritingCopier : public GraphCopier {
       : GraphCopier(target, std::move(live)), rewriter_(target), rule_(rule) {}
 
  private:
-  Region copy_region(const Region& region) override {
-    const std::size_t outer_size = rewriter_.table().size();
-    Region copy = GraphCopier::copy_region(region);
-    rewriter_.table().shrink_to(outer_size);
-    return copy;
-  }
-
   Values emit(const Node& source, Operation copy) override {
     if (!source.info().is_primitive) internal_error("cannot rewrite {}", source.info().name);
-    if (!source.regions.empty()) return GraphCopier::emit(source, std::move(copy));
+    if (source.kind == prim_observe) return GraphCopier::emit(source, std::move(copy));
     return {rule_(rewriter_, source, std::move(copy))};
   }
 

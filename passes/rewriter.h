@@ -18,15 +18,13 @@ class Rewriter {
  public:
   explicit Rewriter(ir::Graph& graph) : graph_(graph) {}
 
-  /// A value equal to the result of a primitive that has no regions.
+  /// A value equal to the result of a primitive.
   ir::Value add(ir::Operation operation);
 
   /// The one value that all elements of `value` have, if it is known.
   std::optional<ir::Scalar> splat_of(ir::Value value) const;
   /// A `prim.scalar`, reshaped and broadcast as `type` needs.
   ir::Value splat(ir::Scalar scalar, const ir::Type& type);
-
-  ValueTable& table() { return table_; }
 
  private:
   ir::Value add_as_is(ir::Operation operation);
@@ -36,7 +34,7 @@ class Rewriter {
   std::unordered_map<ir::Value, ir::Scalar> splats_;
 };
 
-/// Gives the value that takes the place of `source`, which has no regions. The parts of `copy`
+/// Gives the value that takes the place of `source`. The parts of `copy`
 /// belong to the new graph.
 using RewriteRule = std::function<ir::Value(Rewriter&, const ir::Node& source, ir::Operation copy)>;
 

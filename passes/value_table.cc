@@ -51,13 +51,7 @@ Value ValueTable::find(const Operation& operation) const {
   return found == values_.end() ? Value() : found->second;
 }
 
-void ValueTable::insert(const Node& node, Value value) {
-  if (values_.emplace(&node, value).second) order_.push_back(&node);
-}
-
-void ValueTable::shrink_to(std::size_t size) {
-  for (; order_.size() > size; order_.pop_back()) values_.erase(order_.back());
-}
+void ValueTable::insert(const Node& node, Value value) { values_.emplace(&node, value); }
 
 std::size_t ValueTable::Hash::operator()(const Operation* operation) const {
   auto hash = static_cast<std::size_t>(operation->kind);

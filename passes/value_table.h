@@ -2,7 +2,6 @@
 
 #include <cstddef>
 #include <unordered_map>
-#include <vector>
 
 #include "ir/graph.h"
 
@@ -17,10 +16,6 @@ class ValueTable {
   /// Keeps a reference to `node`.
   void insert(const ir::Node& node, ir::Value value);
 
-  std::size_t size() const { return order_.size(); }
-  /// Forgets the newest entries, as at the end of a region.
-  void shrink_to(std::size_t size);
-
  private:
   struct Hash {
     std::size_t operator()(const ir::Operation* operation) const;
@@ -30,7 +25,6 @@ class ValueTable {
   };
 
   std::unordered_map<const ir::Operation*, ir::Value, Hash, Equal> values_;
-  std::vector<const ir::Operation*> order_;
 };
 
 }  // namespace canela::passes

@@ -70,9 +70,10 @@ nb::object copy_to_disk(const nb::list& tensors) {
 Executable* from_text(const nb::bytes& text, const std::string& device, bool allow_tf32) {
   const std::string_view view(text.c_str(), text.size());
   const nb::gil_scoped_release released;
+  const Program program = Program::from_text(view);
+  driver::require_valid(program);
   return new Executable(
-      Program::from_text(view),
-      {.options = {.device = device, .allow_tf32 = allow_tf32}, .wait_for_call = true});
+      program, {.options = {.device = device, .allow_tf32 = allow_tf32}, .wait_for_call = true});
 }
 
 std::string name_of(Device device) {

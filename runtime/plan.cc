@@ -36,7 +36,7 @@ std::vector<Lifetime> lifetimes_of(const Storage& storage, const StepBuffers& st
 }  // namespace
 
 void Failure::raise(const ir::Bindings& bindings) const {
-  fail(fmt::runtime(message), evaluate(limit, bindings));
+  fail_with_limit(message, evaluate(limit, bindings));
 }
 
 BoundPlan::BoundPlan(const Storage& storage, const StepBuffers& steps, ir::Bindings bindings,

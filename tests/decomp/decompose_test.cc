@@ -19,22 +19,6 @@ TEST(Decompose, GivesEachPrimitiveItsOpsOrigin) {
   }
 }
 
-TEST(Decompose, LowersInsideRegions) {
-  const auto graph = lower(R"(
-      input %x: float32[n] input %go: bool[]
-      %start = square(%x)
-      [%y] = prim.loop(%go, [%start]) (%v) {
-        %next = scale(%v, scale=2)
-        %total = sum(%next)
-        %limit = full(shape=[], value=30)
-        %again = less_than(%total, %limit)
-        yield %again, %next
-      }
-      return %y)");
-  EXPECT_THAT(numbers(run(*graph, {counting(f32, {3}), tensor(boolean, {}, {1})})),
-              ElementsAre(0, 8, 32));
-}
-
 TEST(Decompose, KeepsTheChecksOfItsSource) {
   const auto graph = lower(R"(input %x: float32[n] check n >= 3 "the length"
                               %y = exp(%x) return %y)");
@@ -58,7 +42,7 @@ TEST(Decompose, LowersOneOpAtATime) {
   const ir::Value x = source.add_input("x", type);
   decomp::Decomposer decomposer(target);
   decomposer.bind(x, target.add_input("x", type));
-  const auto results = decomposer.lower({OpKind::op_unbind, {{x}}, {std::int64_t{1}}});
+  const auto results = decomposer.lower({ir::find_op("unbind")->kind, {{x}}, {std::int64_t{1}}});
   ASSERT_EQ(results.at(0).size(), 3);
   EXPECT_EQ(results[0][2].type().str(), "float32[n]");
 }

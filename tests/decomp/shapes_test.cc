@@ -92,10 +92,10 @@ TEST(Shapes, ChecksThatAFloatHoldsASizeExactly) {
               HasSubstr("the limit of a size held in float32"));
 }
 
-TEST(Shapes, RefusesASizeThatDependsOnData) {
-  EXPECT_EQ(complaint(R"(input %x: float32[1] %n = cast(%x, dtype=int64)
-                         %y = tile(%x, repeat_times=%n) return %y)"),
-            "tile: 'repeat_times' depends on data other than sizes, constants and integer inputs");
+TEST(Shapes, ObservesASizeThatDependsOnData) {
+  const auto graph = lower(R"(input %x: float32[1] %n = cast(%x, dtype=int64)
+                              %y = tile(%x, repeat_times=%n) return %y)");
+  EXPECT_THAT(numbers(run(*graph, {tensor(f32, {1}, {3.5})})), ElementsAre(3.5, 3.5, 3.5));
 }
 
 TEST(Shapes, FollowsALongChainThatSharesItsWork) {

@@ -221,9 +221,9 @@ TEST_F(Diagnostics, CheckNamesAndSavesTheKernelThatDiffers) {
   const auto variant =
       driver::compile_variants(*program, *driver::Backend::of({}), false, {}).front();
   const std::vector inputs{filled(f32, {50, 50}, 1)};
-  const auto plan = variant->plan->bind(*variant->signature().bind(inputs));
+  const auto plan = variant->phases[0].plan->bind(*variant->signature().bind(inputs));
   const std::vector outputs = plan->allocate_outputs({});
-  const auto check = driver::kernel_check(*variant, *plan, {});
+  const auto check = driver::kernel_check(variant->phases[0], *plan, {});
   plan->run(inputs, outputs, {.observer = check});
 
   const auto spoil = [&](std::size_t step, std::span<void* const> buffers) {

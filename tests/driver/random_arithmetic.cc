@@ -97,6 +97,8 @@ Term RandomBuilder::binary(const Term& x, const Term& y) {
   if (one_in(4)) return either(pick({prim::max, prim::min})(x.value, y.value), x, y);
   const DType dtype = x.value.dtype();
   if (dtype == boolean || (!ir::is_float(dtype) && one_in(5))) {
+    if (x.value.dtype() != boolean && one_in(3))
+      return {pick({prim::shift_left, prim::shift_right})(x.value, y.value)};
     return {pick({prim::bit_and, prim::bit_or, prim::bit_xor, prim::bit_xor})(x.value, y.value)};
   }
   if (!ir::is_float(dtype)) {

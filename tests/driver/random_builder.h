@@ -58,6 +58,14 @@ class RandomBuilder {
   Term gather(Term x);
   Value index(const Shape& shape, const Dim& limit);
 
+  // Routines and sizes from data, in random_routines.cc.
+  Term routine(Term x);
+  Term scatter(const Term& x);
+  Term scan(const Term& x);
+  Term sort(const Term& x);
+  Term search(const Term& x);
+  Term compress(const Term& x);
+
   // Arithmetic, in random_arithmetic.cc.
   Term cast(Term x, DType dtype);
   Term clamp(Term x, double bound);

@@ -86,7 +86,7 @@ TEST(RandomGraphTest, TheDefaultSeedsReachEveryKindOfPrimitive) {
   }
   EXPECT_EQ(dtypes.size(), 10);
   for (const ir::OpInfo& info : ir::all_ops()) {
-    if (info.is_primitive && !info.elementwise && info.regions == 0) {
+    if (info.is_primitive && !info.elementwise) {
       EXPECT_TRUE(ops.contains(info.kind)) << info.name;
     }
   }

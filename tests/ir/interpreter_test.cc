@@ -76,7 +76,9 @@ TEST(Apply, FollowsTheFloatRules) {
 
 TEST(Apply, CoversEveryElementwisePrimitive) {
   for (const OpInfo& info : all_ops()) {
-    if (!info.elementwise || info.kind == prim_cast || info.kind == prim_select) continue;
+    if (!info.elementwise || info.kind == prim_cast || info.kind == prim_select ||
+        info.kind == prim_check)
+      continue;
     const Domain domain = info.elementwise->domain;
     const DType dtype = domain == Domain::bits || domain == Domain::integers ? i32 : f32;
     const Scalars ones(info.operands.size(), convert(1.0, dtype));
@@ -137,25 +139,6 @@ TEST(Interpreter, SumsInDoubleAndCanComputeEverythingInIt) {
   const std::vector inputs = {tensor(f32, {3}, {1e8, 1, -1e8}), tensor(f32, {3}, {1, 1, 1})};
   EXPECT_EQ(run(text, inputs), (Results{{1}, {0, 1, 0}}));
   EXPECT_EQ(run(text, inputs, Precision::float64), (Results{{1}, {1, 1, 1}}));
-}
-
-TEST(Interpreter, RunsRegions) {
-  // Doubles x while it is below the limit, or takes the limit if x is above it.
-  const std::string text = R"(input %x: int32[] input %limit: int32[]
-      %below = prim.lt(%x, %limit)
-      [%y] = prim.branch(%below) {
-        [%last] = prim.loop(%below, [%x]) (%i: int32[]) {
-          %next = prim.add(%i, %i)
-          %again = prim.lt(%next, %limit)
-          yield %again, %next
-        }
-        yield %last
-      } {
-        yield %limit
-      }
-      return %y)";
-  EXPECT_EQ(run(text, {tensor(i32, {}, {3}), tensor(i32, {}, {20})}), (Results{{24}}));
-  EXPECT_EQ(run(text, {tensor(i32, {}, {30}), tensor(i32, {}, {20})}), (Results{{20}}));
 }
 
 TEST(Interpreter, ReturnsWritesAndLeavesInputsAlone) {

@@ -34,8 +34,8 @@ check batch broadcasts_with n "add"
 %7: float32[2, 3] = prim.constant(data=float32[2, 3]{0.1, -inf, nan, nan(0xff800001), 1e-45, 3.0})
 %8 = pow(%x, y=0.5)
 %9 = prim.neg(%8)
-[%10: float32[batch, n]] = prim.loop(%linear_0.w_0, [%x]) (%11: float32[batch, n]) {
-  [%12: bool[]] = prim.branch(%linear_0.w_0) {
+[%10] = while(%linear_0.w_0, [%x]) (%11: float32[batch, n]) {
+  [%12] = if(%linear_0.w_0) {
     %13: bool[] = prim.bit_not(%linear_0.w_0)
     yield %13
   } {

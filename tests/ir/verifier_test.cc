@@ -22,7 +22,10 @@ TEST_F(Verifier, RefusesAValueThatEscapesItsRegion) {
   Value inner;
   const auto fill = [&](const Values&) { return Values{inner = prim::neg(x)}; };
   const Value condition = prim::scalar(graph, 1.0, boolean);
-  prim::branch(condition, {graph.build_region({}, fill), graph.build_region({}, fill)});
+  graph.add({OpKind::op_if,
+             {{condition}},
+             {},
+             {graph.build_region({}, fill), graph.build_region({}, fill)}});
   EXPECT_EQ(complaint(), "no error");
   prim::abs(inner);
   EXPECT_EQ(complaint(), "prim.abs: an operand is not defined where it is used");
@@ -30,7 +33,7 @@ TEST_F(Verifier, RefusesAValueThatEscapesItsRegion) {
 
 TEST_F(Verifier, RefusesARegionUsedTwice) {
   const Region region = graph.build_region({}, [&](const Values&) { return Values{prim::neg(x)}; });
-  prim::branch(prim::scalar(graph, 1.0, boolean), {region, region});
+  graph.add({OpKind::op_if, {{prim::scalar(graph, 1.0, boolean)}}, {}, {region, region}});
   EXPECT_EQ(complaint(), "prim.neg: a value is defined twice");
 }
 

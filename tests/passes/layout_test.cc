@@ -157,13 +157,10 @@ TEST_F(Layout, ARowReductionOfATransposedMatmulKeepsItsRows) {
   EXPECT_THAT(axes_of(prim_reduce_sum), ElementsAre(3));
 }
 
-TEST_F(Layout, ARegionSeesRowMajorOrder) {
+TEST_F(Layout, ARoutineSeesRowMajorOrder) {
   const Value y = relu(conv(x_));
-  const Value condition = graph_.add_input("c", {boolean, {}});
-  const Region first = graph_.build_region({}, [&](const Values&) { return Values{conv(y)}; });
-  const Region second = graph_.build_region({}, [&](const Values&) { return Values{y}; });
-  const Value chosen = graph_.add({prim_branch, {{condition}}, {}, {first, second}}).result();
-  EXPECT_THAT(transpositions({chosen}), ElementsAre("x 0231", "max 0312"));
+  const Value rows = prim::reshape(y, {y.size(0) * y.size(1), y.size(2), y.size(3)});
+  EXPECT_THAT(transpositions({prim::scan(rows, "add")}), testing::SizeIs(2));
 }
 
 TEST_F(Layout, HandlesALongChain) {

@@ -166,19 +166,6 @@ TEST(Simplify, LeavesADivisionByZeroToTheCall) {
               HasSubstr("division by zero"));
 }
 
-TEST(Simplify, SharesValuesIntoRegionsButNotOutOfThem) {
-  const auto graph = simplify(*parse(R"(input %c: bool[] input %x: float32[]
-      %outer = prim.exp(%x)
-      [%y] = prim.branch(%c) { %a = prim.exp(%x) %b = prim.sin(%a) yield %b }
-                             { %dead = prim.cos(%x) %b = prim.sin(%outer) yield %b }
-      %z = prim.sin(%outer)
-      write %x = %z
-      return %y)"));
-  verify(*graph);
-  EXPECT_EQ(ops_of(*graph), "exp branch sin");
-  for (const Region& region : graph->nodes()[1]->regions) EXPECT_EQ(region.nodes.size(), 1);
-}
-
 TEST(Simplify, HandlesALongChain) {
   Graph graph;
   Value x = graph.add_input("x", {i32, {}});

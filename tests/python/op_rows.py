@@ -1,7 +1,9 @@
 """The vocabulary of the op table: a row, and the inputs it is called with."""
 
+import importlib
 from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 import paddle
@@ -79,3 +81,8 @@ def each(ops, *inputs, **options):
     modules = (paddle, paddle.nn.functional)
     functions = [next(getattr(m, op) for m in modules if hasattr(m, op)) for op in ops.split()]
     return row(ops, lambda *xs: [function(*xs) for function in functions], *inputs, **options)
+
+
+def all_rows():
+    tables = sorted(Path(__file__).parent.glob("op_table_*.py"))
+    return [row for table in tables for row in importlib.import_module(table.stem).ROWS]

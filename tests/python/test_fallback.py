@@ -127,18 +127,6 @@ def test_an_op_refused_during_a_call_repeats_no_earlier_effect(deny):
     assert report.kernels >= 3
 
 
-def test_control_flow_runs_wholly_in_paddle():
-    def function(x):
-        if x.sum() > 0:
-            x = x * 2
-        return x + 1
-
-    for sign in 1, -1:
-        report = check(function, arange(3) * sign)
-        assert report.kernels == 0
-        assert {"if", "sum", "scale"} <= set(report.fallback_ops)
-
-
 def test_what_paddle_cannot_trace_runs_eagerly():
     report = check(lambda x: x + float(x.numpy().max()), rand(3))
     assert report.fallback_ops == ["<untraced>"]

@@ -3,18 +3,14 @@
 import numpy as np
 import paddle
 import pytest
-from op_rows import N
-from op_table_math import ROWS as MATH_ROWS
-from op_table_nn import ROWS as NN_ROWS
-from op_table_shapes import ROWS as SHAPE_ROWS
-from op_table_windows import ROWS as WINDOW_ROWS
+from op_rows import N, all_rows
 from paddle.static import InputSpec
 
 import canela
 from bench.compare import TOLERANCES
 from ops.schema import load_ops
 
-ROWS = MATH_ROWS + SHAPE_ROWS + NN_ROWS + WINDOW_ROWS
+ROWS = all_rows()
 each_row = pytest.mark.parametrize("row", ROWS, ids=lambda row: "-".join(row.ops))
 
 
@@ -96,5 +92,6 @@ def test_rms_norm_which_paddle_cannot_trace_on_a_cpu(tmp_path):
 
 
 def test_every_op_has_a_row():
-    composites = {op.name for op in load_ops() if not op.is_primitive}
+    # test_control_flow.py has the flow ops.
+    composites = {op.name for op in load_ops() if not (op.is_primitive or op.is_flow)}
     assert {op for row in ROWS for op in row.ops} == composites - {"rms_norm"}

@@ -11,7 +11,7 @@ import paddle
 from canela._core import Executable, Unsupported
 from canela._paddle import traits
 from canela._paddle.place import Place
-from canela._paddle.program import Op, Program, Slot, Type, merge_sizes
+from canela._paddle.program import Block, Op, Program, Slot, Type, flatten, merge_sizes
 from canela._paddle.schedule import Cut
 
 Tensors = dict[int, paddle.Tensor]
@@ -89,6 +89,9 @@ class _Writer:
 
     def add_op(self, op: Op) -> None:
         operands = [self._operand(op, slot) for slot in op.operands]
+        if op.blocks:
+            self._add_control_flow(op, operands)
+            return
         results = [
             self._list(slot) if isinstance(slot, tuple) else self._result(slot)
             for slot in op.results
@@ -97,6 +100,21 @@ class _Writer:
         for slot, result in zip(op.results, results, strict=True):
             if isinstance(slot, tuple):
                 self._add(op, "0.split", [result["%"]], [self._result(item) for item in slot])
+
+    def _add_control_flow(self, op: Op, operands: list[int]) -> None:
+        entry = self._add(op, f"1.{op.name}", operands, [])
+        entry["regions"] = [{"blocks": [self._block(op, block)]} for block in op.blocks]
+        entry["O"] = [self._result(tensor) for tensor in flatten(op.results)]
+
+    def _block(self, owner: Op, block: Block) -> dict[str, Any]:
+        outer = self._entries, self._numbers
+        self._entries, self._numbers = [], dict(self._numbers)
+        arguments = [{"#": self._result(tensor)["%"]} for tensor in block.arguments]
+        for op in block.ops:
+            self.add_op(op)
+        self._add(owner, "2.yield", [self._operand(owner, tensor) for tensor in block.yields], [])
+        entries, (self._entries, self._numbers) = self._entries, outer
+        return {"args": arguments, "ops": entries}
 
     def add_output(self, column: int, tensor: int) -> None:
         self._add(
@@ -129,11 +147,12 @@ class _Writer:
 
     def _add(
         self, origin: Op | None, kind: str, operands: list[int], results: Any, attributes: Any = ()
-    ) -> None:
+    ) -> dict[str, Any]:
         self.origins.append(origin)
         self._entries.append(
             {"#": kind, "I": [{"%": number} for number in operands], "O": results, "A": attributes}
         )
+        return self._entries[-1]
 
 
 def _type(declared: Type) -> dict[str, Any]:

@@ -36,7 +36,7 @@ class Plan:
         self._reasons: dict[Op, str] = {}
         denied = os.environ.get("CANELA_DENY_OPS", "").replace(",", " ").split()
         denied = [name.removeprefix("pd_op.") for name in denied]
-        for op in program.ops:
+        for op in program.all_ops:
             if reason := self._reason_to_refuse(op, denied):
                 self._refuse(op, reason)
         self._steps = self._cut(program.ops)
@@ -93,13 +93,15 @@ class Plan:
         if not has_paddle_op(op.name):
             return "Canela does not have this op"
         elements = {self.program.types[t].element for t in flatten(op.operands + op.results)}
-        if not elements.issubset(traits.ELEMENTS.values()):
+        if not elements.issubset([*traits.ELEMENTS.values(), traits.ARRAY]):
             return "Canela does not have its dtype"
         return None
 
     def _refuse(self, op: Op, reason: str) -> None:
         if self._strict:
             raise Error(f"{op.name} would run in Paddle, which strict=True forbids: {reason}")
+        if self.program.has_flow:
+            raise Refusal(f"it has control flow, and {op.name}: {reason}", self.program.op_names())
         self._reasons[op] = reason
 
     def _cut(self, ops: list[Op]) -> list[Step]:

@@ -36,6 +36,12 @@ def flatten(slots: Iterable[Slot]) -> Iterator[int]:
             yield slot
 
 
+class Block(NamedTuple):
+    arguments: tuple[int, ...]
+    ops: list[Op]
+    yields: tuple[int, ...]
+
+
 @dataclass(frozen=True, eq=False)
 class Op:
     position: int
@@ -47,10 +53,31 @@ class Op:
     """As PIR JSON."""
     source: Any
     """The `pir.Operation`."""
+    blocks: tuple[Block, ...] = ()
 
     @cached_property
     def reads(self) -> list[int]:
-        return list(flatten(self.operands))
+        """Its operands, then what its blocks take from around them."""
+        reads = list(flatten(self.operands))
+        for block in self.blocks:
+            own = {*block.arguments, *(tensor for op in block.ops for tensor in op.defines)}
+            used = [*(tensor for op in block.ops for tensor in op.reads), *block.yields]
+            reads += [tensor for tensor in dict.fromkeys(used) if tensor not in own]
+        return reads
+
+    def with_inner_ops(self) -> Iterator[Op]:
+        yield self
+        for block in self.blocks:
+            for op in block.ops:
+                yield from op.with_inner_ops()
+
+    @cached_property
+    def structure(self) -> Hashable:
+        blocks = tuple(
+            (arguments, tuple(op.structure for op in ops), yields)
+            for arguments, ops, yields in self.blocks
+        )
+        return self.name, self.operands, self.results, json.dumps(self.attributes), blocks
 
     @cached_property
     def defines(self) -> list[int]:
@@ -62,6 +89,8 @@ class Op:
 
     @cached_property
     def has_effect(self) -> bool:
+        if self.blocks:
+            return any(op.has_effect for block in self.blocks for op in block.ops)
         return traits.has_effect(self.name, self.source)
 
 
@@ -77,6 +106,16 @@ class Program:
     """The `pir.Program`, which owns the ops' sources."""
     lifted: list[int] = field(default_factory=list)
     """Constants that have become inputs, after the others."""
+
+    @cached_property
+    def all_ops(self) -> list[Op]:
+        """With those inside branches and loops."""
+        return [inner for op in self.ops for inner in op.with_inner_ops()]
+
+    @cached_property
+    def has_flow(self) -> bool:
+        is_array = any(element == traits.ARRAY for element, _ in self.types.values())
+        return is_array or any(op.blocks for op in self.ops)
 
     @cached_property
     def written(self) -> set[int]:
@@ -106,7 +145,7 @@ class Program:
     def owners(self) -> dict[int, int]:
         """For each possible view, the tensor whose memory it shares."""
         owners: dict[int, int] = {}
-        for op in self.ops:
+        for op in self.all_ops:
             if op.is_view:
                 base = op.reads[0]
                 owners.update(dict.fromkeys(flatten(op.results[:1]), owners.get(base, base)))
@@ -116,7 +155,7 @@ class Program:
         return self.owners.get(tensor, tensor)
 
     def op_names(self) -> list[str]:
-        names = [op.name for op in self.ops]
+        names = [op.name for op in self.all_ops]
         return list(dict.fromkeys([n for n in names if n not in traits.CONSTANTS] or names))
 
     @cached_property
@@ -126,7 +165,7 @@ class Program:
         ops = tuple(
             (op.name, op.operands, op.results, self.types[op.defines[0]])
             if op in small
-            else (op.name, op.operands, op.results, json.dumps(op.attributes))
+            else op.structure
             for op in self.ops
         )
         types = tuple((element, len(sizes)) for element, sizes in self.types.values())
@@ -158,8 +197,6 @@ def merge_sizes(a: Sequence[int], b: Sequence[int]) -> tuple[int, ...]:
 def read(source: Any, inputs: list[Any], names: list[str], outputs: list[Any]) -> Program:
     """Reads a `pir.Program` between the given values. Dead ops are dropped."""
     sources = source.global_block().ops
-    if regions := [op for op in sources if op.num_regions()]:
-        raise Refusal(f"it has control flow ({_name(regions[0])})", _all_names(sources))
     reader = _Reader()
     try:
         for op, entry in zip(sources, _serialize(source), strict=True):
@@ -170,6 +207,8 @@ def read(source: Any, inputs: list[Any], names: list[str], outputs: list[Any]) -
             raise Refusal("it creates a parameter")
         named = dict(zip(input_tensors, names, strict=True))
         program = Program(reader.ops, reader.types, input_tensors, output_tensors, named, source)
+        if any(program.types[tensor].element == traits.ARRAY for tensor in output_tensors):
+            raise Refusal("it returns a list whose length only a call tells")
         _check_aliasing(program)
     except Refusal as refusal:
         raise Refusal(refusal.reason, _all_names(sources)) from None
@@ -228,12 +267,48 @@ class _Reader:
             results = [operands[0][op.attrs()["index"]]]
         elif name == "builtin.shadow_output":
             results = []
+        elif op.num_regions():
+            results = self._read_control_flow(op, operands, declared, entry["regions"])
         else:
             results = self._read_computation(op, operands, declared, entry["A"])
         self._results[op.id()] = results
         for result, slot in zip(declared, results, strict=True):
             if result["%"]:
                 self._slots[result["%"]] = slot
+
+    def _read_control_flow(
+        self, op: Any, operands: list[Slot], declared: list[Any], regions: list[Any]
+    ) -> list[Slot]:
+        if _name(op) not in ("if", "while"):
+            raise Refusal(f"it has control flow ({_name(op)})")
+        outer = set(self.types)
+        entries = (region["blocks"][0] for region in regions)
+        blocks = tuple(map(self._read_block, op.blocks(), entries))
+        written = {t for block in blocks for inner in block.ops for t in inner.writes}
+        # A loop that overwrites its argument overwrites what it was given.
+        carried = zip(blocks[0].arguments, flatten(operands[1:]), strict=True)
+        written |= {initial for argument, initial in carried if argument in written}
+        results = [self._declare(result["TT"]) for result in declared]
+        writes = tuple(sorted(written & outer))
+        self.ops.append(
+            Op(len(self.ops), _name(op), tuple(operands), tuple(results), writes, [], op, blocks)
+        )
+        return results
+
+    def _read_block(self, block: Any, entry: dict[str, Any]) -> Block:
+        outer_ops, self.ops = self.ops, []
+        self._slots |= {argument["#"]: self._declare(argument["TT"]) for argument in entry["args"]}
+        yields: list[Slot] = []
+        for op, inner in zip(block.ops, entry["ops"], strict=True):
+            if _name(op) == "cf.yield":
+                yields = [self._slots[operand["%"]] for operand in inner["I"]]
+            else:
+                self.read(op, inner)
+        if not all(isinstance(slot, int) for slot in yields):
+            raise Refusal("a branch or a loop gives a value that is not one tensor")
+        arguments = tuple(self._slots[argument["#"]] for argument in entry["args"])
+        ops, self.ops = self.ops, outer_ops
+        return Block(arguments, ops, tuple(flatten(yields)))
 
     def _read_computation(
         self, op: Any, operands: list[Slot], declared: list[Any], attributes: list[Any]
@@ -269,6 +344,8 @@ class _Reader:
 
 
 def _type_of(declared: dict[str, Any]) -> Type:
+    if declared["#"] == traits.ARRAY:
+        return Type(traits.ARRAY, ())
     if declared["#"] != "0.t_dtensor":
         raise Refusal(f"it uses a value that is not a dense tensor ({declared['#']})")
     return Type(declared["D"][0]["#"], tuple(max(size, -1) for size in declared["D"][1]))
@@ -290,7 +367,7 @@ def _check_aliasing(program: Program) -> None:
             if writer and seen.get(tensor) is not writer:
                 raise Refusal(f"{writer.name} overwrites memory that is later read through a view")
 
-    for op in program.ops:
+    for op in (op for op in program.all_ops if not op.blocks):
         check(op.reads)
         for tensor in op.writes:
             if program.owners.get(tensor) in program.inputs:

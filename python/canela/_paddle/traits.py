@@ -11,6 +11,7 @@ from canela._core import is_paddle_view
 
 INTEGER_LIST = "full_int_array"
 CONSTANTS = ("full", INTEGER_LIST)
+ARRAY = "1.t_dense_tensor_array"
 
 ELEMENTS = {
     paddle.bool: "0.t_bool",
@@ -60,6 +61,8 @@ def has_effect(name: str, op: Any) -> bool:
 
 def mutation(name: str, op: Any) -> tuple[str, dict[int, int]]:
     """The op's name, and for each result the operand that it really overwrites."""
+    if name == "array_pop":
+        return name, {0: 0}
     if not name.endswith("_"):
         return name, {}
     if name == "share_data_" or (name == "batch_norm_" and _keeps_statistics(op.attrs())):

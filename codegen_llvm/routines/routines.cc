@@ -1,0 +1,33 @@
+#include "codegen_llvm/routines/routines.h"
+
+#include "ir/error.h"
+
+namespace canela::cpu {
+namespace {
+
+runtime::Launch without_buffers(const ir::Node& node) {
+  switch (node.kind) {
+    case ir::OpKind::prim_scatter:
+      return routines::scatter({node});
+    case ir::OpKind::prim_scan:
+      return routines::scan({node});
+    case ir::OpKind::prim_sort:
+      return routines::sort({node});
+    case ir::OpKind::prim_search:
+      return routines::search({node});
+    case ir::OpKind::prim_nonzero:
+      return routines::nonzero({node});
+    default:
+      internal_error("{} has no CPU routine", node.info().name);
+  }
+}
+
+}  // namespace
+
+runtime::Launch launch_of(const fusion::Routine& routine) {
+  runtime::Launch launch = without_buffers(*routine.node);
+  launch.buffers = routine.buffers;
+  return launch;
+}
+
+}  // namespace canela::cpu

@@ -1,0 +1,75 @@
+// The CPU's routines, which are compiled with Canela rather than generated.
+#pragma once
+
+#include <cmath>
+#include <cstdint>
+#include <type_traits>
+
+#include "fusion/kernel.h"
+#include "ir/prim.gen.h"
+#include "runtime/cpu_plan.h"
+
+namespace canela::cpu {
+
+runtime::Launch launch_of(const fusion::Routine& routine);
+
+namespace routines {
+
+using ir::Dim;
+using std::int64_t;
+
+/// In the units of `Launch::work`.
+inline constexpr int64_t kNanosecond = 32;
+
+/// What the function of a routine is given, beside its items.
+struct Arguments {
+  void* const* buffers;
+  const int64_t* parameters;
+  std::byte* scratch;
+
+  template <class T>
+  T* buffer(int position) const {
+    return static_cast<T*>(buffers[position]);
+  }
+};
+
+template <void (*run_item)(const Arguments&, int64_t)>
+std::int32_t for_each_item(void* const* buffers, const int64_t* parameters, int64_t begin,
+                           int64_t end, std::byte* scratch) {
+  for (int64_t item = begin; item < end; ++item) run_item({buffers, parameters, scratch}, item);
+  return 0;
+}
+
+/// Calls `choose` with a value of the dtype, which is one of the four that routines compute in.
+runtime::NestFunction for_dtype(DType dtype, auto choose) {
+  if (dtype == i32) return choose(std::int32_t());
+  if (dtype == i64) return choose(int64_t());
+  return dtype == f32 ? choose(float()) : choose(double());
+}
+
+/// Likewise, with a constant for one of the four ways to combine.
+runtime::NestFunction for_combiner(ir::OpKind kind, auto choose) {
+  using enum ir::OpKind;
+  if (kind == prim_add) return choose(std::integral_constant<ir::OpKind, prim_add>());
+  if (kind == prim_mul) return choose(std::integral_constant<ir::OpKind, prim_mul>());
+  if (kind == prim_max) return choose(std::integral_constant<ir::OpKind, prim_max>());
+  return choose(std::integral_constant<ir::OpKind, prim_min>());
+}
+
+template <ir::OpKind kind, class T>
+T combined(T x, T y) {
+  if constexpr (kind == ir::OpKind::prim_max) return y > x || std::isnan(y) ? y : x;
+  if constexpr (kind == ir::OpKind::prim_min) return y < x || std::isnan(y) ? y : x;
+  using Wrapping = std::conditional_t<std::is_integral_v<T>, std::uint64_t, T>;
+  return kind == ir::OpKind::prim_add ? Wrapping(x) + Wrapping(y) : Wrapping(x) * Wrapping(y);
+}
+
+// Each leaves the launch's buffers empty.
+runtime::Launch scatter(ir::prim::ScatterOp op);
+runtime::Launch scan(ir::prim::ScanOp op);
+runtime::Launch sort(ir::prim::SortOp op);
+runtime::Launch search(ir::prim::SearchOp op);
+runtime::Launch nonzero(ir::prim::NonzeroOp op);
+
+}  // namespace routines
+}  // namespace canela::cpu

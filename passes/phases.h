@@ -1,0 +1,28 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <vector>
+
+#include "ir/graph.h"
+
+namespace canela::passes {
+
+/// A part of a program that needs no size that it computes itself.
+///
+/// It takes the program's inputs and then `takes`. The last has the program's outputs and writes.
+/// Any other gives the tensors that it hands on, and then its `observations`, as 0-D tensors.
+struct Phase {
+  std::shared_ptr<const ir::Graph> graph;
+  /// Positions among all that the phases hand on, in order.
+  std::vector<std::size_t> takes = {};
+  /// Those of `takes` that no later phase wants.
+  std::vector<std::size_t> drops = {};
+  std::size_t observations = 0;
+};
+
+/// Cuts a graph of primitives where sizes are observed. Every op runs as late as it can, so that
+/// it fuses with its consumers.
+std::vector<Phase> cut_into_phases(const std::shared_ptr<const ir::Graph>& graph);
+
+}  // namespace canela::passes

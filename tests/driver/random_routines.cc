@@ -1,0 +1,66 @@
+// Routines work on exact values, so that they must agree with the interpreter in every bit.
+#include "ir/prim.gen.h"
+#include "tests/driver/random_builder.h"
+
+namespace canela::fuzz {
+
+namespace prim = ir::prim;
+
+// Gives each routine x as [before, along, after].
+Term RandomBuilder::routine(Term x) {
+  const bool is_real = ir::is_float(x.value.dtype());
+  if (x.error != 0 || (is_real && (!x.is_whole || x.bound > 100))) return x;
+  if (size_of(x.value.dtype()) < 4) x = cast(x, is_real ? f32 : i32);
+  const Shape shape = x.value.shape();
+  const std::size_t axis = below(shape.size());
+  const std::span sizes(shape);
+  x.value = prim::reshape(
+      x.value, {product(sizes.first(axis)), shape[axis], product(sizes.subspan(axis + 1))});
+  const auto steps = {&RandomBuilder::scatter, &RandomBuilder::scan, &RandomBuilder::sort,
+                      &RandomBuilder::search, &RandomBuilder::compress};
+  return (this->*pick(steps))(x);
+}
+
+// The indices repeat, and some are out of range.
+Term RandomBuilder::scatter(const Term& x) {
+  const Value indices = index({x.value.size(1)}, x.value.size(1) + 2);
+  const bool is_real = ir::is_float(x.value.dtype());
+  const Value updates = prim::neg(x.value);
+  return moved(
+      prim::scatter(x.value, prim::sub(indices, filled(indices, 1)), updates,
+                    is_real ? pick({"set", "max", "min"}) : pick({"set", "add", "mul", "max"})),
+      x);
+}
+
+Term RandomBuilder::scan(const Term& x) {
+  if (!ir::is_float(x.value.dtype())) return {prim::scan(x.value, pick({"add", "mul", "min"}))};
+  if (one_in(2)) return moved(prim::scan(x.value, pick({"max", "min"})), x);
+  return {prim::scan(x.value, "add"), x.bound * static_cast<double>(largest(x.value.size(1))), 0,
+          true};
+}
+
+Term RandomBuilder::sort(const Term& x) {
+  const Dim length = x.value.size(1) * x.value.size(2);
+  const Dim count = pick<Dim>({length, min(length, 1), min(length, 5), floor_div(length, 2)});
+  return {prim::sort(prim::reshape(x.value, {x.value.size(0), length}), count, one_in(2))};
+}
+
+Term RandomBuilder::search(const Term& x) {
+  const Shape rows{x.value.size(0), x.value.size(1) * x.value.size(2)};
+  const Value keys = prim::scan(prim::reshape(x.value, {rows[0], rows[1], 1}), "max");
+  return {prim::search(prim::reshape(keys, rows), prim::reshape(x.value, rows), one_in(2))};
+}
+
+// Folds the positive elements at once, since later steps cannot know their number.
+Term RandomBuilder::compress(const Term& x) {
+  const Value flat = prim::reshape(x.value, {x.value.numel()});
+  const Value mask = prim::lt(filled(flat, 0), flat);
+  const Dim count = graph().shapes().observe(false, "a count");
+  prim::observe(prim::reshape(prim::reduce_sum(prim::cast(mask, i64), {0}), {}), count.str());
+  const Value positions = prim::nonzero(mask, count);
+  const Value sum =
+      prim::reduce_sum(prim::mul(positions, prim::cast(prim::gather(flat, {positions}), i64)), {0});
+  return {prim::add(expand(sum, x.value.shape()), prim::cast(x.value, i64))};
+}
+
+}  // namespace canela::fuzz
