@@ -164,6 +164,97 @@ INLINE void nonzero(const unsigned char* mask, Index* totals, Index* out, Index 
         if (mask[j] != 0 && total <= count) out[total - 1] = j;
       });
 }
+
+// As in ir/box_overlap.h.
+template <bool IsPlain, int Extra, class T>
+INLINE T box_overlap(const T* box, const T* kept) {
+  const auto area = [](const T* b) {
+    return !IsPlain && (b[2] < b[0] || b[3] < b[1]) ? T(0) : (b[2] - b[0] + Extra) * (b[3] - b[1] + Extra);
+  };
+  const auto shared_side = [&](int i) {
+    const T side = (kept[i + 2] < box[i + 2] ? kept[i + 2] : box[i + 2]) - (box[i] < kept[i] ? kept[i] : box[i]) + Extra;
+    return !IsPlain || side > 0 ? side : T(0);
+  };
+  if (!IsPlain && (kept[0] > box[2] || kept[2] < box[0] || kept[1] > box[3] || kept[3] < box[1])) return 0;
+  const T shared = shared_side(0) * shared_side(1);
+  return shared / (area(box) + area(kept) - shared);
+}
+
+// A block for each row. Each kept box raises the largest overlaps of those after it.
+template <bool IsPlain, int Extra, class T>
+INLINE void suppress(float first_threshold, float decay, const T* boxes, const unsigned char* candidates,
+                     T* overlaps, unsigned char* out, Index rows, Index length, Index limit) {
+  for (Index row = blockIdx.x; row < rows; row += gridDim.x) {
+    const Index end = (row + 1) * length;
+    for (Index j = row * length + threadIdx.x; j < end; j += 256) out[j] = 0;
+    __syncthreads();
+    T threshold = first_threshold;
+    for (Index i = row * length, count = 0; i < end && count < limit; ++i) {
+      if (candidates[i] == 0) continue;
+      if (count > 0 && (IsPlain ? overlaps[i] > threshold : !(overlaps[i] <= threshold))) continue;
+      if (threadIdx.x == 0) out[i] = 1;
+      for (Index j = i + 1 + threadIdx.x; j < end; j += 256) {
+        const T overlap = box_overlap<IsPlain, Extra>(boxes + 4 * j, boxes + 4 * i);
+        const T worst = count == 0 ? overlap : overlaps[j];
+        overlaps[j] = overlap > worst || (IsPlain ? worst != worst : overlap != overlap) ? overlap : worst;
+      }
+      __syncthreads();
+      ++count;
+      if (threshold > 0.5) threshold *= decay;
+    }
+  }
+}
+
+INLINE float logistic(float x) { return 1 / (1 + expf(-x)); }
+INLINE double logistic(double x) { return 1 / (1 + exp(-x)); }
+INLINE float squashed(float x) { return tanhf(x); }
+INLINE double squashed(double x) { return tanh(x); }
+
+// A block takes one sequence through all its steps in one direction. A warp sums each gate.
+template <int Gates, bool IsRelu, class T>
+INLINE void recur(const T* inputs, const T* weights, const T* bias, const T* state, const Index* lengths,
+                  T* out, T* shares, Index steps, Index lines, Index directions, Index h) {
+  for (Index line = blockIdx.x; line < lines; line += gridDim.x) {
+    const Index direction = line % directions;
+    T* hidden = out + (steps * lines + line) * h;
+    T* y = shares + line * Gates * h;
+    for (Index j = threadIdx.x; j < h; j += 256) {
+      hidden[j] = state[line * h + j];
+      if (Gates == 4) hidden[lines * h + j] = state[(lines + line) * h + j];
+    }
+    for (Index step = 0; step < steps; ++step) {
+      const Index at = (direction == 0 ? step : steps - 1 - step) * lines + line;
+      if (at / lines >= lengths[line / directions]) {
+        for (Index j = threadIdx.x; j < h; j += 256) out[at * h + j] = 0;
+        continue;
+      }
+      __syncthreads();
+      for (Index j = threadIdx.x / 32; j < Gates * h; j += 8) {
+        const Index gate = direction * Gates * h + j;
+        T sum = 0;
+        for (Index k = threadIdx.x % 32; k < h; k += 32) sum += weights[gate * h + k] * hidden[k];
+        for (int distance = 16; distance > 0; distance /= 2) sum += __shfl_xor_sync(0xffffffff, sum, distance);
+        if (threadIdx.x % 32 == 0) y[j] = sum + bias[gate];
+      }
+      __syncthreads();
+      const T* x = inputs + at * Gates * h;
+      for (Index j = threadIdx.x; j < h; j += 256) {
+        const auto sum = [&](int gate) { return x[gate * h + j] + y[gate * h + j]; };
+        if (Gates == 4) {
+          T& memory = hidden[lines * h + j];
+          memory = logistic(sum(1)) * memory + logistic(sum(0)) * squashed(sum(2));
+          hidden[j] = logistic(sum(3)) * squashed(memory);
+        } else if (Gates == 3) {
+          const T update = logistic(sum(1));
+          hidden[j] = (1 - update) * squashed(x[2 * h + j] + logistic(sum(0)) * y[2 * h + j]) + update * hidden[j];
+        } else {
+          hidden[j] = IsRelu ? larger(sum(0), T(0)) : squashed(sum(0));
+        }
+        out[at * h + j] = hidden[j];
+      }
+    }
+  }
+}
 )cuda";
 
 }  // namespace canela::cuda

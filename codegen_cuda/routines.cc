@@ -5,6 +5,8 @@
 #include <algorithm>
 
 #include "codegen_cuda/scalars.h"
+#include "ir/box_overlap.h"
+#include "ir/cell.h"
 #include "ir/error.h"
 #include "ir/prim.gen.h"
 #include "ir/reduction.h"
@@ -49,6 +51,12 @@ class RoutinePlanner {
         break;
       case ir::OpKind::prim_nonzero:
         nonzero({node});
+        break;
+      case ir::OpKind::prim_suppress:
+        suppress({node});
+        break;
+      case ir::OpKind::prim_recur:
+        recur({node});
         break;
       default:
         internal_error("{} has no GPU routine", node.info().name);
@@ -149,6 +157,27 @@ class RoutinePlanner {
       add(fmt::format("nonzero<{}>(", is_first), {buffers_[0], totals, buffers_[1]},
           {chunks, op.mask().numel(), op.count()}, chunks);
     }
+  }
+
+  void suppress(prim::SuppressOp op) {
+    const ir::Value boxes = op.boxes();
+    const ir::Measure measure = ir::measure_named(op.measure());
+    const auto real = [](double value) { return literal(double{static_cast<float>(value)}, f32); };
+    const BufferId overlaps = temporary(boxes.dtype(), op.candidates().numel());
+    add(fmt::format("suppress<{}, {:d}>({}, {}, ", measure == ir::Measure::plain,
+                    measure == ir::Measure::pixels, real(op.threshold()), real(op.decay())),
+        {buffers_[0], buffers_[1], overlaps, buffers_[2]},
+        {boxes.size(0), boxes.size(1), min(boxes.size(1), op.limit())}, boxes.size(0));
+  }
+
+  void recur(prim::RecurOp op) {
+    const ir::Value inputs = op.inputs();
+    const ir::Cell cell = ir::cell_named(op.cell());
+    const Dim lines = inputs.size(1) * inputs.size(2);
+    std::vector<BufferId> buffers = buffers_;
+    buffers.push_back(temporary(inputs.dtype(), lines * inputs.size(3)));
+    add(fmt::format("recur<{}, {}>(", ir::gate_count(cell), cell == ir::Cell::relu), buffers,
+        {inputs.size(0), lines, inputs.size(2), op.state().size(3)}, lines);
   }
 
   fusion::KernelProgram& program_;

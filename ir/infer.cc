@@ -4,6 +4,8 @@
 #include <algorithm>
 #include <numeric>
 
+#include "ir/box_overlap.h"
+#include "ir/cell.h"
 #include "ir/error.h"
 #include "ir/infer_rules.gen.h"
 #include "ir/reduction.h"
@@ -53,6 +55,13 @@ void require_routine_operand(Value value, std::size_t rank) {
   require_rank(value.rank(), rank, "the rank of an operand");
   if (size_of(value.dtype()) < 4) {
     fail("expected int32, int64, float32 or float64, got {}", value.type().str());
+  }
+}
+
+void require_real_operand(Value value, std::size_t rank) {
+  require_rank(value.rank(), rank, "the rank of an operand");
+  if (value.dtype() != f32 && value.dtype() != f64) {
+    fail("expected float32 or float64, got {}", value.type().str());
   }
 }
 
@@ -289,6 +298,37 @@ Type infer_nonzero(Graph& graph, Value mask, const Dim& count) {
   require_dtype(mask, boolean);
   require_rank(mask.rank(), 1, "the rank of an operand");
   return {i64, valid_shape(graph, {count})};
+}
+
+Type infer_suppress(Graph& /*graph*/, Value boxes, Value candidates, const std::string& measure,
+                    double /*threshold*/, double /*decay*/, std::int64_t limit) {
+  measure_named(measure);
+  require_real_operand(boxes, 3);
+  require_size(boxes, 2, 4);
+  require_dtype(candidates, boolean);
+  require_shape(candidates, {boxes.size(0), boxes.size(1)});
+  if (limit < 0) fail("expected a limit of at least 0, got {}", limit);
+  return candidates.type();
+}
+
+Type infer_recur(Graph& /*graph*/, Value inputs, Value weights, Value bias, Value state,
+                 Value lengths, const std::string& cell) {
+  const Cell kind = cell_named(cell);
+  require_real_operand(inputs, 4);
+  require_real_operand(state, 4);
+  for (const Value operand : {weights, bias, state}) require_dtype(operand, inputs.dtype());
+  require_dtype(lengths, i64);
+  const Dim directions = inputs.size(2);
+  if (directions != 1 && directions != 2) {
+    fail("expected 1 or 2 directions, got {}", directions.str());
+  }
+  const Dim hidden = state.size(3);
+  require_size(inputs, 3, gate_count(kind) * hidden);
+  require_shape(weights, {directions, inputs.size(3), hidden});
+  require_shape(bias, {directions, inputs.size(3)});
+  require_shape(state, {state_count(kind), inputs.size(1), directions, hidden});
+  require_shape(lengths, {inputs.size(1)});
+  return {inputs.dtype(), {inputs.size(0) + state_count(kind), inputs.size(1), directions, hidden}};
 }
 
 }  // namespace canela::ir

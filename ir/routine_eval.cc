@@ -5,6 +5,8 @@
 #include <cmath>
 #include <numeric>
 
+#include "ir/box_overlap.h"
+#include "ir/cell.h"
 #include "ir/error.h"
 #include "ir/prim.gen.h"
 #include "ir/reduction.h"
@@ -85,6 +87,83 @@ void nonzero(const Tensor& result, const Tensor& mask) {
   while (found < result.numel()) store(result, found++, std::int64_t{0});
 }
 
+template <class T>
+void suppress(const Tensor& result, const Tensor& boxes, const Tensor& candidates,
+              prim::SuppressOp op) {
+  const Measure measure = measure_named(op.measure());
+  std::vector<Box<T>> kept;
+  T threshold = 0;
+  for (std::int64_t i = 0; i < result.numel(); ++i) {
+    if (i % result.shape()[1] == 0) {
+      kept.clear();
+      threshold = static_cast<float>(op.threshold());
+    }
+    Box<T> box;
+    for (int side = 0; side < 4; ++side) box[side] = as_double(load(boxes, 4 * i + side));
+    const auto suppresses = [&](const Box<T>& other) {
+      const T areas = area_of(box, measure) + area_of(other, measure);
+      return is_suppressed(box, other, areas, measure, threshold);
+    };
+    const bool is_kept = as_double(load(candidates, i)) != 0 && std::ssize(kept) < op.limit() &&
+                         std::ranges::none_of(kept, suppresses);
+    store(result, i, std::int64_t{is_kept});
+    if (!is_kept) continue;
+    kept.push_back(box);
+    if (threshold > 0.5) threshold *= static_cast<float>(op.decay());
+  }
+}
+
+// `x` and `y` are the gates' shares from the input and from the hidden state.
+void advance_cell(Cell cell, const Floats& x, const Floats& y, Floats& state) {
+  const std::size_t h = state.size() / state_count(cell);
+  for (std::size_t j = 0; j < h; ++j) {
+    const auto sum = [&](int gate) { return x[gate * h + j] + y[gate * h + j]; };
+    const auto opening = [&](int gate) { return 1 / (1 + std::exp(-sum(gate))); };
+    if (cell == Cell::lstm) {
+      state[h + j] = opening(1) * state[h + j] + opening(0) * std::tanh(sum(2));
+      state[j] = opening(3) * std::tanh(state[h + j]);
+    } else if (cell == Cell::gru) {
+      const double candidate = std::tanh(x[2 * h + j] + opening(0) * y[2 * h + j]);
+      state[j] = (1 - opening(1)) * candidate + opening(1) * state[j];
+    } else {
+      state[j] = cell == Cell::tanh ? std::tanh(sum(0)) : std::max(sum(0), 0.0);
+    }
+  }
+}
+
+void recur(const Tensor& result, std::span<const Tensor> operands, Cell cell) {
+  const auto at = [&](int operand, std::int64_t i) {
+    return as_double(load(operands[operand], i));
+  };
+  const std::int64_t steps = operands[0].shape()[0];
+  const std::int64_t directions = result.shape()[2];
+  const std::int64_t lines = result.shape()[1] * directions;
+  const std::int64_t h = result.shape()[3];
+  const std::int64_t gates = gate_count(cell) * h;
+  Floats x(gates);
+  Floats y(gates);
+  Floats state(state_count(cell) * h);
+  for (std::int64_t line = 0; line < lines; ++line) {
+    const std::int64_t direction = line % directions;
+    const auto place = [&](std::int64_t j) { return (j / h * lines + line) * h + j % h; };
+    for (std::int64_t j = 0; j < std::ssize(state); ++j) state[j] = at(3, place(j));
+    for (std::int64_t step = 0; step < steps; ++step) {
+      const std::int64_t t = direction == 0 ? step : steps - 1 - step;
+      for (std::int64_t j = 0; j < gates; ++j) {
+        const std::int64_t gate = direction * gates + j;
+        x[j] = at(0, (t * lines + line) * gates + j);
+        y[j] = at(2, gate);
+        for (std::int64_t k = 0; k < h; ++k) y[j] += at(1, gate * h + k) * state[k];
+      }
+      const bool runs = t < std::get<std::int64_t>(load(operands[4], line / directions));
+      if (runs) advance_cell(cell, x, y, state);
+      for (std::int64_t j = 0; j < h; ++j) store(result, place(t * h + j), runs ? state[j] : 0.0);
+    }
+    for (std::int64_t j = 0; j < std::ssize(state); ++j)
+      store(result, place(steps * h + j), state[j]);
+  }
+}
+
 }  // namespace
 
 void evaluate_routine(const Tensor& result, const Operation& operation,
@@ -101,6 +180,12 @@ void evaluate_routine(const Tensor& result, const Operation& operation,
       return search_rows(result, operands[0], operands[1], prim::SearchOp{operation}.right());
     case OpKind::prim_nonzero:
       return nonzero(result, operands[0]);
+    case OpKind::prim_suppress:
+      return (operands[0].dtype() == f32 ? suppress<float> : suppress<double>)(result, operands[0],
+                                                                               operands[1],
+                                                                               {operation});
+    case OpKind::prim_recur:
+      return recur(result, operands, cell_named(prim::RecurOp{operation}.cell()));
     default:
       internal_error("cannot run {}", operation.info().name);
   }

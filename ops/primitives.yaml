@@ -191,3 +191,21 @@ prim.nonzero:
   operands: [mask]
   attributes: {count: dim}
   routine: true
+prim.suppress:
+  doc: >-
+    Which of `boxes` `[b, n, 4]` are kept. Each of the `candidates` `[b, n]` is in turn, unless its
+    row has `limit` already or it overlaps a kept one by more than `threshold`. While that is above
+    0.5, each kept box multiplies it by `decay`. Both count as float32. `measure` is `plain`,
+    `guarded` or `pixels`, as `ir/box_overlap.h` defines them.
+  operands: [boxes, candidates]
+  attributes: {measure: string, threshold: float, decay: float, limit: int}
+  routine: true
+prim.recur:
+  doc: >-
+    Runs the `cell` `LSTM`, `GRU`, `RNN_TANH` or `RNN_RELU` over the projected `inputs`
+    `[t, b, d, gates * h]`, with `weights` `[d, gates * h, h]` and `bias` `[d, gates * h]` for the hidden
+    state. A second direction runs backwards. The result `[t + s, b, d, h]` holds the outputs, and then
+    what became of `state` `[s, b, d, h]`. Steps from `lengths` `[b]` on are skipped, and give zeros.
+  operands: [inputs, weights, bias, state, lengths]
+  attributes: {cell: string}
+  routine: true

@@ -17,6 +17,10 @@ runtime::Launch without_buffers(const ir::Node& node) {
       return routines::search({node});
     case ir::OpKind::prim_nonzero:
       return routines::nonzero({node});
+    case ir::OpKind::prim_suppress:
+      return routines::suppress({node});
+    case ir::OpKind::prim_recur:
+      return routines::recur({node});
     default:
       internal_error("{} has no CPU routine", node.info().name);
   }

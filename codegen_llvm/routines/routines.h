@@ -1,10 +1,12 @@
 // The CPU's routines, which are compiled with Canela rather than generated.
 #pragma once
 
+#include <bit>
 #include <cmath>
 #include <cstdint>
 #include <type_traits>
 
+#include "codegen_llvm/target.h"
 #include "fusion/kernel.h"
 #include "ir/prim.gen.h"
 #include "runtime/cpu_plan.h"
@@ -31,13 +33,37 @@ struct Arguments {
   T* buffer(int position) const {
     return static_cast<T*>(buffers[position]);
   }
+  float real(int position) const {
+    return std::bit_cast<float>(static_cast<std::uint32_t>(parameters[position]));
+  }
 };
+
+/// For `Arguments::real`.
+inline Dim real_parameter(double value) {
+  return std::bit_cast<std::uint32_t>(static_cast<float>(value));
+}
 
 template <void (*run_item)(const Arguments&, int64_t)>
 std::int32_t for_each_item(void* const* buffers, const int64_t* parameters, int64_t begin,
                            int64_t end, std::byte* scratch) {
   for (int64_t item = begin; item < end; ++item) run_item({buffers, parameters, scratch}, item);
   return 0;
+}
+
+template <void (*run_item)(const Arguments&, int64_t)>
+[[gnu::target("avx2,fma")]] std::int32_t for_each_item_with_avx2(void* const* buffers,
+                                                                 const int64_t* parameters,
+                                                                 int64_t begin, int64_t end,
+                                                                 std::byte* scratch) {
+  for (int64_t item = begin; item < end; ++item) run_item({buffers, parameters, scratch}, item);
+  return 0;
+}
+
+/// The form of `run_item` that suits this processor. It must be always inlined.
+template <void (*run_item)(const Arguments&, int64_t)>
+runtime::NestFunction widest() {
+  return host_isas().back() >= Isa::avx2 ? for_each_item_with_avx2<run_item>
+                                         : for_each_item<run_item>;
 }
 
 /// Calls `choose` with a value of the dtype, which is one of the four that routines compute in.
@@ -70,6 +96,8 @@ runtime::Launch scan(ir::prim::ScanOp op);
 runtime::Launch sort(ir::prim::SortOp op);
 runtime::Launch search(ir::prim::SearchOp op);
 runtime::Launch nonzero(ir::prim::NonzeroOp op);
+runtime::Launch suppress(ir::prim::SuppressOp op);
+runtime::Launch recur(ir::prim::RecurOp op);
 
 }  // namespace routines
 }  // namespace canela::cpu
