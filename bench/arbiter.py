@@ -23,10 +23,11 @@ def run_float64(file: Path, variant: str, case: loaders.Case, expected_draw: int
         # Cases spell dtypes in casts and constants, so widening the tensors is not enough.
         wide = loaders.load(file, variant, _widen_source)
         wide.inputs = [_widen(x) for x in case.inputs]
+        wide.left_to_paddle = case.left_to_paddle
         targets = weights(wide.net)
         for name, original in weights(case.net).items():
             paddle.assign(_widen(original), targets[name])
-        values = Contender(wide, lambda net: net).observe()
+        values = Contender(wide).observe()
     except Exception as error:
         raise NoArbiterError(f"Paddle cannot run it in float64: {one_line(error)}") from error
     finally:

@@ -2,20 +2,24 @@
 
 import copy
 from collections.abc import Callable
+from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
 import paddle
 
+from bench import draws
 from bench.compare import Value, Values
 from bench.loaders import SEED, Case
 
 
 class Contender:
-    def __init__(self, case: Case, wrap: Callable[[paddle.nn.Layer], Any]) -> None:
+    def __init__(self, case: Case, wrap: Callable[[paddle.nn.Layer], Any] | None = None) -> None:
+        """Without `wrap` it is eager Paddle, which draws Canela's random numbers when observed."""
         self._case = case
         self._net = copy.deepcopy(case.net)
-        self.function = wrap(self._net)
+        self._is_eager = wrap is None
+        self.function = wrap(self._net) if wrap else self._net
         self.inputs: list[paddle.Tensor] = []
         self.returns_view = False
 
@@ -30,7 +34,8 @@ class Contender:
         """Makes one call from the case's initial state, with a fixed seed."""
         self.reset(inputs)
         paddle.seed(SEED)
-        outputs = paddle.utils.flatten(self.function(*self.inputs))
+        with draws.like_canela(self._case.left_to_paddle) if self._is_eager else nullcontext():
+            outputs = paddle.utils.flatten(self.function(*self.inputs))
         returned = {f"output {i}": _to_value(y) for i, y in enumerate(outputs) if y is not None}
         self.returns_view = any(
             isinstance(y, paddle.Tensor) and y._is_shared_buffer_with(x)

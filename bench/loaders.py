@@ -33,6 +33,7 @@ class Case:
     other_inputs: list[paddle.Tensor] | None = None  # Of other sizes, for the same compilation.
     flops: int | None = None
     notes: list[str] = field(default_factory=list)
+    left_to_paddle: Sequence[str] = ()  # Ops that draw Paddle's own numbers on both sides.
 
 
 def variants(file: Path) -> list[str]:

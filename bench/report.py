@@ -12,6 +12,8 @@ MEGABYTE = 1_000_000
 PEAK_RESOLUTION = 512 << 10
 # A case this close to its floor cannot be expected to go faster.
 NEAR_FLOOR = 1.15
+# The speed-up that GraphNet's score gives a sample that fails.
+GRAPHNET_PENALTY = 0.1
 CONTENDERS = ("canela", "paddle", *PEERS)
 
 
@@ -55,6 +57,7 @@ def summary(results: Sequence[Result]) -> str:
         *_correctness(results),
         *_speed("Paddle", covered, lambda r: r.speedup),
         *_speed("the best peer", covered, lambda r: r.peer_speedup),
+        *_graphnet_score(results),
         *_floor(covered),
         *_peak_rate(covered),
         *_compile_time(covered),
@@ -164,6 +167,18 @@ def _speed(
             yield f"Speed-up over {rival}, {title}: {mean:.2f}x (n={len(ratios)})"
     slower = (f"{r.label} ({ratio:.2f}x)" for r, ratio in timed if ratio < 1)
     yield f"Slower than {rival}: {_listed(slower)}"
+
+
+def _graphnet_score(results: Sequence[Result]) -> Iterable[str]:
+    def speedup(r: Result) -> float:
+        baseline = r.paddle_time_us.get("static", r.time_us["paddle"])
+        return baseline / r.time_us["canela"]
+
+    valid = [r for r in results if r.is_graphnet and r.status != "invalid"]
+    if any(r.time_us for r in valid):
+        score = geometric_mean(speedup(r) if r.covered else GRAPHNET_PENALTY for r in valid)
+        rule = f"over to_static; a sample that is not covered counts {GRAPHNET_PENALTY}"
+        yield f"GraphNet's score ({rule}): {score:.2f} (n={len(valid)})"
 
 
 def _floor(covered: Sequence[Result]) -> Iterable[str]:

@@ -14,6 +14,7 @@ class Result:
     status: Status = "error"
     reason: str | None = None
     notes: list[str] = field(default_factory=list)
+    is_graphnet: bool = False
     frozen: bool = False
     passes_own_atol: bool | None = None
     fallback_ops: list[str] = field(default_factory=list)

@@ -9,6 +9,7 @@ from functools import partial
 from pathlib import Path
 
 from bench import limits, timing
+from bench.discovery import is_graphnet
 from bench.lineup import Lineup
 from bench.result import Result
 from bench.worker import CallError, Worker, WorkerLostError
@@ -64,7 +65,7 @@ class Runner(ExitStack):
         return [p for p in planned if pattern.search(p.name if isinstance(p, Job) else p.case)]
 
     def run(self, job: Job) -> Result:
-        result = Result(job.name, frozen=self._options.freeze)
+        result = Result(job.name, is_graphnet=is_graphnet(job.file), frozen=self._options.freeze)
         try:
             loaded = self._session.call("load", job.file, job.variant, self._options.max_elements)
             result.input_bytes, result.flops, result.notes = loaded

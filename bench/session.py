@@ -11,7 +11,7 @@ from typing import Any
 import paddle
 
 import canela
-from bench import arbiter, compare, contender, loaders, memory, shrink, timing
+from bench import arbiter, compare, contender, draws, loaders, memory, shrink, timing
 from bench.compare import Values
 from bench.contender import Contender
 from bench.worker import one_line
@@ -44,7 +44,7 @@ class Session:
         self._case = case = case if max_elements is None else shrink.shrunk(case, max_elements)
         self._initial = contender.state(case.net, case.inputs)
         try:
-            self._expected = self._add("eager", Contender(case, lambda net: net))
+            self._expected = self._add("eager", Contender(case))
             if self._contenders["eager"].returns_view:
                 case.notes.append("Paddle eager returns a view of an input, which costs no copy")
         except Exception as error:
@@ -69,6 +69,7 @@ class Session:
         )
         fast = Contender(self._case, to_static)
         first = self._add("canela", fast)
+        self._leave_to_paddle(canela.explain(fast.function).fallback_ops)
         problem = self._difference(first)
         if problem is None and self._case.other_inputs:
             problem = self._check_other_sizes(self._case.other_inputs)
@@ -87,7 +88,8 @@ class Session:
 
     def trace_static(self) -> None:
         """Raises if Paddle cannot turn the case into a program, which Canela starts from."""
-        self._static().function.forward.get_concrete_program(*self._case.inputs)
+        net = self._static().function  # Its `forward` does not keep it alive.
+        net.forward.get_concrete_program(*self._case.inputs)
 
     def add_static(self) -> None:
         if "static" not in self._contenders:
@@ -127,6 +129,13 @@ class Session:
         values = runner.observe()
         self._contenders[name] = runner
         return values
+
+    def _leave_to_paddle(self, ops: list[str]) -> None:
+        """Makes the reference again, if Canela has let Paddle draw its own random numbers."""
+        if "eager" in self._contenders and draws.replaced(ops) != draws.replaced():
+            self._case.left_to_paddle = ops
+            self._expected = self._contenders["eager"].observe()
+            self._run_float64 = partial(self._arbiter, self._case, arbiter.next_draw())
 
     def _difference(self, got: Values) -> str | None:
         return compare.difference(got, self._expected, self._run_float64)

@@ -15,7 +15,7 @@ Axes = frozenset[tuple[int, int]]
 
 def shrunk(case: Case, max_elements: int) -> Case:
     """Halves axes, the longest first, until the inputs fit or eager Paddle rejects every cut."""
-    eager, inputs = Contender(case, lambda net: net), case.inputs
+    eager, inputs = Contender(case), case.inputs
     rejected: set[Axes] = set()
     while axes := next((a for a in _cuts(inputs, max_elements) if a not in rejected), None):
         halved = [_halved(x, [axis for j, axis in axes if j == i]) for i, x in enumerate(inputs)]

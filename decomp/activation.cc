@@ -3,7 +3,6 @@
 
 #include "decomp/rules.gen.h"
 #include "decomp/softmax.h"
-#include "decomp/symbolic_values.h"
 
 namespace canela::decomp::rules {
 namespace {
@@ -82,12 +81,5 @@ Value thresholded_relu(Value x, double threshold, double value) {
 
 Value softmax(Value x, std::int64_t axis) { return Softmax(x, axis).probabilities(); }
 Value log_softmax(Value x, std::int64_t axis) { return Softmax(x, axis).log_probability(x); }
-
-Value dropout(Value x, Value /*seed_tensor*/, Value p, bool is_test, const std::string& mode) {
-  if (is_always(p, 0) || (is_test && mode == "upscale_in_train")) return x;
-  if (is_test) return as(widen(x) * as(1 - as(p, f32), widened(x.dtype())), x.dtype());
-  if (is_always(p, 1)) return filled(x.graph(), x.shape(), 0.0, x.dtype());
-  unsupported("training mode draws random numbers");
-}
 
 }  // namespace canela::decomp::rules

@@ -40,6 +40,44 @@ Value standardized(Value x, const Ints& axes, double epsilon, Value scale, Value
   return plus(moments.centered * factor, parameter(bias, x, first, end, "bias"));
 }
 
+// With fewer than `min_count` values in a channel, Paddle changes neither x nor the statistics.
+Values standardized_batch(Value x, Value mean, Value variance, Value scale, Value bias,
+                          bool uses_running, double momentum, double epsilon,
+                          const std::string& data_format, int min_count) {
+  require_min_rank(x, 2, "x");
+  const Value wide = floats(x, "x");
+  const std::size_t channels = is_channels_last(data_format) ? x.rank() - 1 : 1;
+  const auto per_channel = [&](Value vector, std::string_view name) {
+    return parameter(vector, wide, channels, channels + 1, name);
+  };
+  scale = per_channel(scale, "scale");
+  bias = per_channel(bias, "bias");
+  const Value old_mean = per_channel(mean, "mean");
+  const Value old_variance = per_channel(variance, "variance");
+
+  if (uses_running) {
+    const Value factor = times(rsqrt(old_variance + epsilon), scale);
+    return {as(wide * factor + plus(-(old_mean * factor), bias), x.dtype()), mean, variance};
+  }
+
+  Ints axes = axis_range(0, x.rank());
+  std::erase(axes, channels);
+  const Moments moments(wide, axes);
+  const Dim count = count_along(x, axes);
+  const auto if_enough = [&](Operand usual, Value otherwise) {
+    if (shapes(x).known_at_least(count, min_count)) return usual.value;
+    return select(size_value(x.graph(), count) >= min_count, usual, otherwise);
+  };
+  const auto updated = [&](Value stored, Value old, Value fresh) {
+    const Value blend = if_enough(old * momentum + fresh * (1 - momentum), old);
+    return reshaped(as(blend, stored.dtype()), stored.shape());
+  };
+  const Value factor = times(rsqrt(moments.variance + epsilon), scale);
+  const Value shift = if_enough(bias ? Operand(bias) : Operand(0), moments.mean);
+  return {as(plus(moments.centered * factor, shift), x.dtype()),
+          updated(mean, old_mean, moments.mean), updated(variance, old_variance, moments.variance)};
+}
+
 }  // namespace
 
 Value layer_norm(Value x, Value scale, Value bias, double epsilon, std::int64_t begin_norm_axis) {
@@ -88,39 +126,17 @@ Value group_norm(Value x, Value scale, Value bias, std::int64_t groups, double e
 Values batch_norm(Value x, Value mean, Value variance, Value scale, Value bias, bool is_test,
                   double momentum, double epsilon, const std::string& data_format,
                   bool use_global_stats, bool trainable_statistics) {
-  require_min_rank(x, 2, "x");
-  const Value wide = floats(x, "x");
-  const std::size_t channels = is_channels_last(data_format) ? x.rank() - 1 : 1;
-  const auto per_channel = [&](Value vector, std::string_view name) {
-    return parameter(vector, wide, channels, channels + 1, name);
-  };
-  scale = per_channel(scale, "scale");
-  bias = per_channel(bias, "bias");
-  const Value old_mean = per_channel(mean, "mean");
-  const Value old_variance = per_channel(variance, "variance");
+  const bool uses_running = use_global_stats || (is_test && !trainable_statistics);
+  return standardized_batch(x, mean, variance, scale, bias, uses_running, momentum, epsilon,
+                            data_format, /*min_count=*/2);
+}
 
-  if (use_global_stats || (is_test && !trainable_statistics)) {
-    const Value factor = times(rsqrt(old_variance + epsilon), scale);
-    return {as(wide * factor + plus(-(old_mean * factor), bias), x.dtype()), mean, variance};
-  }
-
-  Ints axes = axis_range(0, x.rank());
-  std::erase(axes, channels);
-  const Moments moments(wide, axes);
-  // With fewer than two values in a channel, Paddle changes neither x nor the statistics.
-  const Dim count = count_along(x, axes);
-  const auto if_enough = [&](Operand usual, Value otherwise) {
-    if (shapes(x).known_at_least(count, 2)) return usual.value;
-    return select(size_value(x.graph(), count) > 1, usual, otherwise);
-  };
-  const auto updated = [&](Value stored, Value old, Value fresh) {
-    const Value blend = if_enough(old * momentum + fresh * (1 - momentum), old);
-    return reshaped(as(blend, stored.dtype()), stored.shape());
-  };
-  const Value factor = times(rsqrt(moments.variance + epsilon), scale);
-  const Value shift = if_enough(bias ? Operand(bias) : Operand(0), moments.mean);
-  return {as(plus(moments.centered * factor, shift), x.dtype()),
-          updated(mean, old_mean, moments.mean), updated(variance, old_variance, moments.variance)};
+Values sync_batch_norm(Value x, Value mean, Value variance, Value scale, Value bias, bool is_test,
+                       double momentum, double epsilon, const std::string& data_format,
+                       bool use_global_stats, bool trainable_statistics) {
+  const bool uses_running = use_global_stats || (is_test && !trainable_statistics);
+  return standardized_batch(x, mean, variance, scale, bias, uses_running, momentum, epsilon,
+                            data_format, /*min_count=*/1);
 }
 
 }  // namespace canela::decomp::rules

@@ -15,6 +15,11 @@ bool is_paddle_view(std::string_view name) {
   return op && op->info->is_view;
 }
 
+bool takes_seed(const Program& program) {
+  const auto& inputs = Access::graph(program)->signature().inputs;
+  return !inputs.empty() && inputs.back().name == frontend::kSeedInput;
+}
+
 std::vector<std::size_t> written_inputs(const Program& program) {
   std::vector<std::size_t> inputs;
   for (const ir::Write& write : Access::graph(program)->writes()) inputs.push_back(write.input);

@@ -97,7 +97,7 @@ class Reader {
       });
       if (is_input(op)) blaming(op, [&] { read_op(op); });
     }
-    if (is_random) seed_ = variables_.add(graph_.add_input("random seed", {i64, {}}));
+    if (is_random) seed_ = variables_.add(graph_.add_input(std::string(kSeedInput), {i64, {}}));
     for (const Json& op : ops) {
       if (!is_input(op)) blaming(op, [&] { read_op(op); });
     }

@@ -10,6 +10,9 @@
 
 namespace canela::frontend {
 
+/// The name of the last input of a program that draws random numbers.
+inline constexpr std::string_view kSeedInput = "random seed";
+
 /// Reads Paddle's PIR JSON into composite ops, each with its place in the block as its origin.
 ///
 /// Data and parameter ops become inputs, in order, but for those named in `constants`. Throws

@@ -107,14 +107,3 @@ log_softmax:
   operands: [x]
   attributes: {axis: {type: int, default: -1}}
   arithmetic: floating
-dropout:
-  doc: >-
-    Dropout where it draws nothing. At inference it is x if `mode` is upscale_in_train, and
-    x * (1 - p) if it is downgrade_in_infer. In training p must be 0 or 1.
-  operands: [x, "seed_tensor?"]
-  attributes:
-    p: {type: scalar, default: 0.5, tensor: true}
-    is_test: {type: bool, default: true}
-    mode: {type: string, default: upscale_in_train}
-  ignores: [seed, fix_seed]
-  inplace: {out: x}

@@ -22,13 +22,19 @@ batch_norm:
   doc: >-
     Standardizes each channel, then scales and shifts it. In training it uses the batch's own
     statistics and blends them into the running ones, which keep the weight `momentum`.
-  operands: [x, mean, variance, "scale?", "bias?"]
-  attributes:
+  operands: &running [x, mean, variance, "scale?", "bias?"]
+  attributes: &batch
     is_test: {type: bool, default: true}
     momentum: {type: float, default: 0.9}
     epsilon: *epsilon
     data_format: *format
     use_global_stats: {type: bool, default: false}
     trainable_statistics: {type: bool, default: false}
+  results: [out, mean_out, variance_out]
+  inplace: {mean_out: mean, variance_out: variance}
+sync_batch_norm:
+  doc: As `batch_norm` on one process, but it also standardizes a channel of one value.
+  operands: *running
+  attributes: *batch
   results: [out, mean_out, variance_out]
   inplace: {mean_out: mean, variance_out: variance}

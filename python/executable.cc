@@ -41,6 +41,7 @@ bool Tensors::add(nb::handle tensor) {
 Executable::Executable(const Program& program, const driver::Settings& settings, bool is_staged)
     : compiled_(Access::graph(program), settings),
       written_(driver::written_inputs(program)),
+      takes_seed_(driver::takes_seed(program)),
       is_staged_(is_staged) {}
 
 std::vector<driver::Result> Executable::run(DenseArguments& arguments, Stream stream,
@@ -100,8 +101,14 @@ void Executable::note_views(const Tensors& inputs, const std::vector<driver::Res
   views_only_ = std::make_shared<ViewsOnly>(std::move(views));
 }
 
-std::vector<nb::object> Executable::run_on_paddle(const Tensors& inputs) {
+std::vector<nb::object> Executable::run_on_paddle(Tensors inputs,
+                                                  std::optional<std::uint64_t> seed) {
   const PaddleApi& paddle = PaddleApi::get();
+  if (takes_seed_) {
+    if (!seed) seed = paddle.draw_seed();
+    inputs.objects.emplace_back(nb::none());
+    inputs.arrays.push_back({reinterpret_cast<std::byte*>(&*seed), i64, {}, {}, Device::cpu()});
+  }
   std::vector<nb::object> outputs;
   if (const auto views = views_only_; views && views->fits(inputs)) {
     for (const Window& window : views->windows) {

@@ -3,8 +3,10 @@
 #include <nanobind/nanobind.h>
 
 #include <cstddef>
+#include <cstdint>
 #include <memory>
 #include <memory_resource>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -36,8 +38,9 @@ class Executable {
   /// If `is_staged`, Paddle's tensors are on the CPU wherever the program runs, and so are results.
   Executable(const Program& program, const driver::Settings& settings, bool is_staged = false);
 
-  /// On Paddle tensors, giving Paddle tensors.
-  std::vector<nb::object> run_on_paddle(const Tensors& inputs);
+  /// On Paddle tensors, giving Paddle tensors. A program with random ops also gets `seed`, or
+  /// else a new one from Paddle's generator.
+  std::vector<nb::object> run_on_paddle(Tensors inputs, std::optional<std::uint64_t> seed = {});
   /// On anything with the buffer or DLPack protocol. Gives DeviceResults if an input is on the GPU,
   /// and else NumPy arrays. The results keep `stream_owner` alive.
   nb::list run_on_arrays(const nb::tuple& inputs, std::uintptr_t stream_handle,
@@ -62,6 +65,7 @@ class Executable {
 
   driver::Compiled compiled_;
   std::vector<std::size_t> written_;
+  bool takes_seed_;
   bool is_staged_;
   // The GIL guards these.
   std::shared_ptr<const ViewsOnly> views_only_;

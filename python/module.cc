@@ -94,10 +94,12 @@ void bind_executable(nb::module_& module) {
   nb::class_<Executable>(module, "Executable")
       .def_static("from_paddle_json", from_paddle_json, nb::keep_alive<0, 2>())
       .def_static("from_text", from_text)
-      .def("run_on_paddle",
-           [](Executable& self, const nb::list& inputs) {
-             return self.run_on_paddle(read_all(inputs));
-           })
+      .def(
+          "run_on_paddle",
+          [](Executable& self, const nb::list& inputs, std::optional<std::uint64_t> seed) {
+            return self.run_on_paddle(read_all(inputs), seed);
+          },
+          nb::arg(), nb::arg().none())
       .def("run_on_arrays", &Executable::run_on_arrays, nb::arg(), nb::arg(), nb::arg().none())
       .def_prop_ro("device", [](const Executable& self) { return name_of(self.device()); })
       .def("report", &Executable::report, nb::call_guard<nb::gil_scoped_release>());
@@ -122,6 +124,7 @@ NB_MODULE(_core, module) {  // NOLINT(performance-unnecessary-value-param)
   module.def("copy_to_disk", copy_to_disk);
   module.def("has_paddle_op", driver::has_paddle_op);
   module.def("is_paddle_view", driver::is_paddle_view);
+  module.def("draw_seed", [] { return PaddleApi::get().draw_seed(); });
   module.def("device_of", device_of);
   module.def("writes_overlap",
              [](const nb::list& tensors, const std::vector<std::size_t>& written) {

@@ -51,6 +51,8 @@ PaddleApi::PaddleApi()
       as_strided_(
           nb::module_::import_("paddle.base.core").attr("eager").attr("ops").attr("as_strided")),
       has_grad_(nb::module_::import_("paddle.base.core").attr("_has_grad")),
+      next_random_(
+          nb::module_::import_("paddle.base.core").attr("default_cpu_generator")().attr("random")),
       amp_globals_(nb::module_::import_("paddle.amp.auto_cast").attr("__dict__")),
       amp_state_name_(interned("_g_amp_state_")),
       stop_gradient_name_(interned("stop_gradient")),
@@ -126,6 +128,8 @@ nb::object PaddleApi::dense_copy(nb::handle tensor) const {
 void PaddleApi::copy_back(nb::handle dense, nb::handle tensor) const {
   tensor.attr("detach")()[nb::ellipsis()] = dense;
 }
+
+std::uint64_t PaddleApi::draw_seed() const { return nb::cast<std::uint64_t>(next_random_()); }
 
 bool PaddleApi::stops_gradient(nb::handle tensor) const {
   return nb::getattr(tensor, stop_gradient_name_).ptr() == Py_True;

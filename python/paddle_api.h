@@ -2,6 +2,7 @@
 
 #include <nanobind/nanobind.h>
 
+#include <cstdint>
 #include <optional>
 
 #include "canela/tensor.h"
@@ -43,6 +44,9 @@ class PaddleApi {
   nb::object dense_copy(nb::handle tensor) const;
   void copy_back(nb::handle dense, nb::handle tensor) const;
 
+  /// Advances Paddle's CPU generator, which `paddle.seed` sets.
+  std::uint64_t draw_seed() const;
+
   bool stops_gradient(nb::handle tensor) const;
   bool is_grad_enabled() const;
   /// Whether the caller is inside `auto_cast`, enabled or not.
@@ -55,6 +59,7 @@ class PaddleApi {
   const dlpack::Exchange* exchange_;
   nb::object as_strided_;
   nb::object has_grad_;
+  nb::object next_random_;
   nb::object amp_globals_;
   nb::object amp_state_name_;
   nb::object stop_gradient_name_;

@@ -1,10 +1,12 @@
 import os
+from functools import partial
 from textwrap import dedent
 
 import numpy as np
 import paddle
 import pytest
 
+import canela
 from bench import arbiter, compare, discovery, loaders
 from bench.contender import Contender
 
@@ -196,7 +198,7 @@ def test_bundled_cases_load():
 
 def observe(file):
     case = loaders.load(file, "TestLayer")
-    eager = Contender(case, lambda net: net)
+    eager = Contender(case)
     return case, eager, eager.observe()
 
 
@@ -207,6 +209,15 @@ def test_each_call_starts_from_the_same_tensors_and_seed(tmp_path):
     np.testing.assert_array_equal(first["input 0"].data, case.inputs[0] * 2)
     np.testing.assert_array_equal(first["weight scale"].data, case.net.scale * 3)
     np.testing.assert_array_equal(eager.observe()["output 0"].data, first["output 0"].data)
+
+
+@paddle.no_grad()
+def test_the_reference_draws_canelas_numbers_only_while_observed(tmp_path):
+    case, eager, expected = observe(sub_graph(tmp_path, result="x + paddle.rand([2, 3])"))
+    got = Contender(case, partial(canela.to_static, strict=True)).observe()
+    assert compare.identical(got["output 0"], expected["output 0"])
+    paddle.seed(loaders.SEED)
+    assert (eager.function(*eager.inputs).numpy() != expected["output 0"].data).all()
 
 
 @paddle.no_grad()

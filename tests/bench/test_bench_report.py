@@ -32,6 +32,18 @@ def test_only_covered_cases_count_towards_a_mean():
         assert line in text
 
 
+def test_graphnets_score_is_over_to_static_and_counts_failures():
+    modes = {"eager": 20, "static": 1600}
+    results = [
+        timed("covered", 20, paddle_time_us=modes, is_graphnet=True),
+        Result("bad", "wrong", "output 0 differs", is_graphnet=True),
+        Result("unusable", "invalid", "Paddle cannot run it", is_graphnet=True),
+        timed("of another corpus", 9000),
+    ]
+    assert "counts 0.1): 4.00 (n=2)" in report.summary(results)
+    assert "GraphNet" not in report.summary(results[1:])
+
+
 def test_rounds_alternate_and_report_medians():
     order = []
 

@@ -49,10 +49,10 @@ TEST(Decompose, LowersOneOpAtATime) {
 
 TEST(Decompose, SaysWhichOpIsUnsupported) {
   try {
-    lower(R"(input %x: float32[n] %y = dropout(%x, is_test=false) from "dropout_" 4 return %y)");
+    lower(R"(input %x: float32[n] %y = dropout(%x, mode="other") from "dropout_" 4 return %y)");
     FAIL() << "no error";
   } catch (const Unsupported& error) {
-    EXPECT_STREQ(error.what(), "dropout_: training mode draws random numbers");
+    EXPECT_STREQ(error.what(), "dropout_: the mode 'other'");
     EXPECT_EQ(error.position(), 4);
   }
 }

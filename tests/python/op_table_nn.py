@@ -32,14 +32,6 @@ def softmaxes(x):
     return [op(x, axis) for op in (F.softmax, F.log_softmax) for axis in (0, -1)]
 
 
-def dropouts(x):
-    modes = ("upscale_in_train", "downscale_in_infer")
-    return [
-        *(F.dropout(x, 0.25, training=False, mode=mode) for mode in modes),
-        *(F.dropout(x, 1.0, training=True, mode=mode) for mode in modes),
-    ]
-
-
 def batch_norm(**options):
     return lambda *tensors: F.batch_norm(*tensors, momentum=0.8, **options)
 
@@ -77,7 +69,6 @@ ACTIVATION = [
     row("softmax log_softmax", softmaxes, normal()),
     row("softmax", lambda x: F.softmax(x * 0.3), given([3e10, 1e10])),
     row("softmax", F.softmax, normal(N, 70, dtype="bfloat16"), reference=in_float32(F.softmax)),
-    row("dropout", dropouts, normal(N, 4)),
 ]
 
 NORMALIZATION = [

@@ -4,6 +4,7 @@ import numpy as np
 import paddle
 
 import canela
+from bench import draws
 
 
 def rand(*shape):
@@ -37,6 +38,7 @@ def check(function, *inputs, **options):
         paddle.seed(7)
         actual = fast(*ours)
         paddle.seed(7)
-        assert_same(actual, function(*theirs))
+        with draws.like_canela(left_to_paddle=canela.explain(fast).fallback_ops):
+            assert_same(actual, function(*theirs))
         assert_same(ours, theirs)
     return canela.explain(fast)

@@ -2,6 +2,7 @@
 
 import ctypes.util
 import json
+import os
 import re
 import subprocess
 import sys
@@ -40,6 +41,14 @@ def test_without_a_driver_the_error_says_so():
 @needs_cuda
 def test_arrays_and_the_plugin():
     on_stand_in("-m", "pytest", "-q", "-p", "no:cacheprovider", "tests/python/on_stand_in.py")
+
+
+@needs_cuda
+def test_a_share_of_the_op_table(monkeypatch):
+    monkeypatch.setenv("CANELA_TEST_DEVICE", "cuda")
+    monkeypatch.setenv("CANELA_TEST_ROWS", os.environ.get("CANELA_TEST_ROWS", "30"))
+    tests = "tests/python/test_ops.py::test_matches_eager_paddle"
+    on_stand_in("-m", "pytest", "-q", "-p", "no:cacheprovider", tests)
 
 
 @needs_cuda

@@ -119,11 +119,12 @@ def test_a_size_that_depends_on_data_compiles_once(deny):
 def test_an_op_refused_during_a_call_repeats_no_earlier_effect(deny):
     def function(x):
         x.add_(paddle.rand([2, 3]))
-        return F.dropout(x.tanh() + 1, 0.5) * 2 + x
+        y = x.tanh() + paddle.rand([2, 3])
+        return paddle._C_ops.dropout(y, None, 0.5, True, "unknown", 0, False) * paddle.rand([3]) + x
 
     deny("tanh")
     report = check(function, rand(2, 3))
-    assert report.fallback_ops == ["uniform", "tanh", "dropout"]
+    assert report.fallback_ops == ["tanh", "dropout"]
     assert report.kernels >= 3
 
 

@@ -1,4 +1,9 @@
-"""Every composite op against eager Paddle, with static and with dynamic shapes."""
+"""Every composite op against eager Paddle, with static and with dynamic shapes.
+
+CANELA_TEST_DEVICE=cuda compiles for a GPU. CANELA_TEST_ROWS=N takes N rows, evenly spread.
+"""
+
+import os
 
 import numpy as np
 import paddle
@@ -7,11 +12,16 @@ from op_rows import N, all_rows
 from paddle.static import InputSpec
 
 import canela
+from bench import draws
 from bench.compare import TOLERANCES
+from canela._paddle import mending
 from ops.schema import load_ops
 
 ROWS = all_rows()
-each_row = pytest.mark.parametrize("row", ROWS, ids=lambda row: "-".join(row.ops))
+DEVICE = os.environ.get("CANELA_TEST_DEVICE", "cpu")
+COUNT = min(int(os.environ.get("CANELA_TEST_ROWS", len(ROWS))), len(ROWS))
+CHOSEN = [ROWS[i * len(ROWS) // COUNT] for i in range(COUNT)]
+each_row = pytest.mark.parametrize("row", CHOSEN, ids=lambda row: "-".join(row.ops))
 
 
 def arguments(row, n):
@@ -49,11 +59,14 @@ def assert_same(got, expected, what):
 def test_matches_eager_paddle(row, is_dynamic):
     # Paddle's source transformer cannot tell one lambda of a table from the next.
     function = paddle.jit.not_to_static(row.function)
-    compiled = canela.to_static(function, specs(row, is_dynamic), strict=True)
+    compiled = canela.to_static(function, specs(row, is_dynamic), strict=True, device=DEVICE)
     for n in row.sizes if is_dynamic else row.sizes[:1]:
         ours, theirs = arguments(row, n), arguments(row, n)
+        paddle.seed(n)
         got = paddle.utils.flatten([compiled(*ours), ours])
-        expected = paddle.utils.flatten([row.reference(*theirs), theirs])
+        paddle.seed(n)
+        with draws.like_canela():
+            expected = paddle.utils.flatten([row.reference(*theirs), theirs])
         for position, pair in enumerate(zip(got, expected, strict=True)):
             assert_same(*pair, f"n = {n}, value {position} of the results and then the inputs")
     assert row.recompiles or canela.explain(compiled).compilations == 1
@@ -65,6 +78,7 @@ def traced_ops(row):
         paddle.base.dygraph.base.to_static_mode_guard(),
         paddle.base.framework._dygraph_guard(None),
         paddle.static.program_guard(program),
+        mending.random_fills(),
     ):
         inputs = enumerate(specs(row, is_dynamic=False))
         row.function(*(paddle.static.data(f"x{i}", x.shape, x.dtype) for i, x in inputs))
@@ -91,7 +105,23 @@ def test_rms_norm_which_paddle_cannot_trace_on_a_cpu(tmp_path):
     np.testing.assert_allclose(y, expected, rtol=1e-5)
 
 
+@pytest.mark.parametrize("rows", [5, 1])
+def test_sync_batch_norm_which_paddle_has_only_for_gpus(tmp_path, rows):
+    path = tmp_path / "sync_batch_norm.txt"
+    path.write_text(
+        "canela 1\ninput %x: float32[n, 4]\ninput %w: float32[4]\n"
+        "%y, %m, %v = sync_batch_norm(%x, %w, %w, %w, %w, is_test=false, epsilon=0.5)\n"
+        "return %y, %m, %v\n"
+    )
+    x = np.random.default_rng(0).standard_normal((rows, 4), np.float32)
+    w, mean, variance = x[0], x.mean(0), x.var(0)
+    y = (x - mean) / np.sqrt(variance + 0.5) * w + w
+    expected = y, 0.9 * w + 0.1 * mean, 0.9 * w + 0.1 * variance
+    for pair in zip(canela.load(path)(x, w), expected, strict=True):
+        np.testing.assert_allclose(*pair, rtol=1e-5, atol=1e-6)
+
+
 def test_every_op_has_a_row():
     # test_control_flow.py has the flow ops.
     composites = {op.name for op in load_ops() if not (op.is_primitive or op.is_flow)}
-    assert {op for row in ROWS for op in row.ops} == composites - {"rms_norm"}
+    assert {op for row in ROWS for op in row.ops} == composites - {"rms_norm", "sync_batch_norm"}

@@ -27,7 +27,11 @@ _SIGNATURES = {
     "split": "x! sections axis",
     "unique": "x! return_index return_inverse return_counts axis dtype",
 }
-_FUNCTIONS = {"batch_norm_": _C_ops.batch_norm, "share_data": paddle.Tensor.detach}
+_FUNCTIONS = {
+    "batch_norm_": _C_ops.batch_norm,
+    "sync_batch_norm": _C_ops.sync_batch_norm_,
+    "share_data": paddle.Tensor.detach,
+}
 
 
 @functools.cache

@@ -48,13 +48,33 @@ def like_eager() -> Iterator[None]:
     with (
         _captured_tensors_as_values(),
         _real_in_place_ops(),
+        random_fills(),
         _no_py_layers(),
         _no_out_arguments(),
         _no_call_stacks(),
         exact_numbers(),
         # Python would iterate by indexing, which never fails in a trace and so never ends.
         patched(paddle.pir.Value, "__iter__", None),
+        _sizes_from_a_tensor(),
     ):
+        yield
+
+
+@contextlib.contextmanager
+def _sizes_from_a_tensor() -> Iterator[None]:
+    """`paddle.rand(paddle.shape(x))` and its kin iterate over the tensor, whose length is known."""
+
+    def on_elements(function: Callable[..., Any]) -> Callable[..., Any]:
+        def call(sizes: Any, *args: Any, **kwargs: Any) -> Any:
+            if isinstance(sizes, paddle.pir.Value) and sizes.ndim == 1 and sizes.shape[0] >= 0:
+                sizes = [sizes[i] for i in range(sizes.shape[0])]
+            return function(sizes, *args, **kwargs)
+
+        return call
+
+    with contextlib.ExitStack() as stack:
+        for name in ("_contain_var", "get_int_tensor_list"):
+            stack.enter_context(patched(paddle.utils, name, on_elements(vars(paddle.utils)[name])))
         yield
 
 
@@ -163,6 +183,20 @@ def _real_in_place_ops() -> Iterator[None]:
         patched(inplace_utils, "warnings", silent),
         patched(inplace_utils, "check_view_value", lambda _: False),
     ):
+        yield
+
+
+@contextlib.contextmanager
+def random_fills() -> Iterator[None]:
+    """`x.uniform_()` and its kin trace well, but for the decorator that asserts eager mode."""
+    original = framework.in_dygraph_mode
+
+    def in_dygraph_mode() -> bool:
+        caller = sys._getframe(1)
+        guarded = caller.f_locals.get("func") if caller.f_code.co_name == "__impl__" else None
+        return getattr(guarded, "__module__", None) == "paddle.tensor.random" or original()
+
+    with patched(framework, "in_dygraph_mode", in_dygraph_mode):
         yield
 
 

@@ -23,6 +23,7 @@ class Piece:
     def __init__(self, program: Program, cut: Cut, frozen: Tensors, place: Place) -> None:
         self.cut = cut
         self.inputs = [tensor for tensor in cut.inputs if tensor not in frozen]
+        self.draws = sum(op.draws_numbers for op in cut.ops)
         self.executable: Executable | None = None
         self._program = program
         self._frozen = frozen
@@ -30,9 +31,9 @@ class Piece:
         self._origins: list[Op | None] = []
         self._lock = threading.Lock()
 
-    def run(self, tensors: Tensors) -> None:
+    def run(self, tensors: Tensors, seed: int | None) -> None:
         executable = self.executable or self._read(tensors)
-        results = executable.run_on_paddle([tensors[tensor] for tensor in self.inputs])
+        results = executable.run_on_paddle([tensors[tensor] for tensor in self.inputs], seed)
         tensors.update(zip(self.cut.outputs, results, strict=True))
 
     def culprits(self, error: Unsupported) -> list[Op]:

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 import paddle
 
-from canela._core import Error, Executable, Unsupported, has_paddle_op
+from canela._core import Error, Executable, Unsupported, draw_seed, has_paddle_op
 from canela._paddle import traits
 from canela._paddle.eager import PaddleStep
 from canela._paddle.piece import Piece
@@ -45,10 +45,19 @@ class Plan:
         tensors = dict(zip(self.inputs, inputs, strict=True))
         steps = self._steps
         done = 0
+        # The pieces share one run of keys, so that the numbers do not depend on where the cuts are.
+        seed: int | None = None
         while done < len(steps):
             step = steps[done]
             try:
-                step.run(tensors)
+                if isinstance(step, PaddleStep):
+                    step.run(tensors)
+                elif step.draws:
+                    seed = draw_seed() if seed is None else seed
+                    step.run(tensors, seed)
+                    seed = (seed + step.draws) % 2**64
+                else:
+                    step.run(tensors, None)
             except Unsupported as error:
                 steps = self._steps = self._cut_again(steps, done, error)
                 continue
@@ -92,6 +101,8 @@ class Plan:
             return "it is in CANELA_DENY_OPS"
         if not has_paddle_op(op.name):
             return "Canela does not have this op"
+        if op.name.startswith("sync_batch_norm") and paddle.distributed.get_world_size() > 1:
+            return "its statistics span several processes"
         elements = {self.program.types[t].element for t in flatten(op.operands + op.results)}
         if not elements.issubset([*traits.ELEMENTS.values(), traits.ARRAY]):
             return "Canela does not have its dtype"

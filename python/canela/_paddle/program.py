@@ -88,6 +88,10 @@ class Op:
         return traits.is_view(self.name, self.source)
 
     @cached_property
+    def draws_numbers(self) -> bool:
+        return any(traits.draws_numbers(op.name, op.source) for op in self.with_inner_ops())
+
+    @cached_property
     def has_effect(self) -> bool:
         if self.blocks:
             return any(op.has_effect for block in self.blocks for op in block.ops)

@@ -40,6 +40,8 @@ _RANDOM = frozenset(
     standard_gamma""".split()  # noqa: SIM905
 )
 
+_BATCH_NORMS = ("batch_norm_", "sync_batch_norm_")
+
 
 def is_view(name: str, op: Any) -> bool:
     """Whether eager Paddle's first result may share the first operand's memory."""
@@ -52,11 +54,14 @@ def has_view_kernel(name: str) -> bool:
     return name.removesuffix("_") in _VIEWS or is_paddle_view(name)
 
 
+def draws_numbers(name: str, op: Any) -> bool:
+    is_random = op.has_attr("seed") or name.removesuffix("_") in _RANDOM
+    return is_random and not (op.has_attr("is_test") and op.attrs()["is_test"])
+
+
 def has_effect(name: str, op: Any) -> bool:
     """Whether it draws random numbers or acts on the world, and so must keep its turn."""
-    if op.has_attr("seed"):
-        return not (op.has_attr("is_test") and op.attrs()["is_test"])
-    return name.removesuffix("_") in (*_RANDOM, "print") or op.num_results() == 0
+    return draws_numbers(name, op) or name == "print" or op.num_results() == 0
 
 
 def mutation(name: str, op: Any) -> tuple[str, dict[int, int]]:
@@ -65,7 +70,7 @@ def mutation(name: str, op: Any) -> tuple[str, dict[int, int]]:
         return name, {0: 0}
     if not name.endswith("_"):
         return name, {}
-    if name == "share_data_" or (name == "batch_norm_" and _keeps_statistics(op.attrs())):
+    if name == "share_data_" or (name in _BATCH_NORMS and _keeps_statistics(op.attrs())):
         return name.removesuffix("_"), {}
     return name, get_op_inplace_info(op)
 
