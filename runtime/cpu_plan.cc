@@ -1,5 +1,7 @@
 #include "runtime/cpu_plan.h"
 
+#include <malloc.h>
+
 #include <algorithm>
 #include <array>
 #include <atomic>
@@ -18,6 +20,7 @@ constexpr std::int64_t kWorkPerThread = 100'000;
 // Enough tasks to even out threads that start late, few enough that claiming them costs nothing.
 constexpr std::int64_t kWorkPerTask = kWorkPerThread / 2;
 constexpr std::int64_t kMaxTasksPerLaunch = 256;
+constexpr std::size_t kLargeWeightBytes = 1 << 20;
 
 class BoundTasks final : public BoundPlan {
  public:
@@ -127,6 +130,8 @@ class CpuPlan final : public Plan {
  public:
   CpuPlan(Storage storage, CpuCode code) : storage_(std::move(storage)), code_(std::move(code)) {
     if (code_.setup.empty()) return;
+    // Packed weights are most of a model's memory. They need not come on top of what LLVM has freed.
+    if (std::ranges::any_of(storage_.constants, [](const Tensor& constant) { return constant.nbytes() > kLargeWeightBytes; })) malloc_trim(0);
     for (Tensor& constant : storage_.constants) {
       if (constant.data() == nullptr) constant = Tensor::empty(constant.dtype(), constant.shape());
     }

@@ -1,5 +1,7 @@
 """Branches, loops and lists that depend on a tensor's value, against eager Paddle."""
 
+# ruff: noqa: SIM108 (Paddle rewrites statements and expressions differently)
+
 import paddle
 import pytest
 from paddle.static import InputSpec
