@@ -22,6 +22,8 @@ class Session:
         paddle.set_device("cpu")
         paddle.base.core.set_num_threads(threads)
         canela.set_num_threads(threads)
+        # Paddle's own fails on a vector of one element since NumPy 2.4, which stops eager samples.
+        paddle.Tensor.__index__ = lambda x: int(x.item())
         gc.freeze()  # Later collections skip Paddle's modules, and take no time.
 
     def variants(self, file: Path) -> list[str]:

@@ -1,6 +1,7 @@
 """Cuts a case's inputs down, for a device that is slow to simulate."""
 
 import dataclasses
+import sys
 from collections.abc import Iterator
 
 import paddle
@@ -41,10 +42,22 @@ def shrunk(case: Case, max_elements: int) -> Case:
 
 
 def _gives_values(eager: Contender, inputs: list[paddle.Tensor]) -> bool:
+    """Looks inside the call too: Paddle pools an image down to nothing, and then averages that."""
+    saw_empty = False
+
+    def note(_frame: object, event: str, result: object) -> None:
+        nonlocal saw_empty
+        saw_empty |= event == "return" and isinstance(result, paddle.Tensor) and 0 in result.shape
+
+    previous = sys.getprofile()
+    sys.setprofile(note)
     try:
-        return all(value.data.size for value in eager.observe(inputs).values())
+        values = eager.observe(inputs).values()
     except Exception:  # Paddle maps its C++ errors onto many types.
         return False
+    finally:
+        sys.setprofile(previous)
+    return not saw_empty and all(value.data.size for value in values)
 
 
 def _cuts(inputs: list[paddle.Tensor], max_elements: int) -> Iterator[Axes]:

@@ -64,8 +64,8 @@ Values standardized_batch(Value x, Value mean, Value variance, Value scale, Valu
   std::erase(axes, channels);
   const Moments moments(wide, axes);
   const Dim count = count_along(x, axes);
-  const auto if_enough = [&](Operand usual, Value otherwise) {
-    if (shapes(x).known_at_least(count, min_count)) return usual.value;
+  const auto if_enough = [&](Value usual, Value otherwise) {
+    if (shapes(x).known_at_least(count, min_count)) return usual;
     return select(size_value(x.graph(), count) >= min_count, usual, otherwise);
   };
   const auto updated = [&](Value stored, Value old, Value fresh) {
@@ -73,8 +73,7 @@ Values standardized_batch(Value x, Value mean, Value variance, Value scale, Valu
     return reshaped(as(blend, stored.dtype()), stored.shape());
   };
   const Value factor = times(rsqrt(moments.variance + epsilon), scale);
-  const Value shift = if_enough(bias ? Operand(bias) : Operand(0), moments.mean);
-  return {as(plus(moments.centered * factor, shift), x.dtype()),
+  return {as(if_enough(plus(moments.centered * factor, bias), wide), x.dtype()),
           updated(mean, old_mean, moments.mean), updated(variance, old_variance, moments.variance)};
 }
 

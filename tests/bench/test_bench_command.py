@@ -27,6 +27,7 @@ CASES = {
     "2_hangs": ("pass", "time.sleep(600)"),
     "3_wrong": ("pass", "x = x + 0.01"),
     "4_misses_a_write": ("x.scale_(3); x = x / 3", "pass"),
+    "4_raises": ("pass", "x = paddle.gather(x, paddle.full([1], 9, 'int64'))"),
     "5_invalid": ("x.reshape([3])", "x.reshape([3])"),
     "6_broken": ("(", "pass"),
     "7_good_if_traced": ("x.reshape([3])", "pass"),
@@ -57,6 +58,7 @@ def test_every_case_gets_a_status(folder, tmp_path):
         ("error", "timed out after 12 s"),
         ("wrong", "output 0: 20 of 20 values differ"),
         ("wrong", "input 0: 20 of 20 values differ"),
+        ("error", "gather: an index is out of range"),
         ("invalid", "InvalidArgument"),
         ("error", "SyntaxError"),
     ]
@@ -70,7 +72,7 @@ def test_every_case_gets_a_status(folder, tmp_path):
     assert good["time_us"].keys() == good["peak_bytes"].keys() == {"canela", "paddle"}
     assert good["time_us"]["paddle"] == min(good["paddle_time_us"].values())
     assert not good["frozen"]
-    assert "[8/8]" in run.stderr
+    assert "[9/9]" in run.stderr
     assert (tmp_path / "speedup.png").read_bytes().startswith(b"\x89PNG")
 
 

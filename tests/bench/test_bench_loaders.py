@@ -7,7 +7,7 @@ import paddle
 import pytest
 
 import canela
-from bench import arbiter, compare, discovery, loaders
+from bench import arbiter, compare, discovery, loaders, shrink
 from bench.contender import Contender
 
 BASE = """
@@ -232,3 +232,10 @@ def test_the_arbiter_widens_weights_and_casts(tmp_path):
     assert paddle.get_default_dtype() == "float32"
     with pytest.raises(compare.NoArbiterError, match="other random numbers"):
         arbiter.run_float64(file, "TestLayer", case, draw + 1)
+
+
+@paddle.no_grad()
+def test_a_cut_leaves_no_tensor_inside_the_call_empty(tmp_path):
+    case = loaders.load(sub_graph(tmp_path, result="x[:, 20:].sum()"), "TestLayer")
+    case.inputs = [paddle.ones([1, 100])]
+    assert shrink.shrunk(case, 4).inputs[0].shape == [1, 25]

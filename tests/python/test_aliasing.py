@@ -189,6 +189,16 @@ def test_running_statistics_are_written_back(options):
     np.testing.assert_allclose(ours._variance, theirs._variance, rtol=1e-5)
 
 
+@pytest.mark.parametrize("denied", ["", "batch_norm"])
+def test_the_bare_batch_norm_op_updates_its_statistics_too(denied, monkeypatch):
+    def function(x, *vectors):
+        return paddle._C_ops.batch_norm(x, *vectors, False, 0.9, 1e-5, "NCHW", False, False)[:3]
+
+    monkeypatch.setenv("CANELA_DENY_OPS", denied)
+    report = check(function, rand(4, 3, 2, 2), *(rand(3) + 1 for _ in range(4)))
+    assert report.fallback_ops == (["batch_norm_"] if denied else [])
+
+
 def test_a_view_of_another_result_shares_its_memory():
     def both(x):
         y = x + 1

@@ -40,8 +40,6 @@ _RANDOM = frozenset(
     standard_gamma""".split()  # noqa: SIM905
 )
 
-_BATCH_NORMS = ("batch_norm_", "sync_batch_norm_")
-
 
 def is_view(name: str, op: Any) -> bool:
     """Whether eager Paddle's first result may share the first operand's memory."""
@@ -68,10 +66,12 @@ def mutation(name: str, op: Any) -> tuple[str, dict[int, int]]:
     """The op's name, and for each result the operand that it really overwrites."""
     if name == "array_pop":
         return name, {0: 0}
-    if not name.endswith("_"):
-        return name, {}
-    if name == "share_data_" or (name in _BATCH_NORMS and _keeps_statistics(op.attrs())):
-        return name.removesuffix("_"), {}
+    plain = name.removesuffix("_")
+    if plain in ("batch_norm", "sync_batch_norm"):
+        # Training updates the running statistics, with or without the underscore.
+        return (plain, {}) if _keeps_statistics(op.attrs()) else (f"{plain}_", {1: 1, 2: 2})
+    if name in (plain, "share_data_"):
+        return plain, {}
     return name, get_op_inplace_info(op)
 
 
