@@ -167,7 +167,8 @@ def rrelu(s: Stream, x: Tensor, lower: float, upper: float, is_test: bool) -> An
 
 
 def gumbel_softmax(s: Stream, x: Tensor, temperature: float, hard: bool, axis: int) -> Tensor:
-    noise = -np.log(np.maximum(_waits(s.next(x.shape), x.dtype), 2.0**-54))
+    shortest = 2.0**-54 if x.dtype == paddle.float64 else 2.0**-25
+    noise = -np.log(np.maximum(_waits(s.next(x.shape), x.dtype), shortest))
     logits = np.atleast_1d((_array(x) + noise) / _single(temperature))
     y = np.exp(logits - logits.max(axis, keepdims=True))
     y /= y.sum(axis, keepdims=True)

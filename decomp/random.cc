@@ -214,8 +214,9 @@ Value gumbel_softmax(Value x, Value random_key, double temperature, bool hard, s
   if (!(temperature > 0)) fail("expected a positive 'temperature', got {}", temperature);
   const Value wide = with_rank(floats(x, "x"), std::max<std::size_t>(x.rank(), 1));
   const Value wait = standard_exponential(random_bits(random_key, wide.shape()), x.dtype());
-  // The floor keeps the noise finite for a draw of 0.
-  Value y = softmax((wide - prim::log(larger(wait, 0x1p-54))) / temperature, axis);
+  // A draw of 0 counts as half a step, which keeps the noise finite.
+  const double shortest = x.dtype() == f64 ? 0x1p-54 : 0x1p-25;
+  Value y = softmax((wide - prim::log(larger(wait, shortest))) / temperature, axis);
   if (hard) {
     const Ints axes = reduction_axes({axis}, y.rank());
     const Value position = iota_along(x.graph(), y.shape(), axes.front());

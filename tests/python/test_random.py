@@ -41,6 +41,15 @@ def test_each_call_draws_afresh_and_the_seed_repeats_them():
     assert canela.explain(fast).compilations == 1
 
 
+@pytest.mark.parametrize("options", [{"freeze": True}, {"full_graph": False}])
+def test_a_layer_draws_afresh_with_other_options(options):
+    net = paddle.nn.Sequential(paddle.nn.Linear(4, 99), paddle.nn.Dropout())
+    fast, x = canela.to_static(net, strict=True, **options), rand(2, 4)
+    with paddle.no_grad():
+        assert len({fast(x).numpy().tobytes() for _ in range(3)}) == 3
+    assert canela.explain(fast).kernels > 0
+
+
 def test_a_saved_generator_state_repeats_a_call():
     fast = canela.to_static(lambda: paddle.rand([9]), strict=True)
     state, first = paddle.get_rng_state(), fast()
