@@ -139,6 +139,18 @@ def test_weights_on_the_gpu(freeze, monkeypatch):
     assert_same(gpu.download(result), net(x))
 
 
+def test_a_seed_reaches_the_gpu_without_a_wait():
+    fast, x = canela.to_static(lambda x: paddle.nn.functional.dropout(x), strict=True), rand(99)
+    on_gpu = gpu.upload(x)
+    for seed in range(3):
+        paddle.seed(seed)
+        before = waits()
+        result = fast(on_gpu)
+        assert seed == 0 or waits() == before
+        paddle.seed(seed)
+        assert_same(gpu.download(result), fast(x))
+
+
 def test_results_outlive_the_function_and_are_freed():
     def function(x):
         y = x + 1
