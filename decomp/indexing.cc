@@ -1,47 +1,13 @@
 // The rules of ops/indexing.yaml.
+#include "decomp/positions.h"
 #include "decomp/rules.gen.h"
 #include "decomp/sliding.h"
 
 namespace canela::decomp::rules {
-namespace {
-
-// Counts a negative index from the end.
-Value wrapped(Value index, const Dim& size) {
-  return select(index < 0, index + size_value(index.graph(), size), index);
-}
-
-Value with_trailing_ones(Value x, std::size_t count) {
-  return reshaped(x, spliced(x.shape(), x.rank(), 0, Shape(count, 1)));
-}
-
-// The axes of x from `first` on, one for each index, give way to the axes of the indices.
-Value indexed(Value x, std::size_t first, const Values& chosen, const Shape& index_shape) {
-  const Shape shape = spliced(x.shape(), first, chosen.size(), index_shape);
-  const std::size_t after = first + index_shape.size();
-  Values all;
-  for (std::size_t axis = 0; axis < first; ++axis)
-    all.push_back(iota_along(x.graph(), shape, axis));
-  for (const Value index : chosen) all.push_back(with_trailing_ones(index, shape.size() - after));
-  for (std::size_t axis = after; axis < shape.size(); ++axis) {
-    all.push_back(iota_along(x.graph(), shape, axis));
-  }
-  return gathered(x, all, shape);
-}
-
-// Paddle takes a column for a vector.
-Value as_vector(Value index) {
-  if (index.rank() > 2) fail("expected 'index' of rank 1, got {}", index.type().str());
-  if (index.rank() < 2) return index;
-  require_shape(index, {index.size(0), 1}, "index");
-  return reshaped(index, {index.size(0)});
-}
-
-}  // namespace
 
 Value gather(Value x, Value index, std::int64_t axis) {
   const std::size_t along = checked_axis(axis, x.rank());
-  index = wrapped(as_vector(indices(index, "index")), x.size(along));
-  return indexed(x, along, {index}, index.shape());
+  return slices_at(x, along, wrapped(as_vector(indices(index, "index")), x.size(along)));
 }
 
 Value index_select(Value x, Value index, std::int64_t axis) {
