@@ -70,8 +70,8 @@ Values top_one(const OrderedAxis& line, bool largest) {
 // [b, n], with the given axes merged into the last.
 Value rows_over(Value x, const Ints& axes) {
   Ints perm = axis_range(0, x.rank());
-  std::ranges::stable_partition(perm,
-                                [&](auto axis) { return std::ranges::count(axes, axis) == 0; });
+  std::erase_if(perm, [&](std::int64_t axis) { return std::ranges::count(axes, axis) > 0; });
+  perm.insert(perm.end(), axes.begin(), axes.end());
   return reshaped(permuted(x, perm),
                   {ir::product(without_axes(x.shape(), axes)), count_along(x, axes)});
 }

@@ -1,5 +1,5 @@
 // The rules of ops/scattering.yaml.
-#include <algorithm>
+#include <cmath>
 
 #include "decomp/positions.h"
 #include "decomp/rules.gen.h"
@@ -209,34 +209,6 @@ Value fill_diagonal(Value x, double value, std::int64_t offset, bool wrap) {
     is_diagonal = is_diagonal & eq(iota_along(graph, shape, axis) - row, offset);
   }
   return select(is_diagonal, as(prim::scalar(graph, value, f32), x.dtype()), x);
-}
-
-Value fill_diagonal_tensor(Value x, Value y, std::int64_t offset, std::int64_t dim1,
-                           std::int64_t dim2) {
-  require_same_dtype(x, y);
-  Graph& graph = x.graph();
-  const Shape shape = x.shape();
-  const Ints plane = distinct_axes({dim1, dim2}, x.rank());
-  const std::size_t rows = checked_axis(dim1, x.rank());
-  const std::size_t columns = checked_axis(dim2, x.rank());
-  const Dim length = max(min(shape[rows] + min(Dim(offset), 0), shape[columns] - max(Dim(offset), 0)), 0);
-  Shape sizes = without_axes(shape, plane);
-  if (sizes.empty() && y.rank() == 2) y = flattened(y);
-  sizes.push_back(length);
-  require_shape(y, sizes, "y");
-
-  // The diagonal starts at 0 on this axis, so y is laid along it and repeated over the other.
-  const std::size_t along = offset >= 0 ? rows : columns;
-  const std::size_t last = y.rank() - 1;
-  const Value rest = filled(graph, with_size(sizes, last, shape[along] - length), 0.0, y.dtype());
-  Ints perm;
-  std::int64_t next = 0;
-  for (std::size_t axis = 0; axis < x.rank(); ++axis) {
-    const bool is_in_plane = axis == rows || axis == columns;
-    perm.push_back(is_in_plane ? static_cast<std::int64_t>(axis == along ? last : last + 1) : next++);
-  }
-  return select(eq(iota_along(graph, shape, columns) - iota_along(graph, shape, rows), offset),
-                permuted(with_trailing_ones(joined({y, rest}, last), 1), perm), x);
 }
 
 }  // namespace canela::decomp::rules

@@ -45,11 +45,6 @@ fill_diagonal:
   operands: [x]
   attributes:
     value: {type: float, default: 0}
-    offset: &zero {type: int, default: 0}
+    offset: {type: int, default: 0}
     wrap: {type: bool, default: false}
-  inplace: {out: x}
-fill_diagonal_tensor:
-  doc: x with the last axis of y on a diagonal of two axes.
-  operands: [x, y]
-  attributes: {offset: *zero, dim1: *zero, dim2: {type: int, default: 1}}
   inplace: {out: x}
