@@ -98,7 +98,9 @@ def searches(keys, values):
 
 
 def directed(total, x):
-    return [total(x, exclusive, reverse) for exclusive in (False, True) for reverse in (False, True)]
+    return [
+        total(x, exclusive, reverse) for exclusive in (False, True) for reverse in (False, True)
+    ]
 
 
 def running_extremes(x):
@@ -117,7 +119,9 @@ def histograms(x):
 SELECTION = [
     row("nonzero", lambda x: [x.nonzero(), paddle.where(x[:, 0] > 0)], ties(N, 3, 2)),
     row("nonzero", lambda x: [x.nonzero(), (x > INF).nonzero()], given([0, NAN, -0.0, INF, 1e-30])),
-    row("masked_select nonzero", masked_reads, normal(N, 3, 4), bools(N), bools(3), sizes=NOT_EMPTY),
+    row(
+        "masked_select nonzero", masked_reads, normal(N, 3, 4), bools(N), bools(3), sizes=NOT_EMPTY
+    ),
     row("masked_select", repeated_masks, normal(N, 3, 4, dtype="float64"), bools(N, 3)),
     row("masked_select", paddle.masked_select, normal(), given(True, "bool")),
     row(
@@ -150,7 +154,7 @@ SELECTION = [
         normal(N),
         sizes=NOT_EMPTY,
     ),
-    row("cumsum", paddle.masked_scatter, normal(N, 3), bools(N, 3), normal(20), sizes=NOT_EMPTY),
+    row("cumsum", paddle.masked_scatter, normal(N, 3), bools(N, 3), normal(20), sizes=(5, 2)),
 ]
 
 SCATTERING = [
@@ -163,6 +167,7 @@ SCATTERING = [
         normal(3, 4, 2),
         static(ints(-3, 3, N, 3, 2)),
         static(normal(N, 3, 2)),
+        sizes=NOT_EMPTY,
     ),
     row(
         "index_add",
@@ -171,7 +176,7 @@ SCATTERING = [
         ints(-3, 3, N, dtype="int32"),
         normal(2, N, 4, dtype="float64"),
     ),
-    row("index_put", masked_writes, normal(N, 4), bools(N), normal(4), sizes=NOT_EMPTY),
+    row("index_put", masked_writes, normal(N, 4), bools(N), normal(4), sizes=(5, 9)),
     row("gather_nd", indexed_reads, normal(3, 4, 4), ints(-3, 3, N), ints(-4, 4, N), sizes=(5,)),
     row(
         "index_put",
@@ -252,12 +257,18 @@ ORDERING = [
     row("argsort", sorts, ties(N, 2, 130)),
     row("argsort", sorts, given(ODD, "float64")),
     row("argsort", sorts, ties(4, 5, dtype="int32")),
-    row("argsort topk kthvalue mode", lambda x: [sorts(x), x.topk(1), x.kthvalue(1), x.mode()], normal()),
+    row(
+        "argsort topk kthvalue mode",
+        lambda x: [sorts(x), x.topk(1), x.kthvalue(1), x.mode()],
+        normal(),
+    ),
     row("topk", lambda x: [x.topk(3), x.topk(2, 1, False), x.topk(40)], normal(N, 3, 50)),
     row("topk", lambda x, y: x.topk(paddle.shape(y)[0]), normal(2, 9), normal(N), sizes=NOT_EMPTY),
     row("topk", lambda x: [x.topk(4)[0], x.topk(5, largest=False)[0]], given(ODD)),
-    row("topk", top_ones, ties(N, 20, dtype="int64"), sizes=NOT_EMPTY),
-    row("topk", top_ones, given(ODD)),
+    # Only on an axis longer than 64 k does Paddle take the first of equal elements.
+    row("topk", top_ones, ties(N, 70, dtype="int64"), sizes=(66, 1)),
+    row("topk", lambda x: [best for best, _ in top_ones(x)], given(ODD)),
+    row("topk", lambda x: top_ones(x)[2:], given(np.tile(ODD, 11))),
     row("kthvalue", lambda x: [x.kthvalue(2), x.kthvalue(3, 1, True)], normal(N, 3, 4)),
     row("kthvalue", lambda x: [x.kthvalue(k)[0] for k in (1, 5)], given(ODD)),
     row("mode", lambda x: [x.mode(), x.mode(0, True)], ties(N, 9), sizes=NOT_EMPTY),
