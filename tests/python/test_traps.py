@@ -1,4 +1,4 @@
-"""Cases on which fusion compilers go wrong. Canela and eager Paddle must both give the stated value.
+"""Cases on which fusion compilers go wrong. Canela and eager Paddle must give the stated value.
 
 test_aliasing.py has those about the order of writes, strides and results that share memory.
 """
@@ -189,7 +189,7 @@ ERRORS = {
 def test_the_error_names_the_op_and_the_next_call_works(name):
     function, x, numbers, op = ERRORS[name]
     bad, good = [x, t(numbers, "int64")], [x, t([1], "int64")]
-    with pytest.raises(Exception, match="InvalidArgument|OutOfRange"):
+    with pytest.raises(Exception, match=r"InvalidArgument|OutOfRange"):
         results(function, bad)
     fast = compiled(function, bad, is_dynamic=True)
     with pytest.raises(canela.Error, match=op):
