@@ -1,5 +1,7 @@
 #include "decomp/rule_call.h"
 
+#include <algorithm>
+
 #include "ir/schema.h"
 
 namespace canela::decomp {
@@ -10,11 +12,18 @@ std::vector<Values> RuleCall::run() {
   for (Value& value : values) {
     if (value && rounded_to_ && is_float(value.dtype())) value = as(value, *rounded_to_);
   }
-  if (operation_.info().results.front().arity == ir::SlotInfo::Arity::variadic) return {values};
 
-  std::vector<Values> slots(operation_.info().results.size());
-  for (std::size_t i = 0; i < values.size(); ++i) {
-    if (values[i]) slots.at(i) = {values[i]};
+  // The lists among the results are equally long.
+  const auto& results = operation_.info().results;
+  const auto lists =
+      std::ranges::count(results, ir::SlotInfo::Arity::variadic, &ir::SlotInfo::arity);
+  std::vector<Values> slots(results.size());
+  auto next = values.begin();
+  for (std::size_t i = 0; i < slots.size() && next != values.end(); ++i) {
+    const bool is_list = results[i].arity == ir::SlotInfo::Arity::variadic;
+    const auto count = is_list ? (std::ssize(values) - std::ssize(slots) + lists) / lists : 1;
+    if (is_list || *next) slots[i].assign(next, next + count);
+    next += count;
   }
   return slots;
 }

@@ -65,6 +65,8 @@ class RandomBuilder {
   Term sort(const Term& x);
   Term search(const Term& x);
   Term compress(const Term& x);
+  Term suppress(const Term& x);
+  Term recur(const Term& x);
 
   // Arithmetic, in random_arithmetic.cc.
   Term cast(Term x, DType dtype);

@@ -16,8 +16,9 @@ Term RandomBuilder::routine(Term x) {
   const std::span sizes(shape);
   x.value = prim::reshape(
       x.value, {product(sizes.first(axis)), shape[axis], product(sizes.subspan(axis + 1))});
-  const auto steps = {&RandomBuilder::scatter, &RandomBuilder::scan, &RandomBuilder::sort,
-                      &RandomBuilder::search, &RandomBuilder::compress};
+  const auto steps = {&RandomBuilder::scatter, &RandomBuilder::scan,     &RandomBuilder::sort,
+                      &RandomBuilder::search,  &RandomBuilder::compress, &RandomBuilder::suppress,
+                      &RandomBuilder::recur};
   return (this->*pick(steps))(x);
 }
 
@@ -61,6 +62,38 @@ Term RandomBuilder::compress(const Term& x) {
   const Value sum =
       prim::reduce_sum(prim::mul(positions, prim::cast(prim::gather(flat, {positions}), i64)), {0});
   return {prim::add(expand(sum, x.value.shape()), prim::cast(x.value, i64))};
+}
+
+// Small whole corners, so that boxes coincide, touch, and are empty or inverted.
+Term RandomBuilder::suppress(const Term& x) {
+  const Shape rows{x.value.size(0), x.value.size(1) * x.value.size(2)};
+  const Value whole = prim::reshape(prim::cast(x.value, i64), {rows[0], rows[1], 1});
+  const Shape shape{rows[0], rows[1], 4};
+  const Value mixed = prim::add(prim::mul(expand(whole, shape), iota(shape, 2)), iota(shape, 1));
+  const Value boxes = prim::cast(prim::rem(mixed, filled(mixed, 7)), pick({f32, f64}));
+  const Value candidates = prim::reshape(prim::ne(whole, filled(whole, 0)), rows);
+  return {prim::suppress(boxes, candidates, pick({"plain", "guarded", "pixels"}), pick({0.3, 0.75}),
+                         pick({1.0, 0.9}), pick({3, 70}))};
+}
+
+// Each step gives relu(input - hidden), which stays whole and small. routine_cases.h has the other
+// cells.
+Term RandomBuilder::recur(const Term& x) {
+  if (largest(x.value.size(2)) > 64) return x;
+  const Dim batch = x.value.size(1);
+  const Dim hidden = x.value.size(2);
+  const Term real = ir::is_float(x.value.dtype()) ? x : cast(x, f32);
+  const DType dtype = real.value.dtype();
+  const Dim directions = pick({1, 2});
+  const Shape square{directions, hidden, hidden};
+  const Value zero = prim::scalar(graph(), 0.0, dtype);
+  const Value inputs = prim::reshape(real.value, {x.value.size(0), batch, 1, hidden});
+  return moved(
+      prim::recur(expand(inputs, {x.value.size(0), batch, directions, hidden}),
+                  prim::neg(prim::cast(prim::eq(iota(square, 1), iota(square, 2)), dtype)),
+                  expand(zero, {directions, hidden}), expand(zero, {1, batch, directions, hidden}),
+                  index({batch}, x.value.size(0) + 2), "RNN_RELU"),
+      real);
 }
 
 }  // namespace canela::fuzz

@@ -1,0 +1,69 @@
+// The rules of ops/recurrent.yaml.
+#include "decomp/rules.gen.h"
+#include "ir/cell.h"
+
+namespace canela::decomp::rules {
+
+Values rnn(Value x, const Values& pre_state, const Values& weight_list, Value sequence_length,
+           Value /*dropout_state_in*/, double dropout_prob, bool is_bidirec,
+           std::int64_t num_layers, const std::string& mode, bool is_test) {
+  if (dropout_prob != 0 && !is_test && num_layers > 1) unsupported("dropout between layers");
+  const ir::Cell cell = ir::cell_named(mode);
+  const std::int64_t directions = is_bidirec ? 2 : 1;
+  const std::int64_t states = ir::state_count(cell);
+  if (num_layers < 1 || std::ssize(weight_list) / (4 * directions) != num_layers ||
+      weight_list.size() % (4 * directions) != 0 || std::ssize(pre_state) != states) {
+    fail("expected {} states and {} weights for each of {} layers, got {} and {} in all", states,
+         4 * directions, num_layers, pre_state.size(), weight_list.size());
+  }
+  require_rank(x, 3, "x");
+  require_rank(pre_state[0], 3, "pre_state");
+  const Dim steps = x.size(0);
+  const Dim batch = x.size(1);
+  const Dim hidden = pre_state[0].size(2);
+  const Dim gates = ir::gate_count(cell) * hidden;
+  for (const Value state : pre_state) {
+    require_same_dtype(x, state);
+    require_shape(state, {num_layers * directions, batch, hidden}, "pre_state");
+  }
+  if (sequence_length) require_shape(sequence_length, {batch}, "sequence_length");
+  const Value lengths = sequence_length ? indices(sequence_length, "sequence_length")
+                                        : broadcast_to(size_value(x.graph(), steps), {batch});
+  const Value first_states = widen(stack(pre_state, 0));
+
+  // Those of all directions.
+  const auto parameters = [&](std::int64_t first, const Shape& shape) {
+    Values parts;
+    parts.reserve(directions);
+    for (std::int64_t direction = 0; direction < directions; ++direction) {
+      parts.push_back(weight_list[first + 2 * direction]);
+      require_same_dtype(x, parts.back());
+      require_shape(parts.back(), shape, "weight_list");
+    }
+    return widen(stack(parts, 0));
+  };
+  Value sequence = floats(x, "x");
+  Values last_states;
+  last_states.reserve(num_layers);
+  for (std::int64_t layer = 0; layer < num_layers; ++layer) {
+    const std::int64_t weights = 2 * directions * layer;
+    const std::int64_t biases = weights + 2 * directions * num_layers;
+    const Dim features = sequence.size(2);
+    const Value input_weights =
+        reshaped(parameters(weights, {gates, features}), {directions * gates, features});
+    const Value inputs = matmul(sequence, input_weights, false, true) +
+                         reshaped(parameters(biases, {gates}), {directions * gates});
+    const Value result = prim::recur(
+        reshaped(inputs, {steps, batch, directions, gates}),
+        parameters(weights + 1, {gates, hidden}), parameters(biases + 1, {gates}),
+        permuted(slice_along(first_states, 1, layer * directions, directions), {0, 2, 1, 3}),
+        lengths, mode);
+    sequence = reshaped(slice_along(result, 0, 0, steps), {steps, batch, directions * hidden});
+    last_states.push_back(permuted(slice_along(result, 0, steps, states), {0, 2, 1, 3}));
+  }
+  Values results = unbind(as(joined(last_states, 1), x.dtype()), 0);
+  results.insert(results.begin(), {as(sequence, x.dtype()), Value()});
+  return results;
+}
+
+}  // namespace canela::decomp::rules

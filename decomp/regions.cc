@@ -1,0 +1,222 @@
+// The rules of ops/regions.yaml.
+#include <functional>
+
+#include "decomp/corners.h"
+#include "decomp/rules.gen.h"
+#include "decomp/taps.h"
+
+namespace canela::decomp::rules {
+namespace {
+
+// Float32 counts this far with half steps.
+constexpr std::int64_t kMostSamplesInBin = 1 << 22;
+// Copying a pixel to put its channels last takes about as long as it saves on this part of a
+// sample.
+constexpr std::int64_t kPixelsWorthASample = 4;
+
+// For each of `count` boxes, its image. Those left over get the number of images.
+Value owners_of_boxes(Value counts, const Dim& count, std::string_view name) {
+  if (!counts) unsupported("boxes with no '{}', which need a LoD", name);
+  require_rank(counts, 1, name);
+  counts = indices(counts, name);
+  counts = checked(counts, counts >= 0, fmt::format("'{}' has a negative count", name));
+  const Value ends = prim::scan(reshaped(counts, {1, counts.numel(), 1}), "add");
+  return reshaped(prim::search(reshaped(ends, {1, counts.numel()}),
+                               iota_along(counts.graph(), {1, count}, 1), /*right=*/true),
+                  {count});
+}
+
+// These broadcast against each other, with boxes on axis 0 and the samples of a bin on axis 2.
+struct BinSamples {
+  Corners box;
+  /// The bin's column and row.
+  std::array<Value, 2> bin;
+  Value sample;
+  std::function<Value(const Taps&)> read;
+
+  // The sample's column and row in a grid of this width.
+  std::array<Value, 2> cell(Value columns) const {
+    const Value row = prim::floor((sample + 0.5) / larger(columns, 1));
+    return {sample - row * columns, row};
+  }
+};
+
+// The most that any bin takes. All bins take as many, and ignore the extra ones.
+Dim observed_samples(Value counts) {
+  counts = checked(counts, counts <= kMostSamplesInBin,
+                   "a box is not finite, or has more than {} samples in a bin", kMostSamplesInBin);
+  const Value most = max_over(as(counts, i64), axis_range(0, counts.rank()));
+  return observed_size(larger(most, 0), "the samples in a bin");
+}
+
+// Halves go away from zero.
+Value nearest_whole(Value x) {
+  const Value whole = prim::trunc(x);
+  return whole + prim::trunc(2 * (x - whole));
+}
+
+Corners scaled_boxes(Value x, Value boxes, double spatial_scale, std::int64_t pooled_height,
+                     std::int64_t pooled_width) {
+  require_rank(x, 4, "x");
+  require_rank(boxes, 2, "boxes");
+  require_same_dtype(x, boxes);
+  if (pooled_height < 1 || pooled_width < 1) {
+    fail("expected a positive pooled size, got {} by {}", pooled_height, pooled_width);
+  }
+  return corners_of(floats(boxes, "boxes") * double{static_cast<float>(spatial_scale)}, "boxes");
+}
+
+// `pool` reduces the samples of each bin. Many boxes read a channels-last copy of x, and few read x
+// itself. The sizes choose: the way that is not taken gets no boxes, and the copy no images.
+Value pooled_regions(Value x, const Corners& boxes, Value boxes_num, const Ints& bins,
+                     const Dim& samples, const std::function<Value(const BinSamples&)>& pool) {
+  Graph& graph = x.graph();
+  const Dim count = boxes[0].low.size(0);
+  Value images = owners_of_boxes(boxes_num, count, "boxes_num");
+  require_shape(boxes_num, {x.size(0)}, "boxes_num");
+  images = checked(images, images < size_value(graph, x.size(0)),
+                   "'boxes_num' adds up to less than the {} boxes", count);
+  const Value planes = as_planes(x);
+  const Dim area = Dim(bins[0]) * bins[1];
+  const Dim copies = min(
+      floor_div(kPixelsWorthASample * count * area * samples, planes.size(0) * planes.size(2) + 1),
+      1);
+
+  const auto pool_first = [&](const Dim& taken, std::size_t bin_axis, Value source, auto read) {
+    const auto part = [&](Value all) {
+      return reshaped(slice_along(all, 0, 0, taken), {taken, 1, 1, 1});
+    };
+    const auto real = [&](Value whole) { return as(as(whole, i32), widened(x.dtype())); };
+    const Shape shape{taken, area, samples, area};
+    const Value bin = iota_along(graph, shape, bin_axis);
+    const Value image = part(images);
+    const Value pooled = pool(
+        {{{{part(boxes[0].low), part(boxes[0].high)}, {part(boxes[1].low), part(boxes[1].high)}}},
+         {real(bin % bins[0]), real(bin / bins[0])},
+         real(iota_along(graph, shape, 2)),
+         [&](const Taps& taps) { return read(source, image, taps); }});
+    return reshaped(pooled, without_axes(pooled.shape(), {2}));
+  };
+  const Value pixels = as_pixels(slice_along(planes, 0, 0, copies * x.size(0)));
+  const Value both =
+      joined({permuted(pool_first(copies * count, 1, pixels, sampled_pixels), {0, 2, 1}),
+              pool_first(count - copies * count, 3, planes, sampled_planes)},
+             0);
+  return as(reshaped(both, {count, x.size(1), bins[1], bins[0]}), x.dtype());
+}
+
+}  // namespace
+
+Value roi_align(Value x, Value boxes, Value boxes_num, std::int64_t pooled_height,
+                std::int64_t pooled_width, double spatial_scale, std::int64_t sampling_ratio,
+                bool aligned) {
+  const Corners scaled = scaled_boxes(x, boxes, spatial_scale, pooled_height, pooled_width);
+  const Ints bins{pooled_width, pooled_height};
+  const double shift = aligned ? 0.5 : 0;
+  const auto bin_size = [&](const Corners& box, int axis) {
+    const Value length = (box[axis].high - shift) - (box[axis].low - shift);
+    return (aligned ? length : larger(length, 1)) / bins[axis];
+  };
+  const auto grid_size = [&](const Corners& box, int axis) {
+    return sampling_ratio > 0 ? prim::scalar(x.graph(), sampling_ratio, widened(x.dtype()))
+                              : larger(prim::ceil(bin_size(box, axis)), 0);
+  };
+  const Dim samples = sampling_ratio > 0
+                          ? Dim(sampling_ratio) * sampling_ratio
+                          : observed_samples(grid_size(scaled, 0) * grid_size(scaled, 1));
+
+  return pooled_regions(x, scaled, boxes_num, bins, samples, [&](const BinSamples& at) {
+    const std::array grid{grid_size(at.box, 0), grid_size(at.box, 1)};
+    const std::array cell = at.cell(grid[0]);
+    const Value count = grid[0] * grid[1];
+    const auto coordinate = [&](int axis) {
+      const Value size = size_value(x.graph(), x.size(3 - axis), count.dtype());
+      const Value exact = (at.box[axis].low - shift) +
+                          bin_size(at.box, axis) * (at.bin[axis] + (cell[axis] + 0.5) / grid[axis]);
+      return select((at.sample < count) & (exact >= -1) & (exact <= size),
+                    clamp(exact, 0, size - 1), kOutside);
+    };
+    const Taps taps = linear_taps({coordinate(1), coordinate(0)}, sizes_along(x, 2, 2));
+    return sum_over(at.read(taps), {2}) * (1 / count);
+  });
+}
+
+Value roi_pool(Value x, Value boxes, Value boxes_num, std::int64_t pooled_height,
+               std::int64_t pooled_width, double spatial_scale) {
+  Corners rounded = scaled_boxes(x, boxes, spatial_scale, pooled_height, pooled_width);
+  for (Extent& extent : rounded) extent = {nearest_whole(extent.low), nearest_whole(extent.high)};
+  const Ints bins{pooled_width, pooled_height};
+  const DType dtype = widened(x.dtype());
+  const auto pixels_of = [&](const Corners& box, int axis, Value bin) {
+    const Value size = as(larger(box[axis].length() + 1, 1), f32) / bins[axis];
+    const auto placed = [&](Value offset) {
+      return clamp(as(offset, dtype) + box[axis].low, 0,
+                   size_value(x.graph(), x.size(3 - axis), dtype));
+    };
+    return Extent{placed(prim::floor(as(bin, f32) * size)),
+                  placed(prim::ceil(as(bin + 1, f32) * size))};
+  };
+  const auto longest = [&](int axis) {
+    return max_over(pixels_of(rounded, axis, prim::iota(x.graph(), bins[axis])).length(), {1});
+  };
+  const Dim samples = observed_samples(longest(0) * longest(1));
+
+  return pooled_regions(x, rounded, boxes_num, bins, samples, [&](const BinSamples& at) {
+    const Extent columns = pixels_of(at.box, 0, at.bin[0]);
+    const Extent rows = pixels_of(at.box, 1, at.bin[1]);
+    const Value count = columns.length() * rows.length();
+    const std::array cell = at.cell(columns.length());
+    const Value pixel =
+        at.read(nearest_taps({rows.low + cell[1], columns.low + cell[0]}, sizes_along(x, 2, 2)));
+    const double lowest =
+        dtype == f32 ? std::numeric_limits<float>::lowest() : std::numeric_limits<double>::lowest();
+    const Value largest =
+        max_over(select((at.sample < count) & (pixel > lowest), pixel, lowest), {2});
+    return select(count > 0, largest, 0);
+  });
+}
+
+Values distribute_fpn_proposals(Value fpn_rois, Value rois_num, std::int64_t min_level,
+                                std::int64_t max_level, std::int64_t refer_level,
+                                std::int64_t refer_scale, bool pixel_offset) {
+  constexpr std::int64_t kHighestLevel = 64;
+  require_rank(fpn_rois, 2, "fpn_rois");
+  if (min_level < -kHighestLevel || max_level < min_level || max_level > kHighestLevel) {
+    fail("expected ascending levels within {} of 0, got {} and {}", kHighestLevel, min_level,
+         max_level);
+  }
+  Graph& graph = fpn_rois.graph();
+  const Dim count = fpn_rois.size(0);
+  const Value images = owners_of_boxes(rois_num, count, "rois_num");
+  const Value side = prim::sqrt(area_of(corners_of(fpn_rois, "fpn_rois"), pixel_offset ? 1 : 0));
+  const Value wanted = as(prim::floor(log2(side / refer_scale + 1e-6) + refer_level), i32);
+  // Paddle leaves out the boxes that `rois_num` does not reach.
+  const Value levels =
+      select(images < size_value(graph, rois_num.numel()),
+             reshaped(clamp(wanted, min_level, max_level), {count}), max_level + 1);
+
+  const Shape shape{max_level - min_level + 1, rois_num.numel(), count};
+  const Value is_member = eq(as(iota_along(graph, shape, 0) + min_level, i32), levels) &
+                          eq(iota_along(graph, shape, 1), images);
+  Value members = reshaped(sum_over(as(is_member, i32), {2}), {shape[0], shape[1]});
+  members = checked(members, sum_over(as(rois_num, i64), {0}) <= size_value(graph, count),
+                    "'rois_num' adds up to more than the {} boxes", count);
+  const Values counts = unbind(members, 0);
+  const Value order = prim::sort(reshaped(levels, {1, count}), count, /*descending=*/false);
+
+  Values results;
+  results.reserve(2 * counts.size() + 1);
+  Dim total = 0;
+  for (const Value level : counts) {
+    const Dim size = observed_size(sum_over(as(level, i64), {0}), "the boxes of a level");
+    const Value chosen = reshaped(slice_along(order, 1, total, size), {size, 1});
+    results.push_back(gathered(fpn_rois, {chosen, prim::iota(graph, 4)}, {size, 4}));
+    total = total + size;
+  }
+  results.insert(results.end(), counts.begin(), counts.end());
+  results.push_back(reshaped(as(prim::sort(order, count, false), i32), {count, 1}));
+  results.back() = slice_along(results.back(), 0, 0, total);
+  return results;
+}
+
+}  // namespace canela::decomp::rules
