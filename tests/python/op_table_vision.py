@@ -58,7 +58,7 @@ def coded_boxes(priors, variances, targets, deltas):
         ops.box_coder(priors, variances, targets),
         ops.box_coder(priors, [0.1, 0.1, 0.2, 0.3], targets, box_normalized=False),
         ops.box_coder(priors, variances, deltas, "decode_center_size", False),
-        ops.box_coder(priors, None, deltas.transpose([1, 0, 2]), "decode_center_size", axis=1),
+        ops.box_coder(priors, [1.0] * 4, deltas.transpose([1, 0, 2]), "decode_center_size", axis=1),
     ]
 
 
@@ -145,7 +145,7 @@ ROWS = [
         ],
         static(normal(N, 6, 7, 8)),
         normal(N, 24, 4, 6),
-        static(normal(9, 2, 3, 2)),
+        static(normal(12, 2, 3, 2)),
         normal(N, 12, 4, 6),
         sizes=NOT_EMPTY,
     ),
