@@ -14,15 +14,18 @@ constexpr std::int64_t kMostSamplesInBin = 1 << 22;
 // sample.
 constexpr std::int64_t kPixelsWorthASample = 4;
 
-// For each of `count` boxes, its image. Those left over get the number of images.
-Value owners_of_boxes(Value counts, const Dim& count, std::string_view name) {
+// Where the boxes of each image end, as a row.
+Value ends_of_images(Value counts, std::string_view name) {
   if (!counts) unsupported("boxes with no '{}', which need a LoD", name);
   require_rank(counts, 1, name);
   counts = indices(counts, name);
   counts = checked(counts, counts >= 0, fmt::format("'{}' has a negative count", name));
-  const Value ends = prim::scan(reshaped(counts, {1, counts.numel(), 1}), "add");
-  return reshaped(prim::search(reshaped(ends, {1, counts.numel()}),
-                               iota_along(counts.graph(), {1, count}, 1), /*right=*/true),
+  return reshaped(prim::scan(reshaped(counts, {1, counts.numel(), 1}), "add"), {1, counts.numel()});
+}
+
+// For each of `count` boxes, its image. Those left over get the number of images.
+Value owners_of_boxes(Value ends, const Dim& count) {
+  return reshaped(prim::search(ends, iota_along(ends.graph(), {1, count}, 1), /*right=*/true),
                   {count});
 }
 
@@ -34,7 +37,7 @@ struct BinSamples {
   Value sample;
   std::function<Value(const Taps&)> read;
 
-  // The sample's column and row in a grid of this width.
+  /// The sample's column and row in a grid of this width.
   std::array<Value, 2> cell(Value columns) const {
     const Value row = prim::floor((sample + 0.5) / larger(columns, 1));
     return {sample - row * columns, row};
@@ -47,6 +50,25 @@ Dim observed_samples(Value counts) {
                    "a box is not finite, or has more than {} samples in a bin", kMostSamplesInBin);
   const Value most = max_over(as(counts, i64), axis_range(0, counts.rank()));
   return observed_size(larger(most, 0), "the samples in a bin");
+}
+
+// `pixels_of(boxes, axis, bin)` gives the whole pixels that a bin covers along an axis.
+Dim observed_pixels(const Corners& boxes, const Ints& bins, auto pixels_of) {
+  const auto longest = [&](int axis) {
+    const Value like = boxes[axis].low;
+    const Value bin = as(prim::iota(like.graph(), bins[axis]), like.dtype());
+    return max_over(pixels_of(boxes, axis, bin).length(), {1});
+  };
+  return observed_samples(longest(0) * longest(1));
+}
+
+// The pixel of the bin's rectangle that each sample stands for. The extra samples lie outside.
+std::array<Value, 2> covered_pixel(const BinSamples& at, auto pixels_of) {
+  const Extent columns = pixels_of(at.box, 0, at.bin[0]);
+  const Extent rows = pixels_of(at.box, 1, at.bin[1]);
+  const std::array cell = at.cell(columns.length());
+  const Value is_needed = at.sample < columns.length() * rows.length();
+  return {columns.low + cell[0], select(is_needed, rows.low + cell[1], kOutside)};
 }
 
 // Halves go away from zero.
@@ -72,10 +94,12 @@ Value pooled_regions(Value x, const Corners& boxes, Value boxes_num, const Ints&
                      const Dim& samples, const std::function<Value(const BinSamples&)>& pool) {
   Graph& graph = x.graph();
   const Dim count = boxes[0].low.size(0);
-  Value images = owners_of_boxes(boxes_num, count, "boxes_num");
+  const Value ends = ends_of_images(boxes_num, "boxes_num");
   require_shape(boxes_num, {x.size(0)}, "boxes_num");
-  images = checked(images, images < size_value(graph, x.size(0)),
-                   "'boxes_num' adds up to less than the {} boxes", count);
+  const Value images =
+      owners_of_boxes(checked(ends, max_over(ends, {1}) >= size_value(graph, count),
+                              "'boxes_num' adds up to less than the {} boxes", count),
+                      count);
   const Value planes = as_planes(x);
   const Dim area = Dim(bins[0]) * bins[1];
   const Dim copies = min(
@@ -117,27 +141,60 @@ Value roi_align(Value x, Value boxes, Value boxes_num, std::int64_t pooled_heigh
     const Value length = (box[axis].high - shift) - (box[axis].low - shift);
     return (aligned ? length : larger(length, 1)) / bins[axis];
   };
+  const DType dtype = widened(x.dtype());
+  const Shape sizes = sizes_along(x, 2, 2);
+  const auto extent = [&](int axis) { return size_value(x.graph(), sizes[1 - axis], dtype); };
   const auto grid_size = [&](const Corners& box, int axis) {
-    return sampling_ratio > 0 ? prim::scalar(x.graph(), sampling_ratio, widened(x.dtype()))
+    return sampling_ratio > 0 ? prim::scalar(x.graph(), sampling_ratio, dtype)
                               : larger(prim::ceil(bin_size(box, axis)), 0);
   };
-  const Dim samples = sampling_ratio > 0
-                          ? Dim(sampling_ratio) * sampling_ratio
-                          : observed_samples(grid_size(scaled, 0) * grid_size(scaled, 1));
+  const auto place = [&](const Corners& box, int axis, Value bin, Value cell) {
+    return (box[axis].low - shift) +
+           bin_size(box, axis) * (bin + (cell + 0.5) / larger(grid_size(box, axis), 1));
+  };
+  const auto coordinate = [&](Value exact, int axis) {
+    return select((exact >= -1) & (exact <= extent(axis)), clamp(exact, 0, extent(axis) - 1),
+                  kOutside);
+  };
+  const auto mean = [&](const BinSamples& at, const Taps& taps) {
+    return sum_over(at.read(taps), {2}) * (1 / (grid_size(at.box, 0) * grid_size(at.box, 1)));
+  };
 
-  return pooled_regions(x, scaled, boxes_num, bins, samples, [&](const BinSamples& at) {
-    const std::array grid{grid_size(at.box, 0), grid_size(at.box, 1)};
-    const std::array cell = at.cell(grid[0]);
-    const Value count = grid[0] * grid[1];
-    const auto coordinate = [&](int axis) {
-      const Value size = size_value(x.graph(), x.size(3 - axis), count.dtype());
-      const Value exact = (at.box[axis].low - shift) +
-                          bin_size(at.box, axis) * (at.bin[axis] + (cell[axis] + 0.5) / grid[axis]);
-      return select((at.sample < count) & (exact >= -1) & (exact <= size),
-                    clamp(exact, 0, size - 1), kOutside);
+  if (sampling_ratio > 0) {
+    const Dim samples = Dim(sampling_ratio) * sampling_ratio;
+    return pooled_regions(x, scaled, boxes_num, bins, samples, [&](const BinSamples& at) {
+      const std::array cell = at.cell(grid_size(at.box, 0));
+      const auto along = [&](int axis) {
+        return coordinate(place(at.box, axis, at.bin[axis], cell[axis]), axis);
+      };
+      return mean(at, linear_taps({along(1), along(0)}, sizes));
+    });
+  }
+
+  // Samples this close share their pixels, so each pixel is read once, with the sum of its weights.
+  const auto pixels_of = [&](const Corners& box, int axis, Value bin) {
+    const auto edge = [&](Value cell, int beyond) {
+      const Value inside = clamp(place(box, axis, bin, cell), 0, extent(axis));
+      return smaller(prim::floor(smaller(inside, extent(axis) - 1)) + beyond, extent(axis));
     };
-    const Taps taps = linear_taps({coordinate(1), coordinate(0)}, sizes_along(x, 2, 2));
-    return sum_over(at.read(taps), {2}) * (1 / count);
+    const Value last = larger(grid_size(box, axis) - 1, 0);
+    return Extent{edge(prim::scalar(x.graph(), 0.0, dtype), 0), edge(last, 2)};
+  };
+  const Dim longest = observed_samples(larger(grid_size(scaled, 0), grid_size(scaled, 1)));
+  const Dim samples = observed_pixels(scaled, bins, pixels_of);
+  return pooled_regions(x, scaled, boxes_num, bins, samples, [&](const BinSamples& at) {
+    const std::array pixel = covered_pixel(at, pixels_of);
+    const auto weight = [&](int axis) {
+      const Value cell = as(as(iota_along(x.graph(), {longest, 1, 1, 1, 1}, 0), i32), dtype);
+      const Value centre =
+          select(cell < grid_size(at.box, axis),
+                 coordinate(place(at.box, axis, at.bin[axis], cell), axis), kOutside);
+      const Value total = sum_over(larger(1 - prim::abs(centre - pixel[axis]), 0), {0});
+      return reshaped(total, without_axes(total.shape(), {0}));
+    };
+    Taps taps = nearest_taps({pixel[1], pixel[0]}, sizes);
+    taps[0].weight = weight(0) * weight(1);
+    return mean(at, taps);
   });
 }
 
@@ -156,23 +213,18 @@ Value roi_pool(Value x, Value boxes, Value boxes_num, std::int64_t pooled_height
     return Extent{placed(prim::floor(as(bin, f32) * size)),
                   placed(prim::ceil(as(bin + 1, f32) * size))};
   };
-  const auto longest = [&](int axis) {
-    return max_over(pixels_of(rounded, axis, prim::iota(x.graph(), bins[axis])).length(), {1});
-  };
-  const Dim samples = observed_samples(longest(0) * longest(1));
+  const Dim samples = observed_pixels(rounded, bins, pixels_of);
 
   return pooled_regions(x, rounded, boxes_num, bins, samples, [&](const BinSamples& at) {
-    const Extent columns = pixels_of(at.box, 0, at.bin[0]);
-    const Extent rows = pixels_of(at.box, 1, at.bin[1]);
-    const Value count = columns.length() * rows.length();
-    const std::array cell = at.cell(columns.length());
-    const Value pixel =
-        at.read(nearest_taps({rows.low + cell[1], columns.low + cell[0]}, sizes_along(x, 2, 2)));
+    const std::array place = covered_pixel(at, pixels_of);
+    const Taps taps = nearest_taps({place[1], place[0]}, sizes_along(x, 2, 2));
+    const Value pixel = at.read(taps);
     const double lowest =
         dtype == f32 ? std::numeric_limits<float>::lowest() : std::numeric_limits<double>::lowest();
     const Value largest =
-        max_over(select((at.sample < count) & (pixel > lowest), pixel, lowest), {2});
-    return select(count > 0, largest, 0);
+        max_over(select(taps[0].is_inside & (pixel > lowest), pixel, lowest), {2});
+    const auto length = [&](int axis) { return pixels_of(at.box, axis, at.bin[axis]).length(); };
+    return select(length(0) * length(1) > 0, largest, 0);
   });
 }
 
@@ -187,7 +239,11 @@ Values distribute_fpn_proposals(Value fpn_rois, Value rois_num, std::int64_t min
   }
   Graph& graph = fpn_rois.graph();
   const Dim count = fpn_rois.size(0);
-  const Value images = owners_of_boxes(rois_num, count, "rois_num");
+  const Value ends = ends_of_images(rois_num, "rois_num");
+  const Value images =
+      owners_of_boxes(checked(ends, ends <= size_value(graph, count),
+                              "'rois_num' adds up to more than the {} boxes", count),
+                      count);
   const Value side = prim::sqrt(area_of(corners_of(fpn_rois, "fpn_rois"), pixel_offset ? 1 : 0));
   const Value wanted = as(prim::floor(log2(side / refer_scale + 1e-6) + refer_level), i32);
   // Paddle leaves out the boxes that `rois_num` does not reach.
@@ -198,10 +254,8 @@ Values distribute_fpn_proposals(Value fpn_rois, Value rois_num, std::int64_t min
   const Shape shape{max_level - min_level + 1, rois_num.numel(), count};
   const Value is_member = eq(as(iota_along(graph, shape, 0) + min_level, i32), levels) &
                           eq(iota_along(graph, shape, 1), images);
-  Value members = reshaped(sum_over(as(is_member, i32), {2}), {shape[0], shape[1]});
-  members = checked(members, sum_over(as(rois_num, i64), {0}) <= size_value(graph, count),
-                    "'rois_num' adds up to more than the {} boxes", count);
-  const Values counts = unbind(members, 0);
+  const Values counts =
+      unbind(reshaped(sum_over(as(is_member, i32), {2}), {shape[0], shape[1]}), 0);
   const Value order = prim::sort(reshaped(levels, {1, count}), count, /*descending=*/false);
 
   Values results;

@@ -99,11 +99,17 @@ def read(
     used = dict.fromkeys([*(tensor for op in read.ops for tensor in op.reads), *read.outputs])
     weight_of = dict(zip(read.inputs[len(inputs) :], weights, strict=True))
     read.inputs[len(inputs) :] = [tensor for tensor in used if tensor in weight_of]
-    weights = [weight_of[tensor] for tensor in read.inputs[len(inputs) :]]
+    weights = [_readable(weight_of[tensor]) for tensor in read.inputs[len(inputs) :]]
     for weight in weights:
         if not device_of(weight):
             raise Refusal(f"'{weight.name}' {UNREADABLE}", read.op_names())
     return Traced(read, weights, recipe)
+
+
+def _readable(weight: paddle.Tensor) -> paddle.Tensor:
+    """A recurrent layer's dropout state is scratch space, which starts with no memory."""
+    is_scratch = weight.name.endswith("dropout_state__non_persistable")
+    return paddle.zeros(weight.shape, weight.dtype) if is_scratch else weight
 
 
 def converted(function: Callable[..., Any]) -> Callable[..., Any]:
