@@ -1,5 +1,6 @@
 // The rules of ops/arithmetic.yaml.
 #include <cmath>
+#include <limits>
 
 #include "decomp/rules.gen.h"
 #include "decomp/symbolic_values.h"
@@ -36,6 +37,23 @@ Value rounded_up(Value remainder, Value divisor) {
   return ne(remainder, 0) & ((remainder < 0) ^ (divisor < 0));
 }
 
+// A step of just over half the gap rounds to the neighbour. Tiny numbers are scaled up first, so
+// that the step keeps its digits.
+template <class Float>
+Value neighbour(Value x, Value y) {
+  using Limits = std::numeric_limits<Float>;
+  constexpr double kEpsilon = Limits::epsilon();
+  constexpr double kBoost = 0x1p60;
+  const Value is_tiny = prim::abs(x) < 2 * kBoost * Limits::min();
+  const Value scaled = select(is_tiny, x * kBoost, x);
+  const Value step =
+      larger(prim::abs(scaled) * (kEpsilon / 2 * (1 + kEpsilon)), Limits::denorm_min() * kBoost);
+  const Value moved = select(x < y, scaled + step, scaled - step);
+  const Value next = select(isinf(x), Limits::max(), select(is_tiny, moved / kBoost, moved));
+  const Value signed_next = prim::copysign(next, select(eq(x, 0), y, x));
+  return select(eq(x, y) | isnan(y), y, signed_next);
+}
+
 }  // namespace
 
 Value add(Value x, Value y) { return x.dtype() == boolean ? x | y : x + y; }
@@ -53,6 +71,7 @@ Value atan2(Value x, Value y) {
 }
 
 Value copysign(Value x, Value y) {
+  if (x.dtype() == boolean) return broadcast_together({x, y}).front();
   return is_float(x.dtype()) ? binary(prim::copysign, x, y) : select(y < 0, -abs(x), abs(x));
 }
 
@@ -119,6 +138,19 @@ Value clip(Value x, Value min, Value max) {
     fail("expected min <= max, got {} and {}", ir::as_double(*low), ir::as_double(*high));
   }
   return clamp(x, as(min, x.dtype()), as(max, x.dtype()));
+}
+
+Value trunc_divide(Value x, Value y) { return trunc(x / y); }
+
+Value increment(Value x, double value) {
+  return reshaped(only_element(x, "'x'") + value, x.shape());
+}
+
+Value nextafter(Value x, Value y) {
+  const DType dtype = promoted_dtype({x, y});
+  if (dtype == f32) return neighbour<float>(as(x, f32), as(y, f32));
+  if (dtype == f64) return neighbour<double>(as(x, f64), as(y, f64));
+  unsupported("operands of {}", name_of(dtype));
 }
 
 }  // namespace canela::decomp::rules

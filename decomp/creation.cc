@@ -25,6 +25,16 @@ Value sizes_of(Value x, DType dtype) {
   return sizes.empty() ? filled(x.graph(), {0}, std::int64_t{0}, dtype) : prim::concat(sizes, 0);
 }
 
+// Throws Unsupported unless the three are known to be whole numbers.
+Dim whole_range_length(Value start, Value end, Value step) {
+  SymbolicValues symbolic;
+  const Dim span = symbolic.elements(end, "'end'")[0] - symbolic.elements(start, "'start'")[0];
+  const Dim by = symbolic.elements(step, "'step'")[0];
+  const int sign = shapes(step).decide_at_least(by, 0, true) ? 1 : -1;
+  shapes(step).require_at_least(by * sign, 1, "the magnitude of 'step'");
+  return shapes(step).abbreviate(ceil_div(max(span * sign, 0), by * sign));
+}
+
 Dim range_length(Value start, Value end, Value step) {
   const auto first = uniform_value(start);
   const auto last = uniform_value(end);
@@ -39,12 +49,14 @@ Dim range_length(Value start, Value end, Value step) {
     if (!(std::abs(steps) < 0x1p62)) fail("expected a finite range, got {} steps", steps);
     return max(Dim(static_cast<std::int64_t>(steps)), 0);
   }
-  SymbolicValues symbolic;
-  const Dim span = symbolic.elements(end, "'end'")[0] - symbolic.elements(start, "'start'")[0];
-  const Dim by = symbolic.elements(step, "'step'")[0];
-  const int sign = shapes(step).decide_at_least(by, 0, true) ? 1 : -1;
-  shapes(step).require_at_least(by * sign, 1, "the magnitude of 'step'");
-  return shapes(step).abbreviate(ceil_div(max(span * sign, 0), by * sign));
+  try {
+    return whole_range_length(start, end, step);
+  } catch (const Unsupported&) {
+    if (!is_float(start.dtype())) throw;
+  }
+  const Value steps = prim::ceil((end - start) / step);
+  const Value finite = checked(steps, prim::abs(steps) < 0x1p62, "expected a finite range");
+  return observed_size(as(larger(finite, 0), i64), "the length of the range");
 }
 
 // Column minus row, over the last two axes.
@@ -94,6 +106,10 @@ Value full_int_array(Graph& graph, const Ints& value, DType dtype) {
   return literal(graph, {std::ssize(value)}, value, dtype);
 }
 
+Value empty(Graph& graph, const Shape& shape, DType dtype) {
+  return filled(graph, shape, std::int64_t{0}, dtype);
+}
+
 Value fill(Value x, Value value) { return full_like(x, value, {}); }
 
 Value arange(Graph& graph, Value start, Value end, Value step, DType dtype) {
@@ -116,6 +132,11 @@ Value linspace(Graph& graph, Value start, Value stop, const Dim& number, DType d
   return as(select(2 * i < last, start + step * i, stop - step * (last - i)), dtype);
 }
 
+Value logspace(Graph& graph, Value start, Value stop, const Dim& num, Value base, DType dtype) {
+  const Value exponents = linspace(graph, as(start, dtype), as(stop, dtype), num, f64);
+  return as(binary(prim::pow, as(as(base, dtype), f64), exponents), dtype);
+}
+
 Values meshgrid(const Values& inputs) {
   Shape shape;
   for (const Value input : inputs) {
@@ -135,6 +156,31 @@ Value one_hot(Value x, const Dim& num_classes) {
   // The gather changes nothing, but rejects a class out of range.
   const Value checked = prim::gather(classes, {indices(x, "x")});
   return as(eq(reshaped(checked, spliced(x.shape(), x.rank(), 0, {1})), classes), f32);
+}
+
+Value sequence_mask(Value x, const Dim& max_len, DType out_dtype) {
+  const Value lengths = is_float(x.dtype()) ? as(x, f64) : as(x, i64);
+  Dim width = max_len;
+  if (!shapes(x).decide_at_least(max_len, 0, /*likely=*/true)) {
+    const Value longest = larger(max_over(lengths, axis_range(0, x.rank())), 0);
+    width = observed_size(as(longest, i64), "the longest sequence");
+  }
+  const Value positions = as(prim::iota(x.graph(), width), lengths.dtype());
+  return as(positions < unsqueeze(lengths, {-1}), out_dtype);
+}
+
+Value shard_index(Value input, std::int64_t index_num, std::int64_t nshards, std::int64_t shard_id,
+                  std::int64_t ignore_value) {
+  if (index_num < 1 || shard_id < 0 || shard_id >= nshards) {
+    fail("expected one of several shards of at least 1 index, got shard {} of {} of {}", shard_id,
+         nshards, index_num);
+  }
+  const std::int64_t size = ((index_num - 1) / nshards) + 1;
+  Value index = indices(input, "input");
+  index =
+      checked(index, (index >= 0) & (index < index_num), "expected an index in [0, {})", index_num);
+  const Value within = index - (shard_id * size);
+  return as(select((within >= 0) & (within < size), within, ignore_value), input.dtype());
 }
 
 Value eye(Graph& graph, const Dim& num_rows, const Dim& num_columns, DType dtype) {

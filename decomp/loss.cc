@@ -111,4 +111,19 @@ Value label_smooth(Value label, Value prior_dist, double epsilon) {
   return (1 - epsilon) * label + epsilon * prior;
 }
 
+Value hinge_loss(Value logits, Value labels) {
+  require_shape(labels, logits.shape(), "labels");
+  return larger(1 - logits * (2 * labels - 1), 0);
+}
+
+Values accuracy(Value /*x*/, Value indices, Value label) {
+  require_rank(indices, 2, "indices");
+  const Dim rows = indices.size(0);
+  const Value hits = eq(indices, as(reshaped(label, {rows, 1}), indices.dtype()));
+  const Value correct = sum(any(hits, {1}, false), {}, false, i32);
+  Graph& graph = label.graph();
+  return {as(correct, f32) / size_value(graph, max(rows, 1), f32), correct,
+          size_value(graph, rows, i32)};
+}
+
 }  // namespace canela::decomp::rules

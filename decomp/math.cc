@@ -72,4 +72,7 @@ Value atanh(Value x) {
   return prim::copysign(0.5 * prim::log1p(2 * a / (1 - a)), x);
 }
 
+Value angle(Value x) { return select(isnan(x), x, as(x < 0, x.dtype()) * std::numbers::pi); }
+Value conj(Value x) { return x; }
+
 }  // namespace canela::decomp::rules

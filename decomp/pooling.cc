@@ -229,6 +229,17 @@ Value pool3d(Value x, const Shape& kernel_size, const Ints& strides, const Ints&
                 exclusive);
 }
 
+Value lp_pool2d(Value x, const Shape& kernel_size, const Ints& strides, const Ints& paddings,
+                double norm_type, bool ceil_mode, bool adaptive, bool global_pooling,
+                const std::string& padding_algorithm, const std::string& data_format) {
+  const SlideOptions options{strides, paddings, {}, padding_algorithm, ceil_mode};
+  const Geometry geometry{2, kernel_size, options, adaptive, global_pooling, data_format};
+  const auto total = [&](const auto& pool) {
+    return pool.of(pow(x, norm_type), 0.0).reduce(sum_over);
+  };
+  return pow(std::visit(total, geometry.over(x)), 1 / norm_type);
+}
+
 Values max_pool2d_with_index(Value x, const Shape& kernel_size, const Ints& strides,
                              const Ints& paddings, bool ceil_mode, bool adaptive,
                              bool global_pooling) {

@@ -1,9 +1,11 @@
 // The rules of ops/products.yaml.
 #include <algorithm>
 #include <utility>
+#include <vector>
 
 #include "decomp/einsum_equation.h"
 #include "decomp/rules.gen.h"
+#include "ir/estimate.h"
 
 namespace canela::decomp::rules {
 namespace {
@@ -105,6 +107,53 @@ Labelled contracted(Labelled left, Labelled right, const std::string& kept, std:
   return {reshaped(sum, without_axes(sum.shape(), axes)), among(labels, kept)};
 }
 
+// Multiplies matrices in the order that takes the fewest products.
+class MatrixChain {
+ public:
+  explicit MatrixChain(Values matrices)
+      : matrices_(std::move(matrices)), plans_(matrices_.size(), Plans(matrices_.size())) {
+    const auto size = [&](std::size_t i, std::size_t axis) {
+      return ir::estimate(matrices_[i].size(axis), &shapes(matrices_[i]));
+    };
+    for (std::size_t last = 1; last < matrices_.size(); ++last) {
+      for (std::size_t first = last; first-- > 0;) {
+        Plan& best = plans_[first][last] = {kInfinity, first};
+        for (std::size_t split = first; split < last; ++split) {
+          const double cost = plans_[first][split].cost + plans_[split + 1][last].cost +
+                              (size(first, 0) * size(split, 1) * size(last, 1));
+          if (cost < best.cost) best = {cost, split};
+        }
+      }
+    }
+  }
+
+  Value product(std::size_t first, std::size_t last) const {
+    if (first == last) return matrices_[first];
+    const std::size_t split = plans_[first][last].split;
+    const Value left = product(first, split);
+    return matmul(left, product(split + 1, last), false, false);
+  }
+
+ private:
+  struct Plan {
+    double cost = 0;
+    std::size_t split = 0;  // The last matrix of the left factor.
+  };
+  using Plans = std::vector<Plan>;
+
+  Values matrices_;
+  std::vector<Plans> plans_;  // By the first and the last matrix.
+};
+
+std::size_t cross_product_axis(Value x, std::int64_t axis) {
+  constexpr std::int64_t kFirstOfSize3 = 9;
+  if (axis != kFirstOfSize3) return checked_axis(axis, x.rank());
+  for (std::size_t i = 0; i < x.rank(); ++i) {
+    if (shapes(x).decide_equal(x.size(i), 3, /*likely=*/i + 1 == x.rank())) return i;
+  }
+  fail("expected an axis of size 3, got {}", shapes_of({x}));
+}
+
 }  // namespace
 
 Value matmul(Value x, Value y, bool transpose_x, bool transpose_y) {
@@ -197,6 +246,69 @@ Value einsum(const Values& xs, const std::string& equation) {
     result = contracted(result, operand(i), among(needed, needed), what);
   }
   return laid_out(summed_down(result, parsed.result), parsed.result);
+}
+
+Value multi_dot(const Values& x) {
+  if (x.size() < 2) fail("expected at least 2 operands, got {}", x.size());
+  Values matrices = x;
+  Ints added;
+  if (x.front().rank() == 1) {
+    matrices.front() = with_rank(x.front(), 2);
+    added.push_back(0);
+  }
+  if (x.back().rank() == 1) {
+    matrices.back() = reshaped(x.back(), {x.back().size(0), 1});
+    added.push_back(1);
+  }
+  for (const Value matrix : matrices) require_rank(matrix, 2, "x");
+  const Value product = MatrixChain(matrices).product(0, x.size() - 1);
+  return reshaped(product, without_axes(product.shape(), added));
+}
+
+Value matrix_power(Value x, std::int64_t n) {
+  require_min_rank(x, 2, "x");
+  const Dim side = x.shape().back();
+  shapes(x).require_equal(x.size(x.rank() - 2), side, "the rows of a square matrix");
+  if (n < 0) unsupported("a negative power, which needs an inverse");
+  if (n == 0) return broadcast_to(eye(x.graph(), side, side, x.dtype()), x.shape());
+  if (n == 1) return x;
+  const Value root = matrix_power(x, n / 2);
+  const Value even = matmul(root, root, false, false);
+  return n % 2 == 0 ? even : matmul(even, x, false, false);
+}
+
+Value bilinear(Value x, Value y, Value weight, Value bias) {
+  require_rank(x, 2, "x");
+  require_rank(weight, 3, "weight");
+  require_shape(y, {x.size(0), weight.size(2)}, "y");
+  require_shape(x, {y.size(0), weight.size(1)}, "x");
+  const Value product = einsum({x, weight, y}, "bi,kij,bj->bk");
+  return bias ? scaled_sum(bias, 1, product, 1) : product;
+}
+
+Value kron(Value x, Value y) {
+  const std::size_t rank = std::max(x.rank(), y.rank());
+  x = with_rank(x, rank);
+  y = with_rank(y, rank);
+  Shape outer;
+  Shape inner;
+  Shape merged(rank);
+  for (std::size_t axis = 0; axis < rank; ++axis) {
+    outer.insert(outer.end(), {x.size(axis), 1});
+    inner.insert(inner.end(), {1, y.size(axis)});
+    merged[axis] = x.size(axis) * y.size(axis);
+  }
+  return reshaped(multiply(reshaped(x, outer), reshaped(y, inner)), merged);
+}
+
+Value cross(Value x, Value y, std::int64_t axis) {
+  require_shape(y, x.shape(), "y");
+  const std::size_t along = cross_product_axis(x, axis);
+  shapes(x).require_equal(x.size(along), 3, fmt::format("the size of axis {}", along));
+  const auto term = [&](int i, int j) {
+    return slice_along(x, along, i, 1) * slice_along(y, along, j, 1);
+  };
+  return joined({term(1, 2) - term(2, 1), term(2, 0) - term(0, 2), term(0, 1) - term(1, 0)}, along);
 }
 
 }  // namespace canela::decomp::rules

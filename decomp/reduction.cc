@@ -29,8 +29,10 @@ Value norm_over(Value x, const Ints& axes, double order) {
   if (order == 2) return prim::sqrt(sum_over(x * x, axes));
   const Value magnitude = prim::abs(x);
   if (order == kInfinity) return larger(max_over(magnitude, axes), 0);
-  if (order == -kInfinity) return min_over(magnitude, axes);
-  return pow(sum_over(pow(magnitude, order), axes), 1 / order);
+  const Value norm = order == -kInfinity ? min_over(magnitude, axes)
+                                         : pow(sum_over(pow(magnitude, order), axes), 1 / order);
+  // Paddle's norm of nothing is 0, whatever the order.
+  return order < 0 ? select(numel(x) > 0, norm, 0) : norm;
 }
 
 }  // namespace
@@ -41,9 +43,24 @@ Value sum(Value x, const Ints& axis, bool keepdim, std::optional<DType> dtype) {
   return as(reduction(widen(as(x, result)), axis, keepdim, sum_over), result);
 }
 
+Value reduce_as(Value x, Value target) {
+  require_min_rank(x, target.rank(), "x");
+  const Shape shape = with_rank(target, x.rank()).shape();
+  Ints axes = axis_range(0, x.rank());
+  std::erase_if(axes, [&](std::int64_t axis) {
+    return shape[axis] != 1 && shapes(x).decide_equal(shape[axis], x.size(axis), /*likely=*/true);
+  });
+  // No axes would mean all of them.
+  const Value total =
+      axes.empty() ? sum(unsqueeze(x, {0}), {0}, false, {}) : sum(x, axes, true, {});
+  require_shape(total, shape, "target");
+  return reshaped(total, target.shape());
+}
+
 Value mean(Value x, const Ints& axis, bool keepdim) {
-  if (!is_float(x.dtype())) unsupported("the mean of {}", name_of(x.dtype()));
-  return reduction(x, axis, keepdim, mean_over);
+  // Paddle averages integers in float32.
+  const Value numbers = is_float(x.dtype()) ? x : as(x, f32);
+  return as(reduction(numbers, axis, keepdim, mean_over), x.dtype());
 }
 
 Value mean_all(Value x) { return mean(x, {}, false); }

@@ -27,11 +27,11 @@ struct Axis {
 };
 
 // Along one axis: the element that each result reads, and its share. Nearest has no weights.
-struct Tap {
+struct AxisTap {
   Value index;
   Value weight = {};
 };
-using Taps = std::vector<Tap>;
+using AxisTaps = std::vector<AxisTap>;
 
 Method method_named(std::string_view name, std::size_t rank) {
   if (name == "nearest") return Method::nearest;
@@ -92,7 +92,7 @@ struct Resampler {
   bool has_centres;  // Element i lies at i + 0.5.
 
   Value operator()(const std::vector<Axis>& axes) const {
-    std::vector<Taps> all;
+    std::vector<AxisTaps> all;
     all.reserve(x.rank());
     for (std::size_t axis = 0; axis < x.rank(); ++axis) {
       all.push_back({{iota_along(x.graph(), shape, axis)}});
@@ -129,7 +129,7 @@ struct Resampler {
     return method == Method::linear ? larger(position, 0) : position;
   }
 
-  Taps taps(const Axis& axis) const {
+  AxisTaps taps(const Axis& axis) const {
     const Value position = positions(axis);
     const Value last = size_value(x.graph(), axis.from - 1);
     const Value below = prim::floor(position);
@@ -150,10 +150,10 @@ struct Resampler {
   }
 
   // The weighted sum over the taps of every axis that `at` has no index for yet.
-  Value blend(const std::vector<Taps>& all, const Values& at) const {
+  Value blend(const std::vector<AxisTaps>& all, const Values& at) const {
     if (at.size() == all.size()) return widen(gathered(x, at, shape));
     Value sum;
-    for (const Tap& tap : all[at.size()]) {
+    for (const AxisTap& tap : all[at.size()]) {
       Values longer = at;
       longer.push_back(tap.index);
       Value term = blend(all, longer);
@@ -193,6 +193,66 @@ bool changes_nothing(ir::ShapeEnv& env, const std::vector<Axis>& axes) {
          });
 }
 
+// The ways of asking for a size.
+struct NewSizes {
+  Value out_size;
+  Values size_tensor;
+  Value scale_tensor;
+  Floats scale;
+  Shape depth_height_width;
+
+  std::vector<Axis> axes_of(Value x, std::string_view data_format) const {
+    SymbolicValues symbolic;
+    Shape sizes;
+    Floats scales;
+    for (const Value tensor : size_tensor.empty() && out_size ? Values{out_size} : size_tensor) {
+      sizes = spliced(sizes, sizes.size(), 0, symbolic.elements(tensor, "the new size"));
+    }
+    if (size_tensor.empty() && !out_size) {
+      scales = scale_tensor ? symbolic.constants(scale_tensor, "the scale") : scale;
+      sizes = spliced(depth_height_width, 0, 5 - x.rank(), {});
+    }
+    return resized_axes(x, is_channels_last(data_format) ? 1 : 2, sizes, scales);
+  }
+};
+
+// A triangle, or Keys's cubic kernel with a = -0.5, at a distance `d`.
+Value antialiasing_filter(Method method, Value d) {
+  if (method == Method::linear) return larger(1 - d, 0);
+  return select(d < 1, (1.5 * d - 2.5) * d * d + 1,
+                select(d < 2, ((-0.5 * d + 2.5) * d - 4) * d + 2, 0));
+}
+
+Value antialiased(Value x, const Axis& axis, Method method, bool align_corners) {
+  Graph& graph = x.graph();
+  const auto number = [&](const Dim& size) { return size_value(graph, size, x.dtype()); };
+  const Dim from = align_corners ? (axis.from - 1) * ir::min(axis.to - 1, 1) : axis.from;
+  const Dim to = align_corners ? ir::max(axis.to - 1, 1) : axis.to;
+  const Value ratio = axis.scale && !align_corners ? prim::scalar(graph, 1 / *axis.scale, x.dtype())
+                                                   : number(from) / number(to);
+  const int radius = method == Method::linear ? 1 : 2;
+  const Dim taps = ir::max(ceil_div(from * (2 * radius), to), 2 * radius) + 1;
+
+  // The taps lie along a new axis before the resized one.
+  const Shape shape = spliced(x.shape(), axis.axis, 1, {taps, axis.to});
+  const Ints summed = axis_range(axis.axis, axis.axis + 1);
+  const Value stretch = larger(ratio, 1);
+  const Value centre = ratio * (as(iota_along(graph, shape, axis.axis + 1), x.dtype()) + 0.5);
+  const Value begin = larger(as(centre - radius * stretch + 0.5, i64), 0);
+  const Value end = smaller(as(centre + radius * stretch + 0.5, i64), size_value(graph, axis.from));
+  const Value index = begin + iota_along(graph, shape, axis.axis);
+  const Value distance = prim::abs(as(index, x.dtype()) + 0.5 - centre) / stretch;
+  const Value weight = select(index < end, antialiasing_filter(method, distance), 0);
+
+  Values at(x.rank());
+  for (std::size_t i = 0; i < x.rank(); ++i) {
+    at[i] = i == axis.axis ? smaller(index, size_value(graph, axis.from - 1))
+                           : iota_along(graph, shape, i < axis.axis ? i : i + 1);
+  }
+  const Value terms = gathered(x, at, shape) * (weight / sum_over(weight, summed));
+  return sum(select(index < end, terms, 0), summed, false, {});
+}
+
 }  // namespace
 
 Value interpolate(Value x, Value out_size, const Values& size_tensor, Value scale_tensor,
@@ -206,17 +266,8 @@ Value interpolate(Value x, Value out_size, const Values& size_tensor, Value scal
     unsupported("{} interpolation of {}", interp_method, name_of(x.dtype()));
   }
 
-  SymbolicValues symbolic;
-  Shape sizes;
-  Floats scales;
-  for (const Value tensor : size_tensor.empty() && out_size ? Values{out_size} : size_tensor) {
-    sizes = spliced(sizes, sizes.size(), 0, symbolic.elements(tensor, "the new size"));
-  }
-  if (size_tensor.empty() && !out_size) {
-    scales = scale_tensor ? symbolic.constants(scale_tensor, "the scale") : scale;
-    sizes = spliced({out_d, out_h, out_w}, 0, 3 - rank, {});
-  }
-  const auto axes = resized_axes(x, is_channels_last(data_format) ? 1 : 2, sizes, scales);
+  const NewSizes sizes{out_size, size_tensor, scale_tensor, scale, {out_d, out_h, out_w}};
+  const auto axes = sizes.axes_of(x, data_format);
   if (changes_nothing(shapes(x), axes)) return x;
 
   Shape shape = x.shape();
@@ -228,6 +279,23 @@ Value interpolate(Value x, Value out_size, const Values& size_tensor, Value scal
   const bool has_centres =
       !align_corners && (method == Method::cubic || (method == Method::linear && align_mode == 0));
   return Resampler{x, shape, method, align_corners, has_centres}(axes);
+}
+
+Value interp_antialias(Value x, Value out_size, const Values& size_tensor, Value scale_tensor,
+                       const std::string& interp_method, const Floats& scale, const Dim& out_d,
+                       const Dim& out_h, const Dim& out_w, bool align_corners,
+                       std::int64_t /*align_mode*/, const std::string& data_format) {
+  require_rank(x, 4, "x");
+  const Method method = method_named(interp_method, 2);
+  if (method == Method::nearest || !is_float(x.dtype())) {
+    unsupported("{} interpolation of {}", interp_method, name_of(x.dtype()));
+  }
+  const NewSizes sizes{out_size, size_tensor, scale_tensor, scale, {out_d, out_h, out_w}};
+  const auto axes = sizes.axes_of(x, data_format);
+  if (changes_nothing(shapes(x), axes)) return x;
+  Value y = widen(x);
+  for (const Axis& axis : axes) y = antialiased(y, axis, method, align_corners);
+  return as(y, x.dtype());
 }
 
 }  // namespace canela::decomp::rules

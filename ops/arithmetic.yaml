@@ -98,3 +98,17 @@ lerp:
   operands: [x, y, weight]
   arithmetic: floating
   inplace: {out: x}
+trunc_divide:
+  doc: x / y rounded towards zero.
+  operands: [x, y]
+  arithmetic: promoted
+  inplace: {out: x}
+increment:
+  doc: Adds `value` to a tensor of one element.
+  operands: [x]
+  attributes: {value: {type: float, default: 1}}
+  arithmetic: promoted
+  inplace: {out: x}
+nextafter:
+  doc: The number next to x in the direction of y, in float32 or float64.
+  operands: [x, y]

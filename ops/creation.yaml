@@ -51,6 +51,9 @@ full_with_tensor:
 full_int_array:
   doc: A constant vector.
   attributes: {value: ints, dtype: {type: dtype, default: i64}}
+empty:
+  doc: A tensor whose elements are left open. They are zeros.
+  attributes: {shape: {type: dims, tensor: true}, dtype: {type: dtype, default: f32}}
 fill:
   doc: x with one value in every element.
   operands: [x]
@@ -73,6 +76,14 @@ linspace:
     stop: {type: scalar, tensor: true}
     number: {type: dim, tensor: true}
     dtype: {type: dtype, default: f32}
+logspace:
+  doc: "`base` to the power of each number of a `linspace`."
+  attributes:
+    start: {type: scalar, tensor: true}
+    stop: {type: scalar, tensor: true}
+    num: {type: dim, tensor: true}
+    base: {type: scalar, default: 10, tensor: true}
+    dtype: {type: dtype, default: f32}
 meshgrid:
   doc: Lays vector i along axis i, and repeats it over the other axes.
   operands: [inputs*]
@@ -82,6 +93,16 @@ one_hot:
   operands: [x]
   attributes: {num_classes: {type: dim, tensor: true}}
   legacy: [one_hot_v2]
+sequence_mask:
+  doc: A new last axis with 1 at the positions below x. A negative `max_len` means the largest x.
+  operands: [x]
+  attributes: {max_len: {type: dim, default: -1, tensor: true}, out_dtype: {type: dtype, default: i64}}
+shard_index:
+  doc: >-
+    The position of each index within one of `nshards` equal shards of `index_num`, or
+    `ignore_value` if it lies in another. An index out of range is an error.
+  operands: [input]
+  attributes: {index_num: int, nshards: int, shard_id: int, ignore_value: {type: int, default: -1}}
 eye:
   doc: A matrix with ones on the diagonal. It is square if `num_columns` is -1.
   attributes:

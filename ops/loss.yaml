@@ -51,3 +51,11 @@ label_smooth:
   operands: [label, "prior_dist?"]
   attributes: {epsilon: {type: float, default: 0}}
   arithmetic: floating
+hinge_loss:
+  doc: "max(1 - logits * (2 * labels - 1), 0), for labels of 0 and 1."
+  operands: [logits, labels]
+  arithmetic: floating
+accuracy:
+  doc: The share and the number of rows of `indices` that hold their label, and the number of rows.
+  operands: [x, indices, label]
+  results: [accuracy, correct, total]

@@ -30,6 +30,21 @@ pool3d:
     global_pooling: *off
     padding_algorithm: *algorithm
     data_format: {type: string, default: NCDHW}
+lp_pool2d:
+  doc: The root of the sum of the powers in each window of an image. Signs are kept, as in Paddle.
+  operands: [x]
+  attributes:
+    kernel_size: {type: dims, tensor: true}
+    strides: *ones2
+    paddings: *zeros2
+    norm_type: {type: float, default: 2}
+    ceil_mode: *off
+    adaptive: *off
+    global_pooling: *off
+    padding_algorithm: *algorithm
+    data_format: {type: string, default: NCHW}
+  ignores: [exclusive, pooling_type]
+  arithmetic: floating
 max_pool2d_with_index:
   doc: >-
     The largest number in each window of an NCHW image, and its first row-major position in its

@@ -29,3 +29,20 @@ einsum:
   doc: Einstein summation, as in NumPy. The operands are multiplied from left to right.
   operands: [xs*]
   attributes: {equation: string}
+multi_dot:
+  doc: The product of a chain of matrices, in the cheapest order. The ends may be vectors.
+  operands: [x*]
+matrix_power:
+  doc: The product of `n` copies of a square matrix, for n of at least 0.
+  operands: [x]
+  attributes: {n: int}
+bilinear:
+  doc: "`out[b, k] = x[b] * weight[k] * y[b] + bias[0, k]`, for rows of x and y."
+  operands: [x, y, weight, "bias?"]
+  legacy: [bilinear_tensor_product]
+kron: {doc: The Kronecker product., operands: [x, y], arithmetic: promoted}
+cross:
+  doc: The cross product along an axis of size 3. As in Paddle, an `axis` of 9 means the first such.
+  operands: [x, y]
+  attributes: {axis: {type: int, default: 9}}
+  arithmetic: promoted

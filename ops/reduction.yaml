@@ -8,8 +8,11 @@ sum:
     keepdim: &off {type: bool, default: false}
     dtype: {type: dtype, optional: true}
   legacy: [reduce_sum]
+reduce_as:
+  doc: The `sum` over the axes along which `target` would be broadcast to x.
+  operands: [x, target]
 mean:
-  doc: The mean; NaN over no elements.
+  doc: The mean; NaN over no elements. That of integers is rounded towards zero.
   operands: [x]
   attributes: {axis: *axis, keepdim: *off}
   arithmetic: promoted

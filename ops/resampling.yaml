@@ -6,8 +6,8 @@ interpolate:
     `bicubic`. The new sizes come from the first given of `size_tensor`, `out_size`, `scale_tensor`,
     `scale`, and `out_d`, `out_h` and `out_w`. `align_mode` 1 puts the first samples of the linear
     methods together, and `align_corners` the last as well.
-  operands: [x, "out_size?", size_tensor*, "scale_tensor?"]
-  attributes:
+  operands: &operands [x, "out_size?", size_tensor*, "scale_tensor?"]
+  attributes: &attributes
     interp_method: {type: string, default: nearest}
     scale: {type: floats, default: []}
     out_d: &unset {type: dim, default: -1}
@@ -19,3 +19,9 @@ interpolate:
   paddle: [nearest_interp, linear_interp, bilinear_interp, trilinear_interp, bicubic_interp]
   legacy:
     [nearest_interp_v2, linear_interp_v2, bilinear_interp_v2, trilinear_interp_v2, bicubic_interp_v2]
+interp_antialias:
+  doc: >-
+    As `interpolate` with `bilinear` or `bicubic`, but along an axis that shrinks the filter widens
+    to take in every element.
+  operands: *operands
+  attributes: *attributes

@@ -2,6 +2,7 @@
 
 import numpy as np
 import paddle
+import paddle.nn.functional as F
 from op_rows import INF, NAN, NOT_EMPTY, N, between, bools, each, given, ints, normal, row, static
 from paddle import _C_ops
 
@@ -41,6 +42,26 @@ def overwrite(x, y, z):
 def ranges(x):
     n = paddle.shape(x)[0]
     return [paddle.arange(n), paddle.arange(n, -1, -2), paddle.arange(n, dtype="float32")]
+
+
+def shifts(x, y):
+    functions = (paddle.bitwise_left_shift, paddle.bitwise_right_shift)
+    return [shift(x, y, is_arithmetic) for shift in functions for is_arithmetic in (True, False)]
+
+
+def neighbours(dtype):
+    """Every step must be exact, so it is compared with NumPy's for equality."""
+    limits = np.finfo(dtype)
+    small = [limits.smallest_subnormal, *(limits.tiny * k for k in (1, 2, 3, 2**20, 2**60))]
+    x = np.array([0, 1, 1.5, 2 - limits.eps, limits.max, INF, *small], dtype)
+    x, y = np.meshgrid([*x, *-x], np.array([-INF, 0, 1, INF], dtype))
+    with np.errstate(over="ignore"):
+        expected = np.nextafter(x, y)
+    return row(
+        "nextafter",
+        lambda x, y, z: [paddle.nextafter(x, y) < z, paddle.nextafter(x, y) <= z],
+        *(given(values, dtype) for values in (x, y, expected)),
+    )
 
 
 def reduced(ops, *inputs, **options):
@@ -86,12 +107,29 @@ ARITHMETIC = [
     row("clip", paddle.clip, normal(N, 4), given([-1]), given([0.5])),
     row("add_n", lambda x, y: paddle.add_n([x, y, x]), normal(N, 4), normal(N, 4)),
     each("lerp", normal(N, 4), normal(4), between(0, 1, N, 1)),
+    row("trunc_divide", lambda x, y: paddle.divide(x, y, rounding_mode="trunc"), LEFT, RIGHT),
+    row(
+        "trunc_divide",
+        lambda x, y: paddle.divide(x, y, rounding_mode="trunc"),
+        ints(-9, 9, N),
+        ints(2, 5),
+    ),
+    row(
+        "increment",
+        lambda x, n: [paddle.increment(x, 0.5) * 2, paddle.increment(n, 2.5) * 2],
+        normal(),
+        ints(0, 9, 1),
+    ),
+    each("copysign", bools(N), bools(2, N)),
+    each("nextafter", LEFT, RIGHT),
+    neighbours("float32"),
+    neighbours("float64"),
     row("add scale clip sqrt", in_place, normal(N, 40), normal(N, 40)),
 ]
 
 MATH = [
     each(UNARY + " sin cos tan sinh cosh", normal(N, 7)),
-    each(UNARY, SPECIAL),
+    each(UNARY + " angle conj", SPECIAL),
     each("exp tanh erf asinh sqrt log log2 acosh", between(1, 9, N, dtype="float64")),
     each("sqrt", SPECIAL, reference=from_numpy(np.sqrt)),
     each("rsqrt log log2 log10 log1p acosh asin acos atanh", SPECIAL),
@@ -106,7 +144,7 @@ MATH = [
 LOGIC = [
     each(COMPARISONS + " isclose", LEFT, RIGHT),
     each(COMPARISONS, ints(0, 3, N, 4), ints(0, 3, 4)),
-    each("equal not_equal", given([0, 1e-9]), given([1e-9, 1e-9])),
+    each("equal not_equal", given([0, 1e-9, 0]), given([1e-9, 1e-9, 1e-20])),
     each("equal less_than", bools(N), bools(N)),
     each("isnan isinf isfinite logical_not", SPECIAL),
     each("isnan isinf isfinite logical_not bitwise_not", ints(-2, 2, N, dtype="int32")),
@@ -114,6 +152,36 @@ LOGIC = [
     each("logical_and logical_or logical_xor", LEFT, RIGHT),
     each("logical_and bitwise_and bitwise_or bitwise_xor", bools(N, 4), bools(4)),
     each("bitwise_and bitwise_or bitwise_xor", *[ints(0, 256, N, dtype="uint8")] * 2),
+    row("bitwise_left_shift bitwise_right_shift", shifts, ints(-99, 99, N, 9), ints(-2, 66, 9)),
+    *(
+        row(
+            "bitwise_left_shift bitwise_right_shift",
+            shifts,
+            ints(-128, 128, 6, 1, dtype=dtype),
+            ints(0, 10, 40, dtype=dtype),
+        )
+        for dtype in ("int8", "uint8")
+    ),
+    row(
+        "allclose equal_all is_empty",
+        lambda x, y: [
+            *(paddle.allclose(x, x + 0.25, atol=atol) for atol in (0.1, 0.5)),
+            *(paddle.equal_all(x, other) for other in (x, x + 1, y, y[0])),
+            paddle.is_empty(x),
+        ],
+        normal(N, 2),
+        normal(1, 2),
+    ),
+    each("allclose equal_all", given([NAN, 1]), given([NAN, 1])),
+    each("allclose equal_all", given([INF, 1e-20]), given([INF, 0])),
+    each("allclose equal_all", given(2**40, "int64"), given(2**40 + 1, "int64")),
+    row(
+        "multiplex",
+        lambda x, y, index: paddle.multiplex([x, y, -x], index),
+        *[static(normal(N, 2, 3))] * 2,
+        static(ints(0, 3, N, 1, dtype="int32")),
+        sizes=NOT_EMPTY,
+    ),
     each("where", bools(N, 4), normal(N, 4), normal(N, 4)),
     row("where", lambda x, y: paddle.where(x > 0, x, y), normal(N, 4), normal(4), sizes=NOT_EMPTY),
     row("masked_fill", lambda x, mask: x.masked_fill(mask, -INF), normal(N, 4), bools(4)),
@@ -168,8 +236,23 @@ CREATION = [
         given([0.5]),
         given([9.5]),
     ),
+    row("arange", lambda end: paddle.arange(0.5, end, 0.25, "float32"), between(-1, 3)),
+    row(
+        "logspace",
+        lambda a, b: [paddle.logspace(a, b, n, 2, t) for n in (1, 6) for t in ("float32", "int64")],
+        given([0.5]),
+        given([9.5]),
+    ),
+    row("empty", lambda x: paddle.zeros_like(paddle.empty_like(x, "int32")), normal(N, 2)),
+    row(
+        "sequence_mask",
+        lambda x: [F.sequence_mask(x), F.sequence_mask(x, 4, "bool")],
+        ints(0, 7, N, 2),
+    ),
+    row("sequence_mask", F.sequence_mask, given(2.5)),
+    row("shard_index", lambda x: paddle.shard_index(x, 10, 3, 1), static(ints(0, 10, N, 1))),
     row("meshgrid", lambda x, y, z: paddle.meshgrid(x, y, z), normal(N), normal(3), normal()),
-    row("one_hot", lambda x: paddle.nn.functional.one_hot(x, 6), ints(0, 6, N, 2)),
+    row("one_hot", lambda x: F.one_hot(x, 6), ints(0, 6, N, 2)),
     row("eye", lambda x: [x, paddle.eye(3), paddle.eye(2, 4, "int32")], normal()),
     row("tril triu", lambda x: [x.tril(), x.tril(-1), x.triu(2)], normal(2, N, 4)),
     row(
@@ -189,7 +272,7 @@ REDUCTION = [
     ),
     each("sum mean max prod logsumexp", normal()),
     each("sum max min amax logsumexp", given([1, NAN, 3])),
-    each("sum max min prod", ints(-5, -1, 17, dtype="int32")),
+    each("sum mean max min prod", ints(-5, -1, 17, dtype="int32")),
     row("sum", lambda x: [x.sum(), x.sum(0, dtype="float32")], bools(5, 4)),
     row("sum", lambda x: [x.sum(dtype="int32"), x.sum(dtype="float64")], normal(5, 4)),
     row("sum", paddle.sum, given([1] * 4096, "float16")),
@@ -200,6 +283,7 @@ REDUCTION = [
         static(given([-1], "int64")),
         reference=lambda x, axis: [x.sum(-1), x.max(-1)],  # Only a traced axis may be a tensor.
     ),
+    row("mean", lambda x: [x.mean(0), (x > 0).mean(0)], ints(-9, 3, N, 4)),
     row("mean_all", lambda x: _C_ops.mean_all(x), normal(N, 3)),
     row(
         "p_norm",
@@ -207,6 +291,7 @@ REDUCTION = [
         normal(N, 4),
     ),
     row("p_norm", lambda x: paddle.linalg.vector_norm(x, keepdim=True), normal(3, 4)),
+    row("p_norm", lambda x: [paddle.linalg.vector_norm(x, p) for p in (-1, -INF)], normal(N)),
     row("frobenius_norm", lambda x: paddle.linalg.norm(x, "fro", [1, 2]), normal(N, 3, 4)),
     row("squared_l2_norm", lambda x: _C_ops.squared_l2_norm(x), normal(N, 3), sizes=NOT_EMPTY),
     row("variance", lambda x: _C_ops.variance(x, [0], False), given([10000, 10001, 10002])),

@@ -124,4 +124,6 @@ def test_sync_batch_norm_which_paddle_has_only_for_gpus(tmp_path, rows):
 def test_every_op_has_a_row():
     # test_control_flow.py has the flow ops.
     composites = {op.name for op in load_ops() if not (op.is_primitive or op.is_flow)}
+    # Paddle cannot trace these on a CPU, so they have tests of their own.
+    composites -= {"flash_attn", "memory_efficient_attention"}
     assert {op for row in ROWS for op in row.ops} == composites - {"rms_norm", "sync_batch_norm"}

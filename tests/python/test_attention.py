@@ -1,0 +1,86 @@
+"""The attention ops of GPU programs, which Paddle cannot trace on a CPU, against NumPy."""
+
+import numpy as np
+import paddle
+import paddle.nn.functional as F
+import pytest
+
+import canela
+
+INPUTS = """canela 1
+input %q: float32[b, n, 4, 8]
+input %k: float32[b, m, 2, 8]
+input %v: float32[b, m, 2, 8]
+input %mask: float32[b, 1, n, m]
+"""
+
+
+def load(tmp_path, op):
+    path = tmp_path / "attention.txt"
+    path.write_text(f"{INPUTS}%y = {op}\nreturn %y\n")
+    return canela.load(path)
+
+
+def operands(batch, queries, keys):
+    rng = np.random.default_rng(0)
+    shapes = [(queries, 4, 8), (keys, 2, 8), (keys, 2, 8), (1, queries, keys)]
+    return [rng.standard_normal((batch, *shape), np.float32) for shape in shapes]
+
+
+def attention(q, k, v, mask, scale=8**-0.5):
+    weights = np.exp(np.einsum("bnhd,bmhd->bhnm", q, k.repeat(2, 2)) * scale + mask)
+    return np.einsum("bhnm,bmhd->bnhd", weights / weights.sum(-1, keepdims=True), v.repeat(2, 2))
+
+
+def causal(mask):
+    return np.triu(np.full_like(mask, -np.inf), 1)
+
+
+@pytest.mark.parametrize(
+    ("op", "reference"),
+    [
+        ("flash_attn(%q, %k, %v, _, %mask, dropout=0.5, is_test=true)", attention),
+        (
+            "flash_attn(%q, %k, %v, causal=true)",
+            lambda q, k, v, mask: attention(q, k, v, causal(mask)),
+        ),
+        (
+            "memory_efficient_attention(%q, %k, %v, %mask, causal=true, scale=0.25)",
+            lambda q, k, v, mask: attention(q, k, v, mask + causal(mask), 0.25),
+        ),
+    ],
+    ids=["masked", "causal", "scaled"],
+)
+def test_matches_numpy(tmp_path, op, reference):
+    model = load(tmp_path, op)
+    for sizes in [(2, 5, 5), (1, 1, 1), (0, 3, 3)]:
+        inputs = operands(*sizes)
+        np.testing.assert_allclose(model(*inputs)[0], reference(*inputs), rtol=1e-4, atol=1e-5)
+    assert canela.explain(model).compilations == 1
+
+
+def test_a_query_that_sees_no_key_gives_zeros(tmp_path):
+    q, k, v, mask = operands(1, 2, 3)
+    mask[:, :, 0] = -np.inf
+    (y,) = load(tmp_path, "flash_attn(%q, %k, %v, _, %mask)")(q, k, v, mask)
+    np.testing.assert_array_equal(y[:, 0], 0)
+    np.testing.assert_allclose(y[:, 1:], attention(q[:, 1:], k, v, mask[:, :, 1:]), atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("attribute", "message"), [("dropout=0.5", "dropout"), ("causal=true", "unequal numbers")]
+)
+def test_refuses_what_it_lacks(tmp_path, attribute, message):
+    with pytest.raises(canela.Error, match=message):
+        load(tmp_path, f"flash_attn(%q, %k, %v, {attribute})")(*operands(1, 2, 3))
+
+
+def test_scaled_dot_product_attention_on_a_cpu():
+    def attend(q, k, v, mask):
+        options = [{"attn_mask": mask}, {"attn_mask": mask > -1}, {"is_causal": True}]
+        return [F.scaled_dot_product_attention(q, k, v, **option) for option in options]
+
+    inputs = [paddle.to_tensor(x) for x in operands(2, 5, 5)]
+    compiled = canela.to_static(attend, strict=True)
+    for got, expected in zip(compiled(*inputs), attend(*inputs), strict=True):
+        np.testing.assert_allclose(got.numpy(), expected.numpy(), rtol=1e-4, atol=1e-5)

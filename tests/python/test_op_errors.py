@@ -1,0 +1,45 @@
+"""Bad operands that only a call can reveal."""
+
+import paddle
+import paddle.nn.functional as F
+import pytest
+
+import canela
+
+
+def unpool(at):
+    return F.max_unpool2d(paddle.ones([1, 2, 1, 1]), at.reshape([1, 2, 1, 1]), 2)
+
+
+def multiplex(at):
+    return paddle.multiplex([paddle.ones([2, 3])] * 3, at.reshape([2, 1]))
+
+
+def shard_index(at):
+    return paddle.shard_index(at.reshape([2, 1]), 3, 2, 0)
+
+
+def crop(at):
+    return paddle.crop(paddle.ones([4, 4]), [2, 2], at)
+
+
+def arange(at):
+    return paddle.arange(0, 1, (at[1] == 0).cast("float32") / 2, dtype="float32")
+
+
+@pytest.mark.parametrize(
+    ("function", "message"),
+    [
+        (unpool, r"\[0, 4\)"),
+        (multiplex, r"\[0, 3\)"),
+        (shard_index, r"\[0, 3\)"),
+        (crop, "offset on axis 1"),
+        (arange, "finite range"),
+    ],
+)
+def test_a_number_out_of_range_is_an_error(function, message):
+    compiled = canela.to_static(function, strict=True)
+    compiled(paddle.zeros([2], "int32"))
+    for number in (-1, 4):
+        with pytest.raises(canela.Error, match=message):
+            compiled(paddle.to_tensor([0, number], "int32"))
