@@ -95,6 +95,8 @@ CANELA_API Program read_paddle_json(std::string_view json,
 CANELA_API bool has_paddle_op(std::string_view name);
 /// Whether the table says that the op's result shares its operand's memory in eager Paddle.
 CANELA_API bool is_paddle_view(std::string_view name);
+/// Whether the table gives the op a random key.
+CANELA_API bool is_paddle_random(std::string_view name);
 
 /// Whether its last input is the 0-D int64 seed that `read_paddle_json` adds for random ops.
 CANELA_API bool takes_seed(const Program& program);

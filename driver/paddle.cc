@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include "driver/compiled.h"
 #include "frontend/pir_reader.h"
 #include "ir/graph.h"
@@ -13,6 +15,12 @@ bool has_paddle_op(std::string_view name) { return ir::find_paddle_op(name).has_
 bool is_paddle_view(std::string_view name) {
   const auto op = ir::find_paddle_op(name);
   return op && op->info->is_view;
+}
+
+bool is_paddle_random(std::string_view name) {
+  const auto op = ir::find_paddle_op(name);
+  return op &&
+         std::ranges::count(op->info->operands, frontend::kKeyOperand, &ir::SlotInfo::name) > 0;
 }
 
 bool takes_seed(const Program& program) {

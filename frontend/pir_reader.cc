@@ -23,8 +23,6 @@ using Attributes = std::map<std::string_view, const Json*>;
 constexpr std::int64_t kNewestVersion = 4;
 // The body of a loop is read twice, so the time doubles with each level.
 constexpr int kMaxLoopDepth = 8;
-// The operand that a random op has in Canela and not in Paddle.
-constexpr std::string_view kKeyOperand = "random_key";
 
 // Bookkeeping, placement and hints, none of which changes a result.
 constexpr auto kHarmlessAttributes = std::to_array<std::string_view>(

@@ -10,6 +10,8 @@
 
 namespace canela::frontend {
 
+/// The operand that a random op has in Canela and not in Paddle.
+inline constexpr std::string_view kKeyOperand = "random_key";
 /// The name of the last input of a program that draws random numbers.
 inline constexpr std::string_view kSeedInput = "random seed";
 

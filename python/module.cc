@@ -123,6 +123,7 @@ NB_MODULE(_core, module) {  // NOLINT(performance-unnecessary-value-param)
   module.def("trim_memory", trim_memory, "Returns the memory pool's idle blocks to the system.");
   module.def("copy_to_disk", copy_to_disk);
   module.def("has_paddle_op", driver::has_paddle_op);
+  module.def("is_paddle_random", driver::is_paddle_random);
   module.def("is_paddle_view", driver::is_paddle_view);
   module.def("draw_seed", [] { return PaddleApi::get().draw_seed(); });
   module.def("device_of", device_of);

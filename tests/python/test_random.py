@@ -70,6 +70,16 @@ def test_inference_leaves_the_generator_alone():
     assert_same(paddle.rand([3]), expected)
 
 
+def test_an_op_with_a_seed_but_no_draws_leaves_the_generator_alone():
+    fast, x = canela.to_static(paddle.nn.GRU(2, 2), strict=True), rand(1, 3, 2)
+    paddle.seed(3)
+    expected = paddle.rand([3])
+    paddle.seed(3)
+    with paddle.no_grad():
+        fast(x)
+    assert_same(paddle.rand([3]), expected)
+
+
 def test_equal_ops_are_not_merged_and_an_unused_one_keeps_its_key():
     def function():
         paddle.rand([4])

@@ -23,7 +23,7 @@ class Piece:
     def __init__(self, program: Program, cut: Cut, frozen: Tensors, place: Place) -> None:
         self.cut = cut
         self.inputs = [tensor for tensor in cut.inputs if tensor not in frozen]
-        self.draws = sum(op.draws_numbers for op in cut.ops)
+        self.draws = sum(op.takes_key for op in cut.ops)
         self.executable: Executable | None = None
         self._program = program
         self._frozen = frozen

@@ -88,8 +88,8 @@ class Op:
         return traits.is_view(self.name, self.source)
 
     @cached_property
-    def draws_numbers(self) -> bool:
-        return any(traits.draws_numbers(op.name, op.source) for op in self.with_inner_ops())
+    def takes_key(self) -> bool:
+        return any(traits.takes_key(op.name, op.source) for op in self.with_inner_ops())
 
     @cached_property
     def has_effect(self) -> bool:

@@ -7,7 +7,7 @@ from typing import Any
 import paddle
 from paddle.base.libpaddle.pir import get_op_inplace_info
 
-from canela._core import is_paddle_view
+from canela._core import is_paddle_random, is_paddle_view
 
 INTEGER_LIST = "full_int_array"
 CONSTANTS = ("full", INTEGER_LIST)
@@ -52,14 +52,19 @@ def has_view_kernel(name: str) -> bool:
     return name.removesuffix("_") in _VIEWS or is_paddle_view(name)
 
 
-def draws_numbers(name: str, op: Any) -> bool:
+def _may_draw(name: str, op: Any) -> bool:
     is_random = op.has_attr("seed") or name.removesuffix("_") in _RANDOM
     return is_random and not (op.has_attr("is_test") and op.attrs()["is_test"])
 
 
+def takes_key(name: str, op: Any) -> bool:
+    """Whether Canela draws random numbers for it."""
+    return _may_draw(name, op) and is_paddle_random(name)
+
+
 def has_effect(name: str, op: Any) -> bool:
     """Whether it draws random numbers or acts on the world, and so must keep its turn."""
-    return draws_numbers(name, op) or name == "print" or op.num_results() == 0
+    return _may_draw(name, op) or name == "print" or op.num_results() == 0
 
 
 def mutation(name: str, op: Any) -> tuple[str, dict[int, int]]:
