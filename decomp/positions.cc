@@ -5,6 +5,25 @@
 namespace canela::decomp {
 namespace {
 
+// Dividing a position into coordinates costs about as much as transposing this many elements.
+constexpr std::int64_t kElementsPerDivision = 32;
+
+Value in_range(Value position, const Dim& size) {
+  return checked(position, (position >= 0) & (position < size_value(position.graph(), size)),
+                 "an index is out of range for an axis of size {}", size);
+}
+
+// A gather reads a transpose in place, but a reshape of one has to be stored. This is the transpose
+// under x, if so few elements are read that it is cheaper to find them there.
+Value sparsely_read_transpose(Value x, const Dim& reads) {
+  Value source = x;
+  while (source.is(ir::OpKind::prim_reshape)) source = prim::ReshapeOp{*source.node()}.x();
+  if (source == x || !source.is(ir::OpKind::prim_transpose)) return {};
+  const Dim saving = shapes(x).resolve(x.numel() - reads * kElementsPerDivision);
+  const auto known = saving.as_constant() ? saving.as_constant() : shapes(x).example_value(saving);
+  return known.value_or(0) > 0 ? source : Value();
+}
+
 // [b, n, w], with the axis in the middle.
 Value around_axis(Value x, std::size_t axis) {
   return reshaped(x, {count_along(x, axis_range(0, axis)), x.size(axis),
@@ -57,9 +76,7 @@ Value wrapped(Value index, const Dim& size) {
 }
 
 Value checked_position(Value index, const Dim& size) {
-  const Value position = wrapped(index, size);
-  return checked(position, (position >= 0) & (position < size_value(index.graph(), size)),
-                 "an index is out of range for an axis of size {}", size);
+  return in_range(wrapped(index, size), size);
 }
 
 Value as_vector(Value index) {
@@ -75,6 +92,18 @@ Value with_trailing_ones(Value x, std::size_t count) {
   return reshaped(x, spliced(x.shape(), x.rank(), 0, Shape(count, 1)));
 }
 
+Values coordinates_of(Value positions, const Shape& shape) {
+  Values coordinates(shape.size());
+  for (std::size_t axis = shape.size(); axis-- > 1;) {
+    const Value size = size_value(positions.graph(), max(shape[axis], 1));
+    const Value quotient = positions / size;
+    coordinates[axis] = positions - quotient * size;
+    positions = quotient;
+  }
+  coordinates.front() = positions;
+  return coordinates;
+}
+
 Value indexed(Value x, std::size_t first, const Values& chosen, const Shape& index_shape) {
   const Shape shape = spliced(x.shape(), first, chosen.size(), index_shape);
   const std::size_t after = first + index_shape.size();
@@ -85,7 +114,15 @@ Value indexed(Value x, std::size_t first, const Values& chosen, const Shape& ind
   for (std::size_t axis = after; axis < shape.size(); ++axis) {
     all.push_back(iota_along(x.graph(), shape, axis));
   }
-  return gathered(x, all, shape);
+  const Value source = sparsely_read_transpose(x, ir::product(shape));
+  if (!source) return gathered(x, all, shape);
+  Value position = size_value(x.graph(), 0);
+  for (std::size_t axis = 0; axis < x.rank(); ++axis) {
+    const bool is_chosen = axis >= first && axis < first + chosen.size();
+    position = position * size_value(x.graph(), x.size(axis)) +
+               (is_chosen ? in_range(all[axis], x.size(axis)) : all[axis]);
+  }
+  return gathered(source, coordinates_of(position, source.shape()), shape);
 }
 
 Value slices_at(Value x, std::size_t axis, Value positions) {

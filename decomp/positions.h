@@ -13,6 +13,8 @@ Value checked_position(Value index, const Dim& size);
 Value as_vector(Value index);
 Value flattened(Value x);
 Value with_trailing_ones(Value x, std::size_t count);
+/// The index on each axis of `shape`, for row-major positions in it.
+Values coordinates_of(Value positions, const Shape& shape);
 /// The axes of x from `first` on, one for each index, give way to the axes of the indices.
 Value indexed(Value x, std::size_t first, const Values& chosen, const Shape& index_shape);
 /// The slices of x at a vector of positions.

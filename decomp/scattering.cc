@@ -89,11 +89,13 @@ std::string scatter_mode(const std::string& reduce) {
 Value scatter(Value x, Value index, Value updates, bool overwrite) {
   require_min_rank(x, 1, "x");
   if (index.rank() == 0 && updates.rank() < x.rank()) updates = unsqueeze(updates, {0});
-  const Value rows = checked_position(flattened(as_vector(indices(index, "index"))), x.size(0));
+  Value rows = checked_position(flattened(as_vector(indices(index, "index"))), x.size(0));
   require_rank(updates, x.rank(), "updates");
   require_shape(updates, with_size(x.shape(), 0, updates.size(0)), "updates");
   shapes(x).require_at_least(updates.size(0), rows.size(0), "the number of rows in 'updates'");
-  updates = slice_along(updates, 0, 0, rows.size(0));
+  // Spare rows of the updates are skipped, where slicing them off would copy the others.
+  const Dim spare = updates.size(0) - rows.size(0);
+  rows = joined({rows, filled(x.graph(), {spare}, std::int64_t{-1}, i64)}, 0);
   if (overwrite) return scattered(x, 0, rows, updates, "set");
   const Value is_written = with_trailing_ones(occurrences(rows, x.size(0)) > 0, x.rank() - 1);
   return scattered(select(is_written, 0, x), 0, rows, updates, "add");

@@ -62,16 +62,8 @@ std::pair<Value, std::size_t> sliced_along(Value x, const Ints& axis) {
 
 Value nonzero(Value condition) {
   require_min_rank(condition, 1, "condition");
-  Value rest = with_trailing_ones(true_runs(condition).positions(), 1);
-  Values coordinates(condition.rank());
-  for (std::size_t axis = condition.rank(); axis-- > 1;) {
-    const Value size = size_value(rest.graph(), max(condition.size(axis), 1));
-    const Value quotient = rest / size;
-    coordinates[axis] = rest - quotient * size;
-    rest = quotient;
-  }
-  coordinates.front() = rest;
-  return joined(coordinates, 1);
+  const Value positions = with_trailing_ones(true_runs(condition).positions(), 1);
+  return joined(coordinates_of(positions, condition.shape()), 1);
 }
 
 Value masked_select(Value x, Value mask) {

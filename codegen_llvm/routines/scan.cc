@@ -27,7 +27,19 @@ void scan_columns(const Arguments& arguments, int64_t item) {
 
   if (width == 1) {
     Total total = start(0);
-    for (int64_t i = 0; i < length; ++i) result[i] = total = combined<kind, Total>(total, x[i]);
+    int64_t i = 0;
+    if constexpr (kind == ir::OpKind::prim_add && std::is_same_v<T, float>) {
+      // Each step waits for one addition of the step before, rather than for four.
+      for (; i + 4 <= length; i += 4) {
+        const double two = double{x[i]} + x[i + 1];
+        const double three = two + x[i + 2];
+        result[i] = total + x[i];
+        result[i + 1] = total + two;
+        result[i + 2] = total + three;
+        result[i + 3] = total += three + x[i + 3];
+      }
+    }
+    for (; i < length; ++i) result[i] = total = combined<kind, Total>(total, x[i]);
     return;
   }
   const int64_t columns = std::min(kColumnsPerItem, width - first);

@@ -14,6 +14,8 @@ namespace {
 constexpr int64_t kShortestRadixSort = 96;
 // Elements that are tested at once against the worst of those chosen so far.
 constexpr int64_t kSelectionBlock = 16;
+// Up to this many chosen elements are cheaper to keep in order than to select among.
+constexpr int64_t kMostInserted = 32;
 
 template <class T>
 using Ordinal = std::conditional_t<sizeof(T) == 4, std::uint32_t, std::uint64_t>;
@@ -60,6 +62,52 @@ Entry<Word>* radix_sort(Entry<Word>* from, Entry<Word>* to, int64_t length) {
   return from;
 }
 
+// Finds each key's place by counting those before it, which takes no branch and fills vectors.
+template <class Word>
+void sort_by_counting(Entry<Word>* entries, int64_t length, auto key_at) {
+  constexpr int64_t kLanes = 8;
+  using Signed = std::make_signed_t<Word>;
+  constexpr Signed kLowest = std::numeric_limits<Signed>::min();
+  const int64_t padded = (length + kLanes - 1) / kLanes * kLanes;
+  std::array<Signed, kShortestRadixSort> keys;
+  std::array<std::uint8_t, kShortestRadixSort> equals_placed{};
+  for (int64_t i = 0; i < length; ++i) keys[i] = key_at(i) ^ kLowest;
+  std::fill(keys.begin() + length, keys.begin() + padded, std::numeric_limits<Signed>::max());
+  for (int64_t i = 0; i < length; ++i) {
+    Signed smaller = 0;
+#pragma clang loop unroll(disable)
+    for (int64_t j = 0; j < padded; ++j) smaller += keys[j] < keys[i];
+    entries[smaller + equals_placed[smaller]++].position = i;
+  }
+}
+
+template <class Word>
+bool can_skip_block(int64_t start, int64_t length, Word worst, auto key_at) {
+  if (start + kSelectionBlock > length) return false;
+  int better = 0;
+#pragma clang loop unroll(disable)
+  for (int64_t i = 0; i < kSelectionBlock; ++i) better += key_at(start + i) < worst;
+  return better == 0;
+}
+
+// Leaves the first `count` at the start of `entries`, in order.
+template <class Word>
+void insert_first(Entry<Word>* entries, int64_t length, int64_t count, auto key_at) {
+  const auto insert = [&](int64_t place, Entry<Word> entry) {
+    for (; place > 0 && entry.key < entries[place - 1].key; --place) {
+      entries[place] = entries[place - 1];
+    }
+    entries[place] = entry;
+  };
+  for (int64_t i = 0; i < count; ++i) insert(i, {key_at(i), Word(i)});
+  for (int64_t next = count; next < length; next += kSelectionBlock) {
+    if (can_skip_block(next, length, entries[count - 1].key, key_at)) continue;
+    for (int64_t i = next; i < std::min(next + kSelectionBlock, length); ++i) {
+      if (key_at(i) < entries[count - 1].key) insert(count - 1, {key_at(i), Word(i)});
+    }
+  }
+}
+
 // Leaves the first `count` at the start of `entries`, in no order.
 template <class Word>
 void select_first(Entry<Word>* entries, int64_t length, int64_t count, auto key_at) {
@@ -72,12 +120,7 @@ void select_first(Entry<Word>* entries, int64_t length, int64_t count, auto key_
     // A later position loses a tie.
     const Word worst = entries[count - 1].key;
     for (; next < length && size < 2 * count + kSelectionBlock; next += kSelectionBlock) {
-      if (next + kSelectionBlock <= length) {
-        int better = 0;
-#pragma clang loop unroll(disable)
-        for (int64_t i = 0; i < kSelectionBlock; ++i) better += key_at(next + i) < worst;
-        if (better == 0) continue;
-      }
+      if (can_skip_block(next, length, worst, key_at)) continue;
       for (int64_t i = next; i < std::min(next + kSelectionBlock, length); ++i) {
         entries[size] = {key_at(i), Word(i)};
         size += entries[size].key < worst;
@@ -96,16 +139,16 @@ void sort_row_in(const Arguments& arguments, int64_t row) {
   const auto key_at = [=](int64_t i) -> Word { return ordinal(keys[i]) ^ reversal; };
   auto* entries = reinterpret_cast<Entry<Word>*>(arguments.scratch);
 
-  if (8 * count <= length) {
+  if (8 * count <= length && count <= kMostInserted) {
+    insert_first(entries, length, count, key_at);
+  } else if (8 * count <= length) {
     select_first(entries, length, count, key_at);
     std::sort(entries, entries + count);
+  } else if (length < kShortestRadixSort) {
+    sort_by_counting(entries, length, key_at);
   } else {
     for (int64_t i = 0; i < length; ++i) entries[i] = {key_at(i), Word(i)};
-    if (length < kShortestRadixSort) {
-      std::sort(entries, entries + length);
-    } else {
-      entries = radix_sort(entries, entries + length, length);
-    }
+    entries = radix_sort(entries, entries + length, length);
   }
   int64_t* result = arguments.buffer<int64_t>(1) + row * count;
   for (int64_t i = 0; i < count; ++i) result[i] = entries[i].position;

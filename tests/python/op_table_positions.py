@@ -263,6 +263,7 @@ ORDERING = [
         normal(),
     ),
     row("topk", lambda x: [x.topk(3), x.topk(2, 1, False), x.topk(40)], normal(N, 3, 50)),
+    row("topk", lambda x: [x.topk(k)[0] for k in (2, 32, 40)], ties(N, 333, dtype="int32")),
     row("topk", lambda x, y: x.topk(paddle.shape(y)[0]), normal(2, 9), normal(N), sizes=NOT_EMPTY),
     row("topk", lambda x: [x.topk(4)[0], x.topk(5, largest=False)[0]], given(ODD)),
     # Only on an axis longer than 64 k does Paddle take the first of equal elements.

@@ -97,6 +97,17 @@ def test_the_loss_of_a_mask_head():
     )
 
 
+def test_a_few_rows_of_a_transposed_image_are_read_in_place():
+    def function(image, index):
+        pixels = image.transpose([0, 2, 3, 1]).reshape([2, -1, 6])
+        return paddle.gather(pixels, index, axis=1)
+
+    calls = [(rand(2, 6, h, w), paddle.to_tensor([-1, 0, 7])) for h, w in [(20, 30), (2, 4)]]
+    assert check_calls(function, *calls).kernels == 1
+    with pytest.raises(canela.Error, match="out of range"):
+        dynamic(function, *calls[0])(calls[0][0], paddle.to_tensor([600]))
+
+
 def assign_at(x, i):
     y = x * 2
     y[i] = 1

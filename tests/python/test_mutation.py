@@ -1,0 +1,137 @@
+"""Mutation, as Paddle's users write it, compiles whole."""
+
+import paddle
+import pytest
+from plugin_checks import arange, assert_same, check, rand
+
+import canela
+
+POSITIONS = [2, 0]
+KEYS = {
+    "integer": lambda x: 1,
+    "integers": lambda x: (-1, 2),
+    "slices": lambda x: (slice(None, None, -2), slice(1, None)),
+    "ellipsis": lambda x: (..., None, 0),
+    "everything": lambda x: ...,
+    "list": lambda x: POSITIONS,
+    "tensors": lambda x: (paddle.to_tensor(POSITIONS), paddle.to_tensor([1, -1])),
+    "slice and tensor": lambda x: (slice(1, 3), paddle.to_tensor(POSITIONS)),
+    "computed position": lambda x: x[:, 0].argmax(),
+    "mask": lambda x: x > 4,
+    "mask of columns": lambda x: (slice(None), x[0] > 1),
+    "true": lambda x: True,
+}
+
+
+@pytest.mark.parametrize("key", KEYS.values(), ids=KEYS)
+def test_item_assignment(key):
+    def function(x, y, z):
+        x[key(x)] = -1
+        y[key(y)] = z[key(y)] * 2
+        z[key(z)] += 3
+        return x + y + z
+
+    check(function, arange(3, 4), arange(3, 4), arange(3, 4), strict=True)
+
+
+def assign_to_an_input(x, y):
+    paddle.assign(x * 2, y)
+    return y + 1
+
+
+def swap(x, y):
+    old = paddle.assign(x)
+    paddle.assign(y, x)
+    paddle.assign(old, y)
+    return old
+
+
+def assign_to_a_temporary(x, y):
+    total = paddle.zeros_like(x)
+    paddle.assign(x + y, output=total)
+    total += 1
+    return total
+
+
+def assign_an_array(x, y):
+    paddle.assign(POSITIONS_AS_FLOATS, y)
+    return x + y
+
+
+def change_a_copy(x, y):
+    copy = x.clone()
+    copy[0] = 9
+    copy.add_(y)
+    return copy, x + 0
+
+
+def chain_in_place_ops(x, y):
+    before = x * 1
+    x.add_(y).scale_(2).clip_(-1, 1)
+    y.subtract_(x)
+    return before, x * y
+
+
+def count_up(x, y):
+    steps = paddle.zeros([1], "int64")
+    paddle.increment(steps)
+    paddle.increment(steps, 2)
+    return steps, paddle.increment(x[:1] * 2, 0.5)
+
+
+def scatter_in_place(x, y):
+    index = paddle.to_tensor([1, 1])
+    paddle.scatter_(x, index, y, overwrite=False)
+    paddle.index_add_(y, index, 0, x)
+    paddle.index_put_(x, (index,), y, accumulate=True)
+    paddle.tensor.put_along_axis_(y, index, x, 0, "mul")
+    paddle.cumsum_(x, 0)
+    return x - y
+
+
+POSITIONS_AS_FLOATS = arange(2).numpy()
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        assign_to_an_input,
+        swap,
+        assign_to_a_temporary,
+        assign_an_array,
+        change_a_copy,
+        chain_in_place_ops,
+        count_up,
+        scatter_in_place,
+    ],
+)
+def test_a_mutating_function(function):
+    check(function, rand(2), rand(2), strict=True)
+
+
+def test_a_counter_that_is_passed_in_advances():
+    fast, steps = canela.to_static(paddle.increment, strict=True), paddle.zeros([1], "int64")
+    for _ in range(3):
+        fast(steps)
+    assert steps.tolist() == [3]
+
+
+def test_a_copy_never_shares_memory():
+    def function(x, y):
+        paddle.assign(x, y)
+        nowhere = paddle.zeros([0], "int64")
+        return [
+            paddle.assign(x),
+            x.clone(),
+            paddle.concat([x]),
+            x.tile([1]),
+            x[x > -1],
+            x.topk(1)[0],
+            paddle.scatter(x, nowhere, x[:0]),
+        ]
+
+    x, y = arange(1), arange(1) + 5
+    results = canela.to_static(function, strict=True)(x, y)
+    for i, tensor in enumerate([y, *results]):
+        tensor.add_(paddle.full([1], i + 1.0))
+    assert_same(paddle.concat([x, y, *results]), arange(len(results) + 2))
