@@ -154,7 +154,14 @@ SELECTION = [
         normal(N),
         sizes=NOT_EMPTY,
     ),
-    row("cumsum", paddle.masked_scatter, normal(N, 3), bools(N, 3), normal(20), sizes=(5, 2)),
+    row(
+        "cumsum",
+        paddle.masked_scatter,
+        normal(N, 3),
+        static(bools(N, 3)),
+        normal(20),
+        sizes=NOT_EMPTY,
+    ),
 ]
 
 SCATTERING = [
@@ -228,6 +235,14 @@ SCATTERING = [
         static(normal(3, 4)),
         ints(-12, 12, N),
     ),
+    row(
+        "index_select",
+        lambda x, i: [x.take(i), x.take(i * 5, "wrap")],
+        normal(N, 4),
+        ints(-4, 4, 2, 9, dtype="int32"),
+        sizes=NOT_EMPTY,
+    ),
+    row("index_select", lambda x, i: x.take(i, "clip"), normal(3, 4), ints(-20, 20, 9)),
     row("histogram", histograms, normal(N, 9), sizes=NOT_EMPTY),
     row("histogram", histograms, ints(-5, 9, 20)),
     row("histogram", lambda x: [x.histogram(2, 1, 3), x[0, 0].histogram(3)], given(ODD)),

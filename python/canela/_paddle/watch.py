@@ -148,6 +148,9 @@ class Watch:
                 if is_users:
                     raise Refusal("it reads a tensor's strides")
             elif -1 in attribute:
+                if reader is paddle.take.__code__:
+                    # It would add the -1 to negative indices, as if that were the size.
+                    return [paddle.shape(value)[axis] for axis in range(len(attribute))]
                 self.saw_placeholder |= is_users
                 self.read_sizes |= is_users or reader.co_name in ("convert_shape", "convert_len")
             return attribute
