@@ -7,7 +7,8 @@
 namespace canela::cpu::routines {
 namespace {
 
-constexpr int64_t kColumnsPerItem = 256;
+// A page of float32, so that the hardware prefetches most of each row.
+constexpr int64_t kColumnsPerItem = 1024;
 
 template <class T, ir::OpKind kind>
 void scan_columns(const Arguments& arguments, int64_t item) {
