@@ -62,18 +62,6 @@ Value standard_exponential(Value bits, DType dtype) {
   return prim::abs(prim::log(1 - unit_fraction(bits, dtype)));
 }
 
-// Winitzki's approximation, good to 2e-3, and then Newton's method.
-Value solve_erf(Value y) {
-  constexpr double kShape = 0.147;
-  const Value logarithm = prim::log((1 - y) * (1 + y));
-  const Value t = 2 / (std::numbers::pi * kShape) + logarithm * 0.5;
-  Value x = prim::copysign(prim::sqrt(prim::abs(prim::sqrt(t * t - logarithm / kShape) - t)), y);
-  for (int step = 0; step < 3; ++step) {
-    x = x - (prim::erf(x) - y) * prim::exp(x * x) * (0.5 / std::numbers::inv_sqrtpi);
-  }
-  return x;
-}
-
 Value draw_with_replacement(Value weights, Value key, const Dim& count) {
   const Dim rows = weights.size(0);
   const Dim classes = weights.size(1);
@@ -143,7 +131,7 @@ Value truncated_gaussian_random(Value random_key, const Shape& shape, double mea
     return std::clamp(std::erf((bound - mean) / scale), -kBelowOne, kBelowOne);
   };
   const Value y = spread_between(random_bits(random_key, shape, seed), erf_at(a), erf_at(b), f64);
-  return as(clamp(solve_erf(y) * scale + mean, a, b), dtype);
+  return as(clamp(erfinv(y) * scale + mean, a, b), dtype);
 }
 
 Value exponential(Value x, Value random_key, double lam) {

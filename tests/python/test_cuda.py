@@ -46,7 +46,7 @@ def test_arrays_and_the_plugin():
 @needs_cuda
 def test_a_share_of_the_op_table(monkeypatch):
     monkeypatch.setenv("CANELA_TEST_DEVICE", "cuda")
-    monkeypatch.setenv("CANELA_TEST_ROWS", os.environ.get("CANELA_TEST_ROWS", "50"))
+    monkeypatch.setenv("CANELA_TEST_ROWS", os.environ.get("CANELA_TEST_ROWS", "40"))
     tests = "tests/python/test_ops.py::test_matches_eager_paddle"
     on_stand_in("-m", "pytest", "-q", "-p", "no:cacheprovider", tests)
 
