@@ -36,11 +36,12 @@ Values rnn(Value x, const Values& pre_state, const Values& weight_list, Value se
     Values parts;
     parts.reserve(directions);
     for (std::int64_t direction = 0; direction < directions; ++direction) {
-      parts.push_back(weight_list[first + 2 * direction]);
-      require_same_dtype(x, parts.back());
-      require_shape(parts.back(), shape, "weight_list");
+      const Value part = weight_list[first + 2 * direction];
+      require_same_dtype(x, part);
+      require_shape(part, shape, "weight_list");
+      parts.push_back(widen(part));
     }
-    return widen(stack(parts, 0));
+    return parts;
   };
   Value sequence = floats(x, "x");
   Values last_states;
@@ -48,14 +49,14 @@ Values rnn(Value x, const Values& pre_state, const Values& weight_list, Value se
   for (std::int64_t layer = 0; layer < num_layers; ++layer) {
     const std::int64_t weights = 2 * directions * layer;
     const std::int64_t biases = weights + 2 * directions * num_layers;
-    const Dim features = sequence.size(2);
-    const Value input_weights =
-        reshaped(parameters(weights, {gates, features}), {directions * gates, features});
-    const Value inputs = matmul(sequence, input_weights, false, true) +
-                         reshaped(parameters(biases, {gates}), {directions * gates});
+    Values inputs = parameters(biases, {gates});
+    const Values input_weights = parameters(weights, {gates, sequence.size(2)});
+    for (std::int64_t i = 0; i < directions; ++i) {
+      inputs[i] = matmul(sequence, input_weights[i], false, true) + inputs[i];
+    }
     const Value result = prim::recur(
-        reshaped(inputs, {steps, batch, directions, gates}),
-        parameters(weights + 1, {gates, hidden}), parameters(biases + 1, {gates}),
+        stack(inputs, 2), stack(parameters(weights + 1, {gates, hidden}), 0),
+        stack(parameters(biases + 1, {gates}), 0),
         permuted(slice_along(first_states, 1, layer * directions, directions), {0, 2, 1, 3}),
         lengths, mode);
     sequence = reshaped(slice_along(result, 0, 0, steps), {steps, batch, directions * hidden});

@@ -1,6 +1,4 @@
 // The rules of ops/regions.yaml.
-#include <functional>
-
 #include "decomp/corners.h"
 #include "decomp/rules.gen.h"
 #include "decomp/taps.h"
@@ -29,13 +27,12 @@ Value owners_of_boxes(Value ends, const Dim& count) {
                   {count});
 }
 
-// These broadcast against each other, with boxes on axis 0 and the samples of a bin on axis 2.
+// These broadcast to [boxes, 1, samples, bins].
 struct BinSamples {
   Corners box;
   /// The bin's column and row.
   std::array<Value, 2> bin;
   Value sample;
-  std::function<Value(const Taps&)> read;
 
   /// The sample's column and row in a grid of this width.
   std::array<Value, 2> cell(Value columns) const {
@@ -43,6 +40,18 @@ struct BinSamples {
     return {sample - row * columns, row};
   }
 };
+
+BinSamples bin_samples(Corners boxes, const Ints& bins, const Dim& samples) {
+  const Value like = boxes[0].low;
+  const Shape shape{like.size(0), 1, samples, Dim(bins[0]) * bins[1]};
+  const auto real = [&](Value whole) { return as(as(whole, i32), like.dtype()); };
+  for (auto& [low, high] : boxes) {
+    for (Value* edge : {&low, &high}) *edge = reshaped(*edge, {shape[0], 1, 1, 1});
+  }
+  const Value bin = iota_along(like.graph(), shape, 3);
+  return {
+      boxes, {real(bin % bins[0]), real(bin / bins[0])}, real(iota_along(like.graph(), shape, 2))};
+}
 
 // The most that any bin takes. All bins take as many, and ignore the extra ones.
 Dim observed_samples(Value counts) {
@@ -88,12 +97,13 @@ Corners scaled_boxes(Value x, Value boxes, double spatial_scale, std::int64_t po
   return corners_of(floats(boxes, "boxes") * double{static_cast<float>(spatial_scale)}, "boxes");
 }
 
-// `pool` reduces the samples of each bin. Many boxes read a channels-last copy of x, and few read x
-// itself. The sizes choose: the way that is not taken gets no boxes, and the copy no images.
-Value pooled_regions(Value x, const Corners& boxes, Value boxes_num, const Ints& bins,
-                     const Dim& samples, const std::function<Value(const BinSamples&)>& pool) {
+// The results [boxes, channels, 1, bins] of `pool(samples, taps)`, which reduces axis 2. Many boxes
+// read a channels-last copy of x, and few read x itself. The sizes choose: the way that is not
+// taken gets no boxes, and the copy no images.
+Value pooled_regions(Value x, Value boxes_num, const Taps& taps, auto pool) {
   Graph& graph = x.graph();
-  const Dim count = boxes[0].low.size(0);
+  const Shape shape = taps[0].position.shape();
+  const Dim& count = shape[0];
   const Value ends = ends_of_images(boxes_num, "boxes_num");
   require_shape(boxes_num, {x.size(0)}, "boxes_num");
   const Value images =
@@ -101,32 +111,27 @@ Value pooled_regions(Value x, const Corners& boxes, Value boxes_num, const Ints&
                               "'boxes_num' adds up to less than the {} boxes", count),
                       count);
   const Value planes = as_planes(x);
-  const Dim area = Dim(bins[0]) * bins[1];
   const Dim copies = min(
-      floor_div(kPixelsWorthASample * count * area * samples, planes.size(0) * planes.size(2) + 1),
-      1);
+      floor_div(kPixelsWorthASample * ir::product(shape), planes.size(0) * planes.size(2) + 1), 1);
 
-  const auto pool_first = [&](const Dim& taken, std::size_t bin_axis, Value source, auto read) {
-    const auto part = [&](Value all) {
-      return reshaped(slice_along(all, 0, 0, taken), {taken, 1, 1, 1});
-    };
-    const auto real = [&](Value whole) { return as(as(whole, i32), widened(x.dtype())); };
-    const Shape shape{taken, area, samples, area};
-    const Value bin = iota_along(graph, shape, bin_axis);
-    const Value image = part(images);
-    const Value pooled = pool(
-        {{{{part(boxes[0].low), part(boxes[0].high)}, {part(boxes[1].low), part(boxes[1].high)}}},
-         {real(bin % bins[0]), real(bin / bins[0])},
-         real(iota_along(graph, shape, 2)),
-         [&](const Taps& taps) { return read(source, image, taps); }});
-    return reshaped(pooled, without_axes(pooled.shape(), {2}));
+  const auto pool_first = [&](const Dim& taken, const Ints& perm, Value source, auto read) {
+    Taps part = taps;
+    for (auto& [position, is_inside, weight] : part) {
+      for (Value* table : {&position, &is_inside, &weight}) {
+        if (table->rank() > 0) *table = permuted(slice_along(*table, 0, 0, taken), perm);
+      }
+    }
+    const Value image = reshaped(slice_along(images, 0, 0, taken), {taken, 1, 1, 1});
+    return permuted(pool(read(source, image, part), part), perm);
   };
   const Value pixels = as_pixels(slice_along(planes, 0, 0, copies * x.size(0)));
-  const Value both =
-      joined({permuted(pool_first(copies * count, 1, pixels, sampled_pixels), {0, 2, 1}),
-              pool_first(count - copies * count, 3, planes, sampled_planes)},
-             0);
-  return as(reshaped(both, {count, x.size(1), bins[1], bins[0]}), x.dtype());
+  return joined({pool_first(copies * count, {0, 3, 2, 1}, pixels, sampled_pixels),
+                 pool_first(count - copies * count, {0, 1, 2, 3}, planes, sampled_planes)},
+                0);
+}
+
+Value in_bins(Value pooled, const Ints& bins, DType dtype) {
+  return as(reshaped(pooled, {pooled.size(0), pooled.size(1), bins[1], bins[0]}), dtype);
 }
 
 }  // namespace
@@ -157,18 +162,19 @@ Value roi_align(Value x, Value boxes, Value boxes_num, std::int64_t pooled_heigh
                   kOutside);
   };
   const auto mean = [&](const BinSamples& at, const Taps& taps) {
-    return sum_over(at.read(taps), {2}) * (1 / (grid_size(at.box, 0) * grid_size(at.box, 1)));
+    const Value sums = pooled_regions(x, boxes_num, taps, [](Value samples, const Taps& /*taps*/) {
+      return sum_over(samples, {2});
+    });
+    return in_bins(sums * (1 / (grid_size(at.box, 0) * grid_size(at.box, 1))), bins, x.dtype());
   };
 
   if (sampling_ratio > 0) {
-    const Dim samples = Dim(sampling_ratio) * sampling_ratio;
-    return pooled_regions(x, scaled, boxes_num, bins, samples, [&](const BinSamples& at) {
-      const std::array cell = at.cell(grid_size(at.box, 0));
-      const auto along = [&](int axis) {
-        return coordinate(place(at.box, axis, at.bin[axis], cell[axis]), axis);
-      };
-      return mean(at, linear_taps({along(1), along(0)}, sizes));
-    });
+    const BinSamples at = bin_samples(scaled, bins, Dim(sampling_ratio) * sampling_ratio);
+    const std::array cell = at.cell(grid_size(at.box, 0));
+    const auto along = [&](int axis) {
+      return coordinate(place(at.box, axis, at.bin[axis], cell[axis]), axis);
+    };
+    return mean(at, linear_taps({along(1), along(0)}, sizes));
   }
 
   // Samples this close share their pixels, so each pixel is read once, with the sum of its weights.
@@ -181,21 +187,19 @@ Value roi_align(Value x, Value boxes, Value boxes_num, std::int64_t pooled_heigh
     return Extent{edge(prim::scalar(x.graph(), 0.0, dtype), 0), edge(last, 2)};
   };
   const Dim longest = observed_samples(larger(grid_size(scaled, 0), grid_size(scaled, 1)));
-  const Dim samples = observed_pixels(scaled, bins, pixels_of);
-  return pooled_regions(x, scaled, boxes_num, bins, samples, [&](const BinSamples& at) {
-    const std::array pixel = covered_pixel(at, pixels_of);
-    const auto weight = [&](int axis) {
-      const Value cell = as(as(iota_along(x.graph(), {longest, 1, 1, 1, 1}, 0), i32), dtype);
-      const Value centre =
-          select(cell < grid_size(at.box, axis),
-                 coordinate(place(at.box, axis, at.bin[axis], cell), axis), kOutside);
-      const Value total = sum_over(larger(1 - prim::abs(centre - pixel[axis]), 0), {0});
-      return reshaped(total, without_axes(total.shape(), {0}));
-    };
-    Taps taps = nearest_taps({pixel[1], pixel[0]}, sizes);
-    taps[0].weight = weight(0) * weight(1);
-    return mean(at, taps);
-  });
+  const BinSamples at = bin_samples(scaled, bins, observed_pixels(scaled, bins, pixels_of));
+  const std::array pixel = covered_pixel(at, pixels_of);
+  const auto weight = [&](int axis) {
+    const Value cell = as(as(iota_along(x.graph(), {longest, 1, 1, 1, 1}, 0), i32), dtype);
+    const Value centre =
+        select(cell < grid_size(at.box, axis),
+               coordinate(place(at.box, axis, at.bin[axis], cell), axis), kOutside);
+    const Value total = sum_over(larger(1 - prim::abs(centre - pixel[axis]), 0), {0});
+    return reshaped(total, without_axes(total.shape(), {0}));
+  };
+  Taps taps = nearest_taps({pixel[1], pixel[0]}, sizes);
+  taps[0].weight = weight(0) * weight(1);
+  return mean(at, taps);
 }
 
 Value roi_pool(Value x, Value boxes, Value boxes_num, std::int64_t pooled_height,
@@ -213,19 +217,17 @@ Value roi_pool(Value x, Value boxes, Value boxes_num, std::int64_t pooled_height
     return Extent{placed(prim::floor(as(bin, f32) * size)),
                   placed(prim::ceil(as(bin + 1, f32) * size))};
   };
-  const Dim samples = observed_pixels(rounded, bins, pixels_of);
-
-  return pooled_regions(x, rounded, boxes_num, bins, samples, [&](const BinSamples& at) {
-    const std::array place = covered_pixel(at, pixels_of);
-    const Taps taps = nearest_taps({place[1], place[0]}, sizes_along(x, 2, 2));
-    const Value pixel = at.read(taps);
-    const double lowest =
-        dtype == f32 ? std::numeric_limits<float>::lowest() : std::numeric_limits<double>::lowest();
-    const Value largest =
-        max_over(select(taps[0].is_inside & (pixel > lowest), pixel, lowest), {2});
-    const auto length = [&](int axis) { return pixels_of(at.box, axis, at.bin[axis]).length(); };
-    return select(length(0) * length(1) > 0, largest, 0);
-  });
+  const BinSamples at = bin_samples(rounded, bins, observed_pixels(rounded, bins, pixels_of));
+  const std::array pixel = covered_pixel(at, pixels_of);
+  const double lowest =
+      dtype == f32 ? std::numeric_limits<float>::lowest() : std::numeric_limits<double>::lowest();
+  const Value largest = pooled_regions(
+      x, boxes_num, nearest_taps({pixel[1], pixel[0]}, sizes_along(x, 2, 2)),
+      [&](Value samples, const Taps& taps) {
+        return max_over(select(taps[0].is_inside & (samples > lowest), samples, lowest), {2});
+      });
+  const auto length = [&](int axis) { return pixels_of(at.box, axis, at.bin[axis]).length(); };
+  return in_bins(select(length(0) * length(1) > 0, largest, 0), bins, x.dtype());
 }
 
 Values distribute_fpn_proposals(Value fpn_rois, Value rois_num, std::int64_t min_level,

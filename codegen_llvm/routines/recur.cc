@@ -94,16 +94,21 @@ void pack(const T* weights, const T* bias, int64_t gates, int64_t h, T* __restri
 template <int rows, class T>
 [[gnu::always_inline]] inline void multiply_tile(const T* panel, const T* const* hidden, int64_t h,
                                                  T* gates, int64_t stride) {
-  using Vector [[gnu::vector_size(kPanelBytes)]] = T;
-  Vector line;
-  std::memcpy(&line, panel, sizeof(line));
-  Vector sums[rows];  // NOLINT(*-c-arrays): a template argument would lose the vector attribute
-  for (Vector& sum : sums) sum = line;
+  constexpr int kVectors = 4;
+  constexpr int kLanes = kPanelWidth<T> / kVectors;
+  using Vector [[gnu::vector_size(kPanelBytes / kVectors)]] = T;
+  Vector sums[rows][kVectors];  // NOLINT(*-c-arrays): a template argument would lose the attribute
+  for (auto& sum : sums) std::memcpy(sum, panel, kPanelBytes);
   for (int64_t k = 0; k < h; ++k) {
-    std::memcpy(&line, panel + (k + 1) * kPanelWidth<T>, sizeof(line));
-    for (int row = 0; row < rows; ++row) sums[row] += line * hidden[row][k];
+    std::array<T, rows> factors;
+    for (int row = 0; row < rows; ++row) factors[row] = hidden[row][k];
+    for (int i = 0; i < kVectors; ++i) {
+      Vector weights;
+      std::memcpy(&weights, panel + (k + 1) * kPanelWidth<T> + i * kLanes, sizeof(weights));
+      for (int row = 0; row < rows; ++row) sums[row][i] += weights * factors[row];
+    }
   }
-  for (int row = 0; row < rows; ++row) std::memcpy(gates + row * stride, &sums[row], sizeof(line));
+  for (int row = 0; row < rows; ++row) std::memcpy(gates + row * stride, sums[row], kPanelBytes);
 }
 
 template <class T, Cell cell>
