@@ -19,7 +19,9 @@ Term RandomBuilder::routine(Term x) {
   const auto steps = {&RandomBuilder::scatter, &RandomBuilder::scan,     &RandomBuilder::sort,
                       &RandomBuilder::search,  &RandomBuilder::compress, &RandomBuilder::suppress,
                       &RandomBuilder::recur};
-  return (this->*pick(steps))(x);
+  x = (this->*pick(steps))(x);
+  // Exact values are rare, so they are used again.
+  return one_in(3) ? x : routine(x);
 }
 
 // The indices repeat, and some are out of range.
