@@ -63,7 +63,9 @@ Values rnn(Value x, const Values& pre_state, const Values& weight_list, Value se
     last_states.push_back(permuted(slice_along(result, 0, steps, states), {0, 2, 1, 3}));
   }
   Values results = unbind(as(joined(last_states, 1), x.dtype()), 0);
-  results.insert(results.begin(), {as(sequence, x.dtype()), Value()});
+  // Training leaves the dropout mask, which keeps everything.
+  const Value mask = filled(x.graph(), is_test ? Shape{0} : sequence.shape(), 1.0, u8);
+  results.insert(results.begin(), {as(sequence, x.dtype()), mask});
   return results;
 }
 

@@ -88,13 +88,24 @@ def recurrent(mode, layers, directions, hidden, *lengths, dtype="float32", batch
     shapes = [(gates, size) for inputs in features for size in (inputs, hidden)]
     shapes += [(gates,)] * len(shapes)
 
+    is_test = mode == "LSTM"
+
     def run(x, *rest):
         weights = list(rest[states : states + len(shapes)])
-        out, _, state = _C_ops.rnn(
+        return _C_ops.rnn(
             *(x, list(rest[:states]), weights, rest[-1] if lengths else None),
-            *(paddle.zeros([1], "uint8"), 0.0, directions == 2, 5, hidden, layers, mode, 0, True),
+            *(
+                paddle.zeros([1], "uint8"),
+                0.0,
+                directions == 2,
+                5,
+                hidden,
+                layers,
+                mode,
+                0,
+                is_test,
+            ),
         )
-        return out, state
 
     return row(
         "rnn",

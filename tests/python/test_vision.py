@@ -19,7 +19,6 @@ def test_recurrent_layer_compiles_once():
             expected = layer(x)[0].numpy()
             np.testing.assert_allclose(compiled(x).numpy(), expected, atol=1e-6)
     assert canela.explain(compiled).compilations == 1
-    np.testing.assert_allclose()
 
 
 @pytest.mark.parametrize(
