@@ -18,6 +18,7 @@ void rewrite_sum(KernelProgram& program, const Contraction& contraction, Nest& n
   Store& sum = nest.stages.front().stores.front();
   const DType wide = sum.value->dtype;
   std::vector<const Expr*> factors;
+  factors.reserve(contraction.factors.size());
   for (const Expr* factor : contraction.factors) {
     factors.push_back(program.exprs.apply(ir::OpKind::prim_cast, wide, {factor}));
   }

@@ -96,7 +96,7 @@ std::int64_t leading_coefficient(const Dim& dim) {
 // How much `dim` grows with each step of the axis's position, if it depends on nothing else of it.
 std::optional<Dim> unit_of(const Dim& dim, const Axis& axis) {
   const auto along_pixels = run_stride(dim, axis.pixels);
-  const auto unit = along_pixels ? divide_exactly(*along_pixels, axis.stride) : std::nullopt;
+  auto unit = along_pixels ? divide_exactly(*along_pixels, axis.stride) : std::nullopt;
   if (!unit || axis.taps.empty()) return unit;
   return run_stride(dim, axis.taps) == *unit * axis.dilation ? unit : std::nullopt;
 }

@@ -103,7 +103,8 @@ void StageEmitter::loop(const Stage& stage, const Values& to_hold,
   const std::string end = indices_.sum(trips);
   const auto steps = schedule_.steps_of(stage);
   const auto size = code_size(stage);
-  if (!schedule_.holds_rows && !(trips.as_constant() && *steps * size <= kLargestUnrolled / 2)) {
+  const bool is_short = trips.as_constant() && *steps * size <= kLargestUnrolled / 2;
+  if (!schedule_.holds_rows && !is_short) {
     const std::string position = writer_.fresh_name("i");
     writer_.line("#pragma unroll {}", 4 * size <= kLargestUnrolled ? 4 : 1);
     return writer_.block(fmt::format("for ({0} {1} = worker; {1} < {2}; {1} += {3})",

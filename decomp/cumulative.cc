@@ -23,8 +23,8 @@ Value running(Value x, std::int64_t axis, bool exclusive, bool reverse, double i
 // Each sum is scaled by the largest element so far, which no one scan can do. Instead each round
 // doubles the number of terms in it.
 Value running_logsumexp(Value x, std::size_t axis) {
-  const double highest = x.dtype() == f32 ? std::numeric_limits<float>::max()
-                                          : std::numeric_limits<double>::max();
+  const double highest =
+      x.dtype() == f32 ? std::numeric_limits<float>::max() : std::numeric_limits<double>::max();
   const Dim size = x.size(axis);
   const std::int64_t length = size.as_constant().value_or(
       shapes(x).decide_at_least(kUsualScanLength, size, true) ? kUsualScanLength : kLongestScan);

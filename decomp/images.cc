@@ -71,7 +71,7 @@ Value temporal_shift(Value x, std::int64_t seg_num, double shift_ratio,
   require_rank(x, 4, "x");
   ir::ShapeEnv& env = shapes(x);
   env.require_at_least(seg_num, 1, "'seg_num'");
-  if (!(shift_ratio >= 0 && shift_ratio <= 0.5)) {
+  if (const bool is_valid = shift_ratio >= 0 && shift_ratio <= 0.5; !is_valid) {
     fail("expected a 'shift_ratio' in [0, 0.5], got {}", shift_ratio);
   }
   const Dim clips = env.exact_quotient(x.size(0), seg_num, "the number of frames");

@@ -124,7 +124,9 @@ Value gaussian_inplace(Value x, Value random_key, double mean, double std, std::
 Value truncated_gaussian_random(Value random_key, const Shape& shape, double mean, double std,
                                 double a, double b, DType dtype, std::int64_t seed) {
   if (!is_float(dtype)) fail("expected a floating dtype, got {}", name_of(dtype));
-  if (!(std > 0 && a <= b)) fail("expected std > 0 and a <= b, got {}, {} and {}", std, a, b);
+  if (const bool is_valid = std > 0 && a <= b; !is_valid) {
+    fail("expected std > 0 and a <= b, got {}, {} and {}", std, a, b);
+  }
   const double scale = std * std::numbers::sqrt2;
   const auto erf_at = [&](double bound) {
     constexpr double kBelowOne = 1 - 0x1p-52;

@@ -230,7 +230,7 @@ Value antialiased(Value x, const Axis& axis, Method method, bool align_corners) 
   const Dim to = align_corners ? ir::max(axis.to - 1, 1) : axis.to;
   const Value ratio = axis.scale && !align_corners ? prim::scalar(graph, 1 / *axis.scale, x.dtype())
                                                    : number(from) / number(to);
-  const int radius = method == Method::linear ? 1 : 2;
+  const std::int64_t radius = method == Method::linear ? 1 : 2;
   const Dim taps = ir::max(ceil_div(from * (2 * radius), to), 2 * radius) + 1;
 
   // The taps lie along a new axis before the resized one.

@@ -25,8 +25,9 @@ Places places_of(Value x, const Values& chosen) {
     if (is_mask) require_shape(index, sizes, "mask");
     const Value next = is_mask ? true_runs(index).positions()
                                : checked_position(indices(index, "index"), sizes.front());
-    places.positions =
-        places.positions ? places.positions * size_value(x.graph(), ir::product(sizes)) + next : next;
+    places.positions = places.positions
+                           ? places.positions * size_value(x.graph(), ir::product(sizes)) + next
+                           : next;
     places.axes += count;
   }
   return places;

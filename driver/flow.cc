@@ -132,10 +132,10 @@ class Frame {
       }
       case ir::OpKind::op_array_pop: {
         const std::size_t position = position_in(array, std::get<std::int64_t>(attributes[0]));
-        const Item item = array[position];
+        Item item = array[position];
         const SharedArray changed = to_change(step);
         changed->erase(changed->begin() + position);
-        return {changed, item};
+        return {changed, std::move(item)};
       }
       case ir::OpKind::op_array_length: {
         const Tensor length = Tensor::empty(i64, {1});

@@ -130,8 +130,12 @@ class CpuPlan final : public Plan {
  public:
   CpuPlan(Storage storage, CpuCode code) : storage_(std::move(storage)), code_(std::move(code)) {
     if (code_.setup.empty()) return;
-    // Packed weights are most of a model's memory. They need not come on top of what LLVM has freed.
-    if (std::ranges::any_of(storage_.constants, [](const Tensor& constant) { return constant.nbytes() > kLargeWeightBytes; })) malloc_trim(0);
+    // Packed weights are most of a model's memory. They need not come on top of what LLVM has
+    // freed.
+    if (std::ranges::any_of(storage_.constants, [](const Tensor& constant) {
+          return constant.nbytes() > kLargeWeightBytes;
+        }))
+      malloc_trim(0);
     for (Tensor& constant : storage_.constants) {
       if (constant.data() == nullptr) constant = Tensor::empty(constant.dtype(), constant.shape());
     }

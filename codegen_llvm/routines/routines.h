@@ -70,7 +70,8 @@ runtime::NestFunction widest() {
 runtime::NestFunction for_dtype(DType dtype, auto choose) {
   if (dtype == i32) return choose(std::int32_t());
   if (dtype == i64) return choose(int64_t());
-  return dtype == f32 ? choose(float()) : choose(double());
+  if (dtype == f32) return choose(float());
+  return choose(double());
 }
 
 /// Likewise, with a constant for one of the four ways to combine.

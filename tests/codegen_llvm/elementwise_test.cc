@@ -79,7 +79,9 @@ std::pair<Tensor, Tensor> operands_of(DType dtype) {
 std::vector<ir::OpKind> ops_on(DType dtype) {
   std::vector<ir::OpKind> ops;
   for (const ir::OpInfo& info : ir::all_ops()) {
-    if (!info.elementwise || info.kind == prim_cast || info.kind == prim_select) continue;
+    if (!info.elementwise || info.kind == prim_cast || info.kind == prim_select ||
+        info.kind == prim_check)
+      continue;
     const ir::Domain domain = info.elementwise->domain;
     using enum ir::Domain;
     if (domain == any || (domain == numbers && dtype != boolean) ||

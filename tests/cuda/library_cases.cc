@@ -166,12 +166,11 @@ LibraryCase random_convolution(std::uint64_t seed) {
   const std::string format = is_last ? "N" + axes + "C" : "NC" + axes;
   const std::int64_t epilogue = pick({0, 1, 2});
   const auto function = [=](X v) {
-    const Value y =
-        is_transposed
-            ? (rank == 2 ? conv2d_transpose : conv3d_transpose)(
-                  v[0], v[1], strides, paddings, dilations, groups, {}, {}, algorithm, format)
-            : (rank == 2 ? conv2d : conv3d)(v[0], v[1], strides, paddings, dilations, groups,
-                                            algorithm, format);
+    Value y = is_transposed
+                  ? (rank == 2 ? conv2d_transpose : conv3d_transpose)(
+                        v[0], v[1], strides, paddings, dilations, groups, {}, {}, algorithm, format)
+                  : (rank == 2 ? conv2d : conv3d)(v[0], v[1], strides, paddings, dilations, groups,
+                                                  algorithm, format);
     if (epilogue == 0) return y;
     return epilogue == 1 ? y + v[2] : relu(y + v[2]);
   };

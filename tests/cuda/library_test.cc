@@ -19,7 +19,6 @@
 namespace canela::test {
 namespace {
 
-
 using SizeOf = std::function<std::int64_t(const ir::Dim&)>;
 
 std::string describe(const cuda::Matmul& call, const SizeOf& at) {
@@ -97,7 +96,8 @@ TEST(Libraries, Convolve) { expect_right(convolution_cases()); }
 TEST(Libraries, TakeRandomConvolutions) {
   for (std::uint64_t seed = 0; seed < 100; ++seed) {
     // One phase of a transposed convolution may be too small to be worth a call.
-    EXPECT_THAT(steps_of(random_convolution(seed)), testing::ContainsRegex("convolution|matmul")) << "seed " << seed;
+    EXPECT_THAT(steps_of(random_convolution(seed)), testing::ContainsRegex("convolution|matmul"))
+        << "seed " << seed;
   }
   Cases cases;
   for (std::uint64_t seed = 0; seed < 8; ++seed) cases.push_back(random_convolution(seed));

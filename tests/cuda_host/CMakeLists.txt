@@ -6,6 +6,7 @@ execute_process(COMMAND ${CUDA_HOST_COMPILER} -print-file-name=libclang_rt.asan-
   OUTPUT_VARIABLE CUDA_HOST_SANITIZER OUTPUT_STRIP_TRAILING_WHITESPACE)
 configure_file(run.in run @ONLY)
 
+set(CMAKE_UNITY_BUILD OFF) # So that clang-tidy finds the settings in this folder.
 add_custom_target(cuda_host)
 
 # stand_in(NAME FILE source...) builds lib<FILE> as the target cuda_host_NAME.

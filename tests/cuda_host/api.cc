@@ -80,7 +80,8 @@ bool is_chosen_to_fail(const char* function) {
   const std::scoped_lock lock(ledger().mutex);
   count("calls");
   count(function);
-  if (ledger().calls_to_failure < 0 || ledger().calls_to_failure-- > 0) return false;
+  if (ledger().calls_to_failure < 0) return false;
+  if (ledger().calls_to_failure-- > 0) return false;
   ledger().failed_call = function;
   return true;
 }

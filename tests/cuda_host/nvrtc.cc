@@ -98,8 +98,8 @@ nvrtcResult compile_for_host(Program& program) {
       "-include", CUDA_HOST_BUILT_INS, "-std=c++17", "-nostdinc", "-fno-exceptions",
       "-Wno-everything", "-Werror=cast-align",
       "-O0", "-gline-tables-only", "-ffp-contract=off", "-ftrivial-auto-var-init=pattern",
-      "-fsanitize=address,alignment,bool,array-bounds,integer-divide-by-zero,return,"
-      "shift-exponent,signed-integer-overflow",
+      "-fsanitize=address,alignment,bool,array-bounds,integer-divide-by-zero,return",
+      "-fsanitize=shift-exponent,signed-integer-overflow",
       "-fno-sanitize-recover=all", "-fno-sanitize-address-use-after-scope",
       "-fsanitize-address-use-after-return=never",
       // The process already has the sanitizer's runtime and the C library.
