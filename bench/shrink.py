@@ -61,13 +61,15 @@ def _gives_values(eager: Contender, inputs: list[paddle.Tensor]) -> bool:
 
 
 def _cuts(inputs: list[paddle.Tensor], max_elements: int) -> Iterator[Axes]:
-    """Equal sizes usually have to stay equal: all of them, or else those on the same axis."""
+    """Equal sizes usually have to stay equal: all of them, or else those on the same axis. In a
+    feature pyramid, that axis of every input has to shrink together."""
     sizes = {(i, axis): n for i, x in enumerate(inputs) for axis, n in enumerate(x.shape)}
     for (i, axis), size in sorted(sizes.items(), key=lambda item: -item[1]):
         if size > 2 and inputs[i].size > max_elements:
             equal = frozenset(where for where, n in sizes.items() if n == size)
             yield equal
             yield frozenset(where for where in equal if where[1] == axis)
+            yield frozenset(where for where, n in sizes.items() if where[1] == axis and n > 1)
 
 
 def _halved(x: paddle.Tensor, axes: list[int]) -> paddle.Tensor:
