@@ -1,12 +1,10 @@
 cmake_minimum_required(VERSION 3.25)
 project(canela VERSION 0.1.0 LANGUAGES C CXX)
 
-option(CANELA_TESTS "Build the C++ tests and the example" OFF)
+option(CANELA_TESTS "Build the C++ tests and the examples" OFF)
 option(CANELA_PYTHON "Build the Python extension" OFF)
 
-if(NOT CMAKE_BUILD_TYPE)
-  set(CMAKE_BUILD_TYPE Release)
-endif()
+# Plain variables, which a project that includes this one does not see.
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_CXX_EXTENSIONS OFF)
@@ -14,7 +12,9 @@ set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
-set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+if(PROJECT_IS_TOP_LEVEL)
+  set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+endif()
 # Headers are most of the time to compile or lint a file, so this is three times as fast. In return,
 # a name that is local to a file must be unique within its folder.
 if(NOT DEFINED CMAKE_UNITY_BUILD)
@@ -36,7 +36,13 @@ endif()
 foreach(layer IN LISTS CANELA_LAYERS)
   add_subdirectory(${layer})
 endforeach()
-add_subdirectory(driver/cli)
+add_subdirectory(driver/library)
+
+# A project that includes this one gets the library alone.
+if(PROJECT_IS_TOP_LEVEL)
+  add_subdirectory(driver/cli)
+  include(cmake/Install.cmake)
+endif()
 
 if(CANELA_PYTHON)
   add_subdirectory(python)

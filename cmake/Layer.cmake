@@ -2,6 +2,8 @@ set(CANELA_GENERATED_DIR ${PROJECT_BINARY_DIR}/generated)
 
 add_library(canela_options INTERFACE)
 target_compile_options(canela_options INTERFACE -Wall -Wextra -ffp-contract=off)
+# The build type is the top project's to set. Without one, Canela is still optimized.
+target_compile_options(canela_options INTERFACE $<$<CONFIG:>:-O2>)
 target_include_directories(canela_options INTERFACE
   ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/include
   ${CANELA_GENERATED_DIR} ${CANELA_GENERATED_DIR}/include)
@@ -23,4 +25,11 @@ function(canela_layer name)
   set_target_properties(canela_${name} PROPERTIES LINKER_LANGUAGE CXX)
   add_dependencies(canela_${name} canela_generate)
   target_link_libraries(canela_${name} PUBLIC canela_options ${LAYER_USES} PRIVATE ${LAYER_PRIVATE})
+endfunction()
+
+# Exports from a shared library only what a version script lists. Hidden visibility alone would
+# still export the templates of the standard library, and everything of LLVM's.
+function(canela_export_only target script)
+  target_link_options(${target} PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/${script})
+  set_property(TARGET ${target} APPEND PROPERTY LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/${script})
 endfunction()

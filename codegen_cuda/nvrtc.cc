@@ -20,6 +20,7 @@ struct Nvrtc {
   decltype(::nvrtcGetErrorString)* error_string =
       library.find<decltype(::nvrtcGetErrorString)>("nvrtcGetErrorString");
 
+  CANELA_SYMBOL(nvrtcVersion);
   CANELA_SYMBOL(nvrtcGetNumSupportedArchs);
   CANELA_SYMBOL(nvrtcGetSupportedArchs);
   CANELA_SYMBOL(nvrtcCreateProgram);
@@ -56,6 +57,11 @@ std::string text_of(nvrtcProgram program, const auto& get_size, const auto& get)
   return bytes.substr(0, bytes.find('\0'));
 }
 
+std::array<std::string, 4> options_for(int architecture) {
+  return {fmt::format("--gpu-architecture=sm_{}", architecture), "--std=c++17", "--fmad=false",
+          "--ptxas-options=-v"};
+}
+
 Binary compile(const std::string& source, int architecture) {
   const Nvrtc& api = nvrtc();
   nvrtcProgram program = nullptr;
@@ -63,8 +69,10 @@ Binary compile(const std::string& source, int architecture) {
   const std::unique_ptr<nvrtcProgram, nvrtcResult (*)(nvrtcProgram*)> owner(
       &program, api.nvrtcDestroyProgram.unchecked);
 
-  const std::string target = fmt::format("--gpu-architecture=sm_{}", architecture);
-  const std::array options{target.c_str(), "--std=c++17", "--fmad=false", "--ptxas-options=-v"};
+  const auto words = options_for(architecture);
+  std::array<const char*, std::tuple_size_v<decltype(words)>> options{};
+  std::ranges::transform(words, options.begin(),
+                         [](const std::string& word) { return word.c_str(); });
   const nvrtcResult result =
       api.nvrtcCompileProgram.unchecked(program, options.size(), options.data());
   std::string log = text_of(program, api.nvrtcGetProgramLogSize, api.nvrtcGetProgramLog);
@@ -94,6 +102,26 @@ std::vector<Binary> compile_sources(std::span<const std::string> sources, int ar
   runtime::for_each_in_parallel(
       sources.size(), [&](std::size_t i) { binaries[i] = compile(sources[i], architecture); });
   return binaries;
+}
+
+std::vector<std::string> cubins_of(std::span<const std::string> sources, int architecture,
+                                   const runtime::CodeCache& cache) {
+  const std::string options = fmt::to_string(fmt::join(options_for(architecture), " "));
+  std::vector<runtime::Digest> keys;
+  keys.reserve(sources.size());
+  for (const std::string& source : sources) keys.push_back(runtime::digest_of({options, source}));
+  int major = 0;
+  int minor = 0;
+  nvrtc().nvrtcVersion(&major, &minor);
+  const runtime::CodeBundle code =
+      cache.get(keys.size(), fmt::format("NVRTC {}.{}", major, minor), [&](std::size_t i) {
+        return runtime::CodeCache::Source{
+            keys[i], [&, i] { return compile(sources[i], architecture).cubin; }};
+      });
+  std::vector<std::string> cubins;
+  cubins.reserve(keys.size());
+  for (const runtime::Digest& key : keys) cubins.push_back(code.at(key));
+  return cubins;
 }
 
 }  // namespace canela::cuda

@@ -5,6 +5,8 @@
 #include <string>
 #include <vector>
 
+#include "runtime/code_cache.h"
+
 namespace canela::cuda {
 
 struct Binary {
@@ -19,5 +21,8 @@ void require_architecture(int architecture);
 
 /// One binary for each source. They compile in parallel.
 std::vector<Binary> compile_sources(std::span<const std::string> sources, int architecture);
+/// Their cubins alone, which a cache can give.
+std::vector<std::string> cubins_of(std::span<const std::string> sources, int architecture,
+                                   const runtime::CodeCache& cache);
 
 }  // namespace canela::cuda

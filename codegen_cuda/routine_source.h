@@ -70,8 +70,8 @@ INLINE void merge(const T* keys, const Index* from, Index* to, Index total, Inde
 }
 
 template <class T>
-INLINE void copy(const T* from, T* to, Index total) {
-  FOR_EACH(i, total) to[i] = from[i];
+INLINE void copy(const T* from, T* to, Index total, Index step) {
+  FOR_EACH(i, total) to[i] = from[i * step];
 }
 
 // `order` sorts the indices. The first update of a row applies them all.

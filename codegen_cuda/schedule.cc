@@ -19,6 +19,7 @@ using namespace fusion;
 using Kind = Schedule::Kind;
 
 constexpr int kWarp = 32;
+// Several blocks of this size fit on a multiprocessor, and hide each other's latency.
 constexpr int kThreads = 256;
 // A block of this size may still use 128 registers a thread.
 constexpr int kMostThreads = 512;

@@ -13,6 +13,7 @@ namespace {
 
 using namespace fusion;
 
+// Shorter rows waste memory transactions, and longer ones take too much shared memory.
 constexpr std::int64_t kShortestSide = 16;
 constexpr std::int64_t kLongestSide = 64;
 // Static shared memory ends at 48 kB. Eight blocks of 8-byte elements fit at the shortest side.

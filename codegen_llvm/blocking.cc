@@ -21,6 +21,7 @@ constexpr double kShortestBlockRun = 128;
 // Rows of `right` that are read in place side by side: more streams defeat the prefetcher.
 constexpr double kStreamedDepth = 32;
 
+// A block's sums then take 24 KB, which the first-level cache holds.
 constexpr double kColumns = 64;
 constexpr double kRows = 96;
 // A block that packs one operand shares that among more of the other.
@@ -36,24 +37,6 @@ constexpr double kShallowSums = 4096;
 constexpr double kEnoughItems = 64;
 constexpr double kFewestItems = 4;
 constexpr double kLeastItemWork = 1e5;
-
-// The size of even blocks of about `wanted`, in whole `unit`s. A size that the call gives may be
-// larger next time, so a small one does not shrink its blocks.
-std::int64_t even_size(const KernelProgram& program, const Dim& extent, double wanted,
-                       std::int64_t unit) {
-  const double units = std::ceil(program.estimate(extent) / static_cast<double>(unit));
-  const double most = std::ceil(wanted / static_cast<double>(unit));
-  if (units <= most && !extent.as_constant()) return static_cast<std::int64_t>(most) * unit;
-  return static_cast<std::int64_t>(std::ceil(units / std::ceil(units / most))) * unit;
-}
-
-Blocks cut(KernelProgram& program, const Dim& extent, std::int64_t size, std::int64_t fewest = 0) {
-  const auto known = extent.as_constant();
-  if (known && *known <= size) return {{}, 0, program.new_index(extent), *known};
-  const Dim block = program.new_index(max(ceil_div(extent, size), fewest));
-  const Dim count = known && *known % size == 0 ? size : min(size, extent - block * size);
-  return {{block}, block * size, program.new_index(count), size};
-}
 
 void cut_depth(KernelProgram& program, const Product& product, Blocking& blocking) {
   const double wanted = product.streams_right ? kStreamedDepth : kDepth;
@@ -112,10 +95,12 @@ void cut_result(KernelProgram& program, const Product& product, Blocking& blocki
   // Neighbouring blocks share their part of the larger operand. Padded taps overlap.
   const bool is_padded = product.left_in_place != nullptr && product.left_in_place != product.left;
   const double left_size = all_rows * (is_padded ? program.estimate_trips(product.run) : depth);
+  const std::vector<Dim> own = used_by(product.left, product.batch);
   blocking.items =
-      joined(product.batch, all_columns * depth > left_size
-                                ? joined(blocking.columns.indices, blocking.rows.indices)
-                                : joined(blocking.rows.indices, blocking.columns.indices));
+      all_columns * depth > left_size
+          ? joined(product.batch, joined(blocking.columns.indices, blocking.rows.indices))
+          : joined(joined(own, blocking.rows.indices),
+                   joined(fusion::without(product.batch, own), blocking.columns.indices));
 }
 
 // A core that is shared with another thread has no slots to spare for a loop's own instructions,
@@ -129,6 +114,27 @@ int choose_unroll(const KernelProgram& program, const Product& product, const Bl
 }
 
 }  // namespace
+
+std::int64_t even_size(const KernelProgram& program, const Dim& extent, double wanted,
+                       std::int64_t unit) {
+  const double units = std::ceil(program.estimate(extent) / static_cast<double>(unit));
+  const double most = std::ceil(wanted / static_cast<double>(unit));
+  if (units <= most && !extent.as_constant()) return static_cast<std::int64_t>(most) * unit;
+  return static_cast<std::int64_t>(std::ceil(units / std::ceil(units / most))) * unit;
+}
+
+Blocks cut(KernelProgram& program, const Dim& extent, std::int64_t size, std::int64_t fewest) {
+  const auto known = extent.as_constant();
+  if (known && *known <= size) return {{}, 0, program.new_index(extent), *known};
+  const Dim block = program.new_index(max(ceil_div(extent, size), fewest));
+  const Dim count = known && *known % size == 0 ? size : min(size, extent - block * size);
+  return {{block}, block * size, program.new_index(count), size};
+}
+
+Dim row_stride(const Dim& length, DType dtype) {
+  const std::int64_t line = elements_in_line(dtype);
+  return (floor_div(ceil_div(length, line), 2) * 2 + 1) * line;
+}
 
 std::pair<Dim, Dim> Blocking::dense_position(const std::vector<Dim>& loops) const {
   Dim position;
@@ -151,13 +157,7 @@ Blocking cut_into_blocks(KernelProgram& program, const Product& product) {
 
   blocking.places = {{blocking.cut_loop, blocking.steps.position()},
                      {product.column, blocking.columns.position()}};
-  Dim rest = blocking.rows.position();
-  for (std::size_t i = product.rows.size(); i-- > 0;) {
-    const Dim& extent = extent_of(product.rows[i]);
-    const Dim outer = i == 0 ? 0 : floor_div(rest, extent);
-    blocking.places[product.rows[i]] = rest - outer * extent;
-    rest = outer;
-  }
+  blocking.places.merge(fusion::positions_at(product.rows, blocking.rows.position()));
   return blocking;
 }
 

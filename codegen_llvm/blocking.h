@@ -22,6 +22,15 @@ struct Blocks {
   Dim position() const { return start + inner; }
 };
 
+/// The size of even blocks of about `wanted`, in whole `unit`s. A size that the call gives may be
+/// larger next time, so a small one does not shrink its blocks.
+std::int64_t even_size(const fusion::KernelProgram& program, const Dim& extent, double wanted,
+                       std::int64_t unit);
+Blocks cut(fusion::KernelProgram& program, const Dim& extent, std::int64_t size,
+           std::int64_t fewest = 0);
+/// An odd number of cache lines, so that a column of rows uses every set of the cache.
+Dim row_stride(const Dim& length, DType dtype);
+
 struct Blocking {
   /// The indices that count the blocks of the result.
   std::vector<Dim> items;

@@ -56,9 +56,10 @@ class Scheduler {
     make_epilogue(nest);
 
     const Dim rows = trip_count(product_.rows);
-    out_.work = trip_count(product_.batch) * extent_of(product_.column) *
-                ((rows + kRowsPerRead) * trip_count(product_.depth()) +
-                 rows * cost_of(out_.epilogue.nest.stages.front()));
+    out_.work =
+        trip_count(product_.batch) * extent_of(product_.column) *
+        ((rows + kRowsPerRead) * substitute(trip_count(product_.depth()), at_zero(product_.batch)) +
+         rows * cost_of(out_.epilogue.nest.stages.front()));
     return std::move(out_);
   }
 
@@ -71,23 +72,9 @@ class Scheduler {
     return program_.add_buffer({Buffer::Kind::scratch, dtype_, size});
   }
 
-  // An odd number of cache lines, so that a column of rows uses every set of the cache.
-  Dim row_stride(const Dim& length) const {
-    const std::int64_t line = kCacheLine / static_cast<std::int64_t>(size_of(dtype_));
-    return (floor_div(ceil_div(length, line), 2) * 2 + 1) * line;
-  }
-
-  Schedule schedule_of(const std::vector<Dim>& indices, const Stage& stage) {
-    Nest nest{indices, {stage}};
-    for (const Dim& index : indices) {
-      if (extent_of(index) == 1) replace_index(program_, nest, index, 0, {});
-    }
-    coalesce(program_, nest);
-    return choose_schedule(program_, target_, std::move(nest));
-  }
-
   void add_pack(const std::vector<Dim>& indices, const Store& store) {
-    if (trip_count(indices) != 0) out_.packs.push_back(schedule_of(indices, {{}, {store}}));
+    if (trip_count(indices) != 0)
+      out_.packs.push_back(schedule_within(program_, target_, indices, {{}, {store}}));
   }
 
   void place_left() {
@@ -116,8 +103,8 @@ class Scheduler {
   const Expr* pack_left() {
     const std::vector<Dim> depth = joined(blocks_.taps, blocks_.run);
     const auto [position, size] = blocks_.dense_position(depth);
-    const BufferId block = scratch(blocks_.rows.room * row_stride(size));
-    const Dim address = blocks_.rows.inner * row_stride(size) + position;
+    const BufferId block = scratch(blocks_.rows.room * row_stride(size, dtype_));
+    const Dim address = blocks_.rows.inner * row_stride(size, dtype_) + position;
     add_pack(joined({blocks_.rows.inner}, depth),
              {block, address, at(product_.left, blocks_.places)});
     return program_.exprs.load(block, dtype_, address);
@@ -191,34 +178,36 @@ class Scheduler {
                            {lane, 0}}));
   }
 
-  // The sums stand in for the contraction, and what was local to a tile stays in registers.
   void make_epilogue(const Nest& nest) {
     const Dim& row = blocks_.rows.inner;
     const Dim& column = blocks_.columns.inner;
     out_.sums_stride =
-        row_stride(ir::ceil_div(blocks_.columns.room, blocks_.panel_width) * blocks_.panel_width)
+        row_stride(ir::ceil_div(blocks_.columns.room, blocks_.panel_width) * blocks_.panel_width,
+                   dtype_)
             .constant_term();
     out_.sums = scratch((blocks_.rows.room + product_.tile.rows) * out_.sums_stride);
     const Expr* sum = program_.exprs.load(out_.sums, dtype_, row * out_.sums_stride + column);
 
-    std::unordered_map<BufferId, const Expr*> stored;
-    fusion::Rewriter forward([&](Expr expr) {
-      const auto found = expr.kind == Expr::Kind::load ? stored.find(expr.id) : stored.end();
-      return found != stored.end() ? found->second : program_.exprs.make(std::move(expr));
-    });
-    Stage epilogue;
-    for (const Stage& stage : nest.stages) {
-      for (const Store& store : stage.stores) {
-        const Buffer& buffer = program_.buffers[store.buffer];
-        const Expr* value = program_.exprs.apply(ir::OpKind::prim_cast, buffer.dtype,
-                                                 {store.contracts ? sum : forward(store.value)});
-        stored[store.buffer] = value;
-        if (!buffer.is_private()) epilogue.stores.push_back({store.buffer, store.address, value});
-      }
-    }
+    Stage epilogue = epilogue_of(program_, nest, sum);
     substitute(program_, epilogue, blocks_.places);
     out_.epilogue_lines = epilogue_lines(program_, blocks_, epilogue);
-    out_.epilogue = schedule_of({row, column}, epilogue);
+    out_.epilogue = schedule_within(program_, target_, unflattened(epilogue), epilogue);
+  }
+
+  // The epilogue's indices. A few rows that lie between the columns of the result, as the phases of
+  // a transposed convolution do, get their own back, so that they can be interleaved.
+  std::vector<Dim> unflattened(Stage& epilogue) {
+    const Dim& column = blocks_.columns.inner;
+    const auto stride = constant_stride(epilogue.stores.back().address, column).value_or(0);
+    if (!blocks_.rows.indices.empty() || stride < 2 || stride > kMaxShuffledStride) {
+      return {blocks_.rows.inner, column};
+    }
+    substitute(program_, epilogue, {{blocks_.rows.inner, fusion::dense_address(product_.rows)}});
+    std::vector<Dim> inner = product_.rows;
+    std::erase_if(inner, [&](const Dim& row) {
+      return constant_stride(epilogue.stores.back().address, row).value_or(stride) >= stride;
+    });
+    return joined(joined(fusion::without(product_.rows, inner), {column}), inner);
   }
 
   KernelProgram& program_;
@@ -230,6 +219,35 @@ class Scheduler {
 };
 
 }  // namespace
+
+Schedule schedule_within(KernelProgram& program, const Target& target,
+                         const std::vector<Dim>& indices, const Stage& stage) {
+  Nest nest{indices, {stage}};
+  for (const Dim& index : indices) {
+    if (extent_of(index) == 1) replace_index(program, nest, index, 0, {});
+  }
+  coalesce(program, nest);
+  return choose_schedule(program, target, std::move(nest));
+}
+
+Stage epilogue_of(KernelProgram& program, const Nest& nest, const Expr* sum) {
+  std::unordered_map<BufferId, const Expr*> stored;
+  fusion::Rewriter forward([&](Expr expr) {
+    const auto found = expr.kind == Expr::Kind::load ? stored.find(expr.id) : stored.end();
+    return found != stored.end() ? found->second : program.exprs.make(std::move(expr));
+  });
+  Stage epilogue;
+  for (const Stage& stage : nest.stages) {
+    for (const Store& store : stage.stores) {
+      const Buffer& buffer = program.buffers[store.buffer];
+      const Expr* value = program.exprs.apply(ir::OpKind::prim_cast, buffer.dtype,
+                                              {store.contracts ? sum : forward(store.value)});
+      stored[store.buffer] = value;
+      if (!buffer.is_private()) epilogue.stores.push_back({store.buffer, store.address, value});
+    }
+  }
+  return epilogue;
+}
 
 Contraction schedule_contraction(KernelProgram& program, const Target& target, const Nest& nest,
                                  const Product& product) {

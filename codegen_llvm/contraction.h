@@ -49,6 +49,14 @@ struct Contraction {
   Dim work;
 };
 
+/// For a stage with no loops that runs over `indices`, within a block.
+Schedule schedule_within(fusion::KernelProgram& program, const Target& target,
+                         const std::vector<Dim>& indices, const fusion::Stage& stage);
+
+/// The nest's stores, with `sum` for its contraction. What was local to a tile stays in registers.
+fusion::Stage epilogue_of(fusion::KernelProgram& program, const fusion::Nest& nest,
+                          const fusion::Expr* sum);
+
 /// `product` is how the nest is seen. Adds scratch buffers to the program, and packs known operands
 /// once.
 Contraction schedule_contraction(fusion::KernelProgram& program, const Target& target,

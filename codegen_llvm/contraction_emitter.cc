@@ -35,32 +35,19 @@ class ContractionEmitter {
         loops_(frame.loops()) {}
 
   void emit() {
-    if (plan_.left.zeros) {
-      const Dim bytes = bytes_of(frame_.program().buffers[*plan_.left.zeros]);
-      builder_.CreateMemSet(pointer(*plan_.left.zeros, 0), builder_.getInt8(0), loops_.emit(bytes),
-                            {});
-    }
+    if (plan_.left.zeros) frame_.clear(*plan_.left.zeros);
     frame_.items().one_by_one(blocks_.items, [&] {
       if (!plan_.left.follows_depth) fill_row_table();
       loops_.each(blocks_.steps.indices, [&] {
         if (plan_.left.follows_depth) fill_row_table();
-        for (const Schedule& pack : plan_.packs) emit_whole(pack);
+        for (const Schedule& pack : plan_.packs) emit_all_tiles(frame_, pack);
         loops_.each({&blocks_.panel, 1}, [&] { multiply_panel(); });
       });
-      emit_whole(plan_.epilogue);
+      emit_all_tiles(frame_, plan_.epilogue);
     });
   }
 
  private:
-  Value* pointer(BufferId buffer, const Dim& address) {
-    return frame_.memory().pointer(frame_.stages().array(buffer), loops_.emit(address));
-  }
-
-  void emit_whole(const Schedule& schedule) {
-    WorkItems all(builder_, loops_);
-    emit_tiles(frame_, schedule, all);
-  }
-
   Dim tiles() const { return ceil_div(blocks_.rows.count(), plan_.kernel.rows); }
 
   void fill_row_table() {
@@ -72,7 +59,7 @@ class ContractionEmitter {
     rows.one_by_one(table.rows, [&] {
       loops_.each(blocks_.taps, [&] {
         const Dim row = dense_address(table.rows) - table.first_row;
-        builder_.CreateStore(start_of_run(), pointer(table.pointers, tap_start + row));
+        builder_.CreateStore(start_of_run(), frame_.pointer(table.pointers, tap_start + row));
       });
     });
     // A tile that is taller than the rest of the block repeats its first row.
@@ -82,7 +69,8 @@ class ContractionEmitter {
       loops_.range(builder_.getInt64(0), loops_.emit(trip_count(blocks_.taps) * table.stride),
                    table.stride, [&](Value* start) {
                      llvm::Type* type = builder_.getPtrTy();
-                     Value* entries = builder_.CreateGEP(type, pointer(table.pointers, 0), start);
+                     Value* entries =
+                         builder_.CreateGEP(type, frame_.pointer(table.pointers, 0), start);
                      builder_.CreateStore(builder_.CreateLoad(type, entries),
                                           builder_.CreateGEP(type, entries, row));
                    });
@@ -91,13 +79,8 @@ class ContractionEmitter {
 
   Value* start_of_run() {
     const Expr& load = *plan_.left.start;
-    if (!plan_.left.zeros) return pointer(load.id, load.dim);
-    Value* margins = builder_.getInt64(0);
-    for (const Dim& margin : implied_by(load.guard())) {
-      margins = builder_.CreateOr(margins, loops_.emit(margin));
-    }
-    return builder_.CreateSelect(builder_.CreateIsNotNeg(margins), pointer(load.id, load.dim),
-                                 pointer(*plan_.left.zeros, 0));
+    if (!plan_.left.zeros) return frame_.pointer(load.id, load.dim);
+    return frame_.pointer_or(load.id, load.dim, implied_by(load.guard()), *plan_.left.zeros);
   }
 
   void multiply_panel() {
@@ -116,18 +99,18 @@ class ContractionEmitter {
          {.rows = loops_.emit(blocks_.rows.count()),
           .taps = loops_.emit(trip_count(blocks_.taps)),
           .steps = loops_.emit(trip_count(blocks_.run)),
-          .table = pointer(plan_.left.pointers, 0),
+          .table = frame_.pointer(plan_.left.pointers, 0),
           .table_stride = builder_.getInt64(plan_.left.stride),
           .left_offset = loops_.emit(plan_.left.offset),
-          .padding = plan_.left.zeros ? pointer(*plan_.left.zeros, 0)
+          .padding = plan_.left.zeros ? frame_.pointer(*plan_.left.zeros, 0)
                                       : llvm::ConstantPointerNull::get(builder_.getPtrTy()),
-          .right = pointer(plan_.right->id, plan_.right->dim),
+          .right = frame_.pointer(plan_.right->id, plan_.right->dim),
           .right_stride = loops_.emit(plan_.right_stride),
           .right_tap_stride = loops_.emit(plan_.right_tap_stride),
-          .sums = pointer(plan_.sums, blocks_.first_in_panel()),
+          .sums = frame_.pointer(plan_.sums, blocks_.first_in_panel()),
           .sums_stride = builder_.getInt64(plan_.sums_stride),
           .is_first = builder_.CreateIsNull(loops_.emit(block)),
-          .ahead = pointer(plan_.ahead.buffer, plan_.ahead.start),
+          .ahead = frame_.pointer(plan_.ahead.buffer, plan_.ahead.start),
           .ahead_stride = loops_.emit(plan_.ahead.step_stride * kernel.unroll),
           .ahead_tile_stride = loops_.emit(plan_.ahead.tile_stride),
           .ahead_last_tile = loops_.emit(plan_.ahead.last_tile)});

@@ -11,6 +11,7 @@ using fusion::Buffer;
 using fusion::BufferId;
 
 constexpr unsigned kFixedParameters = 3;  // The dims' values, begin and end.
+// LLVM can keep so few elements in registers, and the host's stack may be small.
 constexpr std::int64_t kLargestStackBuffer = 16;
 
 }  // namespace
@@ -49,6 +50,25 @@ llvm::Function* Frame::begin_function(llvm::Module& module) {
   return function;
 }
 
+llvm::Value* Frame::pointer(BufferId buffer, const Dim& address) {
+  return memory_.pointer(stages_.array(buffer), loops_.emit(address));
+}
+
+llvm::Value* Frame::pointer_or(BufferId buffer, const Dim& address, const std::vector<Dim>& margins,
+                               BufferId padding) {
+  llvm::Value* signs = builder_.getInt64(0);
+  for (const Dim& margin : margins) signs = builder_.CreateOr(signs, loops_.emit(margin));
+  llvm::Value* is_inside = builder_.CreateIsNotNeg(signs);
+  llvm::Value* inside = pointer(buffer, address);
+  return builder_.CreateSelect(is_inside, inside, pointer(padding, 0));
+}
+
+void Frame::clear(BufferId buffer) {
+  llvm::Value* start = pointer(buffer, 0);
+  builder_.CreateMemSet(start, builder_.getInt8(0), loops_.emit(bytes_of(program_.buffers[buffer])),
+                        {});
+}
+
 void Frame::reserve(BufferId local, const Dim& copies, std::int64_t most) {
   const Buffer& buffer = program_.buffers[local];
   const auto size = buffer.size.as_constant();
@@ -75,10 +95,10 @@ runtime::Launch Frame::finish(const Dim& work) {
 }
 
 void Frame::emit_entry_point(runtime::Launch& launch) {
-  llvm::Type* pointer = builder_.getPtrTy();
+  llvm::Type* address = builder_.getPtrTy();
   llvm::Type* integer = builder_.getInt64Ty();
   auto* type = llvm::FunctionType::get(builder_.getInt32Ty(),
-                                       {pointer, pointer, integer, integer, pointer}, false);
+                                       {address, address, integer, integer, address}, false);
   auto* entry = llvm::Function::Create(type, llvm::Function::ExternalLinkage, kNestFunction,
                                        body_->getParent());
   builder_.SetInsertPoint(llvm::BasicBlock::Create(builder_.getContext(), "entry", entry));
@@ -88,8 +108,8 @@ void Frame::emit_entry_point(runtime::Launch& launch) {
   for (const BufferId id : buffers_) {
     if (!program_.buffers[id].is_private()) {
       llvm::Value* slot =
-          builder_.CreateConstGEP1_64(pointer, entry->getArg(0), launch.buffers.size());
-      arguments.push_back(builder_.CreateLoad(pointer, slot));
+          builder_.CreateConstGEP1_64(address, entry->getArg(0), launch.buffers.size());
+      arguments.push_back(builder_.CreateLoad(address, slot));
       launch.buffers.push_back(id);
       continue;
     }

@@ -29,6 +29,12 @@ class Frame {
   Memory& memory() { return memory_; }
   StageEmitter& stages() { return stages_; }
 
+  llvm::Value* pointer(fusion::BufferId buffer, const Dim& address);
+  /// As `pointer` if all the margins are at least 0, and else the start of `padding`.
+  llvm::Value* pointer_or(fusion::BufferId buffer, const Dim& address,
+                          const std::vector<Dim>& margins, fusion::BufferId padding);
+  void clear(fusion::BufferId buffer);
+
   /// Makes room for `copies` of a local buffer, which are never more than `most`.
   void reserve(fusion::BufferId local, const Dim& copies, std::int64_t most);
 

@@ -24,6 +24,7 @@ constexpr double kWorthThreads = 400'000;
 constexpr double kFewestTiles = 4;
 // A strip of columns this tall stays in the first-level cache between stages.
 constexpr double kTallestStrip = 256;
+constexpr std::int64_t kShortestRow = 16;
 
 bool transposes(const Nest& nest, const Stage& stage) {
   const auto lane = contiguous_index(nest, stage);
@@ -32,6 +33,23 @@ bool transposes(const Nest& nest, const Stage& stage) {
   return std::ranges::any_of(stage.loads(), [&](const Expr* load) {
     return std::ranges::any_of(
         indices, [&](const Dim& across) { return needs_transposing(*load, *lane, across); });
+  });
+}
+
+// Whether `second` moves a short axis of one factor inside the axis that its vectors would run
+// along, as the gradient of a filter does with its taps.
+bool scatters_sums(const Nest& first, const Nest& second) {
+  const auto inner = contiguous_index(second, second.stages.front());
+  if (!inner || fusion::extent_of(*inner).as_constant().value_or(kShortestRow) >= kShortestRow) {
+    return false;
+  }
+  const fusion::Store& sums = first.stages.front().stores.front();
+  return std::ranges::any_of(first.tile, [&](const Dim& lane) {
+    const auto has_both_or_neither = [&](const Expr* x) {
+      return varies(*x, lane) == varies(*x, *inner);
+    };
+    return lane != *inner && constant_stride(sums.address, lane) == 1 &&
+           std::ranges::all_of(sums.factors(), has_both_or_neither);
   });
 }
 
@@ -63,6 +81,7 @@ std::optional<std::string> FusionPolicy::refusal(const KernelProgram& program, c
     return "a window is joined only by elementwise work on its result";
   }
   if (merged.contracts()) {
+    if (scatters_sums(first, second)) return "the contraction would scatter its results";
     if (is_splittable(merged) && merged.stages.front().stores.size() == 1) return std::nullopt;
     return "a contraction is joined only by elementwise work on its result";
   }

@@ -1,6 +1,6 @@
 #include "codegen_llvm/generate.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <llvm/IR/Module.h>
 
 #include <set>
@@ -10,117 +10,144 @@
 #include "codegen_llvm/library.h"
 #include "codegen_llvm/nest_emitter.h"
 #include "codegen_llvm/routines/routines.h"
+#include "codegen_llvm/winograd_emitter.h"
 #include "runtime/thread_pool.h"
 
 namespace canela::cpu {
 namespace {
 
-using runtime::for_each_in_parallel;
-
-struct Emitted {
-  /// Those of the setup come first.
-  std::vector<runtime::Step> steps;
-  /// One for each distinct launch, and one for each panel kernel that they call.
-  std::vector<Module> modules;
-  /// The function of each launch, in order.
-  std::vector<std::string> functions;
-};
-
-struct Draft {
-  const Launches::Launch* scheduled;
-  std::size_t step;
-  std::optional<Module> module = {};
+// One module: a launch's function, or those that several launches call.
+struct Unit {
+  std::function<void(Module&, runtime::Launch&)> fill;
+  /// Among the setup's steps and then the others, if it is a launch.
+  std::optional<std::size_t> step = {};
+  // Once it is emitted.
   runtime::Launch launch = {};
-  std::string text = {};
+  runtime::Digest key = {};
+
+  /// A name that serves any program.
+  std::string function() const { return "nest_" + key.hex(); }
+
+  Module emit(const Target& target) {
+    Module module(target);
+    fill(module, launch);
+    key = runtime::digest_of(
+        {target.cpu, module.is_compiled_quickly() ? "quick" : "", module.text()});
+    return module;
+  }
 };
 
-Emitted emit_steps(const Launches& launches) {
-  Emitted emitted;
-  std::vector<Draft> drafts;
+std::vector<const Launches::Step*> all_steps(const Launches& launches) {
+  std::vector<const Launches::Step*> all;
   for (const auto* steps : {&launches.setup, &launches.steps}) {
-    for (const Launches::Step& step : *steps) {
-      for (const Launches::Launch& launch : step.launches)
-        drafts.push_back({&launch, emitted.steps.size()});
-      emitted.steps.push_back({{}, step.kernel});
-      if (step.routine != nullptr) emitted.steps.back().launches = {launch_of(*step.routine)};
-    }
+    for (const Launches::Step& step : *steps) all.push_back(&step);
   }
-  for_each_in_parallel(drafts.size(), [&](std::size_t i) {
-    Draft& draft = drafts[i];
-    Module& module = draft.module.emplace(launches.target);
-    const auto emit = [&](const auto& schedule) {
-      return emit_launch(launches.program, launches.target, schedule, module);
-    };
-    draft.launch = std::visit(emit, *draft.scheduled);
-    draft.text = module.text();
-    if (draft.step < launches.setup.size()) module.compile_quickly();
-  });
-
-  std::unordered_map<std::string, std::string> function_with_text;
-  std::set<std::string> panel_kernels;
-  for (Draft& draft : drafts) {
-    runtime::Step& step = emitted.steps[draft.step];
-    step.launches.push_back(std::move(draft.launch));
-    const std::string owner =
-        draft.step < launches.setup.size() ? "setup" : fmt::format("kernel{}", step.kernel);
-    const auto [function, is_new] = function_with_text.emplace(
-        std::move(draft.text), fmt::format("{}_nest{}", owner, function_with_text.size()));
-    emitted.functions.push_back(function->second);
-    if (!is_new) continue;
-    draft.module->get().getFunction(kNestFunction)->setName(function->second);
-    emitted.modules.push_back(*std::move(draft.module));
-
-    const auto* contraction = std::get_if<Contraction>(draft.scheduled);
-    if (contraction != nullptr && panel_kernels.insert(contraction->kernel.name()).second) {
-      // These take longest to compile, so they start first.
-      emit_panel_kernel(contraction->kernel, launches.target,
-                        *emitted.modules.emplace(emitted.modules.begin(), launches.target));
-    }
-  }
-  return emitted;
+  return all;
 }
 
-template <class Function>
-std::vector<std::string> optimize_each_and(std::vector<Module>& modules, const Target& target,
-                                           Function finish) {
-  std::vector<std::string> results(modules.size());
-  for_each_in_parallel(modules.size(), [&](std::size_t i) {
-    Module module = std::move(modules[i]);
-    optimize(module, target);
-    results[i] = finish(module, target);
+std::vector<Unit> units_of(const Launches& launches) {
+  const Target& target = launches.target;
+  std::vector<Unit> units;
+  std::set<std::string> shared;
+  // These take longest to compile, so they start first.
+  const auto share = [&](const auto& function, auto emit) {
+    if (!shared.insert(function.name()).second) return;
+    units.insert(units.begin(), {[&function, &target, emit](Module& module, runtime::Launch&) {
+                   emit(function, target, module);
+                 }});
+  };
+  for (std::size_t position = 0; const Launches::Step* step : all_steps(launches)) {
+    for (const Launches::Launch& scheduled : step->launches) {
+      const auto fill = [&launches, &scheduled, position](Module& module, runtime::Launch& launch) {
+        const auto emit = [&](const auto& schedule) {
+          return emit_launch(launches.program, launches.target, schedule, module);
+        };
+        launch = std::visit(emit, scheduled);
+        if (position < launches.setup.size()) module.compile_quickly();
+      };
+      units.push_back({fill, position});
+      if (const auto* contraction = std::get_if<Contraction>(&scheduled)) {
+        share(contraction->kernel, emit_panel_kernel);
+      } else if (const auto* winograd = std::get_if<Winograd>(&scheduled)) {
+        share(winograd->kernel, emit_panel_kernel);
+        share(winograd->form, emit_transforms);
+      }
+    }
+    ++position;
+  }
+  return units;
+}
+
+void name_and_optimize(Module& module, const std::string& name, const Target& target) {
+  if (llvm::Function* function = module.get().getFunction(kNestFunction)) function->setName(name);
+  optimize(module, target);
+}
+
+// A module lives only while it is keyed and compiled, since all of a network's take megabytes.
+runtime::CodeBundle objects_of(std::vector<Unit>& units, const Target& target,
+                               const runtime::CodeCache& cache) {
+  return cache.get(units.size(), compiler_identity(target), [&](std::size_t i) {
+    const auto module = std::make_shared<Module>(units[i].emit(target));
+    return runtime::CodeCache::Source{units[i].key, [&, module, i] {
+                                        name_and_optimize(*module, units[i].function(), target);
+                                        return compile_object(*module, target);
+                                      }};
   });
-  return results;
 }
 
 }  // namespace
 
-runtime::CpuCode generate(const Launches& launches) {
-  Emitted emitted = emit_steps(launches);
-  std::vector<runtime::Step>& steps = emitted.steps;
+runtime::CpuCode generate(const Launches& launches, const runtime::CodeCache& cache) {
+  std::vector<runtime::Step> steps;
+  for (const Launches::Step* step : all_steps(launches)) {
+    steps.push_back({{}, step->kernel});
+    if (step->routine != nullptr) steps.back().launches = {launch_of(*step->routine)};
+  }
   if (steps.empty()) return {};
 
-  const auto library = std::make_shared<Library>(
-      optimize_each_and(emitted.modules, launches.target, compile_object));
-  auto name = emitted.functions.begin();
-  for (runtime::Step& step : steps) {
-    for (runtime::Launch& launch : step.launches) {
-      if (launch.function != nullptr) continue;  // A routine.
-      launch.function = reinterpret_cast<runtime::NestFunction>(library->function(*name++));
-    }
+  std::vector<Unit> units = units_of(launches);
+  std::vector<std::string> objects;
+  for (auto& [key, object] : objects_of(units, launches.target, cache))
+    objects.push_back(std::move(object));
+  const auto library = std::make_shared<Library>(objects);
+  for (Unit& unit : units) {
+    if (!unit.step) continue;
+    unit.launch.function =
+        reinterpret_cast<runtime::NestFunction>(library->function(unit.function()));
+    steps[*unit.step].launches.push_back(std::move(unit.launch));
   }
   const auto setup_end = steps.begin() + std::ssize(launches.setup);
   return {{steps.begin(), setup_end}, {setup_end, steps.end()}, library};
 }
 
+void assemble(const Launches& launches, const runtime::CodeCache& cache) {
+  std::vector<Unit> units = units_of(launches);
+  objects_of(units, launches.target, cache);
+}
+
 std::string listing(const Launches& launches, Listing kind) {
   const Target& target = launches.target;
-  Emitted emitted = emit_steps(launches);
-  const auto print = [&](Module& module, const Target& /*target*/) {
-    return kind == Listing::llvm ? module.text() : assembly(module, target);
-  };
-  std::string text;
-  for (const std::string& part : optimize_each_and(emitted.modules, target, print)) text += part;
-  return text;
+  std::vector<std::pair<Module, std::string>> distinct;
+  std::set<runtime::Digest> seen;
+  for (std::size_t nests = 0; Unit & unit : units_of(launches)) {
+    Module module = unit.emit(target);
+    if (!seen.insert(unit.key).second) continue;
+    std::string name;
+    if (unit.step && *unit.step < launches.setup.size()) {
+      name = fmt::format("setup_nest{}", nests++);
+    } else if (unit.step) {
+      name = fmt::format("kernel{}_nest{}",
+                         launches.steps[*unit.step - launches.setup.size()].kernel, nests++);
+    }
+    distinct.emplace_back(std::move(module), std::move(name));
+  }
+  std::vector<std::string> parts(distinct.size());
+  runtime::for_each_in_parallel(distinct.size(), [&](std::size_t i) {
+    auto& [module, name] = distinct[i];
+    name_and_optimize(module, name, target);
+    parts[i] = kind == Listing::llvm ? module.text() : assembly(module, target);
+  });
+  return fmt::to_string(fmt::join(parts, ""));
 }
 
 }  // namespace canela::cpu

@@ -3,12 +3,15 @@
 #include <string>
 
 #include "codegen_llvm/launches.h"
+#include "runtime/code_cache.h"
 #include "runtime/cpu_plan.h"
 
 namespace canela::cpu {
 
 /// Equal launches compile once, different ones in parallel.
-runtime::CpuCode generate(const Launches& launches);
+runtime::CpuCode generate(const Launches& launches, const runtime::CodeCache& cache);
+/// Compiles as `generate` does, for a processor that may be another.
+void assemble(const Launches& launches, const runtime::CodeCache& cache);
 
 enum class Listing : std::uint8_t { llvm, assembly };
 /// The code that `generate` compiles, as text.

@@ -4,6 +4,7 @@
 #include <llvm/Analysis/ScopedNoAliasAA.h>
 #include <llvm/Analysis/TargetTransformInfo.h>
 #include <llvm/CodeGen/Passes.h>
+#include <llvm/Config/llvm-config.h>
 #include <llvm/IR/DiagnosticInfo.h>
 #include <llvm/IR/DiagnosticPrinter.h>
 #include <llvm/IR/LegacyPassManager.h>
@@ -226,6 +227,10 @@ void optimize(Module& module, const Target& target) {
 
 std::string assembly(Module& module, const Target& target) {
   return generate(module, target, llvm::CodeGenFileType::AssemblyFile);
+}
+
+std::string compiler_identity(const Target& target) {
+  return "LLVM " LLVM_VERSION_STRING " " CANELA_JIT_HASH " " + target.tune_cpu;
 }
 
 std::string compile_object(Module& module, const Target& target) {

@@ -43,6 +43,9 @@ void optimize(Module& module, const Target& target);
 /// In Intel syntax. Lowers the module in place.
 std::string assembly(Module& module, const Target& target);
 
+/// All but the module and the instruction set that shapes an object file.
+std::string compiler_identity(const Target& target);
+
 /// The bytes of an object file, for a Library. Lowers the module in place.
 std::string compile_object(Module& module, const Target& target);
 

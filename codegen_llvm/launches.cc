@@ -4,12 +4,18 @@
 #include <limits>
 #include <map>
 
+#include "codegen_llvm/shallow_products.h"
+
 namespace canela::cpu {
 namespace {
 
 Launches::Launch schedule(fusion::KernelProgram& program, const Target& target,
                           const fusion::Nest& nest) {
   if (const auto product = as_product(program, target, nest)) {
+    if (auto shallow = schedule_shallow(program, target, nest, *product))
+      return *std::move(shallow);
+    if (auto winograd = schedule_winograd(program, target, nest, *product))
+      return *std::move(winograd);
     return schedule_contraction(program, target, nest, *product);
   }
   return choose_schedule(program, target, nest);

@@ -3,13 +3,13 @@
 #include <variant>
 #include <vector>
 
-#include "codegen_llvm/contraction.h"
+#include "codegen_llvm/winograd.h"
 
 namespace canela::cpu {
 
 /// A program with a schedule for every nest. It refers to the program.
 struct Launches {
-  using Launch = std::variant<Schedule, Contraction>;
+  using Launch = std::variant<Schedule, Contraction, Winograd>;
   struct Step {
     std::vector<Launch> launches;
     std::size_t kernel;

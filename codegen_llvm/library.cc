@@ -1,10 +1,13 @@
 #include "codegen_llvm/library.h"
 
 #include <dlfcn.h>
+#include <link.h>
 #include <llvm/ExecutionEngine/Orc/Core.h>
 #include <llvm/ExecutionEngine/Orc/ObjectLinkingLayer.h>
 
 #include "ir/error.h"
+
+extern "C" double Sleef_sin_u10(double);  // NOLINT(readability-identifier-naming)
 
 namespace canela::cpu {
 namespace {
@@ -21,7 +24,22 @@ T checked(llvm::Expected<T> result) {
   return std::move(*result);
 }
 
-/// Asks each library by name, since the host may hold another SLEEF among its global symbols.
+/// Only kernels call SLEEF, so the linker would otherwise drop it as unused.
+[[gnu::used, gnu::retain]] const auto kKeepsSleefLinked = &Sleef_sin_u10;
+
+/// The binary that holds this code. A lookup in it sees the libraries that it links, whatever a
+/// wheel has renamed them to, and not another SLEEF among the host's global symbols.
+void* own_binary() {
+  static void* const handle = [] {
+    Dl_info info;
+    link_map* binary = nullptr;
+    dladdr1(static_cast<const void*>(&kKeepsSleefLinked), &info, reinterpret_cast<void**>(&binary),
+            RTLD_DL_LINKMAP);
+    return dlopen(binary->l_name, RTLD_LAZY | RTLD_NOLOAD);
+  }();
+  return handle;
+}
+
 class MathSymbols : public orc::DefinitionGenerator {
  public:
   llvm::Error tryToGenerate(orc::LookupState& /*state*/, orc::LookupKind /*kind*/,
@@ -29,11 +47,7 @@ class MathSymbols : public orc::DefinitionGenerator {
                             const orc::SymbolLookupSet& wanted) override {
     orc::SymbolMap found;
     for (const auto& [name, flags] : wanted) {
-      // libm leads on to libc. Neither library is ever closed.
-      const char* file = (*name).starts_with("Sleef_") ? "libsleef.so.3" : "libm.so.6";
-      void* library = dlopen(file, RTLD_LAZY | RTLD_LOCAL);
-      if (library == nullptr) return llvm::createStringError(dlerror());
-      if (void* address = dlsym(library, (*name).str().c_str())) {
+      if (void* address = dlsym(own_binary(), (*name).str().c_str())) {
         found[name] = {orc::ExecutorAddr::fromPtr(address), llvm::JITSymbolFlags::Exported};
       }
     }

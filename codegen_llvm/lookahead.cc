@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "codegen_llvm/panel_kernel.h"
 #include "fusion/indices.h"
 
 namespace canela::cpu {
@@ -45,8 +46,8 @@ std::optional<Lookahead> next_packed_panel(const KernelProgram& program, const P
 
   const Dim tiles = ceil_div(blocking.rows.count(), product.tile.rows);
   // Few tiles fetch just its start, in order: lines here and there would mislead the hardware.
-  const std::int64_t line = kCacheLine / static_cast<std::int64_t>(size_of(start.dtype));
-  const Dim stride = min(ceil_div(blocking.panel_width, tiles), line / blocking.unroll);
+  const std::int64_t fetched = prefetched_at_once(start.dtype, blocking.panel_width);
+  const Dim stride = min(ceil_div(blocking.panel_width, tiles), fetched / blocking.unroll);
   const Dim steps = fusion::trip_count(fusion::joined(blocking.taps, blocking.run));
   return Lookahead{start.id, substitute(start.dim, next), stride, stride * steps, tiles};
 }

@@ -263,4 +263,10 @@ Value* Memory::zeros() {
   return zeros_;
 }
 
+void prefetch_to_second_level(llvm::IRBuilderBase& builder, llvm::Value* address) {
+  // To be read, with middling locality, as data.
+  builder.CreateIntrinsic(llvm::Intrinsic::prefetch, {builder.getPtrTy()},
+                          {address, builder.getInt32(0), builder.getInt32(2), builder.getInt32(1)});
+}
+
 }  // namespace canela::cpu

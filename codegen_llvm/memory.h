@@ -73,4 +73,6 @@ class Memory {
   llvm::Value* zeros_ = nullptr;
 };
 
+void prefetch_to_second_level(llvm::IRBuilderBase& builder, llvm::Value* address);
+
 }  // namespace canela::cpu

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "codegen_llvm/tile_loops.h"
+#include "fusion/accesses.h"
 #include "fusion/indices.h"
 
 namespace canela::cpu {
@@ -35,6 +36,18 @@ bool is_loaded(const Nest& nest, BufferId id) {
   });
 }
 
+// Not negative if its rows are long or fill whole cache lines. A line that is only partly stored
+// past the cache takes ten times as long.
+Dim room_for_streaming(const Nest& nest) {
+  constexpr std::int64_t kLongRow = 256;
+  constexpr std::int64_t kWholeLines = 16;
+  const Stage& last = nest.stages.back();
+  const auto lane = fusion::contiguous_index(nest, last);
+  if (!lane || (!last.loops.empty() && is_narrow(last))) return 0;
+  const Dim length = substitute(fusion::extent_of(*lane), fusion::at_zero(nest.tile));
+  return max(length - kLongRow, -mod(length, kWholeLines));
+}
+
 // What a nest stores would be evicted before its next use if it moves more data than the cache
 // holds. Returns that condition, or null if the nest should never stream.
 llvm::Value* stream_large_results(Frame& frame, const Schedule& schedule) {
@@ -44,8 +57,11 @@ llvm::Value* stream_large_results(Frame& frame, const Schedule& schedule) {
       schedule.kind == Schedule::Kind::window ||
       (schedule.kind == Schedule::Kind::lanes && !std::ranges::all_of(nest.stages, is_narrow));
   const Dim bytes = footprint(program, nest);
-  if (stores_strips || provably_nonnegative(kCacheBytes - bytes)) return nullptr;
-  llvm::Value* streams = frame.builder().CreateIsNotNeg(frame.loops().emit(bytes - kCacheBytes));
+  const Dim room = room_for_streaming(nest);
+  if (stores_strips || provably_nonnegative(kCacheBytes - bytes) || provably_nonnegative(-1 - room))
+    return nullptr;
+  llvm::Value* streams =
+      frame.builder().CreateIsNotNeg(frame.loops().emit(min(bytes - kCacheBytes, room)));
   for (const BufferId id : nest.buffers()) {
     const double share = program.estimate(bytes_of(program.buffers[id])) / program.estimate(bytes);
     if (share >= kLeastStreamedShare && !is_loaded(nest, id)) {

@@ -3,11 +3,13 @@
 #include <fmt/format.h>
 #include <llvm/IR/Module.h>
 
+#include <algorithm>
 #include <array>
 #include <bit>
 
 #include "codegen_llvm/elementwise.h"
 #include "codegen_llvm/loops.h"
+#include "codegen_llvm/memory.h"
 #include "codegen_llvm/shuffles.h"
 #include "codegen_llvm/vector_math.h"
 
@@ -139,10 +141,10 @@ class PanelEmitter {
 
   void emit_prefetch() {
     Value* line = read(ahead_);
-    // To be read, kept in the second-level cache, as data.
-    builder_.CreateIntrinsic(
-        llvm::Intrinsic::prefetch, {builder_.getPtrTy()},
-        {line, builder_.getInt32(0), builder_.getInt32(2), builder_.getInt32(1)});
+    const std::int64_t count =
+        prefetched_at_once(kernel_.dtype, std::int64_t{lanes_} * kernel_.vectors);
+    for (std::int64_t i = 0; i < count; i += elements_in_line(kernel_.dtype))
+      prefetch_to_second_level(builder_, builder_.CreateConstGEP1_64(element_, line, i));
     builder_.CreateStore(builder_.CreateGEP(element_, line, ahead_stride_), ahead_);
   }
 
@@ -182,6 +184,11 @@ class PanelEmitter {
 std::string PanelKernel::name() const {
   return fmt::format("panel_{}_{}x{}_unroll{}_stride{}", name_of(dtype), rows, vectors, unroll,
                      right_stride ? std::to_string(*right_stride) : "_any");
+}
+
+std::int64_t prefetched_at_once(DType dtype, std::int64_t panel_width) {
+  const std::int64_t line = elements_in_line(dtype);
+  return std::max(panel_width - panel_width % line, line);
 }
 
 void call(llvm::IRBuilderBase& builder, const PanelKernel& kernel,

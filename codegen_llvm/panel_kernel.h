@@ -47,12 +47,16 @@ struct PanelArguments {
   llvm::Value* sums;
   llvm::Value* sums_stride;
   llvm::Value* is_first;
-  /// Each iteration prefetches a line. Each tile up to the last starts further on.
+  /// Each iteration prefetches a few lines. Each tile up to the last starts further on.
   llvm::Value* ahead;
   llvm::Value* ahead_stride;
   llvm::Value* ahead_tile_stride;
   llvm::Value* ahead_last_tile;
 };
+
+/// The elements that an iteration prefetches: as many lines as a step reads, so that fetching keeps
+/// up with wider vectors.
+std::int64_t prefetched_at_once(DType dtype, std::int64_t panel_width);
 
 void call(llvm::IRBuilderBase& builder, const PanelKernel& kernel, const PanelArguments& arguments);
 

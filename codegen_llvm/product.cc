@@ -32,19 +32,23 @@ constexpr double kLeastDepthOfFewColumns = 64;
 // Each run read in place costs a pointer, so short ones are joined, or else packed.
 constexpr std::int64_t kShortestRun = 3;
 constexpr std::int64_t kLongestJoinedRun = 64;
+// Fewer would fill a transposition's vectors badly, and read the other operand too often.
+constexpr double kFewestTransposedRows = 32;
 
-// Costs, in cycles. A core starts two multiply-adds a cycle, and each takes four.
-constexpr double kMultiplyAddCost = 0.5;
+// Costs, in cycles.
 constexpr double kMultiplyAddLatency = 4;
 constexpr double kPanelLoadCost = 0.1;
 // A partial panel needs packing, and code of its own for that.
 constexpr double kRaggedSurcharge = 1.05;
 // For each element.
 constexpr double kCopyCost = 0.3;
+constexpr double kInterleaveCost = 0.2;
 constexpr double kTransposeCost = 0.5;
 constexpr double kGatherCost = 3;
 // About how many rows or columns share the packing of the other operand.
 constexpr double kSharedPacking = 128;
+// Transposing an operand beforehand costs as much as packing it this often.
+constexpr double kPacksPerTransposition = 2;
 
 // Whether it is some value within bounds on its indices, and zero outside them.
 bool is_padded(const Expr& expr) {
@@ -118,7 +122,9 @@ class Chooser {
 
   Product arrange(const Expr* left, const Expr* right, std::vector<Dim> rows,
                   const Dim& column) const {
-    if (constant_stride(result_, column) != 1) rows = contiguous_rows(rows);
+    const bool has_few_rows = provably_nonnegative(kMostRows - fusion::trip_count(rows));
+    if (constant_stride(result_, column) != 1 && !has_few_rows)
+      rows = contiguous_rows(rows, result_);
     Product product{.left = left,
                     .right = right,
                     .batch = without(without(nest_.tile, rows), {column}),
@@ -136,7 +142,35 @@ class Chooser {
                             is_run(*right, column) &&
                             fixed_stride(right->dim, product.run.back()) &&
                             divide_exactly(extent_of(column), product.tile.width);
+    const Dim address = address_in(left);
+    product.is_left_transposed =
+        !product.is_left_known && constant_stride(address, product.run.back()) != 1 &&
+        std::ranges::any_of(rows,
+                            [&](const Dim& row) { return constant_stride(address, row) == 1; });
+    product.transposes_left_first = product.is_left_transposed && product.packs_right() &&
+                                    !repeats_elements(product) &&
+                                    times_packed(product) > 2 * kPacksPerTransposition;
+    if (product.is_left_transposed && !product.transposes_left_first &&
+        !repeats_elements(product)) {
+      // Rows that ran on into the next image would be gathered one by one.
+      const std::vector<Dim> run = contiguous_rows(rows, address);
+      if (run.size() < rows.size() && program_.estimate_trips(run) >= kFewestTransposedRows)
+        return arrange(left, right, run, column);
+    }
     return product;
+  }
+
+  // As a window does: stored, it would be larger than what it reads.
+  bool repeats_elements(const Product& product) const {
+    const double size = program_.estimate_trips(product.left_indices());
+    return std::ranges::none_of(loads_under(product.left), [&](const Expr* load) {
+      return program_.estimate(program_.buffers[load->id].size) >= size;
+    });
+  }
+
+  double times_packed(const Product& product) const {
+    return std::ceil(program_.estimate(extent_of(product.column)) / kSharedPacking) *
+           program_.estimate_trips(without(product.batch, used_by(product.left, product.batch)));
   }
 
   // Guarded loops are taps, so that a guard is tested once for a run of elements.
@@ -164,12 +198,12 @@ class Chooser {
     if (!product.taps.empty()) std::rotate(product.taps.begin(), longest, longest + 1);
   }
 
-  // Those that the result walks as one with a stride of 1, which its transposition needs.
-  std::vector<Dim> contiguous_rows(const std::vector<Dim>& rows) const {
+  // Those that the address walks as one with a stride of 1, which a transposition needs.
+  static std::vector<Dim> contiguous_rows(const std::vector<Dim>& rows, const Dim& address) {
     std::vector<Dim> run;
     for (Dim stride = 1;; stride = stride * extent_of(run.front())) {
       const auto next = std::ranges::find_if(rows, [&](const Dim& row) {
-        return coefficient(result_, row) == stride && !holds(run, row);
+        return coefficient(address, row) == stride && !holds(run, row);
       });
       if (next == rows.end()) return run.empty() ? rows : run;
       run.insert(run.begin(), *next);
@@ -203,6 +237,12 @@ class Chooser {
   }
 
   bool is_worthwhile(const Product& product) const {
+    // The chunks of a split reduction differ in length, so they cannot share a register tile.
+    const Dim depth = fusion::trip_count(product.depth());
+    if (substitute(depth, fusion::at_zero(product.batch)).has_index() ||
+        (depth.has_index() && product.depth().size() > 1)) {
+      return false;
+    }
     const Dim& columns = extent_of(product.column);
     const Dim work =
         fusion::trip_count(product.rows) * columns * fusion::trip_count(product.depth());
@@ -236,9 +276,13 @@ class Chooser {
     }
     if (product.left_in_place == nullptr && !product.is_left_known) {
       step += packing_cost(product.left, product.run.back()) * rows *
-              std::ceil(columns / kSharedPacking);
+              std::ceil(columns / kSharedPacking) *
+              (product.transposes_left_first ? kPacksPerTransposition / times_packed(product) : 1);
     }
-    const double epilogue = constant_stride(result_, product.column) == 1 ? 0 : kTransposeCost;
+    const auto stride = constant_stride(result_, product.column).value_or(kMaxShuffledStride + 1);
+    const double epilogue = stride == 1                    ? 0
+                            : stride <= kMaxShuffledStride ? kInterleaveCost
+                                                           : kTransposeCost;
     return program_.estimate_trips(product.batch) *
            (step * program_.estimate_trips(product.depth()) + epilogue * rows * columns);
   }
@@ -267,8 +311,6 @@ std::optional<Product> as_product(const KernelProgram& program, const Target& ta
       first.stores.size() > 1 || !is_splittable(nest) || find_window(nest)) {
     return std::nullopt;
   }
-  // The chunks of a split reduction differ in length, so they cannot share a register tile.
-  if (fusion::trip_count(first.loops).has_index()) return std::nullopt;
   return Chooser(program, target, nest).choose();
 }
 

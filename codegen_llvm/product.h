@@ -14,6 +14,9 @@ using ir::Dim;
 /// Bringing an element of `right` to the core takes as long as this many rows of multiply-adds.
 inline constexpr std::int64_t kRowsPerRead = 8;
 
+/// In cycles, for a vector: a core starts two in each.
+inline constexpr double kMultiplyAddCost = 0.5;
+
 /// The accumulators that stay in registers.
 struct RegisterTile {
   int rows;
@@ -43,6 +46,10 @@ struct Product {
   bool is_right_known = false;
   /// There are so few rows that packing `right` would not pay, and it can be read in place.
   bool streams_right = false;
+  /// It is contiguous along its rows, and not along the run.
+  bool is_left_transposed = false;
+  /// Several blocks would each pack it, so it pays to transpose it once beforehand.
+  bool transposes_left_first = false;
 
   bool packs_right() const { return !is_right_known && !streams_right; }
   std::vector<Dim> depth() const;

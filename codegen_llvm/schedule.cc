@@ -5,7 +5,6 @@
 #include <cmath>
 
 #include "codegen_llvm/product.h"
-#include "codegen_llvm/window.h"
 #include "fusion/loop_transforms.h"
 
 namespace canela::cpu {
@@ -38,6 +37,10 @@ constexpr double kEnoughTiles = 16;
 constexpr std::int64_t kChunkWork = 1 << 16;
 // A column reduction reads this many rows side by side: more streams defeat the prefetcher.
 constexpr std::int64_t kRowsPerChunk = 16;
+// Or fewer, where its other loops make up this many terms.
+constexpr double kTermsPerChunk = 256;
+// Runs of this many elements are streams of their own. Eight side by side take twice as long.
+constexpr double kLongCopy = 4096;
 
 void move_to_back(std::vector<Dim>& indices, const Dim& index) {
   const auto found = std::ranges::find(indices, index);
@@ -67,9 +70,11 @@ class CostModel {
 
   double of_rows(const Stage& stage) const {
     if (stage.loops.empty()) return static_cast<double>(cost_of(stage));
-    const double rows = program_.estimate_trips({stage.loops.begin(), stage.loops.end() - 1});
-    return rows * (kLoopCost + (stage.reduces() ? kHorizontalReduceCost : 0) +
-                   of_loop(stage, stage.loops.back(), nullptr, false));
+    const auto lane = stage.loops.end() - 1 - static_cast<std::ptrdiff_t>(unrolled_in_row(stage));
+    const double copies = program_.estimate_trips({lane + 1, stage.loops.end()});
+    return program_.estimate_trips({stage.loops.begin(), lane}) *
+           (kLoopCost + (stage.reduces() ? kHorizontalReduceCost : 0) +
+            copies * of_loop(stage, *lane, nullptr, copies > 1));
   }
 
  private:
@@ -187,6 +192,22 @@ bool is_narrow(const Stage& stage) {
          });
 }
 
+std::size_t unrolled_in_row(const Stage& stage) {
+  const std::span<const Dim> loops = stage.loops;
+  for (std::size_t count = 1; !stage.reduces() && count < loops.size(); ++count) {
+    const Stage inner{{loops.end() - static_cast<std::ptrdiff_t>(count), loops.end()}, {}};
+    if (!is_narrow(inner)) break;
+    const Dim& lane = loops[loops.size() - count - 1];
+    const auto interleaves = [&](const Store& store) {
+      return coefficient(store.address, lane) == fusion::trip_count(inner.loops);
+    };
+    const bool is_long =
+        extent_of(lane).as_constant().value_or(kMaxShuffledStride) >= kMaxShuffledStride;
+    if (is_long && std::ranges::all_of(stage.stores, interleaves)) return count;
+  }
+  return 0;
+}
+
 std::int64_t cost_of(const Stage& stage) {
   std::int64_t cost = 0;
   for (const Expr* expr : stage.expressions()) {
@@ -198,7 +219,7 @@ std::int64_t cost_of(const Stage& stage) {
 }
 
 Schedule choose_schedule(const KernelProgram& program, const Target& target, Nest nest) {
-  if (find_window(nest)) return {Kind::window, std::move(nest)};
+  if (auto window = find_window(nest)) return {Kind::window, std::move(nest), std::move(window)};
   const CostModel model(program, target);
   std::vector<Schedule> schedules{{Kind::rows, nest}};
   for (Stage& stage : schedules.front().nest.stages) {
@@ -247,6 +268,28 @@ ir::Shape short_dynamic_sizes(const KernelProgram& program) {
   return symbols;
 }
 
+void separate_copies(const KernelProgram& program, fusion::Kernel& kernel) {
+  std::vector<Nest> nests;
+  for (Nest& nest : kernel.nests) {
+    const Stage& stage = nest.stages.front();
+    const auto is_long_copy = [&](const Store& store) {
+      const Dim& lane = nest.tile.back();
+      return store.value->kind == Expr::Kind::load && !store.value->is_indirect_load() &&
+             constant_stride(store.value->dim, lane) == 1 &&
+             constant_stride(store.address, lane) == 1 &&
+             program.estimate(extent_of(lane)) >= kLongCopy;
+    };
+    if (nest.tile.empty() || nest.stages.size() > 1 || nest.has_loops() ||
+        stage.loads().size() < stage.stores.size() ||
+        !std::ranges::all_of(stage.stores, is_long_copy)) {
+      nests.push_back(std::move(nest));
+      continue;
+    }
+    for (const Store& store : stage.stores) nests.push_back({nest.tile, {{{}, {store}}}});
+  }
+  kernel.nests = std::move(nests);
+}
+
 void split_reductions(KernelProgram& program, const Target& target, fusion::Kernel& kernel) {
   for (Nest& nest : kernel.nests) {
     if (!is_splittable(nest) || find_window(nest) || as_product(program, target, nest)) continue;
@@ -262,7 +305,10 @@ void split_reductions(KernelProgram& program, const Target& target, fusion::Kern
                                  program.estimate_trips(stage.loops) / length *
                                  (by_columns ? tiles : 1);
     const auto steps = std::bit_ceil(static_cast<std::uint64_t>(kChunkWork / work_per_step));
-    const auto chunk = std::max<std::int64_t>(steps, by_columns ? kRowsPerChunk : 1);
+    const double terms_per_step = program.estimate_trips(stage.loops) / length;
+    const auto rows =
+        std::min<std::int64_t>(kRowsPerChunk, std::ceil(kTermsPerChunk / terms_per_step));
+    const auto chunk = std::max<std::int64_t>(steps, by_columns ? rows : 1);
     const bool may_grow = !extent_of(loop).as_constant() && nest.tile.empty();
     if ((by_columns || tiles < kEnoughTiles) && (may_grow || length > 2.0 * chunk)) {
       kernel.finish.push_back(split_reduction(program, nest, loop, chunk));

@@ -3,6 +3,7 @@
 #include <optional>
 
 #include "codegen_llvm/target.h"
+#include "codegen_llvm/window.h"
 #include "fusion/kernel.h"
 
 namespace canela::cpu {
@@ -21,17 +22,21 @@ struct Schedule {
     lanes,
     /// As `lanes`, in blocks. Loads that run along the last tile index but one are transposed.
     transposed,
-    /// As `lanes`, for a block of neighbouring windows at once. See `find_window`.
+    /// As `lanes`, for a block of neighbouring windows at once.
     window,
   };
 
   Kind kind;
   fusion::Nest nest;
+  std::optional<Window> window = {};
 };
 
 /// Picks the cheapest schedule for a nest.
 Schedule choose_schedule(const fusion::KernelProgram& program, const Target& target,
                          fusion::Nest nest);
+
+/// Gives each of the long copies in a nest, such as the parts of a split, a nest of its own.
+void separate_copies(const fusion::KernelProgram& program, fusion::Kernel& kernel);
 
 /// Splits the kernel's reductions that would otherwise use few threads, or stride through memory.
 void split_reductions(fusion::KernelProgram& program, const Target& target, fusion::Kernel& kernel);
@@ -48,6 +53,9 @@ bool needs_transposing(const fusion::Expr& load, const Dim& lane, const Dim& acr
 bool may_permute(const fusion::Expr& load, const Dim& lane, const Target& target);
 /// Whether the `lanes` schedule unrolls the stage's loops.
 bool is_narrow(const fusion::Stage& stage);
+/// How many of the stage's last loops the `rows` schedule unrolls, to interleave their stores. The
+/// loop before them fills the lanes.
+std::size_t unrolled_in_row(const fusion::Stage& stage);
 
 /// The time for one iteration, in additions, with every access contiguous.
 std::int64_t cost_of(const fusion::Stage& stage);

@@ -19,6 +19,8 @@ using llvm::Value;
 // A float32 accumulator takes at most this many terms; longer sums carry on in float64.
 constexpr std::int64_t kTermsPerLane = 256;
 constexpr std::int64_t kRowBlock = 2048;
+// Of such a sum down a column. The rounding of equal terms then stays under a millionth.
+constexpr std::int64_t kColumnBlock = 64;
 // Four vectors at once run softmax and GELU 10% faster than two. A larger body has enough
 // independent work of its own.
 constexpr std::int64_t kCostliestUnrolled = 64;
@@ -61,6 +63,7 @@ Value* StageEmitter::status() { return builder_.CreateLoad(builder_.getInt32Ty()
 
 void StageEmitter::emit_row(const Stage& stage) {
   if (stage.loops.empty()) return iterate(stage, {}, {});
+  if (const std::size_t count = unrolled_in_row(stage)) return emit_interleaved_row(stage, count);
   const std::span<const Dim> outer(stage.loops.begin(), stage.loops.end() - 1);
   const Dim& length = extent_of(stage.loops.back());
   const bool is_blocked = stage.reduces() && !is_at_most(length, kRowBlock);
@@ -75,6 +78,18 @@ void StageEmitter::emit_row(const Stage& stage) {
     });
   });
   for (const Accumulator& total : totals) store(*total.store, {}, read(total), total.dtype);
+}
+
+void StageEmitter::emit_interleaved_row(const Stage& stage, std::size_t unrolled) {
+  const std::span<const Dim> loops = stage.loops;
+  const std::size_t outer = loops.size() - unrolled - 1;
+  loops_.each(loops.first(outer), [&] {
+    loops_.vectors(loops[outer], builder_.getInt64(0), loops_.emit(extent_of(loops[outer])),
+                   target_.lanes(), 1, [&](const Lanes& lanes) {
+                     unroll(loops.last(unrolled), [&] { iterate(stage, lanes, {}); });
+                     memory_.flush();
+                   });
+  });
 }
 
 // Runs part of the innermost loop, and adds what it reduces to `totals`.
@@ -106,6 +121,9 @@ void StageEmitter::emit_lanes(const Stage& stage, const Lanes& lanes, bool may_u
   const Accumulators totals = start(stage, lanes.width, is_long);
   if (may_unroll && is_narrow(stage)) {
     unroll(stage.loops, [&] { iterate(stage, lanes, totals); });
+  } else if (is_long && stage.reduces()) {
+    memory_.flush();
+    reduce_in_blocks(stage, lanes, totals);
   } else {
     memory_.flush();
     loops_.each(stage.loops, [&] {
@@ -114,6 +132,39 @@ void StageEmitter::emit_lanes(const Stage& stage, const Lanes& lanes, bool may_u
     });
   }
   for (const Accumulator& total : totals) store(*total.store, lanes, read(total), total.dtype);
+}
+
+// Terms add up in their own type, and join the totals once there are enough of them.
+void StageEmitter::reduce_in_blocks(const Stage& stage, const Lanes& lanes,
+                                    const Accumulators& totals) {
+  const Accumulators block = start(stage, lanes.width, false);
+  llvm::AllocaInst* terms = loops_.variable(builder_.getInt64Ty());
+  builder_.CreateStore(builder_.getInt64(0), terms);
+  const auto empty_block = [&] {
+    for (std::size_t i = 0; i < totals.size(); ++i) {
+      combine(totals[i], read(block[i]), block[i].dtype);
+      builder_.CreateStore(identity(block[i], lanes.width), block[i].variable);
+    }
+    builder_.CreateStore(builder_.getInt64(0), terms);
+  };
+  const Dim& loop = stage.loops.back();
+  Value* enough = builder_.getInt64(kColumnBlock);
+  loops_.each(std::span(stage.loops).first(stage.loops.size() - 1), [&] {
+    Value* end = loops_.emit(extent_of(loop));
+    loops_.range(builder_.getInt64(0), end, kColumnBlock, [&](Value* begin) {
+      Value* stop = loops_.smaller(builder_.CreateAdd(begin, enough), end);
+      loops_.range(begin, stop, 1, [&](Value* position) {
+        loops_.bind(loop, position);
+        iterate(stage, lanes, block);
+        memory_.flush();
+      });
+      Value* count = builder_.CreateAdd(builder_.CreateLoad(builder_.getInt64Ty(), terms),
+                                        builder_.CreateSub(stop, begin));
+      builder_.CreateStore(count, terms);
+      loops_.when(builder_.CreateICmpSGE(count, enough), empty_block);
+    });
+  });
+  empty_block();
 }
 
 void StageEmitter::unroll(std::span<const Dim> indices, const std::function<void()>& body) {

@@ -53,7 +53,9 @@ class StageEmitter {
   using Values = std::unordered_map<const fusion::Expr*, llvm::Value*>;
 
   void iterate(const fusion::Stage& stage, const Lanes& lanes, const Accumulators& accumulators);
+  void reduce_in_blocks(const fusion::Stage& stage, const Lanes& lanes, const Accumulators& totals);
   void unroll(std::span<const Dim> indices, const std::function<void()>& body);
+  void emit_interleaved_row(const fusion::Stage& stage, std::size_t unrolled);
   void reduce_run(const fusion::Stage& stage, llvm::Value* begin, llvm::Value* end,
                   const Accumulators& totals);
 

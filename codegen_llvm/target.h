@@ -11,6 +11,10 @@ namespace canela::cpu {
 
 inline constexpr std::int64_t kCacheLine = 64;
 
+inline std::int64_t elements_in_line(DType dtype) {
+  return kCacheLine / static_cast<std::int64_t>(size_of(dtype));
+}
+
 enum class Isa : std::uint8_t {
   sse2,
   avx2,    // With FMA and F16C: x86-64-v3.

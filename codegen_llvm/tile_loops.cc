@@ -276,8 +276,13 @@ class TileLoops {
 }  // namespace
 
 void emit_tiles(Frame& frame, const Schedule& schedule, WorkItems& items) {
-  if (schedule.kind == Kind::window) return emit_window(frame, schedule.nest, items);
+  if (schedule.window) return emit_window(frame, schedule.nest, *schedule.window, items);
   TileLoops(frame, schedule, items).emit();
+}
+
+void emit_all_tiles(Frame& frame, const Schedule& schedule) {
+  WorkItems all(frame.builder(), frame.loops());
+  emit_tiles(frame, schedule, all);
 }
 
 }  // namespace canela::cpu

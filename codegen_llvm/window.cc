@@ -4,6 +4,7 @@
 #include <ranges>
 
 #include "codegen_llvm/schedule.h"
+#include "fusion/accesses.h"
 #include "fusion/hoist.h"
 #include "fusion/loop_transforms.h"
 #include "ir/reduction.h"
@@ -35,10 +36,7 @@ std::vector<const Expr*> loads_along(const Stage& stage, const Dim& index) {
 
 // The tile index along which the last results are `stride` apart.
 std::optional<Dim> index_with_stride(const Nest& nest, std::int64_t stride) {
-  for (const Dim& index : nest.tile) {
-    if (constant_stride(nest.stages.back().stores.back().address, index) == stride) return index;
-  }
-  return std::nullopt;
+  return fusion::index_moving(nest.stages.back().stores.back().address, nest.tile, stride);
 }
 
 // The innermost tile index beside the lanes, preferably one along which the weights stay the same.

@@ -23,6 +23,10 @@ struct Window {
   int repeats = 1;
   /// Results are contiguous along `across`, not along `lane`.
   bool is_transposed = false;
+  /// The registers that one neighbour's lanes take.
+  int vectors = 1;
+  /// Each input is one element for all the lanes, too little work to repay a branch of its own.
+  bool is_product = false;
 };
 
 std::optional<Window> find_window(const fusion::Nest& nest);

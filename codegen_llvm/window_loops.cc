@@ -67,7 +67,7 @@ class WindowLoops {
         nest_(nest),
         window_(window),
         store_(nest.stages.front().stores.front()),
-        width_(lanes_of_window(nest, frame.target())),
+        width_(lanes_of_window(nest, frame.target()) * window.vectors),
         neighbours_(count_neighbours()),
         block_(Dim::index(-1, ceil_div(extent_of(window.across), neighbours_))),
         first_(extent_of(block_) == 1 ? 0 : block_ * neighbours_) {
@@ -112,7 +112,10 @@ class WindowLoops {
   std::int64_t count_neighbours() const {
     std::int64_t cost = 0;
     for (const Stage& stage : nest_.stages) cost += cost_of(stage);
-    const std::int64_t most = std::clamp<std::int64_t>(kMaxBlockCost / cost, 1, kMaxNeighbours);
+    // The weights take as many registers as a neighbour does, and so may an input.
+    const std::int64_t room = frame_.target().registers() / window_.vectors - 2;
+    const std::int64_t most =
+        std::clamp<std::int64_t>(kMaxBlockCost / cost, 1, std::min(room, kMaxNeighbours));
     const Dim& extent = extent_of(window_.across);
     if (window_.is_transposed)
       return std::clamp<std::int64_t>(extent.as_constant().value_or(most), 1, most);
@@ -130,8 +133,10 @@ class WindowLoops {
 
   // At least 0 if the neighbour exists.
   Dim margin_of(std::int64_t neighbour) const {
-    return neighbour == 0 ? 0 : extent_of(window_.across) - 1 - first_ - neighbour;
+    return neighbour == 0 || window_.is_product ? 0 : remaining() - 1 - neighbour;
   }
+
+  Dim remaining() const { return extent_of(window_.across) - first_; }
 
   void when_all(
       const std::vector<Dim>& conditions, const std::function<void()>& body,
@@ -150,16 +155,21 @@ class WindowLoops {
     const auto count = static_cast<int>(
         std::min<std::int64_t>(extent.as_constant().value_or(width_), lanes_per_vector()));
     if (count == 0) return;
+    const auto each_vector = [&](void (WindowLoops::*reduce)(const Lanes&)) {
+      Value* last = builder_.CreateSub(end, builder_.getInt64(count));
+      loops_.range(begin, end, count, [&](Value* position) {
+        loops_.bind(window_.lane,
+                    divide_exactly(extent, count) ? position : loops_.smaller(position, last));
+        (this->*reduce)({window_.lane, width_, count, nullptr, period()});
+      });
+    };
+    if (window_.is_product) {
+      return when_all(
+          {remaining() - neighbours_}, [&] { each_vector(&WindowLoops::reduce_block); },
+          [&] { each_vector(&WindowLoops::reduce_one_by_one); });
+    }
     when_all(
-        {extent - count},
-        [&] {
-          Value* last = builder_.CreateSub(end, builder_.getInt64(count));
-          loops_.range(begin, end, count, [&](Value* position) {
-            loops_.bind(window_.lane,
-                        divide_exactly(extent, count) ? position : loops_.smaller(position, last));
-            reduce_block({window_.lane, width_, count, nullptr, period()});
-          });
-        },
+        {extent - count}, [&] { each_vector(&WindowLoops::reduce_block); },
         [&] {
           loops_.bind(window_.lane, begin);
           reduce_one_by_one({window_.lane, width_, width_, end});
@@ -223,7 +233,7 @@ class WindowLoops {
     if (const auto count = mod(extent, neighbours_).as_constant()) {
       rest.count = static_cast<int>(*count);
     } else {
-      rest.dynamic_count = loops_.emit(extent - first_);
+      rest.dynamic_count = loops_.emit(remaining());
     }
     when_all(
         {margin_of(neighbours_ - 1)},
@@ -363,8 +373,8 @@ class WindowLoops {
 
 }  // namespace
 
-void emit_window(Frame& frame, const fusion::Nest& nest, WorkItems& items) {
-  WindowLoops(frame, nest, find_window(nest).value()).emit(items);
+void emit_window(Frame& frame, const fusion::Nest& nest, const Window& window, WorkItems& items) {
+  WindowLoops(frame, nest, window).emit(items);
 }
 
 }  // namespace canela::cpu

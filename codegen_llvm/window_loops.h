@@ -1,10 +1,11 @@
 #pragma once
 
 #include "codegen_llvm/frame.h"
+#include "codegen_llvm/window.h"
 
 namespace canela::cpu {
 
-/// Emits the tiles of a nest that `find_window` accepts, as far as `items` covers them.
-void emit_window(Frame& frame, const fusion::Nest& nest, WorkItems& items);
+/// Emits the tiles of a window nest, as far as `items` covers them.
+void emit_window(Frame& frame, const fusion::Nest& nest, const Window& window, WorkItems& items);
 
 }  // namespace canela::cpu

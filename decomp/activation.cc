@@ -1,6 +1,7 @@
 // The rules of ops/activation.yaml.
 #include <numbers>
 
+#include "decomp/pullback.h"
 #include "decomp/rules.gen.h"
 #include "decomp/softmax.h"
 
@@ -10,12 +11,33 @@ namespace {
 // A product rather than a select, as in Paddle, so that an infinity gives NaN.
 Value only_where(Value condition, Value x) { return as(condition, x.dtype()) * x; }
 
+// At either bound the gradient is 0.
+Value saturated(Value x, double low, double high) {
+  const Value y = clamp(x, low, high);
+  return with_gradient(y, x, [=](Value g) { return select((y > low) & (y < high), g, 0); });
+}
+
+// The unused branch may overflow, so its gradient is selected away and not multiplied by 0.
+Value exponential_below_zero(Value x, double alpha, double width) {
+  const Value growth = prim::exp(width == 1 ? x : x / width);
+  return with_gradient(select(x > 0, x, alpha * (growth - 1)), x,
+                       [=](Value g) { return select(x > 0, g, g * (alpha / width) * growth); });
+}
+
 }  // namespace
 
 // Paddle's relu takes NaN to 0.
-Value relu(Value x) { return select(x > 0, x, 0); }
-Value relu6(Value x) { return clamp(x, 0, 6); }
-Value leaky_relu(Value x, double negative_slope) { return select(x > 0, x, x * negative_slope); }
+Value relu(Value x) {
+  const Value y = select(x > 0, x, 0);
+  return with_gradient(y, x, [=](Value g) { return select(y > 0, g, 0); });
+}
+
+Value relu6(Value x) { return saturated(x, 0, 6); }
+
+Value leaky_relu(Value x, double negative_slope) {
+  return with_gradient(select(x > 0, x, x * negative_slope), x,
+                       [=](Value g) { return select(x < 0, g * negative_slope, g); });
+}
 
 Value prelu(Value x, Value alpha, const std::string& data_format, const std::string& mode) {
   Value slope;
@@ -34,8 +56,8 @@ Value prelu(Value x, Value alpha, const std::string& data_format, const std::str
   return select(x > 0, x, x * slope);
 }
 
-Value elu(Value x, double alpha) { return select(x > 0, x, alpha * (prim::exp(x) - 1)); }
-Value celu(Value x, double alpha) { return select(x > 0, x, alpha * (prim::exp(x / alpha) - 1)); }
+Value elu(Value x, double alpha) { return exponential_below_zero(x, alpha, 1); }
+Value celu(Value x, double alpha) { return exponential_below_zero(x, alpha, alpha); }
 Value selu(Value x, double scale, double alpha) { return scale * elu(x, alpha); }
 
 Value gelu(Value x, bool approximate) {
@@ -58,7 +80,9 @@ Value swiglu(Value x, Value y) {
 Value softplus(Value x, double beta, double threshold) {
   const Value scaled = beta == 1 ? x : x * beta;
   const Value smooth = prim::log(1 + prim::exp(scaled));
-  return select(scaled > threshold, x, beta == 1 ? smooth : smooth / beta);
+  return with_gradient(
+      select(scaled > threshold, x, beta == 1 ? smooth : smooth / beta), x,
+      [=](Value g) { return select(scaled > threshold, g, g * prim::sigmoid(scaled)); });
 }
 
 Value mish(Value x, double lambda) { return x * prim::tanh(softplus(x, 1, lambda)); }
@@ -66,9 +90,17 @@ Value softsign(Value x) { return x / (1 + prim::abs(x)); }
 Value stanh(Value x, double scale_a, double scale_b) { return scale_b * prim::tanh(scale_a * x); }
 Value tanh_shrink(Value x) { return x - prim::tanh(x); }
 
-Value hardsigmoid(Value x, double slope, double offset) { return clamp(x * slope + offset, 0, 1); }
-Value hardswish(Value x) { return clamp(x + 3, 0, 6) * x * (1.0 / 6); }
-Value hardtanh(Value x, double t_min, double t_max) { return clamp(x, t_min, t_max); }
+Value hardsigmoid(Value x, double slope, double offset) {
+  return saturated(x * slope + offset, 0, 1);
+}
+
+Value hardswish(Value x) {
+  return with_gradient(clamp(x + 3, 0, 6) * x * (1.0 / 6), x, [=](Value g) {
+    return select(x <= -3, 0, select(x >= 3, g, g * (x * (1.0 / 3) + 0.5)));
+  });
+}
+
+Value hardtanh(Value x, double t_min, double t_max) { return saturated(x, t_min, t_max); }
 Value hardshrink(Value x, double threshold) { return select(prim::abs(x) < threshold, 0, x); }
 
 Value softshrink(Value x, double threshold) {
@@ -80,6 +112,11 @@ Value thresholded_relu(Value x, double threshold, double value) {
 }
 
 Value softmax(Value x, std::int64_t axis) { return Softmax(x, axis).probabilities(); }
-Value log_softmax(Value x, std::int64_t axis) { return Softmax(x, axis).log_probability(x); }
+
+Value log_softmax(Value x, std::int64_t axis) {
+  const Value y = Softmax(x, axis).log_probability(x);
+  const Ints axes = reduction_axes({axis}, x.rank());
+  return with_gradient(y, x, [=](Value g) { return g - prim::exp(y) * sum_over(g, axes); });
+}
 
 }  // namespace canela::decomp::rules

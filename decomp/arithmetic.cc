@@ -2,6 +2,7 @@
 #include <cmath>
 #include <limits>
 
+#include "decomp/pullback.h"
 #include "decomp/rules.gen.h"
 #include "decomp/symbolic_values.h"
 
@@ -18,7 +19,7 @@ Value by_squaring(Value x, std::int64_t exponent) {
   return exponent % 2 == 0 ? root * root : root * root * x;
 }
 
-Value float_power(Value x, double exponent) {
+Value raised(Value x, double exponent) {
   const double magnitude = std::abs(exponent);
   Value power;
   if (magnitude == 0.5) {
@@ -30,6 +31,12 @@ Value float_power(Value x, double exponent) {
     return binary(prim::pow, x, exponent);
   }
   return exponent < 0 ? 1 / power : power;
+}
+
+Value float_power(Value x, double exponent) {
+  return with_gradient(raised(x, exponent), x, [=](Value g) {
+    return exponent == 0 ? Value() : g * exponent * float_power(x, exponent - 1);
+  });
 }
 
 // Where a division that rounds towards zero is one above the floor.
@@ -83,8 +90,8 @@ Value floor_divide(Value x, Value y) {
   const Value quotient = (x - rest) / y - excess;
   const Value whole = prim::floor(quotient);
   const Value nearest = select(quotient - whole > 0.5, whole + 1, whole);
-  return select(eq(y, 0), x / y,
-                select(eq(quotient, 0), binary(prim::copysign, 0, x / y), nearest));
+  return detached(
+      select(eq(y, 0), x / y, select(eq(quotient, 0), binary(prim::copysign, 0, x / y), nearest)));
 }
 
 Value remainder(Value x, Value y) {
@@ -111,7 +118,9 @@ Value elementwise_pow(Value x, Value y) {
 
 Value scale(Value x, Value scale, double bias, bool bias_after_scale) {
   const Value factor = as(scale, x.dtype());
-  const auto scaled = [&](Value v) { return is_always(factor, 1) ? v : multiply(v, factor); };
+  const auto scaled = [&](Value v) {
+    return is_always(factor, 1) ? v : multiply(v, detached(factor));
+  };
   // Adding a floating-point 0 stays: it turns -0 into 0.
   const auto shifted = [&](Value v) {
     if (bias == 0 && !is_float(v.dtype())) return v;
@@ -137,7 +146,9 @@ Value clip(Value x, Value min, Value max) {
   if (low && high && ir::as_double(*low) > ir::as_double(*high)) {
     fail("expected min <= max, got {} and {}", ir::as_double(*low), ir::as_double(*high));
   }
-  return clamp(x, as(min, x.dtype()), as(max, x.dtype()));
+  const Value y = clamp(x, as(min, x.dtype()), as(max, x.dtype()));
+  // The gradient passes at the bounds, and none goes to them.
+  return with_gradient(y, x, [=](Value g) { return select(eq(x, y), g, 0); });
 }
 
 Value trunc_divide(Value x, Value y) { return trunc(x / y); }

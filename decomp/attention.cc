@@ -1,5 +1,6 @@
 // The rules of ops/attention.yaml.
 #include "decomp/rules.gen.h"
+#include "decomp/softmax.h"
 
 namespace canela::decomp::rules {
 namespace {
@@ -7,10 +8,10 @@ namespace {
 // A softmax along the last axis that gives -inf no weight at all, even if a row has nothing else.
 Value attention_weights(Value scores) {
   const Ints keys = axis_range(scores.rank() - 1, scores.rank());
-  const Value largest = max_over(scores, keys);
+  const Value largest = detached(max_over(scores, keys));
   const Value is_blind = eq(largest, -kInfinity);
   const Value weights = prim::exp(scores - select(is_blind, 0, largest));
-  return weights * select(is_blind, 0, 1 / sum_over(weights, keys));
+  return as_softmax(weights * select(is_blind, 0, 1 / sum_over(weights, keys)), scores, keys);
 }
 
 Value without_later_keys(Value scores) {

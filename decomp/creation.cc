@@ -69,7 +69,6 @@ Value diagonal_offsets(Graph& graph, const Shape& shape) {
 Value cast(Value x, DType dtype) { return as(x, dtype); }
 Value assign(Value x) { return x; }
 Value assign_out(Value x, Value /*output*/) { return x; }
-Value share_data(Value x) { return x; }
 
 Value assign_value(Graph& graph, const Ints& shape, DType dtype, const Scalars& values) {
   return literal(graph, shape, values, dtype);

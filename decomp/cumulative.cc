@@ -1,5 +1,6 @@
 // The rules of ops/cumulative.yaml.
 #include "decomp/positions.h"
+#include "decomp/pullback.h"
 #include "decomp/rules.gen.h"
 
 namespace canela::decomp::rules {
@@ -28,13 +29,15 @@ Value running_logsumexp(Value x, std::size_t axis) {
   const Dim size = x.size(axis);
   const std::int64_t length = size.as_constant().value_or(
       shapes(x).decide_at_least(kUsualScanLength, size, true) ? kUsualScanLength : kLongestScan);
-  const Value scale = clamp(scanned(x, axis, "max"), -highest, highest);
+  const Value scale = detached(clamp(scanned(x, axis, "max"), -highest, highest));
   Value sums = prim::exp(x - scale);
   for (std::int64_t terms = 1; terms < std::min(length, kLongestScan); terms *= 2) {
     sums = sums + delayed(sums, axis, terms, 0.0) *
                       prim::exp(delayed(scale, axis, terms, -kInfinity) - scale);
   }
-  return larger(prim::log(sums) + scale, -highest);
+  // The logarithm of 0 would make gradients NaN.
+  const Value is_empty = eq(sums, 0);
+  return select(is_empty, -highest, larger(prim::log(select(is_empty, 1, sums)) + scale, -highest));
 }
 
 Values running_extreme(Value x, std::int64_t axis, DType dtype, const std::string& mode) {

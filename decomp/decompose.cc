@@ -1,8 +1,11 @@
 #include "decomp/decompose.h"
 
+#include <unordered_set>
 #include <utility>
 
+#include "decomp/pullback.h"
 #include "decomp/rule_call.h"
+#include "ir/composite_kind.gen.h"
 #include "ir/error.h"
 
 namespace canela::decomp {
@@ -81,7 +84,20 @@ std::vector<Values> Decomposer::lower(const ir::Operation& operation) {
 }
 
 void Decomposer::lower_nodes(const ir::Region& region) {
-  for (const ir::Node* node : region.nodes) bind_results(*node, lower(*node, node->origin));
+  std::unordered_set<Value> targets;
+  for (const ir::Node* node : region.nodes) {
+    if (node->kind == ir::op_grad)
+      targets.insert(node->operands[1].begin(), node->operands[1].end());
+  }
+  for (const ir::Node* node : region.nodes) {
+    bind_results(*node, lower(*node, node->origin));
+    if (targets.empty()) continue;
+    // An op that changes nothing gives its operand, whose gradient has more paths than its own.
+    for (const Value result : node->all_results()) {
+      if (targets.contains(result))
+        bind(result, differentiated_as(lowered(result), lowered(result)));
+    }
+  }
 }
 
 std::vector<Values> Decomposer::lower(const ir::Operation& operation, const ir::Origin& origin) {

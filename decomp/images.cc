@@ -10,26 +10,6 @@ namespace {
 // Up to this many elements in a patch, fold has a term for each.
 constexpr std::int64_t kMostShiftedPlanes = 49;
 
-// Along one axis, the windows that might cover each position.
-struct Covering {
-  Value window;
-  Value element;  // Of that window.
-  Value is_real;
-};
-
-Covering covering(const Slide& slide, Value position, Value candidate) {
-  Graph& graph = position.graph();
-  const Value padded = position + size_value(graph, slide.before);
-  const Value window = padded / slide.step - candidate;
-  const Value distance = padded - window * slide.step;
-  const Value element = distance / slide.dilation;
-  const Value last_window = size_value(graph, slide.count - 1);
-  const Value last_element = size_value(graph, slide.size - 1);
-  return {clamp(window, 0, last_window), smaller(element, last_element),
-          (window >= 0) & (window <= last_window) & (element <= last_element) &
-              eq(element * slide.dilation, distance)};
-}
-
 // With strides of 1, each element of the patches makes a shifted image, which is read in order.
 // `patches` is [N, C, kernel..., counts...].
 Value sum_of_shifted(Value patches, const Slides& slides, const Ints& kernel, const Shape& shape) {

@@ -1,4 +1,5 @@
-// The rules of ops/loss.yaml.
+// The rules of ops/loss.yaml. Where Paddle gives labels and weights no gradient, they are detached.
+#include "decomp/pullback.h"
 #include "decomp/rules.gen.h"
 #include "decomp/softmax.h"
 
@@ -8,6 +9,8 @@ namespace {
 // Paddle's stand-ins for the logarithm of 0.
 constexpr double kLowestCrossEntropyLog = -1e20;
 constexpr double kLowestBinaryLog = -100;
+// And for the 0 that a gradient would be divided by.
+constexpr double kLeastBinaryVariance = 1e-12;
 
 Value total_of(Value x) { return sum(x, {}, false, {}); }
 
@@ -24,22 +27,35 @@ Values cross_entropy_with_softmax(Value input, Value label, bool soft_label, boo
   };
 
   Value loss;
+  std::function<Value(Value)> to_logits;
   if (soft_label) {
-    loss =
-        -sum_over(as(label, x.dtype()) * log_probability(x), {static_cast<std::int64_t>(classes)});
+    const Value shares = detached(as(label, x.dtype()));
+    loss = -sum_over(shares * log_probability(x), {static_cast<std::int64_t>(classes)});
+    // Paddle takes the labels to add up to 1.
+    to_logits = [=](Value g) { return g * (softmax.value().probabilities() - shares); };
   } else {
     const Value target = indices(label, "label");
     const Value is_ignored = eq(target, ignore_index);
     const Value picked = widen(picked_along(input, classes, select(is_ignored, 0, target)));
     loss = select(is_ignored, 0, -log_probability(picked));
+    to_logits = [=](Value g) {
+      const Value is_target =
+          eq(as(iota_along(x.graph(), x.shape(), classes), i32), as(target, i32));
+      const Value probabilities = softmax.value().probabilities();
+      return select(is_ignored, 0, g * select(is_target, probabilities - 1, probabilities));
+    };
   }
-  return {softmax ? as(softmax->probabilities(), input.dtype()) : input, as(loss, input.dtype())};
+  if (!softmax) return {detached(input), as(loss, input.dtype())};
+  return {detached(as(softmax->probabilities(), input.dtype())),
+          as(with_gradient(loss, x, to_logits), input.dtype())};
 }
 
 Value sigmoid_cross_entropy_with_logits(Value x, Value label, Value pos_weight, bool normalize,
                                         std::int64_t ignore_index) {
   require_shape(label, x.shape(), "label");
   if (pos_weight) require_shape(pos_weight, x.shape(), "pos_weight");
+  label = detached(label);
+  pos_weight = detached(pos_weight);
   const Value tail = prim::log(1 + prim::exp(-prim::abs(x)));
   const Value loss = pos_weight ? (1 - label) * x + pos_weight * (tail + larger(-x, 0))
                                 : larger(x, 0) - x * label + tail;
@@ -50,12 +66,16 @@ Value sigmoid_cross_entropy_with_logits(Value x, Value label, Value pos_weight, 
 
 Value bce_loss(Value input, Value label) {
   require_shape(label, input.shape(), "label");
-  return (label - 1) * larger(prim::log(1 - input), kLowestBinaryLog) -
-         label * larger(prim::log(input), kLowestBinaryLog);
+  const Value loss = (label - 1) * larger(prim::log(1 - input), kLowestBinaryLog) -
+                     label * larger(prim::log(input), kLowestBinaryLog);
+  return with_gradient(loss, input, [=](Value g) {
+    return g * (input - detached(label)) / larger((1 - input) * input, kLeastBinaryVariance);
+  });
 }
 
 Value log_loss(Value input, Value label, double epsilon) {
   require_shape(label, input.shape(), "label");
+  label = detached(label);
   return -(label * prim::log(input + epsilon)) - (1 - label) * prim::log(1 - input + epsilon);
 }
 
@@ -67,6 +87,7 @@ Value huber_loss(Value input, Value label, double delta) {
 
 Value kldiv_loss(Value x, Value label, const std::string& reduction, bool log_target) {
   require_shape(label, x.shape(), "label");
+  label = detached(label);
   const Value loss = log_target ? prim::exp(label) * (label - x)
                                 : select(label <= 0, 0, label * (prim::log(label) - x));
   if (reduction == "none") return loss;
@@ -89,7 +110,7 @@ Value nll_loss(Value input, Value label, Value weight, std::int64_t ignore_index
   Value weights = as(~is_ignored, dtype);
   if (weight) {
     require_shape(weight, {input.size(1)}, "weight");
-    weights = weights * as(prim::gather(weight, {target}), dtype);
+    weights = weights * as(prim::gather(detached(weight), {target}), dtype);
   }
   Value loss = select(is_ignored, 0, -widen(picked) * weights);
   if (reduction == "mean") {
@@ -113,7 +134,8 @@ Value label_smooth(Value label, Value prior_dist, double epsilon) {
 
 Value hinge_loss(Value logits, Value labels) {
   require_shape(labels, logits.shape(), "labels");
-  return larger(1 - logits * (2 * labels - 1), 0);
+  const Value margin = 1 - logits * (2 * detached(labels) - 1);
+  return differentiated_as(larger(margin, 0), relu(margin));
 }
 
 Values accuracy(Value /*x*/, Value indices, Value label) {

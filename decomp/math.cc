@@ -2,6 +2,7 @@
 #include <cmath>
 #include <numbers>
 
+#include "decomp/pullback.h"
 #include "decomp/rules.gen.h"
 
 namespace canela::decomp::rules {
@@ -30,11 +31,15 @@ Value round(Value x, std::int64_t decimals) {
 Value square(Value x) { return x * x; }
 Value reciprocal(Value x) { return 1 / x; }
 Value sqrt(Value x) { return prim::sqrt(x); }
-Value rsqrt(Value x) { return 1 / prim::sqrt(x); }
 Value exp(Value x) { return prim::exp(x); }
 Value expm1(Value x) { return prim::expm1(x); }
 Value log(Value x) { return prim::log(x); }
 Value log1p(Value x) { return prim::log1p(x); }
+
+Value rsqrt(Value x) {
+  const Value y = 1 / prim::sqrt(x);
+  return with_gradient(y, x, [=](Value g) { return -0.5 * g * y * y * y; });
+}
 
 // In float64, so that exact powers give whole numbers, which programs then round.
 Value log2(Value x) { return as(prim::log(as(x, f64)) / std::numbers::ln2, x.dtype()); }
@@ -59,17 +64,20 @@ Value tanh(Value x) { return prim::tanh(x); }
 Value asinh(Value x) {
   const Value a = prim::abs(x);
   const Value moderate = prim::log1p(a + a * a / (1 + prim::sqrt(1 + a * a)));
-  return prim::copysign(select(a > kHuge, log_of_twice(a), moderate), x);
+  return with_gradient(prim::copysign(select(a > kHuge, log_of_twice(a), moderate), x), x,
+                       [=](Value g) { return g * rsqrt(1 + x * x); });
 }
 
 Value acosh(Value x) {
   const Value moderate = prim::log1p(x - 1 + prim::sqrt(x - 1) * prim::sqrt(x + 1));
-  return select(x > kHuge, log_of_twice(x), moderate);
+  return with_gradient(select(x > kHuge, log_of_twice(x), moderate), x,
+                       [=](Value g) { return g * rsqrt((x - 1) * (x + 1)); });
 }
 
 Value atanh(Value x) {
   const Value a = prim::abs(x);
-  return prim::copysign(0.5 * prim::log1p(2 * a / (1 - a)), x);
+  return with_gradient(prim::copysign(0.5 * prim::log1p(2 * a / (1 - a)), x), x,
+                       [=](Value g) { return g / ((1 - x) * (1 + x)); });
 }
 
 Value angle(Value x) { return select(isnan(x), x, as(x < 0, x.dtype()) * std::numbers::pi); }

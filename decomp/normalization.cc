@@ -1,4 +1,5 @@
 // The rules of ops/normalization.yaml.
+#include "decomp/pullback.h"
 #include "decomp/rules.gen.h"
 
 namespace canela::decomp::rules {
@@ -31,13 +32,41 @@ Value parameter(Value vector, Value like, std::size_t first, std::size_t end,
   return reshaped(as(vector, like.dtype()), shape);
 }
 
+// `y`, which is `centered * inverse * scale + bias`, with a gradient that takes two sums over x.
+Value as_standardized(Value y, Value x, const Ints& axes, Value centered, Value inverse,
+                      Value scale, Value bias, Value count = {}) {
+  if (!count) count = size_value(x.graph(), count_along(x, axes), x.dtype());
+  // The parameters are the same along the inner axes, whose sums serve every gradient.
+  const Value some = scale ? scale : bias;
+  Ints inner;
+  Ints outer;
+  for (const std::int64_t axis : axes)
+    (some && some.size(axis) != 1 ? outer : inner).push_back(axis);
+  const auto to_bias = [=](Value g) { return sum_over(g, inner); };
+  const auto with_centered = [=](Value g) { return sum_over(g * centered, inner); };
+  const auto to_x = [=](Value g) {
+    const Value mean = sum_over(times(to_bias(g), scale), outer) / count;
+    const Value slope = sum_over(times(with_centered(g), scale), outer) / count * inverse * inverse;
+    return (times(g, scale) - mean - centered * slope) * inverse;
+  };
+  return with_gradient(
+      y,
+      {{x, to_x}, {scale, [=](Value g) { return with_centered(g) * inverse; }}, {bias, to_bias}});
+}
+
 // Scales and shifts along the axes from `first` to before `end`, none of which is reduced.
 Value standardized(Value x, const Ints& axes, double epsilon, Value scale, Value bias,
                    std::size_t first, std::size_t end) {
   const Moments moments(x, axes);
-  const Value factor =
-      times(rsqrt(moments.variance + epsilon), parameter(scale, x, first, end, "scale"));
-  return plus(moments.centered * factor, parameter(bias, x, first, end, "bias"));
+  const Value inverse = rsqrt(moments.variance + epsilon);
+  scale = parameter(scale, x, first, end, "scale");
+  bias = parameter(bias, x, first, end, "bias");
+  return as_standardized(plus(moments.centered * times(inverse, scale), bias), x, axes,
+                         moments.centered, inverse, scale, bias);
+}
+
+bool uses_running_statistics(bool is_test, bool use_global_stats, bool trainable_statistics) {
+  return use_global_stats || (is_test && !trainable_statistics);
 }
 
 // With fewer than `min_count` values in a channel, Paddle changes neither x nor the statistics.
@@ -52,8 +81,8 @@ Values standardized_batch(Value x, Value mean, Value variance, Value scale, Valu
   };
   scale = per_channel(scale, "scale");
   bias = per_channel(bias, "bias");
-  const Value old_mean = per_channel(mean, "mean");
-  const Value old_variance = per_channel(variance, "variance");
+  const Value old_mean = detached(per_channel(mean, "mean"));
+  const Value old_variance = detached(per_channel(variance, "variance"));
 
   if (uses_running) {
     const Value factor = times(rsqrt(old_variance + epsilon), scale);
@@ -64,17 +93,24 @@ Values standardized_batch(Value x, Value mean, Value variance, Value scale, Valu
   std::erase(axes, channels);
   const Moments moments(wide, axes);
   const Dim count = count_along(x, axes);
-  const auto if_enough = [&](Value usual, Value otherwise) {
-    if (shapes(x).known_at_least(count, min_count)) return usual;
+  const auto if_enough = [&](Value usual, Operand otherwise) {
+    if (!usual || shapes(x).known_at_least(count, min_count)) return usual;
     return select(size_value(x.graph(), count) >= min_count, usual, otherwise);
   };
   const auto updated = [&](Value stored, Value old, Value fresh) {
     const Value blend = if_enough(old * momentum + fresh * (1 - momentum), old);
-    return reshaped(as(blend, stored.dtype()), stored.shape());
+    return detached(reshaped(as(blend, stored.dtype()), stored.shape()));
   };
-  const Value factor = times(rsqrt(moments.variance + epsilon), scale);
-  return {as(if_enough(plus(moments.centered * factor, bias), wide), x.dtype()),
-          updated(mean, old_mean, moments.mean), updated(variance, old_variance, moments.variance)};
+  // Choosing among the factors of each channel spares the elements a choice.
+  const Value centered = wide - if_enough(moments.mean, 0);
+  const Value inverse = if_enough(rsqrt(moments.variance + epsilon), 1);
+  scale = if_enough(scale, 1);
+  bias = if_enough(bias, -0.0);
+  const Value y = as_standardized(plus(centered * times(inverse, scale), bias), wide, axes,
+                                  centered, inverse, scale, bias,
+                                  if_enough(size_value(x.graph(), count, wide.dtype()), kInfinity));
+  return {as(y, x.dtype()), updated(mean, old_mean, moments.mean),
+          updated(variance, old_variance, moments.variance)};
 }
 
 }  // namespace
@@ -84,9 +120,11 @@ Value layer_norm(Value x, Value scale, Value bias, double epsilon, std::int64_t 
   const std::size_t first = checked_axis(begin_norm_axis, x.rank());
   scale = parameter(scale, wide, first, x.rank(), "scale");
   bias = parameter(bias, wide, first, x.rank(), "bias");
-  const Moments moments(wide, axis_range(first, x.rank()));
-  return as(plus(times(moments.centered * rsqrt(moments.variance + epsilon), scale), bias),
-            x.dtype());
+  const Ints axes = axis_range(first, x.rank());
+  const Moments moments(wide, axes);
+  const Value inverse = rsqrt(moments.variance + epsilon);
+  const Value y = plus(times(moments.centered * inverse, scale), bias);
+  return as(as_standardized(y, wide, axes, moments.centered, inverse, scale, bias), x.dtype());
 }
 
 Value rms_norm(Value x, Value scale, const Ints& normalized_shape, double epsilon) {
@@ -125,17 +163,19 @@ Value group_norm(Value x, Value scale, Value bias, std::int64_t groups, double e
 Values batch_norm(Value x, Value mean, Value variance, Value scale, Value bias, bool is_test,
                   double momentum, double epsilon, const std::string& data_format,
                   bool use_global_stats, bool trainable_statistics) {
-  const bool uses_running = use_global_stats || (is_test && !trainable_statistics);
-  return standardized_batch(x, mean, variance, scale, bias, uses_running, momentum, epsilon,
-                            data_format, /*min_count=*/2);
+  return standardized_batch(
+      x, mean, variance, scale, bias,
+      uses_running_statistics(is_test, use_global_stats, trainable_statistics), momentum, epsilon,
+      data_format, /*min_count=*/2);
 }
 
 Values sync_batch_norm(Value x, Value mean, Value variance, Value scale, Value bias, bool is_test,
                        double momentum, double epsilon, const std::string& data_format,
                        bool use_global_stats, bool trainable_statistics) {
-  const bool uses_running = use_global_stats || (is_test && !trainable_statistics);
-  return standardized_batch(x, mean, variance, scale, bias, uses_running, momentum, epsilon,
-                            data_format, /*min_count=*/1);
+  return standardized_batch(
+      x, mean, variance, scale, bias,
+      uses_running_statistics(is_test, use_global_stats, trainable_statistics), momentum, epsilon,
+      data_format, /*min_count=*/1);
 }
 
 }  // namespace canela::decomp::rules

@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "decomp/positions.h"
+#include "decomp/pullback.h"
 #include "decomp/rules.gen.h"
 
 namespace canela::decomp::rules {
@@ -64,6 +65,9 @@ Values top_one(const OrderedAxis& line, bool largest) {
     best = select(is_all_nan, std::numeric_limits<double>::quiet_NaN(), best);
     position = select(is_all_nan, 0, position);
   }
+  best = with_gradient(best, keys, [=](Value g) {
+    return select(eq(iota_along(g.graph(), keys.shape(), line.axis), position), g, 0);
+  });
   return {line.restored(as(best, line.x.dtype()), true), line.restored(position, true)};
 }
 

@@ -4,6 +4,7 @@
 #include <numeric>
 #include <variant>
 
+#include "decomp/pullback.h"
 #include "decomp/rules.gen.h"
 #include "decomp/sliding.h"
 
@@ -34,6 +35,24 @@ class SlidingPool {
 
   Windows of(Value x, Scalar fill) const {
     return {windows(x, first_, slides_, fill), axis_range(x.rank(), x.rank() + slides_.size())};
+  }
+
+  Value largest(Value x, Scalar fill) const {
+    const Windows all = of(x, fill);
+    const Value best = max_over(all.elements, all.axes);
+    return with_gradient(all.squeezed(best), x, [=, *this](Value g) {
+      const Scalar yes = std::int64_t{1};
+      const Value is_inside =
+          of(filled(x.graph(), x.shape(), yes, boolean), std::int64_t{0}).elements;
+      const Value taken = all.squeezed(first_match(all.elements, best, all.axes, is_inside));
+      return returned_to_windows(g, taken, x.shape(), first_, slides_);
+    });
+  }
+
+  Value total(Value x) const {
+    return with_gradient(of(x, 0.0).reduce(sum_over), x, [=, *this](Value g) {
+      return returned_to_windows(g, {}, x.shape(), first_, slides_);
+    });
   }
 
   // Counting padding, Paddle takes that after an axis to be as long as that before it.
@@ -91,6 +110,13 @@ class AdaptivePool {
   }
 
   Windows of(Value x, Scalar fill) const { return is_even_ ? split(x) : gather(x, fill); }
+
+  Value largest(Value x, Scalar fill) const {
+    const Windows all = of(x, fill);
+    return all.squeezed(taken_from_first(max_over(all.elements, all.axes), all.elements, all.axes));
+  }
+
+  Value total(Value x) const { return of(x, 0.0).reduce(sum_over); }
 
   Value counts(bool /*exclusive*/) const {
     if (is_even_) return size_value(x_.graph(), ir::product(sizes_));
@@ -184,9 +210,8 @@ Value pooled(Value x, const Geometry& geometry, std::string_view type, bool excl
   }
   const Value wide = floats(x, "x");
   const auto compute = [&](const auto& pool) {
-    if (type == "max")
-      return pool.of(wide, pool.may_be_empty() ? kLowest : -kInfinity).reduce(max_over);
-    return pool.of(wide, 0.0).reduce(sum_over) * (1 / as(pool.counts(exclusive), wide.dtype()));
+    if (type == "max") return pool.largest(wide, pool.may_be_empty() ? kLowest : -kInfinity);
+    return pool.total(wide) * (1 / as(pool.counts(exclusive), wide.dtype()));
   };
   return as(std::visit(compute, geometry.over(x)), x.dtype());
 }
@@ -204,7 +229,8 @@ Values largest_with_index(Value x, const Geometry& geometry) {
     const Value candidates =
         select(eq(numbers, largest), pool.of(positions, kNowhere).elements, kNowhere);
     const Value first = select(largest > kLowest, prim::reduce_min(candidates, all.axes), -1);
-    return {as(all.squeezed(largest), x.dtype()), all.squeezed(first)};
+    return {as(differentiated_as(all.squeezed(largest), pool.largest(wide, kLowest)), x.dtype()),
+            all.squeezed(first)};
   };
   return std::visit(compute, geometry.over(x));
 }
@@ -234,9 +260,7 @@ Value lp_pool2d(Value x, const Shape& kernel_size, const Ints& strides, const In
                 const std::string& padding_algorithm, const std::string& data_format) {
   const SlideOptions options{strides, paddings, {}, padding_algorithm, ceil_mode};
   const Geometry geometry{2, kernel_size, options, adaptive, global_pooling, data_format};
-  const auto total = [&](const auto& pool) {
-    return pool.of(pow(x, norm_type), 0.0).reduce(sum_over);
-  };
+  const auto total = [&](const auto& pool) { return pool.total(pow(x, norm_type)); };
   return pow(std::visit(total, geometry.over(x)), 1 / norm_type);
 }
 

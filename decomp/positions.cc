@@ -17,7 +17,9 @@ Value in_range(Value position, const Dim& size) {
 // under x, if so few elements are read that it is cheaper to find them there.
 Value sparsely_read_transpose(Value x, const Dim& reads) {
   Value source = x;
-  while (source.is(ir::OpKind::prim_reshape)) source = prim::ReshapeOp{*source.node()}.x();
+  while (source.is(ir::OpKind::prim_reshape) && x.graph().pullbacks_of(source) == nullptr) {
+    source = prim::ReshapeOp{*source.node()}.x();
+  }
   if (source == x || !source.is(ir::OpKind::prim_transpose)) return {};
   const Dim saving = shapes(x).resolve(x.numel() - reads * kElementsPerDivision);
   const auto known = saving.as_constant() ? saving.as_constant() : shapes(x).example_value(saving);

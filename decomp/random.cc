@@ -3,6 +3,7 @@
 #include <cmath>
 #include <numbers>
 
+#include "decomp/pullback.h"
 #include "decomp/rules.gen.h"
 #include "decomp/symbolic_values.h"
 
@@ -180,7 +181,7 @@ Value dropout(Value x, Value seed_tensor, Value random_key, Value p, bool is_tes
   if (!upscales && mode != "downgrade_in_infer") unsupported("the mode '{}'", mode);
   if (is_always(p, 0) || (is_test && upscales)) return x;
   const Value wide = floats(x, "x");
-  p = as(p, f32);
+  p = detached(as(p, f32));
   const Value kept_share = as(1 - p, wide.dtype());
   if (is_test) return as(wide * kept_share, x.dtype());
   if (seed_tensor && random_key) {
@@ -188,8 +189,11 @@ Value dropout(Value x, Value seed_tensor, Value random_key, Value p, bool is_tes
     random_key = select(ne(given, 0), given, random_key);
   }
   const Value bits = random_bits(random_key, x.shape(), fix_seed && !seed_tensor ? seed : 0);
-  const Value kept = upscales ? wide / kept_share : wide;
-  return as(select(unit_fraction(bits, f32) < p, 0, kept), x.dtype());
+  const Value is_dropped = unit_fraction(bits, f32) < p;
+  const auto thinned = [=](Value v) {
+    return select(is_dropped, 0, upscales ? v / kept_share : v);
+  };
+  return as(with_gradient(thinned(wide), wide, thinned), x.dtype());
 }
 
 Value rrelu(Value x, Value random_key, double lower, double upper, bool is_test) {
@@ -211,7 +215,8 @@ Value gumbel_softmax(Value x, Value random_key, double temperature, bool hard, s
     const Ints axes = reduction_axes({axis}, y.rank());
     const Value position = iota_along(x.graph(), y.shape(), axes.front());
     const Value size = size_value(x.graph(), y.size(axes.front()));
-    y = eq(position, prim::reduce_min(select(y < max_over(y, axes), size, position), axes));
+    const Value winner = prim::reduce_min(select(y < max_over(y, axes), size, position), axes);
+    y = differentiated_as(as(eq(position, winner), y.dtype()), y);
   }
   return reshaped(as(y, x.dtype()), x.shape());
 }

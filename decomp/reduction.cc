@@ -1,6 +1,7 @@
 // The rules of ops/reduction.yaml.
 #include <cmath>
 
+#include "decomp/pullback.h"
 #include "decomp/rules.gen.h"
 
 namespace canela::decomp::rules {
@@ -24,13 +25,32 @@ Value nonempty(Value x, const Ints& axis) {
   return x;
 }
 
+// The norm of zeros has a gradient of zeros.
+Value root_of(Value total, double order) {
+  const Value root = order == 2 ? prim::sqrt(total) : pow(total, 1 / order);
+  return with_gradient(root, total, [=](Value g) {
+    return order == 1 ? g : select(eq(total, 0), 0, g * root / (order * total));
+  });
+}
+
+// In a norm, each of the tied elements gets the whole gradient.
+Value as_extreme_magnitude(Value extreme, Value magnitude) {
+  return with_gradient(extreme, magnitude,
+                       [=](Value g) { return select(eq(magnitude, extreme), g, 0); });
+}
+
 Value norm_over(Value x, const Ints& axes, double order) {
-  if (order == 0) return sum_over(as(ne(x, 0), x.dtype()), axes);
-  if (order == 2) return prim::sqrt(sum_over(x * x, axes));
+  if (order == 0) {
+    return with_gradient(sum_over(as(ne(x, 0), x.dtype()), axes), x,
+                         [](Value /*g*/) { return Value(); });
+  }
+  if (order == 2) return root_of(sum_over(x * x, axes), 2);
   const Value magnitude = prim::abs(x);
-  if (order == kInfinity) return larger(max_over(magnitude, axes), 0);
-  const Value norm = order == -kInfinity ? min_over(magnitude, axes)
-                                         : pow(sum_over(pow(magnitude, order), axes), 1 / order);
+  if (order == kInfinity)
+    return as_extreme_magnitude(larger(max_over(magnitude, axes), 0), magnitude);
+  const Value norm = order == -kInfinity
+                         ? as_extreme_magnitude(min_over(magnitude, axes), magnitude)
+                         : root_of(sum_over(pow(magnitude, order), axes), order);
   // Paddle's norm of nothing is 0, whatever the order.
   return order < 0 ? select(numel(x) > 0, norm, 0) : norm;
 }
@@ -90,7 +110,7 @@ Value any(Value x, const Ints& axis, bool keepdim) {
 
 Value logsumexp(Value x, const Ints& axis, bool keepdim, bool reduce_all) {
   return reduction(x, reduce_all ? Ints{} : axis, keepdim, [](Value v, const Ints& axes) {
-    const Value largest = max_over(v, axes);
+    const Value largest = detached(max_over(v, axes));
     return prim::log(sum_over(prim::exp(v - largest), axes)) + largest;
   });
 }
@@ -101,7 +121,7 @@ Value p_norm(Value x, double porder, std::int64_t axis, bool keepdim, bool asvec
 }
 
 Value frobenius_norm(Value x, const Ints& axis, bool keep_dim, bool reduce_all) {
-  return prim::sqrt(reduction(x * x, reduce_all ? Ints{} : axis, keep_dim, sum_over));
+  return root_of(reduction(x * x, reduce_all ? Ints{} : axis, keep_dim, sum_over), 2);
 }
 
 Value squared_l2_norm(Value x) { return reshaped(reduction(x * x, {}, true, sum_over), {1}); }

@@ -1,5 +1,6 @@
 // The rules of ops/regions.yaml.
 #include "decomp/corners.h"
+#include "decomp/pullback.h"
 #include "decomp/rules.gen.h"
 #include "decomp/taps.h"
 
@@ -62,17 +63,17 @@ Dim observed_samples(Value counts) {
 }
 
 // `pixels_of(boxes, axis, bin)` gives the whole pixels that a bin covers along an axis.
-Dim observed_pixels(const Corners& boxes, const Ints& bins, auto pixels_of) {
+Value most_pixels(const Corners& boxes, const Ints& bins, const auto& pixels_of) {
   const auto longest = [&](int axis) {
     const Value like = boxes[axis].low;
     const Value bin = as(prim::iota(like.graph(), bins[axis]), like.dtype());
     return max_over(pixels_of(boxes, axis, bin).length(), {1});
   };
-  return observed_samples(longest(0) * longest(1));
+  return longest(0) * longest(1);
 }
 
 // The pixel of the bin's rectangle that each sample stands for. The extra samples lie outside.
-std::array<Value, 2> covered_pixel(const BinSamples& at, auto pixels_of) {
+std::array<Value, 2> covered_pixel(const BinSamples& at, const auto& pixels_of) {
   const Extent columns = pixels_of(at.box, 0, at.bin[0]);
   const Extent rows = pixels_of(at.box, 1, at.bin[1]);
   const std::array cell = at.cell(columns.length());
@@ -134,6 +135,71 @@ Value in_bins(Value pooled, const Ints& bins, DType dtype) {
   return as(reshaped(pooled, {pooled.size(0), pooled.size(1), bins[1], bins[0]}), dtype);
 }
 
+// Where `roi_align` samples a box.
+struct SampleGrid {
+  Value x;
+  Ints bins;
+  std::int64_t sampling_ratio;
+  double shift;
+  /// Whether a box counts as at least one pixel wide and high.
+  bool widens;
+
+  DType dtype() const { return widened(x.dtype()); }
+  Value extent(int axis) const { return size_value(x.graph(), x.size(3 - axis), dtype()); }
+
+  Value bin_size(const Corners& box, int axis) const {
+    const Value length = (box[axis].high - shift) - (box[axis].low - shift);
+    return (widens ? larger(length, 1) : length) / bins[axis];
+  }
+
+  Value cells(const Corners& box, int axis) const {
+    return sampling_ratio > 0 ? prim::scalar(x.graph(), sampling_ratio, dtype())
+                              : larger(prim::ceil(bin_size(box, axis)), 0);
+  }
+
+  Value place(const Corners& box, int axis, Value bin, Value cell) const {
+    return (box[axis].low - shift) +
+           bin_size(box, axis) * (bin + (cell + 0.5) / larger(cells(box, axis), 1));
+  }
+
+  Value coordinate(const BinSamples& at, int axis, Value cell) const {
+    const Value exact = place(at.box, axis, at.bin[axis], cell);
+    return select((exact >= -1) & (exact <= extent(axis)), clamp(exact, 0, extent(axis) - 1),
+                  kOutside);
+  }
+
+  /// The whole pixels that a bin's samples read.
+  Extent operator()(const Corners& box, int axis, Value bin) const {
+    const auto edge = [&](Value cell, int beyond) {
+      const Value inside = clamp(place(box, axis, bin, cell), 0, extent(axis));
+      return smaller(prim::floor(smaller(inside, extent(axis) - 1)) + beyond, extent(axis));
+    };
+    const Value last = larger(cells(box, axis) - 1, 0);
+    return {edge(prim::scalar(x.graph(), 0.0, dtype()), 0), edge(last, 2)};
+  }
+
+  Taps taps_of_samples(const BinSamples& at) const {
+    const std::array cell = at.cell(cells(at.box, 0));
+    return linear_taps({coordinate(at, 1, cell[1]), coordinate(at, 0, cell[0])},
+                       sizes_along(x, 2, 2));
+  }
+
+  /// Samples this close share their pixels, so each pixel is read once, with the sum of its
+  /// weights.
+  Taps taps_of_pixels(const BinSamples& at, const Dim& most_cells) const {
+    const std::array pixel = covered_pixel(at, *this);
+    const auto weight = [&](int axis) {
+      const Value cell = as(as(iota_along(x.graph(), {most_cells, 1, 1, 1, 1}, 0), i32), dtype());
+      const Value centre = select(cell < cells(at.box, axis), coordinate(at, axis, cell), kOutside);
+      const Value total = sum_over(larger(1 - prim::abs(centre - pixel[axis]), 0), {0});
+      return reshaped(total, without_axes(total.shape(), {0}));
+    };
+    Taps taps = nearest_taps({pixel[1], pixel[0]}, sizes_along(x, 2, 2));
+    taps[0].weight = weight(0) * weight(1);
+    return taps;
+  }
+};
+
 }  // namespace
 
 Value roi_align(Value x, Value boxes, Value boxes_num, std::int64_t pooled_height,
@@ -141,65 +207,26 @@ Value roi_align(Value x, Value boxes, Value boxes_num, std::int64_t pooled_heigh
                 bool aligned) {
   const Corners scaled = scaled_boxes(x, boxes, spatial_scale, pooled_height, pooled_width);
   const Ints bins{pooled_width, pooled_height};
-  const double shift = aligned ? 0.5 : 0;
-  const auto bin_size = [&](const Corners& box, int axis) {
-    const Value length = (box[axis].high - shift) - (box[axis].low - shift);
-    return (aligned ? length : larger(length, 1)) / bins[axis];
-  };
-  const DType dtype = widened(x.dtype());
-  const Shape sizes = sizes_along(x, 2, 2);
-  const auto extent = [&](int axis) { return size_value(x.graph(), sizes[1 - axis], dtype); };
-  const auto grid_size = [&](const Corners& box, int axis) {
-    return sampling_ratio > 0 ? prim::scalar(x.graph(), sampling_ratio, dtype)
-                              : larger(prim::ceil(bin_size(box, axis)), 0);
-  };
-  const auto place = [&](const Corners& box, int axis, Value bin, Value cell) {
-    return (box[axis].low - shift) +
-           bin_size(box, axis) * (bin + (cell + 0.5) / larger(grid_size(box, axis), 1));
-  };
-  const auto coordinate = [&](Value exact, int axis) {
-    return select((exact >= -1) & (exact <= extent(axis)), clamp(exact, 0, extent(axis) - 1),
-                  kOutside);
-  };
-  const auto mean = [&](const BinSamples& at, const Taps& taps) {
-    const Value sums = pooled_regions(x, boxes_num, taps, [](Value samples, const Taps& /*taps*/) {
-      return sum_over(samples, {2});
-    });
-    return in_bins(sums * (1 / (grid_size(at.box, 0) * grid_size(at.box, 1))), bins, x.dtype());
-  };
+  const SampleGrid forward{x, bins, sampling_ratio, aligned ? 0.5 : 0, !aligned};
+  // Paddle's gradient widens even an aligned box.
+  const SampleGrid backward{x, bins, sampling_ratio, forward.shift, true};
 
-  if (sampling_ratio > 0) {
-    const BinSamples at = bin_samples(scaled, bins, Dim(sampling_ratio) * sampling_ratio);
-    const std::array cell = at.cell(grid_size(at.box, 0));
-    const auto along = [&](int axis) {
-      return coordinate(place(at.box, axis, at.bin[axis], cell[axis]), axis);
-    };
-    return mean(at, linear_taps({along(1), along(0)}, sizes));
+  Dim most_cells = sampling_ratio;
+  Dim samples = most_cells * sampling_ratio;
+  if (sampling_ratio <= 0) {
+    most_cells = observed_samples(larger(backward.cells(scaled, 0), backward.cells(scaled, 1)));
+    const Value pixels = most_pixels(scaled, bins, forward);
+    samples = observed_samples(larger(pixels, most_pixels(scaled, bins, backward)));
   }
-
-  // Samples this close share their pixels, so each pixel is read once, with the sum of its weights.
-  const auto pixels_of = [&](const Corners& box, int axis, Value bin) {
-    const auto edge = [&](Value cell, int beyond) {
-      const Value inside = clamp(place(box, axis, bin, cell), 0, extent(axis));
-      return smaller(prim::floor(smaller(inside, extent(axis) - 1)) + beyond, extent(axis));
-    };
-    const Value last = larger(grid_size(box, axis) - 1, 0);
-    return Extent{edge(prim::scalar(x.graph(), 0.0, dtype), 0), edge(last, 2)};
+  const BinSamples at = bin_samples(scaled, bins, samples);
+  const auto mean = [&](const SampleGrid& grid) {
+    const Taps taps =
+        sampling_ratio > 0 ? grid.taps_of_samples(at) : grid.taps_of_pixels(at, most_cells);
+    const Value sums = pooled_regions(
+        x, boxes_num, taps, [](Value read, const Taps& /*taps*/) { return sum_over(read, {2}); });
+    return in_bins(sums * (1 / (grid.cells(at.box, 0) * grid.cells(at.box, 1))), bins, x.dtype());
   };
-  const Dim longest = observed_samples(larger(grid_size(scaled, 0), grid_size(scaled, 1)));
-  const BinSamples at = bin_samples(scaled, bins, observed_pixels(scaled, bins, pixels_of));
-  const std::array pixel = covered_pixel(at, pixels_of);
-  const auto weight = [&](int axis) {
-    const Value cell = as(as(iota_along(x.graph(), {longest, 1, 1, 1, 1}, 0), i32), dtype);
-    const Value centre =
-        select(cell < grid_size(at.box, axis),
-               coordinate(place(at.box, axis, at.bin[axis], cell), axis), kOutside);
-    const Value total = sum_over(larger(1 - prim::abs(centre - pixel[axis]), 0), {0});
-    return reshaped(total, without_axes(total.shape(), {0}));
-  };
-  Taps taps = nearest_taps({pixel[1], pixel[0]}, sizes);
-  taps[0].weight = weight(0) * weight(1);
-  return mean(at, taps);
+  return aligned ? differentiated_as(mean(forward), mean(backward)) : mean(forward);
 }
 
 Value roi_pool(Value x, Value boxes, Value boxes_num, std::int64_t pooled_height,
@@ -217,15 +244,17 @@ Value roi_pool(Value x, Value boxes, Value boxes_num, std::int64_t pooled_height
     return Extent{placed(prim::floor(as(bin, f32) * size)),
                   placed(prim::ceil(as(bin + 1, f32) * size))};
   };
-  const BinSamples at = bin_samples(rounded, bins, observed_pixels(rounded, bins, pixels_of));
+  const BinSamples at =
+      bin_samples(rounded, bins, observed_samples(most_pixels(rounded, bins, pixels_of)));
   const std::array pixel = covered_pixel(at, pixels_of);
   const double lowest =
       dtype == f32 ? std::numeric_limits<float>::lowest() : std::numeric_limits<double>::lowest();
-  const Value largest = pooled_regions(
-      x, boxes_num, nearest_taps({pixel[1], pixel[0]}, sizes_along(x, 2, 2)),
-      [&](Value samples, const Taps& taps) {
-        return max_over(select(taps[0].is_inside & (samples > lowest), samples, lowest), {2});
-      });
+  const Value largest =
+      pooled_regions(x, boxes_num, nearest_taps({pixel[1], pixel[0]}, sizes_along(x, 2, 2)),
+                     [&](Value samples, const Taps& taps) {
+                       samples = select(taps[0].is_inside & (samples > lowest), samples, lowest);
+                       return taken_from_first(max_over(samples, {2}), samples, {2});
+                     });
   const auto length = [&](int axis) { return pixels_of(at.box, axis, at.bin[axis]).length(); };
   return in_bins(select(length(0) * length(1) > 0, largest, 0), bins, x.dtype());
 }

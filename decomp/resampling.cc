@@ -5,6 +5,8 @@
 #include <cmath>
 #include <ranges>
 
+#include "decomp/positions.h"
+#include "decomp/pullback.h"
 #include "decomp/rules.gen.h"
 #include "decomp/symbolic_values.h"
 
@@ -84,6 +86,45 @@ Value repeated(Value x, const std::vector<Axis>& axes, const Shape& shape) {
   return reshaped(broadcast_to(reshaped(x, narrow), wide), shape);
 }
 
+// The gradient along one axis. The results that read an element are neighbours, so it gathers them.
+Value collected(Value g, const Axis& axis, const AxisTaps& taps, bool align_corners) {
+  Graph& graph = g.graph();
+  const std::int64_t width = std::ssize(taps);
+  Dim readers = align_corners ? ceil_div((axis.to - 1) * width, ir::max(axis.from - 1, 1))
+                              : ceil_div(axis.to * width, axis.from);
+  if (axis.scale && !align_corners) {
+    readers = static_cast<std::int64_t>(std::ceil(*axis.scale * static_cast<double>(width)));
+  }
+  readers = readers + 1;  // For the rounding of positions.
+
+  const Value elements = iota_along(graph, {1, axis.from}, 1);
+  const auto results_before = [&](Value index, bool is_inclusive) {
+    return prim::search(reshaped(index, {1, axis.to}), elements, is_inclusive);
+  };
+  // At the edge, a linear blend gives its second element no weight.
+  const Value last =
+      width == 2 ? select(taps[1].weight > 0, taps[1].index, taps[0].index) : taps.back().index;
+  const Value begin = results_before(last, false);
+  const Value count = results_before(taps.front().index, true) - begin;
+  const Value offset = iota_along(graph, {readers, 1}, 0);
+  const Value is_read = offset < checked(count, count <= size_value(graph, readers),
+                                         "the axis is too long for float32 to place its elements");
+  const Value results = smaller(begin + offset, size_value(graph, axis.to - 1));
+
+  const std::size_t after = g.rank() - axis.axis - 1;
+  Value terms = widen(indexed(g, axis.axis, {results}, results.shape()));
+  Value weights;
+  for (const AxisTap& tap : taps) {
+    if (!tap.weight) continue;
+    const auto of_readers = [&](Value table) { return prim::gather(flattened(table), {results}); };
+    const Value weight = select(eq(of_readers(tap.index), elements), of_readers(tap.weight), 0);
+    weights = weights ? weights + weight : weight;
+  }
+  if (weights) terms = terms * with_trailing_ones(as(weights, terms.dtype()), after);
+  return sum(select(with_trailing_ones(is_read, after), terms, 0),
+             axis_range(axis.axis, axis.axis + 1), false, {});
+}
+
 struct Resampler {
   Value x;
   Shape shape;  // Of the result.
@@ -100,7 +141,12 @@ struct Resampler {
     for (const Axis& axis : axes) {
       if (!axis.is_kept()) all[axis.axis] = taps(axis);
     }
-    return as(blend(all, {}), x.dtype());
+    return with_gradient(as(blend(all, {}), x.dtype()), x, [=, aligns = align_corners](Value g) {
+      for (const Axis& axis : axes) {
+        if (!axis.is_kept()) g = collected(g, axis, all[axis.axis], aligns);
+      }
+      return g;
+    });
   }
 
   bool is_image() const { return x.rank() == 4; }

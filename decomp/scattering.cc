@@ -2,7 +2,9 @@
 #include <cmath>
 
 #include "decomp/positions.h"
+#include "decomp/pullback.h"
 #include "decomp/rules.gen.h"
+#include "decomp/sliding.h"
 #include "ir/reduction.h"
 
 namespace canela::decomp::rules {
@@ -149,7 +151,16 @@ Value put_along_axis(Value arr, Value indices, Value values, std::int64_t axis,
     values = slice_along(values, other, 0, indices.size(other));
   }
   const Value positions = positions_along(arr, along, decomp::indices(indices, "indices"));
-  if (reduce == "assign") return written_at(arr, {positions, arr.rank()}, values, "set");
+  if (reduce == "assign") {
+    // Of several values for one place, only the last has a gradient.
+    const Value turns = prim::iota(arr.graph(), values.numel());
+    const Value last = scattered(filled(arr.graph(), {arr.numel()}, 0.0, i64), 0,
+                                 flattened(positions), turns, "set");
+    const Value stays = reshaped(
+        eq(slices_at(never_empty(last, 0), 0, flattened(positions)), turns), values.shape());
+    if (is_float(values.dtype())) values = differentiated_as(values, select(stays, values, 0));
+    return written_at(arr, {positions, arr.rank()}, values, "set");
+  }
 
   const std::string mode = scatter_mode(reduce);
   Value old = routine_operand(flattened(arr));

@@ -44,5 +44,23 @@ Slides padded_slides(ir::ShapeEnv& env, const Shape& lengths, const Shape& sizes
 Slides fitted_slides(Value x, std::size_t first, const Shape& sizes, const SlideOptions& options);
 /// prim.window along the axes from `first` on.
 Value windows(Value x, std::size_t first, const Slides& slides, Scalar fill);
+/// x from `start` on in an axis of `length`, with zeros around it. What does not fit is left out.
+Value placed(Value x, std::size_t axis, const Dim& start, const Dim& length);
+/// x, or zeros with one element along the axis where a call leaves it none. Position 0 then exists.
+Value never_empty(Value x, std::size_t axis);
+
+/// Along one axis, a window that might cover each position. The indices are in range regardless.
+struct Covering {
+  Value window;
+  Value element;  // Of that window.
+  Value is_real;
+};
+/// `candidate` counts back from the last window that starts at or before the position.
+Covering covering(const Slide& slide, Value position, Value candidate);
+
+/// The gradient of a pool over a tensor of `shape`. `g` has a number for each window, which goes to
+/// the element of it that `taken` gives in row-major order, or if that is null to all of them.
+Value returned_to_windows(Value g, Value taken, const Shape& shape, std::size_t first,
+                          const Slides& slides);
 
 }  // namespace canela::decomp

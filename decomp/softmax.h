@@ -1,20 +1,26 @@
 #pragma once
 
-#include "decomp/vocabulary.h"
+#include "decomp/pullback.h"
 
 namespace canela::decomp {
+
+/// `weights`, a softmax of `logits`, with a gradient that needs nothing else.
+inline Value as_softmax(Value weights, Value logits, const Ints& axes) {
+  return with_gradient(weights, logits,
+                       [=](Value g) { return weights * (g - sum_over(g * weights, axes)); });
+}
 
 /// The two reductions of a softmax, which its logarithm and the cross entropy share.
 class Softmax {
  public:
-  Softmax(Value logits, std::int64_t axis) {
-    const Ints axes = reduction_axes({axis}, logits.rank());
-    largest_ = max_over(logits, axes);
+  Softmax(Value logits, std::int64_t axis)
+      : logits_(logits), axes_(reduction_axes({axis}, logits.rank())) {
+    largest_ = detached(max_over(logits, axes_));
     weights_ = prim::exp(shifted(logits));
-    total_ = sum_over(weights_, axes);
+    total_ = sum_over(weights_, axes_);
   }
 
-  Value probabilities() const { return weights_ * (1 / total_); }
+  Value probabilities() const { return as_softmax(weights_ * (1 / total_), logits_, axes_); }
   /// Takes all of the logits, or one picked from each row.
   Value log_probability(Value logits) const { return shifted(logits) - prim::log(total_); }
 
@@ -24,6 +30,8 @@ class Softmax {
 
   Value shifted(Value logits) const { return larger(logits - largest_, kLowestShifted); }
 
+  Value logits_;
+  Ints axes_;
   Value largest_;
   Value weights_;
   Value total_;

@@ -4,6 +4,7 @@
 #include <numbers>
 #include <ranges>
 
+#include "decomp/pullback.h"
 #include "decomp/rules.gen.h"
 
 namespace canela::decomp::rules {
@@ -76,6 +77,26 @@ Value modified_bessel(Value x, int order, bool is_scaled) {
   return order == 1 ? prim::copysign(magnitude, x) : magnitude;
 }
 
+// The derivative of digamma.
+Value trigamma(Value x) {
+  const GammaArgument z(x);
+  Value steps = 1 / (z.reflected * z.reflected);
+  for (int i = 1; i < kStirlingStart; ++i) steps = steps + 1 / square(z.reflected + i);
+  const Value tail = z.series([](double /*k*/) { return 1.0; }) / z.far;
+  const Value positive = (1 + (0.5 + tail) / z.far) / z.far + select(z.is_near, steps, 0);
+  const Value pole = square(std::numbers::pi / prim::sin(select(z.x < 0, z.angle(), 1)));
+  return as(select(z.x < 0, pole - positive, positive), x.dtype());
+}
+
+Value bessel(Value x, int order, bool is_scaled) {
+  return with_gradient(modified_bessel(x, order, is_scaled), x, [=](Value g) {
+    const Value own = bessel(x, order, is_scaled);
+    Value slope = bessel(x, 1 - order, is_scaled);
+    if (order == 1) slope = slope - select(eq(x, 0), 0.5, own / select(eq(x, 0), 1, x));
+    return g * (is_scaled ? slope - select(x < 0, -own, own) : slope);
+  });
+}
+
 }  // namespace
 
 Value lgamma(Value x) {
@@ -90,7 +111,9 @@ Value lgamma(Value x) {
   const Value sine = prim::abs(prim::sin(z.angle())) * std::numbers::inv_pi;
   const Value result =
       select(z.x < 0, -stirling, stirling) - prim::log(select(z.x < 0, sine / divisor, divisor));
-  return select(eq(x, 1) | eq(x, 2), 0, select(isinf(x), kInfinity, as(result, x.dtype())));
+  return with_gradient(
+      select(eq(x, 1) | eq(x, 2), 0, select(isinf(x), kInfinity, as(result, x.dtype()))), x,
+      [=](Value g) { return g * digamma(x); });
 }
 
 Value digamma(Value x) {
@@ -107,7 +130,8 @@ Value digamma(Value x) {
       prim::log(z.far) - (0.5 + tail) / z.far - select(z.is_near, numerator / denominator, 0);
   const Value negative = select(eq(z.angle(), 0), std::numeric_limits<double>::quiet_NaN(),
                                 positive - std::numbers::pi / prim::tan(z.angle()));
-  return as(select(z.x < 0, negative, positive), x.dtype());
+  return with_gradient(as(select(z.x < 0, negative, positive), x.dtype()), x,
+                       [=](Value g) { return g * trigamma(x); });
 }
 
 // Winitzki's estimate is good to 2e-3, and each of Halley's steps triples the digits.
@@ -121,12 +145,14 @@ Value erfinv(Value x) {
     const Value excess = prim::erf(y) - a;
     y = y - excess / (2 * std::numbers::inv_sqrtpi * prim::exp(-y * y) + y * excess);
   }
-  return prim::copysign(as(select(a >= 1, kInfinity, y), x.dtype()), x);
+  return with_gradient(
+      prim::copysign(as(select(a >= 1, kInfinity, y), x.dtype()), x), x,
+      [=](Value g) { return g * (0.5 / std::numbers::inv_sqrtpi) * prim::exp(square(erfinv(x))); });
 }
 
-Value i0(Value x) { return modified_bessel(x, 0, false); }
-Value i0e(Value x) { return modified_bessel(x, 0, true); }
-Value i1(Value x) { return modified_bessel(x, 1, false); }
-Value i1e(Value x) { return modified_bessel(x, 1, true); }
+Value i0(Value x) { return bessel(x, 0, false); }
+Value i0e(Value x) { return bessel(x, 0, true); }
+Value i1(Value x) { return bessel(x, 1, false); }
+Value i1e(Value x) { return bessel(x, 1, true); }
 
 }  // namespace canela::decomp::rules

@@ -390,6 +390,8 @@ std::optional<Scalar> uniform_value(Value tensor) {
   std::vector<DType> casts;
   while (tensor.is(OpKind::prim_broadcast) || tensor.is(OpKind::prim_reshape) ||
          tensor.is(OpKind::prim_cast)) {
+    // A gradient may be wanted for it.
+    if (tensor.graph().pullbacks_of(tensor) != nullptr) return std::nullopt;
     if (tensor.is(OpKind::prim_cast)) casts.push_back(tensor.dtype());
     tensor = tensor.node()->operands.front().front();
   }

@@ -183,6 +183,13 @@ Value permuted(Value x, const Ints& perm) {
   return perm == axis_range(0, x.rank()) ? x : prim::transpose(x, perm);
 }
 
+Value moved_axis(Value x, std::size_t from, std::size_t to) {
+  Ints perm = axis_range(0, x.rank());
+  perm.erase(perm.begin() + from);
+  perm.insert(perm.begin() + to, static_cast<std::int64_t>(from));
+  return permuted(x, perm);
+}
+
 Value slice_along(Value x, std::size_t axis, const Dim& start, const Dim& size, std::int64_t step) {
   if (start == 0 && step == 1 && size == x.size(axis)) return x;
   Ints steps(x.rank(), 1);

@@ -92,6 +92,7 @@ Shape spliced(Shape shape, std::size_t axis, std::size_t count, const Shape& siz
 Value reshaped(Value x, const Shape& shape);
 Value with_rank(Value x, std::size_t rank);  // Adds leading axes.
 Value permuted(Value x, const Ints& perm);
+Value moved_axis(Value x, std::size_t from, std::size_t to);
 Value slice_along(Value x, std::size_t axis, const Dim& start, const Dim& size,
                   std::int64_t step = 1);
 /// Leaves out the parts that are known to be empty.

@@ -18,11 +18,12 @@ std::optional<int> number_after(std::string_view prefix, std::string_view text) 
 
 }  // namespace
 
-std::unique_ptr<Backend> Backend::of(const CompileOptions& options) {
+std::unique_ptr<Backend> Backend::of(const Settings& settings) {
+  const CompileOptions& options = settings.options;
   if (options.max_threads < 0) {
     fail("max_threads: expected at least 0, got {}", options.max_threads);
   }
-  if (options.device == "cpu") return cpu_backend(options);
+  if (options.device == "cpu") return cpu_backend(settings);
   const auto index = options.device == "cuda" ? 0 : number_after("cuda:", options.device);
   const auto architecture = number_after("cuda:sm_", options.device);
   if (!index && !architecture) {
@@ -30,8 +31,8 @@ std::unique_ptr<Backend> Backend::of(const CompileOptions& options) {
          options.device);
   }
   if constexpr (CANELA_CUDA) {
-    return index ? cuda_backend_for_device(options, *index)
-                 : cuda_backend_for_architecture(options, *architecture);
+    return index ? cuda_backend_for_device(settings, *index)
+                 : cuda_backend_for_architecture(settings, *architecture);
   }
   runtime::fail_without_cuda();
 }

@@ -6,7 +6,7 @@
 #include <string_view>
 #include <vector>
 
-#include "canela/executable.h"
+#include "driver/compiled.h"
 #include "fusion/kernel.h"
 #include "runtime/plan.h"
 
@@ -21,6 +21,8 @@ class Code {
   virtual std::string listing(std::string_view stage) = 0;
   /// The vendor's library that a kernel calls where it can, if any.
   virtual std::string_view library_of(std::size_t /*kernel*/) const { return {}; }
+  /// Passes the machine code through the cache, and loads none of it.
+  virtual void assemble() = 0;
   virtual std::unique_ptr<runtime::Plan> compile(runtime::Storage storage) = 0;
 };
 
@@ -29,9 +31,11 @@ class Backend {
   virtual ~Backend() = default;
 
   /// Throws for options that name no device, or one that is not there.
-  static std::unique_ptr<Backend> of(const CompileOptions& options);
+  static std::unique_ptr<Backend> of(const Settings& settings);
 
   virtual Device device() const = 0;
+  /// Empty for a GPU.
+  virtual std::string_view cpu_isa() const { return {}; }
   /// Throws if its code is only good for reading.
   virtual void require_runnable() const {}
   /// The names of its listings, in the order that they are made in.
@@ -44,11 +48,12 @@ class Backend {
   virtual ir::Shape short_sizes(const fusion::KernelProgram& /*program*/) const { return {}; }
 };
 
-std::unique_ptr<Backend> cpu_backend(const CompileOptions& options);
+std::unique_ptr<Backend> cpu_backend(const Settings& settings);
+/// Whether this processor has the instruction set of that name.
+bool runs_here(std::string_view cpu_isa);
 /// For a GPU that is there.
-std::unique_ptr<Backend> cuda_backend_for_device(const CompileOptions& options, int device);
+std::unique_ptr<Backend> cuda_backend_for_device(const Settings& settings, int device);
 /// For any GPU of an architecture, such as 90. It needs none until its code runs.
-std::unique_ptr<Backend> cuda_backend_for_architecture(const CompileOptions& options,
-                                                       int architecture);
+std::unique_ptr<Backend> cuda_backend_for_architecture(const Settings& settings, int architecture);
 
 }  // namespace canela::driver

@@ -2,8 +2,10 @@
 
 #include <algorithm>
 
+#include "driver/call_tape.h"
 #include "driver/host_inputs.h"
 #include "driver/kernel_check.h"
+#include "driver/kernel_timer.h"
 #include "ir/scalar_eval.h"
 
 namespace canela::driver {
@@ -13,13 +15,20 @@ namespace {
 // For each phase. Data seldom gives the same sizes again, unless they are few.
 constexpr std::size_t kMaxBindings = 16;
 
+}  // namespace
+
 runtime::RunOptions run_options(const CompiledPhase& phase, const runtime::BoundPlan& plan,
                                 const CallOptions& options) {
-  return {options.stream, options.max_threads,
-          options.checks_kernels ? kernel_check(phase, plan, options.stream) : nullptr};
+  runtime::RunOptions run{options.stream, options.max_threads};
+  if (options.profile != nullptr) {
+    run.observer = kernel_timer(*options.profile, phase, plan, options.stream);
+  } else if (options.watch == Watch::values) {
+    run.observer = kernel_check(phase, plan, options.stream);
+  } else if (options.watch == Watch::times) {
+    run.observer = kernel_logger(phase, plan, options.stream);
+  }
+  return run;
 }
-
-}  // namespace
 
 Call::Call(std::shared_ptr<const Variant> variant, std::span<const Tensor> inputs,
            ir::Bindings bindings)
@@ -49,6 +58,9 @@ Call::BoundPhase Call::bind(std::size_t phase, ir::Bindings bindings) const {
   if (phase + 1 < variant_->phases.size()) return bound;
   for (const auto& view : variant_->views) {
     bound.views.push_back(view ? std::optional(view->bind(bound.plan->bindings())) : std::nullopt);
+  }
+  if (variant_->backward) {
+    bound.backward = std::make_shared<BoundBackward>(variant_->backward, bound.plan->bindings());
   }
   return bound;
 }
@@ -101,18 +113,21 @@ auto Call::run_phases(std::span<const Tensor> inputs, const CallOptions& options
   }
 }
 
-std::vector<Result> Call::run(std::span<const Tensor> inputs, const CallOptions& options) const {
+Recorded Call::run(std::span<const Tensor> inputs, const CallOptions& options) const {
   return run_phases(inputs, options,
                     [&](const BoundPhase& last, std::span<const Tensor> arguments) {
                       std::vector<Tensor> computed = last.plan->allocate_outputs(options.stream);
                       last.plan->run(arguments, computed,
                                      run_options(variant_->phases.back(), *last.plan, options));
-                      std::vector<Result> results;
+                      Recorded recorded;
+                      if (last.backward)
+                        recorded.tape = last.backward->tape(inputs, computed, options);
+                      std::vector<Result>& results = recorded.results;
                       results.reserve(last.views.size());
                       auto next = computed.begin();
                       for (const auto& view : last.views)
                         results.push_back(view ? Result(*view) : std::move(*next++));
-                      return results;
+                      return recorded;
                     });
 }
 

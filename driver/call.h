@@ -6,6 +6,7 @@
 #include <span>
 #include <vector>
 
+#include "driver/diagnostics.h"
 #include "driver/pipeline.h"
 #include "runtime/plan.h"
 
@@ -21,8 +22,14 @@ struct LateGuardFailure : std::exception {
 struct CallOptions {
   Stream stream;
   int max_threads;
-  bool checks_kernels;
+  Watch watch;
+  std::shared_ptr<Profile> profile;
 };
+
+runtime::RunOptions run_options(const CompiledPhase& phase, const runtime::BoundPlan& plan,
+                                const CallOptions& options);
+
+class BoundBackward;
 
 /// A variant made ready for inputs of one set of sizes. Those whose elements give sizes must be
 /// on the CPU when it is made.
@@ -35,7 +42,8 @@ class Call {
   /// Whether these inputs give every symbol the same value, as far as the host can read them.
   bool fits(std::span<const Tensor> inputs) const;
 
-  std::vector<Result> run(std::span<const Tensor> inputs, const CallOptions& options) const;
+  /// There is a tape if the variant has a backward pass.
+  Recorded run(std::span<const Tensor> inputs, const CallOptions& options) const;
   void run_into(std::span<const Tensor> inputs, std::span<const Tensor> outputs,
                 const CallOptions& options) const;
 
@@ -49,6 +57,7 @@ class Call {
     std::unique_ptr<const runtime::BoundPlan> plan;
     /// Of the last phase.
     std::vector<std::optional<View>> views = {};
+    std::shared_ptr<const BoundBackward> backward = nullptr;
   };
   using Observed = std::vector<std::int64_t>;
 

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <map>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -15,9 +16,12 @@
 #include "canela/export.h"
 #include "canela/program.h"
 #include "canela/tensor.h"
+#include "runtime/code_cache.h"
 
 namespace canela {
 namespace driver {
+
+class Profile;
 
 struct Settings {
   CompileOptions options = {};
@@ -25,6 +29,19 @@ struct Settings {
   bool wait_for_call = false;
   /// Return a View for a result that shares memory with an input or another result in eager Paddle.
   bool allow_views = false;
+  /// Compile ahead for every case of each broadcast, and not just the likely one.
+  bool covers_broadcasts = false;
+  std::vector<std::string> output_names = {};
+  /// Give the program's last input a new seed in each call, and take one input fewer.
+  bool draws_seed = false;
+  /// As Paddle Inference does, treat subnormal numbers as 0 on the CPU, and the inputs' fixed sizes
+  /// as only likely.
+  bool is_saved_model = false;
+  runtime::CodeCache code = {};
+  /// Is told of every kernel that runs.
+  std::shared_ptr<Profile> profile = nullptr;
+  /// The inputs that gradients are wanted for. Empty: forward only. Otherwise no result is a View.
+  std::vector<std::size_t> differentiated = {};
 };
 
 /// A result that is a strided window on an input, or on a result that is a Tensor. All figures
@@ -39,8 +56,31 @@ struct View {
 };
 using Result = std::variant<Tensor, View>;
 
+/// What a forward call saved. It keeps alive, through Tensor handles, the inputs and outputs that
+/// the backward pass reads, but does not copy them.
+class CANELA_API Tape {
+ public:
+  virtual ~Tape() = default;
+
+  /// For each output, whether a gradient flows from it to a differentiated input.
+  virtual const std::vector<bool>& differentiable_outputs() const = 0;
+  /// The positions of the inputs, and of the outputs, whose memory `backward` reads.
+  virtual const std::vector<std::size_t>& saved_inputs() const = 0;
+  virtual const std::vector<std::size_t>& saved_outputs() const = 0;
+  /// Takes a dense cotangent for each output, absent for an unused one. Gives one gradient for each
+  /// differentiated input, absent if no given cotangent reaches it. May be called any number of
+  /// times.
+  virtual std::vector<std::optional<Tensor>> backward(
+      std::span<const std::optional<Tensor>> cotangents, Stream stream = {}) const = 0;
+};
+
+struct Recorded {
+  std::vector<Result> results;
+  std::shared_ptr<const Tape> tape;
+};
+
 struct Report {
-  /// Of the variant that was compiled last.
+  /// Of the variant that was compiled last, and of its backward pass once that has run.
   int kernels = 0;
   std::string text;
   /// Over all variants.
@@ -64,19 +104,29 @@ class CANELA_API Compiled {
   std::vector<Result> run(std::span<const Tensor> inputs, Stream stream = {});
   void run_into(std::span<const Tensor> inputs, std::span<const Tensor> outputs,
                 Stream stream = {});
+  /// As `run`, and saves what the gradients of `Settings::differentiated` need.
+  Recorded record(std::span<const Tensor> inputs, Stream stream = {});
+  std::vector<TensorInfo> inputs() const;
+  std::vector<TensorInfo> outputs() const;
   Device device() const { return device_; }
   Report report() const;
 
  private:
+  /// Runs `function` on the program's inputs, in the floating-point mode that it asks for.
+  template <class Function>
+  auto as_asked(std::span<const Tensor> inputs, Function function) const;
+
+  std::shared_ptr<const ir::Graph> program_;
+  Settings settings_;
   Device device_;
   std::unique_ptr<Runner> runner_;
 };
 
-/// Throws for an op that no call can make right. `wait_for_call` otherwise leaves that to the call.
-CANELA_API void require_valid(const Program& program);
+/// Those that a call takes.
+CANELA_API std::vector<TensorInfo> inputs_of(const Program& program, const Settings& settings);
 
 /// One stage of the pipeline as text: "ir", "primitives", "kernels", then "llvm" or "asm" for the
-/// CPU, and "cuda", "ptx" or "ptxas" for a GPU.
+/// CPU, and "cuda", "ptx" or "ptxas" for a GPU. With control flow, the pieces follow each other.
 CANELA_API std::string emit(const Program& program, std::string_view stage,
                             const CompileOptions& options);
 

@@ -1,6 +1,11 @@
+#include <algorithm>
+
+#include "codegen_llvm/deep_products.h"
 #include "codegen_llvm/fusion_policy.h"
 #include "codegen_llvm/generate.h"
 #include "codegen_llvm/schedule.h"
+#include "codegen_llvm/shallow_products.h"
+#include "codegen_llvm/transposed_stores.h"
 #include "codegen_llvm/window.h"
 #include "driver/backend.h"
 #include "fusion/fuse.h"
@@ -12,25 +17,31 @@ namespace {
 
 class CpuCode final : public Code {
  public:
-  explicit CpuCode(cpu::Launches launches) : launches_(std::move(launches)) {}
+  CpuCode(cpu::Launches launches, const runtime::CodeCache& cache)
+      : launches_(std::move(launches)), cache_(cache) {}
 
   std::string listing(std::string_view stage) override {
     return cpu::listing(launches_, stage == "llvm" ? cpu::Listing::llvm : cpu::Listing::assembly);
   }
 
+  void assemble() override { cpu::assemble(launches_, cache_); }
+
   std::unique_ptr<runtime::Plan> compile(runtime::Storage storage) override {
-    return runtime::load(std::move(storage), cpu::generate(launches_));
+    return runtime::load(std::move(storage), cpu::generate(launches_, cache_));
   }
 
  private:
   cpu::Launches launches_;
+  const runtime::CodeCache& cache_;
 };
 
 class CpuBackend final : public Backend {
  public:
-  explicit CpuBackend(cpu::Target target) : target_(std::move(target)) {}
+  explicit CpuBackend(const Settings& settings)
+      : target_(cpu::Target::named(settings.options.cpu_isa)), cache_(settings.code) {}
 
   Device device() const override { return Device::cpu(); }
+  std::string_view cpu_isa() const override { return name_of(target_.isa); }
 
   void require_runnable() const override {
     const cpu::Isa widest = cpu::host_isas().back();
@@ -43,15 +54,19 @@ class CpuBackend final : public Backend {
   std::unique_ptr<fusion::KernelProgram> fuse(const ir::Graph& primitives) const override {
     auto program = fusion::fuse(primitives, cpu::FusionPolicy());
     for (fusion::Kernel& kernel : program->kernels) {
+      cpu::separate_copies(*program, kernel);
       cpu::prepare_windows(*program, target_, kernel);
+      cpu::prepare_shallow_products(*program, target_, kernel);
+      cpu::prepare_deep_products(*program, target_, kernel);
       cpu::split_reductions(*program, target_, kernel);
+      cpu::defer_transposed_stores(*program, target_, kernel);
     }
     fusion::gather_preparations(*program);
     return program;
   }
 
   std::unique_ptr<Code> generate(fusion::KernelProgram& program) const override {
-    return std::make_unique<CpuCode>(cpu::schedule_launches(program, target_));
+    return std::make_unique<CpuCode>(cpu::schedule_launches(program, target_), cache_);
   }
 
   ir::Shape short_sizes(const fusion::KernelProgram& program) const override {
@@ -60,12 +75,18 @@ class CpuBackend final : public Backend {
 
  private:
   cpu::Target target_;
+  runtime::CodeCache cache_;
 };
 
 }  // namespace
 
-std::unique_ptr<Backend> cpu_backend(const CompileOptions& options) {
-  return std::make_unique<CpuBackend>(cpu::Target::named(options.cpu_isa));
+std::unique_ptr<Backend> cpu_backend(const Settings& settings) {
+  return std::make_unique<CpuBackend>(settings);
+}
+
+bool runs_here(std::string_view cpu_isa) {
+  return std::ranges::count(cpu::host_isas(), cpu_isa, [](cpu::Isa isa) { return name_of(isa); }) >
+         0;
 }
 
 }  // namespace canela::driver

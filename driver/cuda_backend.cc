@@ -14,8 +14,10 @@ namespace {
 
 class CudaCode final : public Code {
  public:
-  CudaCode(fusion::KernelProgram& program, const cuda::Target& target, std::optional<int> device)
+  CudaCode(fusion::KernelProgram& program, const cuda::Target& target, std::optional<int> device,
+           const runtime::CodeCache& cache)
       : program_(program),
+        cache_(cache),
         code_(cuda::generate(program, target)),
         architecture_(target.architecture),
         device_(device) {}
@@ -41,9 +43,10 @@ class CudaCode final : public Code {
     return {};
   }
 
+  void assemble() override { cubins(); }
+
   std::unique_ptr<runtime::Plan> compile(runtime::Storage storage) override {
-    cuda::Image image{architecture_, {}, code_.setup, code_.steps, {}};
-    for (const cuda::Binary& binary : binaries()) image.cubins.push_back(binary.cubin);
+    cuda::Image image{architecture_, cubins(), code_.setup, code_.steps, {}};
     for (const auto& [message, limit] : program_.failures)
       image.failures.push_back({message, limit});
     return device_ ? cuda::load(std::move(storage), image, *device_)
@@ -51,12 +54,17 @@ class CudaCode final : public Code {
   }
 
  private:
+  std::vector<std::string> cubins() const {
+    return cuda::cubins_of(code_.sources, architecture_, cache_);
+  }
+
   const std::vector<cuda::Binary>& binaries() {
     if (binaries_.empty()) binaries_ = cuda::compile_sources(code_.sources, architecture_);
     return binaries_;
   }
 
   const fusion::KernelProgram& program_;
+  const runtime::CodeCache& cache_;
   cuda::Code code_;
   int architecture_;
   std::optional<int> device_;
@@ -65,8 +73,11 @@ class CudaCode final : public Code {
 
 class CudaBackend final : public Backend {
  public:
-  CudaBackend(const CompileOptions& options, int architecture, std::optional<int> device)
-      : architecture_(architecture), allow_tf32_(options.allow_tf32), device_(device) {
+  CudaBackend(const Settings& settings, int architecture, std::optional<int> device)
+      : architecture_(architecture),
+        allow_tf32_(settings.options.allow_tf32),
+        device_(device),
+        cache_(settings.code) {
     cuda::require_architecture(architecture);
   }
 
@@ -79,7 +90,7 @@ class CudaBackend final : public Backend {
   }
 
   std::unique_ptr<Code> generate(fusion::KernelProgram& program) const override {
-    return std::make_unique<CudaCode>(program, target_for(*program.graph), device_);
+    return std::make_unique<CudaCode>(program, target_for(*program.graph), device_, cache_);
   }
 
  private:
@@ -98,17 +109,17 @@ class CudaBackend final : public Backend {
   int architecture_;
   bool allow_tf32_;
   std::optional<int> device_;
+  runtime::CodeCache cache_;
 };
 
 }  // namespace
 
-std::unique_ptr<Backend> cuda_backend_for_device(const CompileOptions& options, int device) {
-  return std::make_unique<CudaBackend>(options, cuda::architecture_of(device), device);
+std::unique_ptr<Backend> cuda_backend_for_device(const Settings& settings, int device) {
+  return std::make_unique<CudaBackend>(settings, cuda::architecture_of(device), device);
 }
 
-std::unique_ptr<Backend> cuda_backend_for_architecture(const CompileOptions& options,
-                                                       int architecture) {
-  return std::make_unique<CudaBackend>(options, architecture, std::nullopt);
+std::unique_ptr<Backend> cuda_backend_for_architecture(const Settings& settings, int architecture) {
+  return std::make_unique<CudaBackend>(settings, architecture, std::nullopt);
 }
 
 }  // namespace canela::driver

@@ -29,9 +29,11 @@ void log_info(const std::string& message) {
   logger.info(message);
 }
 
-bool checks_kernels() {
-  const std::string value = environment("CANELA_CHECK");
-  return !value.empty() && value != "0";
+Watch watch_of_kernels() {
+  const std::string check = environment("CANELA_CHECK");
+  if (!check.empty() && check != "0") return Watch::values;
+  const bool is_debug = spdlog::level::from_str(environment("CANELA_LOG")) <= spdlog::level::debug;
+  return is_debug ? Watch::times : Watch::nothing;
 }
 
 Dump::Dump() {

@@ -1,6 +1,7 @@
 // The environment variables that show what the compiler does.
 #pragma once
 
+#include <cstdint>
 #include <filesystem>
 #include <functional>
 #include <optional>
@@ -12,8 +13,12 @@ namespace canela::driver {
 /// Writes to standard error if CANELA_LOG is "info" or finer.
 void log_info(const std::string& message);
 
-/// Whether CANELA_CHECK asks for every kernel to be compared with the interpreter.
-bool checks_kernels();
+enum class Watch : std::uint8_t {
+  nothing,
+  values,  // CANELA_CHECK: every kernel is compared with the interpreter.
+  times,   // CANELA_LOG is "debug" or finer.
+};
+Watch watch_of_kernels();
 
 /// The files of one compilation, in the folder that CANELA_DUMP names.
 class Dump {

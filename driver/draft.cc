@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "ir/error.h"
+#include "ir/schema.h"
 
 namespace canela::driver {
 namespace {
@@ -96,14 +97,9 @@ void Draft::require_open(std::string_view what) const {
 }
 
 void Draft::require_known_sizes(const ir::Operation& operation) const {
-  const auto require = [&](const ir::Dim& size) {
-    if (size.as_constant() || input_sizes_.contains(size)) return;
+  for (const ir::Dim& size : ir::sizes_named_by(operation)) {
+    if (size.as_constant() || input_sizes_.contains(size)) continue;
     fail("{}: no input has a size named '{}'", operation.info().name, size.str());
-  };
-  for (const ir::Attribute& attribute : operation.attributes) {
-    if (const auto* size = std::get_if<ir::Dim>(&attribute)) require(*size);
-    if (const auto* shape = std::get_if<ir::Shape>(&attribute))
-      std::ranges::for_each(*shape, require);
   }
 }
 

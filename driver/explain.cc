@@ -21,8 +21,6 @@ std::string source_ops(const fusion::Kernel& kernel) {
   return parts.empty() ? "a copy" : fmt::to_string(fmt::join(parts, ", "));
 }
 
-namespace {
-
 std::string explain(const CompiledPhase& phase, std::size_t first) {
   std::string text;
   const auto& kernels = phase.kernels->kernels;
@@ -32,7 +30,9 @@ std::string explain(const CompiledPhase& phase, std::size_t first) {
     if (!library.empty()) text += fmt::format(" (calls {})", library);
     if (!kernels[i].prepare.empty()) text += " (prepares operands in a first pass)";
     if (!kernels[i].finish.empty()) {
-      text += library.empty() ? " (a split reduction)" : " (finishes in a last pass)";
+      const bool is_split =
+          library.empty() && std::ranges::any_of(kernels[i].finish, &fusion::Nest::reduces);
+      text += is_split ? " (a split reduction)" : " (finishes in a last pass)";
     }
     text += '\n';
     for (const auto& [kernel, reason] : kernels[i].refusals) {
@@ -42,8 +42,6 @@ std::string explain(const CompiledPhase& phase, std::size_t first) {
   if (phase.observations > 0) text += "the call reads sizes that depend on data\n";
   return text;
 }
-
-}  // namespace
 
 std::string explain(const Variant& variant) {
   std::string text;

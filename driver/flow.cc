@@ -2,8 +2,11 @@
 
 #include <algorithm>
 
+#include "driver/flow_ahead.h"
 #include "driver/flow_plan.h"
+#include "driver/flow_tape.h"
 #include "driver/tensor_array.h"
+#include "ir/composite_kind.gen.h"
 #include "ir/error.h"
 
 namespace canela::driver {
@@ -16,14 +19,25 @@ using Contents = std::vector<Content>;
 // The state of one call.
 class Frame {
  public:
-  Frame(std::size_t slots, Device device, Stream stream)
-      : slots_(slots), device_(device), stream_(stream) {}
+  /// `tape` is null unless the call is recorded.
+  Frame(std::size_t slots, Device device, Stream stream, FlowTape* tape)
+      : slots_(slots), device_(device), stream_(stream), tape_(tape) {}
+
+  /// Its outputs, and its own tape if it has one.
+  std::pair<std::vector<Item>, std::shared_ptr<const Tape>> run_piece(const FlowStep& step) const {
+    const std::vector<const Item*> operands = items(step.operands);
+    auto outcome = step.piece->run(operands, stream_);
+    if (outcome.second) tape_->add(outcome.second, operands, outcome.first);
+    return outcome;
+  }
+
+  Item& item_at(std::size_t slot) { return std::get<Item>(slots_[slot]); }
 
   void run(const FlowBlock& block, Contents arguments, std::size_t steps) {
     put(block.arguments, std::move(arguments));
     for (const FlowStep& step : std::span(block.steps).first(steps)) {
       if (step.piece) {
-        std::vector<Item> results = step.piece->run(items(step.operands), stream_);
+        std::vector<Item> results = run_piece(step).first;
         for (std::size_t i = 0; i < results.size(); ++i)
           slots_[step.results[i]] = std::move(results[i]);
       } else {
@@ -145,6 +159,12 @@ class Frame {
       default: {
         auto [joined, sizes] = join(array, std::get<std::int64_t>(attributes[0]),
                                     std::get<bool>(attributes[1]), device_, stream_);
+        if (tape_ != nullptr) {
+          std::vector<const Item*> parts(array.size());
+          std::ranges::transform(array, parts.begin(), [](const Item& item) { return &item; });
+          tape_->add(tape_of_join(array, joined.tensor, std::get<std::int64_t>(attributes[0])),
+                     parts, {&joined, 1});
+        }
         return {std::move(joined), std::move(sizes)};
       }
     }
@@ -153,10 +173,15 @@ class Frame {
   Contents slots_;
   Device device_;
   Stream stream_;
+  FlowTape* tape_;
 };
 
-void require_matching_counts(const ir::Region& region) {
+void require_runnable_flow(const ir::Region& region) {
   for (const ir::Node* node : region.nodes) {
+    if (node->kind == ir::op_grad) {
+      throw Unsupported("grad: the program has control flow or arrays, which it cannot see through",
+                        node->origin.position);
+    }
     const std::size_t carried = node->kind == ir::OpKind::op_while ? node->operands[1].size() : 0;
     const std::size_t results = node->all_results().size();
     const auto require = [&](std::string_view what, std::size_t got, std::size_t expected) {
@@ -167,7 +192,7 @@ void require_matching_counts(const ir::Region& region) {
       if (is_loop) require("results", results, carried);
       require("region arguments", inner.arguments.size(), carried);
       require("yields", inner.yields.size(), results + (is_loop ? 1 : 0));
-      require_matching_counts(inner);
+      require_runnable_flow(inner);
     }
   }
 }
@@ -191,20 +216,42 @@ void add_report(const FlowBlock& block, const std::string& indent, Report& total
   }
 }
 
+void add_first_variants(const FlowBlock& block, std::vector<std::shared_ptr<const Variant>>& all) {
+  for (const FlowStep& step : block.steps) {
+    for (const FlowBlock& inner : step.regions) add_first_variants(inner, all);
+    if (const auto variants = step.piece ? step.piece->latest() : nullptr) {
+      std::ranges::copy(variants->first_variants(), std::back_inserter(all));
+    }
+  }
+}
+
 class Flow final : public Runner {
  public:
   Flow(std::shared_ptr<const ir::Graph> program, const Settings& settings,
        const std::shared_ptr<const Backend>& backend)
       : program_(std::move(program)),
         device_(backend->device()),
-        plan_(plan_flow(*program_, settings, backend)) {}
+        plan_(plan_flow(*program_, settings, backend)),
+        differentiated_(settings.differentiated),
+        adder_(std::make_shared<Adder>(settings, backend)) {}
+
+  void compile_ahead(const ir::Bindings& likely) override {
+    const ir::ShapeEnv shapes({.likely = likely});
+    std::vector<Item> inputs;
+    for (const auto& input : program_->signature().inputs)
+      inputs.push_back(likely_item(input.type, shapes));
+    compile_pieces(plan_, inputs);
+  }
 
   std::vector<Result> run(std::span<const Tensor> inputs, Stream stream) override {
-    const Frame frame = run_to_last_piece(inputs, stream);
-    std::vector<Result> results;
-    for (Item& item : last().piece->run(frame.items(last().operands), stream))
-      results.emplace_back(std::move(item.tensor));
-    return results;
+    return results_of(run_to_last_piece(inputs, stream).run_piece(last()).first);
+  }
+
+  Recorded record(std::span<const Tensor> inputs, Stream stream) override {
+    auto tape = std::make_shared<FlowTape>(adder_, inputs, differentiated_.size());
+    auto [outputs, last_tape] = run_to_last_piece(inputs, stream, tape.get()).run_piece(last());
+    tape->finish(outputs, last_tape.get());
+    return {results_of(std::move(outputs)), std::move(tape)};
   }
 
   void run_into(std::span<const Tensor> inputs, std::span<const Tensor> outputs,
@@ -219,10 +266,29 @@ class Flow final : public Runner {
     return total;
   }
 
+  std::optional<std::vector<ir::Type>> output_types() const override {
+    const auto variants = last().piece->latest();
+    return variants ? variants->output_types() : std::nullopt;
+  }
+
+  std::vector<std::shared_ptr<const Variant>> first_variants() const override {
+    std::vector<std::shared_ptr<const Variant>> all;
+    add_first_variants(plan_.body, all);
+    return all;
+  }
+
  private:
   const FlowStep& last() const { return plan_.body.steps.back(); }
 
-  Frame run_to_last_piece(std::span<const Tensor> inputs, Stream stream) const {
+  static std::vector<Result> results_of(std::vector<Item> items) {
+    std::vector<Result> results;
+    results.reserve(items.size());
+    for (Item& item : items) results.emplace_back(std::move(item.tensor));
+    return results;
+  }
+
+  Frame run_to_last_piece(std::span<const Tensor> inputs, Stream stream,
+                          FlowTape* tape = nullptr) const {
     const ir::Signature& signature = program_->signature();
     check_devices(*program_, inputs, device_);
     if (!signature.bind(HostInputs(inputs, stream).for_signature(signature))) {
@@ -231,14 +297,28 @@ class Flow final : public Runner {
     Contents arguments;
     for (const Tensor& input : inputs)
       arguments.emplace_back(item_of(input, signature.inputs[arguments.size()].type.shape));
-    Frame frame(plan_.slots, device_, stream);
+    if (tape != nullptr) {
+      for (std::size_t i = 0; i < differentiated_.size(); ++i)
+        std::get<Item>(arguments[differentiated_[i]]).variable = i;
+      // The pieces before the last may save an input that it overwrites, so they get a copy.
+      for (const ir::Write& write : program_->writes()) {
+        const Tensor& input = inputs[write.input];
+        std::get<Item>(arguments[write.input]).tensor = input.to(input.device(), stream);
+      }
+    }
+    Frame frame(plan_.slots, device_, stream, tape);
     frame.run(plan_.body, std::move(arguments), plan_.body.steps.size() - 1);
+    for (const ir::Write& write : program_->writes()) {
+      frame.item_at(plan_.body.arguments[write.input]).tensor = inputs[write.input];
+    }
     return frame;
   }
 
   std::shared_ptr<const ir::Graph> program_;
   Device device_;
   FlowPlan plan_;
+  std::vector<std::size_t> differentiated_;
+  std::shared_ptr<Adder> adder_;
 };
 
 }  // namespace
@@ -251,7 +331,7 @@ bool has_flow(const ir::Graph& program) {
 std::unique_ptr<Runner> flow_runner(std::shared_ptr<const ir::Graph> program,
                                     const Settings& settings,
                                     const std::shared_ptr<const Backend>& backend) {
-  require_matching_counts(program->body());
+  require_runnable_flow(program->body());
   return std::make_unique<Flow>(std::move(program), settings, backend);
 }
 

@@ -9,6 +9,7 @@
 
 #include "ir/composite_kind.gen.h"
 #include "ir/liveness.h"
+#include "ir/schema.h"
 
 namespace canela::driver {
 namespace {
@@ -23,13 +24,8 @@ bool reads_sizes_alone(const ir::Node& node) {
 }
 
 bool names_a_size(const ir::Node& node) {
-  const auto is_open = [](const ir::Dim& dim) { return !dim.as_constant(); };
-  return std::ranges::any_of(node.attributes, [&](const ir::Attribute& attribute) {
-    const auto* dim = std::get_if<ir::Dim>(&attribute);
-    const auto* shape = std::get_if<ir::Shape>(&attribute);
-    return (dim != nullptr && is_open(*dim)) ||
-           (shape != nullptr && std::ranges::any_of(*shape, is_open));
-  });
+  return std::ranges::any_of(ir::sizes_named_by(node),
+                             [](const ir::Dim& size) { return !size.as_constant(); });
 }
 
 class FlowPlanner {
@@ -39,7 +35,6 @@ class FlowPlanner {
         settings_(std::move(settings)),
         backend_(std::move(backend)),
         live_(program, program.results()) {
-    settings_.wait_for_call = true;
     settings_.allow_views = false;
     survey(program.body());
   }

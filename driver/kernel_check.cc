@@ -63,10 +63,8 @@ class KernelCheck {
 
   // The operands of a split reduction may be overwritten before it finishes, so the interpreter
   // runs ahead.
-  void operator()(std::size_t step, std::span<void* const> buffers) {
-    std::size_t number = 0;
-    while (step >= step_count(program_.kernels[number]))
-      step -= step_count(program_.kernels[number++]);
+  void operator()(std::size_t plan_step, std::span<void* const> buffers) {
+    const auto [number, step] = phase_.locate(plan_step);
     const fusion::Kernel& kernel = program_.kernels[number];
     if (kernel.routine) {
       if (step + 1 < kernel.routine->steps) return;
@@ -88,10 +86,6 @@ class KernelCheck {
   }
 
  private:
-  static std::size_t step_count(const fusion::Kernel& kernel) {
-    return kernel.routine ? kernel.routine->steps : kernel.steps().size();
-  }
-
   void compare(std::size_t number, const std::set<BufferId>& stored,
                std::span<void* const> buffers) const {
     const fusion::Kernel& kernel = program_.kernels[number];

@@ -19,8 +19,7 @@ bool is_paddle_view(std::string_view name) {
 
 bool is_paddle_random(std::string_view name) {
   const auto op = ir::find_paddle_op(name);
-  return op &&
-         std::ranges::count(op->info->operands, frontend::kKeyOperand, &ir::SlotInfo::name) > 0;
+  return op && frontend::is_random(*op->info);
 }
 
 bool takes_seed(const Program& program) {

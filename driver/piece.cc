@@ -3,7 +3,9 @@
 #include <algorithm>
 #include <ranges>
 
+#include "driver/likely_sizes.h"
 #include "ir/error.h"
+#include "ir/estimate.h"
 #include "ir/graph_copier.h"
 
 namespace canela::driver {
@@ -52,15 +54,53 @@ Item item_of(Tensor tensor, const ir::Shape& shape) {
   return item;
 }
 
-std::vector<Item> Piece::run(std::span<const Item* const> inputs, Stream stream) {
-  auto [results, variant] = variants_for(inputs)->run_and_tell(tensors_of(inputs), stream);
+Item likely_item(const ir::Type& type, const ir::ShapeEnv& shapes) {
+  ir::Ints sizes;
+  for (const ir::Dim& size : type.shape)
+    sizes.push_back(size.as_constant().value_or(ir::likely_size(size, shapes)));
+  return item_of(Tensor(nullptr, type.dtype, sizes), type.shape);
+}
+
+std::optional<std::vector<Item>> Piece::foresee(std::span<const Item* const> inputs,
+                                                bool compiles) {
+  std::shared_ptr<const ir::Graph> graph;
+  std::vector<Item> outputs;
+  ir::Bindings likely;
+  try {
+    graph = graph_for(inputs, nullptr);
+    for (const ir::Value input : graph->inputs()) {
+      const std::size_t i = *input.input_position();
+      bind_symbols(graph->signature().inputs[i].type.shape, inputs[i]->tensor.shape(), likely);
+    }
+    auto primitives = decomposed_ahead(*graph, likely);
+    if (!primitives) primitives = decomposed_ahead(*graph, likely, /*general_broadcasts=*/true);
+    if (!primitives) return std::nullopt;
+    for (const ir::Value output : primitives->outputs())
+      outputs.push_back(likely_item(output.type(), primitives->shapes()));
+  } catch (const Unsupported&) {
+    throw;
+  } catch (const Error&) {
+    return std::nullopt;  // It may be in a branch that is never taken.
+  }
+  if (compiles) variants_for(inputs)->compile_ahead(likely);
+  return outputs;
+}
+
+std::shared_ptr<const Variants> Piece::latest() const {
+  const std::scoped_lock lock(mutex_);
+  return typed_.empty() ? nullptr : typed_.back().variants;
+}
+
+std::pair<std::vector<Item>, std::shared_ptr<const Tape>> Piece::run(
+    std::span<const Item* const> inputs, Stream stream) {
+  auto [recorded, variant] = variants_for(inputs)->run_and_tell(tensors_of(inputs), stream);
   std::vector<Item> items;
-  items.reserve(results.size());
-  for (Result& result : results) {
+  items.reserve(recorded.results.size());
+  for (Result& result : recorded.results) {
     items.push_back(item_of(std::get<Tensor>(std::move(result)),
                             variant->primitives->outputs()[items.size()].shape()));
   }
-  return items;
+  return {std::move(items), std::move(recorded.tape)};
 }
 
 void Piece::run_into(std::span<const Item* const> inputs, std::span<const Tensor> outputs,
@@ -80,17 +120,25 @@ Report Piece::report() const {
 }
 
 std::shared_ptr<Variants> Piece::variants_for(std::span<const Item* const> inputs) {
+  std::vector<std::size_t> variables;
+  for (std::size_t i = 0; i < inputs.size(); ++i) {
+    if (inputs[i]->variable) variables.push_back(i);
+  }
   const std::scoped_lock lock(mutex_);
   const ir::Graph* narrower = nullptr;
-  for (const auto& [graph, variants] : std::views::reverse(typed_)) {
+  for (const auto& [graph, differentiated, variants] : std::views::reverse(typed_)) {
     const auto& declared = graph->signature().inputs;
-    if (std::ranges::equal(inputs, declared, has_type)) return variants;
+    if (differentiated == variables && std::ranges::equal(inputs, declared, has_type))
+      return variants;
     if (narrower == nullptr && std::ranges::equal(inputs, declared, has_rank_and_dtype))
       narrower = graph.get();
   }
   const auto graph = graph_for(inputs, narrower);
   if (typed_.size() == kMaxTypings) typed_.erase(typed_.begin());
-  typed_.push_back({graph, std::make_shared<Variants>(graph, settings_, backend_)});
+  Settings settings = settings_;
+  settings.differentiated = variables;
+  typed_.push_back(
+      {graph, variables, std::make_shared<Variants>(graph, std::move(settings), backend_)});
   return typed_.back().variants;
 }
 

@@ -7,19 +7,26 @@
 
 namespace canela::driver {
 
+using StaticAxes = std::bitset<ir::kMaxRank>;
+
 /// A tensor between two pieces.
 struct Item {
   Tensor tensor;
   /// The axes whose size is the same in every call, as far as its producer knows.
-  std::bitset<ir::kMaxRank> static_axes;
+  StaticAxes static_axes;
+  /// Its number on the call's tape, if a gradient flows through it.
+  std::optional<std::size_t> variable = {};
 };
 
 Item item_of(Tensor tensor, const ir::Shape& shape);
+/// One with no data, and the sizes that `shapes` thinks likely.
+Item likely_item(const ir::Type& type, const ir::ShapeEnv& shapes);
 
 /// Some ops of a program with control flow, compiled as a program of their own.
 ///
-/// The types of its inputs are those that it first meets, since a branch or a loop may give any.
-/// A static size that turns out to change becomes dynamic, which costs one more compilation.
+/// The types of its inputs are those that were foreseen or that it first meets, since a branch or a
+/// loop may give any. A static size that turns out to change becomes dynamic, which costs one more
+/// compilation.
 class Piece {
  public:
   struct Outline {
@@ -36,15 +43,22 @@ class Piece {
         settings_(std::move(settings)),
         backend_(std::move(backend)) {}
 
-  std::vector<Item> run(std::span<const Item* const> inputs, Stream stream);
+  /// Its outputs for inputs like these, none of which has data. Nothing if only a call can tell.
+  std::optional<std::vector<Item>> foresee(std::span<const Item* const> inputs, bool compiles);
+  /// Its outputs, and a tape if some inputs are variables.
+  std::pair<std::vector<Item>, std::shared_ptr<const Tape>> run(std::span<const Item* const> inputs,
+                                                                Stream stream);
   void run_into(std::span<const Item* const> inputs, std::span<const Tensor> outputs,
                 Stream stream);
   /// Its kernels are those of the types that it met last.
   Report report() const;
+  /// For the types that it met last. Null before it has met any.
+  std::shared_ptr<const Variants> latest() const;
 
  private:
   struct Typed {
     std::shared_ptr<const ir::Graph> graph;
+    std::vector<std::size_t> differentiated;
     std::shared_ptr<Variants> variants;
   };
 

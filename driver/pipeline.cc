@@ -1,11 +1,10 @@
 // The way a program goes: decompose and infer shapes, simplify, fuse, generate, JIT.
 #include "driver/pipeline.h"
 
-#include <fmt/format.h>
-
 #include <algorithm>
 
 #include "decomp/decompose.h"
+#include "driver/backward.h"
 #include "driver/diagnostics.h"
 #include "ir/error.h"
 #include "ir/prim.gen.h"
@@ -95,53 +94,73 @@ ir::Shape short_sizes_of(const Variant& variant, const Backend& backend) {
 
 }  // namespace
 
+std::pair<std::size_t, std::size_t> CompiledPhase::locate(std::size_t step) const {
+  for (std::size_t number = 0;; ++number) {
+    const fusion::Kernel& kernel = kernels->kernels[number];
+    const std::size_t count = kernel.routine ? kernel.routine->steps : kernel.steps().size();
+    if (step < count) return {number, step};
+    step -= count;
+  }
+}
+
 int Variant::kernels() const {
   std::size_t count = 0;
   for (const CompiledPhase& phase : phases) count += phase.kernels->kernels.size();
   return static_cast<int>(count);
 }
 
-std::vector<std::shared_ptr<const Variant>> compile_variants(const ir::Graph& program,
-                                                             const Backend& backend,
-                                                             bool allow_views,
-                                                             ir::Assumptions assumptions) {
-  const bool has_example = assumptions.example.has_value();
+std::shared_ptr<ir::Graph> decomposed_ahead(const ir::Graph& program, const ir::Bindings& likely,
+                                            bool general_broadcasts) {
+  try {
+    return decomp::decompose(program, {.general_broadcasts = general_broadcasts, .likely = likely});
+  } catch (const ir::NeedsExample&) {
+    return nullptr;
+  } catch (const Error&) {
+    if (general_broadcasts) throw;
+    // Perhaps not all the sizes that are broadcast together can be equal.
+    decomposed_ahead(program, likely, /*general_broadcasts=*/true);
+    return nullptr;
+  }
+}
 
-  // From here on there are only primitives, and every value has a type.
-  const auto primitives = verified(decomp::decompose(program, std::move(assumptions)));
+std::vector<std::shared_ptr<const Variant>> compile_variants(
+    const ir::Graph& program, const std::shared_ptr<ir::Graph>& primitives,
+    const std::shared_ptr<const Backend>& backend, const Settings& settings) {
+  ir::verify(*primitives);
   std::vector<std::optional<SymbolicView>> views(program.outputs().size());
-  if (allow_views) views = take_views(program, *primitives);
+  std::optional<decomp::Reach> reach;
+  if (!settings.differentiated.empty()) {
+    reach = decomp::add_backward(*primitives, settings.differentiated);
+  } else if (settings.allow_views) {
+    views = take_views(program, *primitives);
+  }
 
-  const auto general = build(program, simplified(*primitives), backend);
-  general->views = views;
-  const ir::Shape short_sizes = has_example ? short_sizes_of(*general, backend) : ir::Shape();
+  const auto build_variant = [&] {
+    std::shared_ptr<ir::Graph> graph = simplified(*primitives);
+    std::shared_ptr<const Backward> backward;
+    if (reach) {
+      passes::Split split = passes::split_joint({*graph, program.inputs().size()});
+      graph = split.forward;
+      backward = std::make_shared<Backward>(std::move(split), *reach, backend);
+    }
+    auto variant = build(program, std::move(graph), *backend);
+    variant->views = views;
+    variant->backward = std::move(backward);
+    return variant;
+  };
+  const auto general = build_variant();
+  const ir::Shape short_sizes =
+      primitives->shapes().has_example() ? short_sizes_of(*general, *backend) : ir::Shape();
   if (short_sizes.empty()) return {general};
 
   for (const ir::Dim& size : short_sizes) primitives->shapes().specialize(size, "a short axis");
-  const auto narrow = build(program, simplified(*primitives), backend);
-  narrow->views = std::move(views);
-  return {narrow, general};
+  return {build_variant(), general};
 }
 
-std::string emit(const Program& program, std::string_view stage, const CompileOptions& options) {
-  const auto backend = Backend::of(options);
-  std::vector<std::string_view> stages = backend->stages();
-  stages.insert(stages.begin(), {"ir", "primitives", "kernels"});
-  if (std::ranges::count(stages, stage) == 0) {
-    fail("stage: expected {} or {} for device '{}', got '{}'",
-         fmt::join(stages.begin(), stages.end() - 1, ", "), stages.back(), options.device, stage);
-  }
-  const ir::Graph& graph = *Access::graph(program);
-  if (stage == "ir") return ir::to_text(graph);
-  const auto primitives = simplified(*verified(decomp::decompose(graph, {})));
-  if (stage == "primitives") return ir::to_text(*primitives);
-  std::string text;
-  for (const passes::Phase& phase : passes::cut_into_phases(primitives)) {
-    const auto kernels = backend->fuse(*phase.graph);
-    const auto code = backend->generate(*kernels);
-    text += stage == "kernels" ? fusion::to_text(*kernels) : code->listing(stage);
-  }
-  return text;
+CompiledPhase compile_backward(std::shared_ptr<const ir::Graph> graph, const Backend& backend) {
+  const Dump dump;
+  dump.stage("primitives", [&] { return ir::to_text(*graph); });
+  return compile_phase({std::move(graph)}, backend, dump);
 }
 
 }  // namespace canela::driver

@@ -12,11 +12,16 @@
 
 namespace canela::driver {
 
+class Backward;
+
 struct CompiledPhase : passes::Phase {
   std::unique_ptr<fusion::KernelProgram> kernels;
   std::unique_ptr<runtime::Plan> plan;
   /// For each kernel, the vendor's library that it calls, if any.
   std::vector<std::string_view> libraries;
+
+  /// The kernel that a step of the plan belongs to, and which of that kernel's steps it is.
+  std::pair<std::size_t, std::size_t> locate(std::size_t step) const;
 };
 
 /// Code for the calls that pass its signature's guards.
@@ -25,16 +30,25 @@ struct Variant {
   std::vector<CompiledPhase> phases;
   /// For each of the program's outputs. The last phase computes those that are not views.
   std::vector<std::optional<SymbolicView>> views;
+  /// Null unless inputs are differentiated. The last phase then also gives what this needs.
+  std::shared_ptr<const Backward> backward;
 
   int kernels() const;
   const ir::Signature& signature() const { return primitives->signature(); }
 };
 
-/// One compilation. It gives one variant or, where the example has short dynamic axes, one for
-/// just those sizes followed by one for all others.
-std::vector<std::shared_ptr<const Variant>> compile_variants(const ir::Graph& program,
-                                                             const Backend& backend,
-                                                             bool allow_views,
-                                                             ir::Assumptions assumptions);
+/// The primitives for the likely case, with no call to look at. Null if only a call can tell what
+/// they are. Throws for a program that no call can make right.
+std::shared_ptr<ir::Graph> decomposed_ahead(const ir::Graph& program, const ir::Bindings& likely,
+                                            bool general_broadcasts = false);
+
+/// One compilation, from the program's primitives on. It gives one variant or, where the example
+/// has short dynamic axes, one for just those sizes followed by one for all others.
+std::vector<std::shared_ptr<const Variant>> compile_variants(
+    const ir::Graph& program, const std::shared_ptr<ir::Graph>& primitives,
+    const std::shared_ptr<const Backend>& backend, const Settings& settings);
+
+/// The rest of the way for a backward program, which is simplified and has one phase.
+CompiledPhase compile_backward(std::shared_ptr<const ir::Graph> graph, const Backend& backend);
 
 }  // namespace canela::driver

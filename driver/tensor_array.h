@@ -11,8 +11,15 @@ using TensorArray = std::vector<Item>;
 /// A position that may count from the end. Throws unless it is in the array.
 std::size_t position_in(const TensorArray& array, std::int64_t index);
 
+/// The static axes of a tensor of `rank` that is joined along `axis` from parts with these.
+StaticAxes static_axes_of_join(StaticAxes parts, std::int64_t rank, std::int64_t axis, bool stacks);
+
 /// The results of `array_to_tensor`.
 std::pair<Item, Item> join(const TensorArray& array, std::int64_t axis, bool stacks, Device device,
                            Stream stream);
+
+/// Cuts the cotangent of what was joined so into one for each item that is a variable.
+std::shared_ptr<const Tape> tape_of_join(const TensorArray& array, const Tensor& joined,
+                                         std::int64_t axis);
 
 }  // namespace canela::driver

@@ -4,6 +4,7 @@
 #include <chrono>
 
 #include "decomp/decompose.h"
+#include "driver/backward.h"
 #include "driver/diagnostics.h"
 #include "driver/explain.h"
 #include "ir/error.h"
@@ -17,14 +18,11 @@ constexpr int kMaxSpecializations = 8;
 constexpr std::size_t kMaxVariants = 64;
 constexpr std::size_t kMaxCalls = 64;
 
-}  // namespace
-
-void require_valid(const ir::Graph& program) {
-  try {
-    decomp::decompose(program, {.general_broadcasts = true});
-  } catch (const ir::NeedsExample&) {  // NOLINT(*-empty-catch): then only a call can tell
-  }
+std::size_t count_guards(const ir::Graph& primitives) {
+  return std::ranges::count(primitives.signature().steps, true, &ir::Signature::Step::is_guard);
 }
+
+}  // namespace
 
 Variants::Variants(std::shared_ptr<const ir::Graph> program, Settings settings,
                    std::shared_ptr<const Backend> backend)
@@ -32,8 +30,21 @@ Variants::Variants(std::shared_ptr<const ir::Graph> program, Settings settings,
       settings_(std::move(settings)),
       backend_(std::move(backend)),
       device_(backend_->device()),
-      checks_(checks_kernels()) {
-  if (!settings_.wait_for_call && !needs_call()) compile({});
+      watch_(watch_of_kernels()) {}
+
+void Variants::compile_ahead(const ir::Bindings& likely) {
+  const auto start = std::chrono::steady_clock::now();
+  const auto primitives = decomposed_ahead(*program_, likely);
+  List variants;
+  if (primitives) variants = compile_variants(*program_, primitives, backend_, settings_);
+  if ((settings_.covers_broadcasts || !settings_.options.compile_in_run) &&
+      (!primitives || count_guards(*primitives) > 0)) {
+    const auto general = decomposed_ahead(*program_, likely, /*general_broadcasts=*/true);
+    if (general && (!primitives || count_guards(*general) < count_guards(*primitives))) {
+      variants.push_back(compile_variants(*program_, general, backend_, settings_).front());
+    }
+  }
+  if (!variants.empty()) add(variants, start);
 }
 
 template <class Run>
@@ -41,7 +52,8 @@ auto Variants::serve(std::span<const Tensor> inputs, Stream stream, Run run) {
   for (Attempts attempts; attempts.failed.size() <= 2 * kMaxVariants;) {
     const std::shared_ptr<const Call> call = call_for(inputs, stream, attempts);
     try {
-      return run(*call, CallOptions{stream, settings_.options.max_threads, checks_});
+      return run(*call,
+                 CallOptions{stream, settings_.options.max_threads, watch_, settings_.profile});
     } catch (const LateGuardFailure& failure) {
       attempts.failed.push_back(call->variant());
       if (failure.observed.size() >= attempts.observed.size()) attempts.observed = failure.observed;
@@ -51,12 +63,16 @@ auto Variants::serve(std::span<const Tensor> inputs, Stream stream, Run run) {
 }
 
 std::vector<Result> Variants::run(std::span<const Tensor> inputs, Stream stream) {
+  return record(inputs, stream).results;
+}
+
+Recorded Variants::record(std::span<const Tensor> inputs, Stream stream) {
   return serve(inputs, stream, [&](const Call& call, const CallOptions& options) {
     return call.run(inputs, options);
   });
 }
 
-std::pair<std::vector<Result>, std::shared_ptr<const Variant>> Variants::run_and_tell(
+std::pair<Recorded, std::shared_ptr<const Variant>> Variants::run_and_tell(
     std::span<const Tensor> inputs, Stream stream) {
   return serve(inputs, stream, [&](const Call& call, const CallOptions& options) {
     return std::pair(call.run(inputs, options), call.variant());
@@ -71,8 +87,27 @@ void Variants::run_into(std::span<const Tensor> inputs, std::span<const Tensor> 
 }
 
 Report Variants::report() const {
-  const std::scoped_lock lock(mutex_);
-  return report_;
+  std::unique_lock lock(mutex_);
+  Report report = report_;
+  const std::shared_ptr<const Backward> backward = reported_backward_;
+  lock.unlock();
+  if (backward) backward->add_to(report);
+  return report;
+}
+
+std::optional<std::vector<ir::Type>> Variants::output_types() const {
+  const List all = variants();
+  if (all.empty()) return std::nullopt;
+  std::vector<ir::Type> types;
+  for (const ir::Value output : all.front()->primitives->outputs()) types.push_back(output.type());
+  if (all.front()->backward) types.resize(program_->outputs().size());
+  return types;
+}
+
+std::vector<std::shared_ptr<const Variant>> Variants::first_variants() const {
+  List all = variants();
+  all.resize(std::min<std::size_t>(all.size(), 1));
+  return all;
 }
 
 std::shared_ptr<const Call> Variants::call_for(std::span<const Tensor> given, Stream stream,
@@ -88,6 +123,9 @@ std::shared_ptr<const Call> Variants::call_for(std::span<const Tensor> given, St
     const std::scoped_lock one_at_a_time(compiling_);
     call = bind(inputs, attempts.failed);
     if (!call) {
+      if (!settings_.options.compile_in_run) {
+        fail("compile_in_run is off, and no code was compiled ahead for these inputs' sizes");
+      }
       const std::span<const Tensor> example = inputs.for_example();
       compile({.example = std::vector(example.begin(), example.end()),
                .observed = attempts.observed,
@@ -126,32 +164,25 @@ std::shared_ptr<const Call> Variants::bind(HostInputs& inputs, const List& faile
   return nullptr;
 }
 
-bool Variants::needs_call() const {
-  try {
-    decomp::decompose(*program_, {});
-    return false;
-  } catch (const Error&) {
-    // It takes an example, or not all the sizes that are broadcast together can be equal.
-    require_valid(*program_);
-    return true;
-  }
-}
-
 void Variants::compile(ir::Assumptions assumptions) {
   const auto start = std::chrono::steady_clock::now();
-  const auto variants =
-      compile_variants(*program_, *backend_, settings_.allow_views, std::move(assumptions));
+  const auto primitives = decomp::decompose(*program_, std::move(assumptions));
+  add(compile_variants(*program_, primitives, backend_, settings_), start);
+}
+
+void Variants::add(const List& variants, std::chrono::steady_clock::time_point start) {
   const std::chrono::duration<double, std::milli> time = std::chrono::steady_clock::now() - start;
   std::string text = explain(*variants.front());
   log_info(fmt::format("compiled in {:.1f} ms\n{}", time.count(), text));
 
-  if (device_ != Device::cpu() && !variants.front()->signature().elements.empty())
+  if (device_ != Device::cpu() && !variants.back()->signature().elements.empty())
     reads_device_ = true;
   const std::scoped_lock lock(mutex_);
   variants_.insert(variants_.end(), variants.begin(), variants.end());
   while (variants_.size() > kMaxVariants) variants_.erase(variants_.begin());
   report_ = {variants.front()->kernels(), std::move(text), report_.compilations + 1,
              report_.compile_ms + time.count()};
+  reported_backward_ = variants.front()->backward;
 }
 
 Variants::List Variants::variants() const {

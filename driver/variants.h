@@ -1,6 +1,7 @@
 #pragma once
 
 #include <atomic>
+#include <chrono>
 #include <mutex>
 
 #include "driver/call.h"
@@ -9,23 +10,24 @@
 
 namespace canela::driver {
 
-/// Throws for a program with no control flow that no call can make right.
-void require_valid(const ir::Graph& program);
-
 /// A program with no control flow. It finds, or compiles, the variant that serves a call.
 class Variants final : public Runner {
  public:
   Variants(std::shared_ptr<const ir::Graph> program, Settings settings,
            std::shared_ptr<const Backend> backend);
 
+  void compile_ahead(const ir::Bindings& likely) override;
   std::vector<Result> run(std::span<const Tensor> inputs, Stream stream) override;
   void run_into(std::span<const Tensor> inputs, std::span<const Tensor> outputs,
                 Stream stream) override;
+  Recorded record(std::span<const Tensor> inputs, Stream stream) override;
   Report report() const override;
+  std::optional<std::vector<ir::Type>> output_types() const override;
+  std::vector<std::shared_ptr<const Variant>> first_variants() const override;
 
-  /// As `run`, and tells which variant served.
-  std::pair<std::vector<Result>, std::shared_ptr<const Variant>> run_and_tell(
-      std::span<const Tensor> inputs, Stream stream);
+  /// As `record`, and tells which variant served. With nothing differentiated there is no tape.
+  std::pair<Recorded, std::shared_ptr<const Variant>> run_and_tell(std::span<const Tensor> inputs,
+                                                                   Stream stream);
 
  private:
   using List = std::vector<std::shared_ptr<const Variant>>;
@@ -41,15 +43,15 @@ class Variants final : public Runner {
                                        const Attempts& attempts);
   std::shared_ptr<const Call> recent_call(std::span<const Tensor> inputs, const List& failed);
   std::shared_ptr<const Call> bind(HostInputs& inputs, const List& failed) const;
-  bool needs_call() const;
   void compile(ir::Assumptions assumptions);
+  void add(const List& variants, std::chrono::steady_clock::time_point start);
   List variants() const;
 
   const std::shared_ptr<const ir::Graph> program_;
   const Settings settings_;
   const std::shared_ptr<const Backend> backend_;
   const Device device_;
-  const bool checks_;
+  const Watch watch_;
   /// Whether some variant takes sizes from inputs that may be on a GPU.
   std::atomic<bool> reads_device_ = false;
 
@@ -58,6 +60,7 @@ class Variants final : public Runner {
   List variants_;
   std::vector<std::shared_ptr<const Call>> calls_;  // Most recently used first.
   Report report_;
+  std::shared_ptr<const Backward> reported_backward_;
 };
 
 }  // namespace canela::driver

@@ -2,10 +2,10 @@
 
 #include <algorithm>
 #include <array>
-#include <cmath>
 #include <limits>
 #include <utility>
 
+#include "frontend/numbers.h"
 #include "ir/error.h"
 #include "ir/type.h"
 
@@ -13,6 +13,8 @@ namespace canela::frontend {
 namespace {
 
 using ir::Scalar;
+
+constexpr std::int64_t kNewestVersion = 4;
 
 // The parser has no limit of its own, and would build the whole tree first.
 void check_depth(std::string_view text) {
@@ -83,25 +85,6 @@ Scalar read_scalar(const Json& json) {
   return kind == "0.a_f32" || kind == "0.a_f64" ? ir::as_double(value) : value;
 }
 
-std::int64_t read_int(const Json& json) {
-  const Scalar value = read_scalar(json);
-  if (const auto* integer = std::get_if<std::int64_t>(&value)) return *integer;
-  const double real = std::get<double>(value);
-  if (std::trunc(real) != real || std::abs(real) >= 0x1p63) {
-    fail("expected an integer, got {}", real);
-  }
-  return static_cast<std::int64_t>(real);
-}
-
-double read_float(const Json& json) { return ir::as_double(read_scalar(json)); }
-
-template <class List, class Read>
-List read_list(const Json& attribute, Read read) {
-  List list;
-  for (const Json& item : as_array(member(attribute, "D"))) list.emplace_back(read(item));
-  return list;
-}
-
 ir::Attribute read_dtype(const Json& attribute) {
   const std::string& name = as_string(member(attribute, "D"));
   if (name.starts_with("Undefined")) return {};
@@ -158,6 +141,63 @@ std::int64_t as_integer(const Json& json) {
   return json.get<std::int64_t>();
 }
 
+const Json& main_block(const Json& root) {
+  try {
+    const Json& header = member(root, "base_code");
+    if (as_string(member(header, "magic")) != "pir") fail("its magic is not 'pir'");
+    const std::int64_t version = as_integer(member(header, "version"));
+    if (version < 0 || version > kNewestVersion) {
+      fail("expected a version of at most {}, got {}", kNewestVersion, version);
+    }
+    return block_of(member(root, "program"), 0);
+  } catch (const Error& error) {
+    fail("not a Paddle program that Canela reads: {}", error.what());
+  }
+}
+
+const Json& block_of(const Json& op, std::size_t region) {
+  return element(member(element(member(op, "regions"), region), "blocks"), 0);
+}
+
+void for_each_op(const Json& op, const std::function<void(const Json&)>& visit) {
+  visit(op);
+  for (std::size_t i = 0; op.contains("regions") && i < as_array(op["regions"]).size(); ++i) {
+    for (const Json& inner : as_array(member(block_of(op, i), "ops"))) for_each_op(inner, visit);
+  }
+}
+
+std::string op_name(const Json& op) {
+  if (!op.contains("#") || !op["#"].is_string()) return {};
+  const std::string& kind = kind_of(op);
+  return kind == "p" ? "parameter" : kind.substr(kind.find('.') + 1);
+}
+
+Attributes attributes_of(const Json& op) {
+  Attributes attributes;
+  for (const Json& entry : as_array(member(op, "A"))) {
+    attributes.emplace(as_string(member(entry, "N")), &member(entry, "AT"));
+  }
+  return attributes;
+}
+
+const Json& attribute_data(const Json& op, std::string_view name) {
+  const Attributes attributes = attributes_of(op);
+  if (!attributes.contains(name)) fail("the attribute '{}' is missing", name);
+  return member(*attributes.at(name), "D");
+}
+
+std::size_t tensor_count(const Json& result) {
+  const Json& type = member(result, "TT");
+  if (as_integer(member(result, "%")) == 0 || kind_of(type) == "NULL") return 0;
+  return kind_of(type) == "0.t_vec" ? as_array(member(type, "D")).size() : 1;
+}
+
+const std::string& parameter_name(const Json& op) { return as_string(element(member(op, "A"), 3)); }
+
+bool is_persistable(const Json& op) {
+  return !op.contains("OA") || as_array(op["OA"]).empty() || op["OA"][0] != 0;
+}
+
 TensorType read_tensor_type(const Json& type) {
   if (kind_of(type) != "0.t_dtensor") unsupported("the type '{}' is not supported", kind_of(type));
   const Json& data = member(type, "D");
@@ -169,33 +209,13 @@ TensorType read_tensor_type(const Json& type) {
 ir::Attribute read_attribute(const Json& attribute, ir::AttributeType type) {
   using enum ir::AttributeType;
   if (kind_of(attribute) == "NULL") return {};
-  switch (type) {
-    case kBool:
-      return read_int(attribute) != 0;
-    case kInt:
-      return read_int(attribute);
-    case kFloat:
-      return read_float(attribute);
-    case kString:
-      return as_string(member(attribute, "D"));
-    case kDType:
-      return read_dtype(attribute);
-    case kScalar:
-      return read_scalar(attribute);
-    case kInts:
-      return read_list<ir::Ints>(attribute, read_int);
-    case kFloats:
-      return read_list<ir::Floats>(attribute, read_float);
-    case kScalars:
-      return read_list<ir::Scalars>(attribute, read_scalar);
-    case kDim:
-      return ir::Dim(read_int(attribute));
-    case kDims:
-      return read_list<ir::Shape>(attribute, read_int);
-    case kData:
-      break;
-  }
-  unsupported("a tensor held in an attribute is not supported");
+  if (type == kString) return as_string(member(attribute, "D"));
+  if (type == kDType) return read_dtype(attribute);
+  if (!is_list(type)) return number_attribute(read_scalar(attribute), type);
+  ir::Scalars numbers;
+  std::ranges::transform(as_array(member(attribute, "D")), std::back_inserter(numbers),
+                         read_scalar);
+  return list_attribute(numbers, type);
 }
 
 }  // namespace canela::frontend

@@ -7,22 +7,13 @@
 #include <utility>
 #include <vector>
 
-#include "frontend/control_flow.h"
 #include "frontend/pir_json.h"
-#include "frontend/variables.h"
 #include "ir/error.h"
-#include "ir/prim.gen.h"
 
 namespace canela::frontend {
 namespace {
 
 using Arity = ir::SlotInfo::Arity;
-
-using Attributes = std::map<std::string_view, const Json*>;
-
-constexpr std::int64_t kNewestVersion = 4;
-// The body of a loop is read twice, so the time doubles with each level.
-constexpr int kMaxLoopDepth = 8;
 
 // Bookkeeping, placement and hints, none of which changes a result.
 constexpr auto kHarmlessAttributes = std::to_array<std::string_view>(
@@ -30,97 +21,63 @@ constexpr auto kHarmlessAttributes = std::to_array<std::string_view>(
      "persistable", "place", "stop_gradient", "struct_name", "trainable", "use_cudnn", "use_mkldnn",
      "use_onednn"});
 
-Attributes attributes_of(const Json& op) {
-  Attributes attributes;
-  for (const Json& entry : as_array(member(op, "A"))) {
-    attributes.emplace(as_string(member(entry, "N")), &member(entry, "AT"));
-  }
-  return attributes;
+bool is_input(const Json& op) {
+  const std::string& kind = kind_of(op);
+  return kind == "p" || kind == "1.data" || kind == "1.feed";
 }
 
-const Json& attribute_data(const Json& op, std::string_view name) {
-  const Attributes attributes = attributes_of(op);
-  if (!attributes.contains(name)) fail("the attribute '{}' is missing", name);
-  return member(*attributes.at(name), "D");
+bool is_output(const Json& op) {
+  return kind_of(op) == "1.fetch" || kind_of(op) == "0.shadow_output";
 }
 
-// Tensors in a result: none if it is absent, several if it is a list.
-std::size_t tensor_count(const Json& result) {
-  const Json& type = member(result, "TT");
-  if (as_integer(member(result, "%")) == 0 || kind_of(type) == "NULL") return 0;
-  return kind_of(type) == "0.t_vec" ? as_array(member(type, "D")).size() : 1;
+std::optional<ir::PaddleOp> paddle_op_of(const Json& op) {
+  const std::string_view kind = kind_of(op);
+  return kind.starts_with("1.") ? ir::find_paddle_op(kind.substr(2)) : std::nullopt;
 }
 
-std::string identifier(std::string_view name) {
-  const auto is_letter = [](char c) { return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z'); };
-  std::string text;
-  for (const char c : name.substr(0, 40)) text += is_letter(c) || (c >= '0' && c <= '9') ? c : '_';
-  return text.empty() || !is_letter(text[0]) ? "input" + text : text;
+bool is_known(const Json& op) {
+  const std::string& kind = kind_of(op);
+  return is_input(op) || is_output(op) || kind == "0.combine" || kind == "0.split" ||
+         kind == "0.slice" || kind == "2.yield" || paddle_op_of(op);
 }
-
-const Json& block_of(const Json& op, std::size_t region) {
-  return element(member(element(member(op, "regions"), region), "blocks"), 0);
-}
-
-// Calls `visit` on an op and then on those in its regions, which is the order of their positions.
-void for_each_op(const Json& op, const std::function<void(const Json&)>& visit) {
-  visit(op);
-  for (std::size_t i = 0; op.contains("regions") && i < as_array(op["regions"]).size(); ++i) {
-    for (const Json& inner : as_array(member(block_of(op, i), "ops"))) for_each_op(inner, visit);
-  }
-}
-
-bool is_input(const Json& op) { return kind_of(op) == "p" || kind_of(op) == "1.data"; }
 
 bool draws_numbers(const Json& op) {
-  const auto found = kind_of(op).starts_with("1.")
-                         ? ir::find_paddle_op(std::string_view(kind_of(op)).substr(2))
-                         : std::nullopt;
-  return found && std::ranges::count(found->info->operands, kKeyOperand, &ir::SlotInfo::name) > 0 &&
+  const auto found = paddle_op_of(op);
+  return found && is_random(*found->info) &&
          !(attributes_of(op).contains("is_test") && attribute_data(op, "is_test") == true);
 }
 
 class Reader {
  public:
-  Reader(ir::Graph& graph, const std::map<std::string, Tensor>& constants)
-      : graph_(graph), constants_(constants) {}
+  // A saved model works on copies of its inputs, and has no parameters but its constants.
+  Reader(ir::Graph& graph, const Constants& constants, bool is_saved)
+      : builder_(graph),
+        variables_(builder_.variables()),
+        constants_(constants),
+        is_saved_(is_saved) {}
 
   void read_program(const Json& block) {
     const Json::array_t& ops = as_array(member(block, "ops"));
-    bool is_random = false;
+    bool needs_seed = false;
     for (const Json& op : ops) {
       for_each_op(op, [&](const Json& each) {
         positions_.emplace(&each, positions_.size());
-        blaming(each, [&] { is_random |= draws_numbers(each); });
+        blaming(each, [&] { needs_seed |= draws_numbers(each); });
       });
-      if (is_input(op)) blaming(op, [&] { read_op(op); });
+      if (is_input(op)) blaming(op, [&] { read_input(op); });
     }
-    if (is_random) seed_ = variables_.add(graph_.add_input(std::string(kSeedInput), {i64, {}}));
+    if (needs_seed) builder_.add_seed();
     for (const Json& op : ops) {
       if (!is_input(op)) blaming(op, [&] { read_op(op); });
     }
-    graph_.set_origin(std::nullopt);
     ir::Values outputs;
     for (const auto& [column, id] : outputs_) outputs.push_back(variables_.read(id));
-    graph_.set_outputs(std::move(outputs));
-    for (const ir::Write& write : variables_.writes()) graph_.add_write(write);
+    builder_.finish(std::move(outputs));
   }
 
  private:
   void blaming(const Json& op, const std::function<void()>& read) {
-    ir::Origin origin{"", positions_.at(&op)};
-    try {
-      const std::string& kind = kind_of(op);
-      origin.op = kind == "p" ? "parameter" : kind.substr(kind.find('.') + 1);
-      origin_ = origin;
-      graph_.set_origin(origin);
-      read();
-    } catch (const Unsupported& error) {
-      if (error.position() >= 0) throw;
-      throw Unsupported(fmt::format("{}: {}", origin.op, error.what()), origin.position);
-    } catch (const Error& error) {
-      fail("op {} ({:.60}): {}", origin.position, origin.op, error.what());
-    }
+    builder_.blaming({op_name(op), positions_.at(&op)}, read);
   }
 
   Ids read_block(const Json& block, const Ids& arguments) {
@@ -133,59 +90,34 @@ class Reader {
     Ids yields;
     for (const Json& op : as_array(member(block, "ops"))) {
       blaming(op, [&] {
-        if (is_input(op) || kind_of(op) == "1.fetch" || kind_of(op) == "0.shadow_output")
-          unsupported("it is inside a block");
+        if (is_input(op) || is_output(op)) unsupported("it is inside a block");
         if (kind_of(op) != "2.yield") return read_op(op);
         yields = singles(op);
       });
     }
-    count_draws();
     for (; defined_.size() > outer; defined_.pop_back()) values_.erase(defined_.back());
     return yields;
   }
 
   void read_control_flow(const Json& op) {
-    const ir::Origin origin = origin_;
     const auto region = [&](std::size_t i) -> BlockReader {
       return [&, i](const Ids& arguments) { return read_block(block_of(op, i), arguments); };
     };
     const Ids operands = singles(op);
     if (operands.empty()) fail("expected a condition");
-    count_draws();
-    Ids results;
-    if (origin.op == "if") {
-      results = add_branch(graph_, variables_, origin, operands[0], region(0), region(1));
-    } else {
-      if (++loop_depth_ > kMaxLoopDepth)
-        unsupported("loops are nested more than {} deep", kMaxLoopDepth);
-      results = add_loop(graph_, variables_, origin, operands[0],
-                         {operands.begin() + 1, operands.end()}, region(0));
-      --loop_depth_;
-    }
+    const Ids results =
+        kind_of(op) == "1.if"
+            ? builder_.add_branch(operands[0], region(0), region(1))
+            : builder_.add_loop(operands[0], {operands.begin() + 1, operands.end()}, region(0));
     const Json::array_t& declared = as_array(member(op, "O"));
     if (declared.size() != results.size())
       fail("expected {} results, got {}", results.size(), declared.size());
     for (std::size_t i = 0; i < results.size(); ++i) define(declared[i], {results[i]});
   }
 
-  // The key of the random op that runs as number k is the seed plus k.
-  ir::Value next_key() {
-    return ir::prim::add(variables_.read(*seed_), ir::prim::scalar(graph_, draws_, i64));
-  }
-
-  // Moves the count into the seed, which control flow carries as it does any variable.
-  void count_draws() {
-    if (draws_ > 0) variables_.overwrite(*seed_, next_key(), origin_);
-    draws_ = 0;
-  }
-
   void read_op(const Json& op) {
     const std::string& kind = kind_of(op);
-    if (kind == "p") {
-      read_input(as_string(element(member(op, "A"), 3)), member(op, "O"));
-    } else if (kind == "1.data") {
-      read_input(as_string(attribute_data(op, "name")), element(member(op, "O"), 0));
-    } else if (kind == "1.fetch") {
+    if (kind == "1.fetch") {
       outputs_.emplace(as_integer(attribute_data(op, "col")), single(element(member(op, "I"), 0)));
     } else if (kind == "0.shadow_output") {
       outputs_.emplace(outputs_.size(), single(element(member(op, "I"), 0)));
@@ -198,44 +130,32 @@ class Reader {
       for (std::size_t i = 0; i < results.size(); ++i) define(results[i], {item(op, i)});
     } else if (kind == "0.slice") {
       define(element(member(op, "O"), 0), {item(op, as_integer(attribute_data(op, "index")))});
-    } else if (const auto found = ir::find_paddle_op(origin_.op); found && kind.starts_with("1.")) {
+    } else if (const auto found = paddle_op_of(op)) {
       read_computation(op, *found);
     } else {
       unsupported("Canela does not have this op");
     }
   }
 
-  void read_input(const std::string& name, const Json& result) {
+  void read_input(const Json& op) {
+    const bool is_parameter = kind_of(op) == "p";
+    const std::string& name =
+        is_parameter ? parameter_name(op) : as_string(attribute_data(op, "name"));
+    const Json& result = is_parameter ? member(op, "O") : element(member(op, "O"), 0);
     const TensorType declared = read_tensor_type(member(result, "TT"));
-    if (const auto constant = constants_.find(name); constant != constants_.end()) {
-      define(result, {variables_.add_external(add_constant(name, declared, constant->second))});
-      return;
+    const auto constant = is_saved_ && !is_parameter ? constants_.end() : constants_.find(name);
+    if (constant != constants_.end()) {
+      define(result,
+             {variables_.add_external(builder_.add_constant(name, declared, constant->second))});
+    } else if (is_saved_ && is_parameter) {
+      // It has no data. A recurrent layer's dropout state needs none.
+      define(result, name.find("dropout_state") != std::string::npos
+                         ? Ids()
+                         : Ids{variables_.add_missing(builder_.origin())});
+    } else {
+      const ir::Value input = builder_.add_input(name, declared);
+      define(result, {is_saved_ ? variables_.add(input) : variables_.add_external(input)});
     }
-    if (declared.sizes.size() > ir::kMaxRank) {
-      fail("input '{}': expected a rank of at most {}, got {}", name, ir::kMaxRank,
-           declared.sizes.size());
-    }
-    ir::Type type{declared.dtype, {}};
-    for (const std::int64_t size : declared.sizes) {
-      type.shape.push_back(size == -1 ? new_symbol(name, type.shape.size()) : ir::Dim(size));
-    }
-    define(result, {variables_.add_external(graph_.add_input(name, std::move(type)))});
-  }
-
-  ir::Value add_constant(const std::string& name, const TensorType& declared, const Tensor& data) {
-    if (data.device() != Device::cpu()) fail("'{}': expected a constant on the CPU", name);
-    const auto fits = [](std::int64_t size, std::int64_t got) { return size == -1 || size == got; };
-    if (declared.dtype != data.dtype() || !std::ranges::equal(declared.sizes, data.shape(), fits)) {
-      const ir::Type expected{declared.dtype, {declared.sizes.begin(), declared.sizes.end()}};
-      fail("'{}': expected {}, got {}", name, expected.str(), ir::type_of(data).str());
-    }
-    return graph_.add({.kind = ir::OpKind::prim_constant, .attributes = {data}}).result();
-  }
-
-  ir::Dim new_symbol(std::string_view input, std::size_t axis) {
-    std::string name = fmt::format("{}_{}", identifier(input), axis);
-    while (!symbols_.insert(name).second) name += fmt::format("_{}", graph_.inputs().size());
-    return ir::Dim::symbol(std::move(name));
   }
 
   void read_computation(const Json& op, const ir::PaddleOp& paddle) {
@@ -248,16 +168,13 @@ class Reader {
       ir::Values& values = operation.operands.emplace_back();
       for (const Variables::Id id : slot) values.push_back(variables_.read(id));
     }
-    if (draws_numbers(op)) {
-      operation.operands[info.declared_operands() - 1] = {next_key()};
-      ++draws_;
-    }
     for (const ir::AttributeInfo& attribute : info.attributes) {
       const bool as_tensor = attribute.tensor_slot && !operands[*attribute.tensor_slot].empty();
       const auto entry = given.extract(attribute.name);
       operation.attributes.push_back(
-          as_tensor ? ir::Attribute()
-                    : plain_attribute(attribute, entry ? entry.mapped() : nullptr));
+          as_tensor || !entry ? ir::Attribute() : about("attribute", attribute.name, [&] {
+            return read_attribute(*entry.mapped(), attribute.type);
+          }));
     }
     for (const std::string_view name : info.ignored_attributes) given.erase(name);
     for (const auto& [name, value] : given) {
@@ -272,9 +189,10 @@ class Reader {
       const std::size_t count = i < results.size() ? tensor_count(results[i]) : 0;
       counts.push_back(info.results[i].arity == Arity::one ? 1 : count);
     }
-    const ir::Node& node = graph_.add(std::move(operation), std::move(counts));
+    const ir::Node& node = builder_.add(std::move(operation), std::move(counts));
     // Paddle's array_pop works in place, whatever its name says.
-    bind_results(node, paddle.in_place || info.kind == ir::OpKind::op_array_pop, operands, results);
+    const bool in_place = paddle.in_place || info.kind == ir::OpKind::op_array_pop;
+    bind_results(node, updates_statistics(node).value_or(in_place), operands, results);
   }
 
   // The variables in each of the op's slots.
@@ -285,8 +203,7 @@ class Reader {
     }
     const Json::array_t& listed = as_array(member(op, "I"));
     // An attribute given plainly has no operand, unless the op lists one for every slot.
-    const auto keys = std::ranges::count(info.operands, kKeyOperand, &ir::SlotInfo::name);
-    const bool lists_all = listed.size() + keys == info.operands.size();
+    const bool lists_all = listed.size() + (is_random(info) ? 1 : 0) == info.operands.size();
     const std::size_t declared = info.operands.size() - tensors.size();
     std::vector<Ids> slots(info.operands.size());
     std::size_t next = 0;
@@ -299,19 +216,6 @@ class Reader {
       if (!lookup(listed[next]).empty()) unsupported("operand {} is not supported", next);
     }
     return slots;
-  }
-
-  static ir::Attribute plain_attribute(const ir::AttributeInfo& info, const Json* given) {
-    ir::Attribute attribute;
-    try {
-      if (given != nullptr) attribute = read_attribute(*given, info.type);
-    } catch (const Unsupported&) {
-      throw;
-    } catch (const Error& error) {
-      fail("attribute '{}': {}", info.name, error.what());
-    }
-    const bool absent = std::holds_alternative<std::monostate>(attribute);
-    return absent && info.default_value ? *info.default_value : attribute;
   }
 
   void bind_results(const ir::Node& node, bool in_place, const std::vector<Ids>& operands,
@@ -332,7 +236,7 @@ class Reader {
     }
     for (std::size_t i = 0; i < results.size(); ++i) {
       if (i >= node.results.size()) {
-        slots[i].assign(tensor_count(results[i]), variables_.add_missing(origin_));
+        slots[i].assign(tensor_count(results[i]), variables_.add_missing(builder_.origin()));
       } else if (slots[i].empty()) {
         const bool is_view = info.is_view && i == 0 && !operands.front().empty();
         for (const ir::Value value : node.results[i]) {
@@ -358,7 +262,7 @@ class Reader {
         unsupported("it changes the dtype or shape of an input");
       }
     }
-    variables_.overwrite(id, value, origin_);
+    variables_.overwrite(id, value, builder_.origin());
   }
 
   void define(const Json& result, Ids ids) {
@@ -399,43 +303,53 @@ class Reader {
     return list[index];
   }
 
-  ir::Graph& graph_;
-  const std::map<std::string, Tensor>& constants_;
-  Variables variables_;
+  ProgramBuilder builder_;
+  Variables& variables_;
+  const Constants& constants_;
+  bool is_saved_;
   std::unordered_map<std::int64_t, Ids> values_ = {{0, {}}};  // %0 is an absent operand.
   std::multimap<std::int64_t, Variables::Id> outputs_;
-  std::set<std::string> symbols_;
-  ir::Origin origin_;
   std::vector<std::int64_t> defined_;  // The keys of `values_`, oldest first.
   std::unordered_map<const Json*, int> positions_;
-  int loop_depth_ = 0;
-  std::optional<Variables::Id> seed_;
-  std::int64_t draws_ = 0;  // Since the seed was last advanced.
 };
-
-const Json& main_block(const Json& root) {
-  try {
-    const Json& header = member(root, "base_code");
-    if (as_string(member(header, "magic")) != "pir") fail("its magic is not 'pir'");
-    const std::int64_t version = as_integer(member(header, "version"));
-    if (version < 0 || version > kNewestVersion) {
-      fail("expected a version of at most {}, got {}", kNewestVersion, version);
-    }
-    const Json& region = element(member(member(root, "program"), "regions"), 0);
-    return element(member(region, "blocks"), 0);
-  } catch (const Error& error) {
-    fail("not a Paddle program that Canela reads: {}", error.what());
-  }
-}
 
 }  // namespace
 
-std::shared_ptr<ir::Graph> read_pir(std::string_view text,
-                                    const std::map<std::string, Tensor>& constants) {
+std::shared_ptr<ir::Graph> read_pir(std::string_view text, const Constants& constants) {
   const Json root = parse_json(text);
   auto graph = std::make_shared<ir::Graph>();
-  Reader(*graph, constants).read_program(main_block(root));
+  Reader(*graph, constants, /*is_saved=*/false).read_program(main_block(root));
   return graph;
+}
+
+SavedProgram open_pir(std::string_view text) {
+  const auto root = std::make_shared<const Json>(parse_json(text));
+  std::map<std::string, TensorType> parameters;
+  std::multimap<std::int64_t, std::string> names;
+  std::set<std::string> missing;
+  for (const Json& op : as_array(member(main_block(*root), "ops"))) {
+    for_each_op(op, [&](const Json& each) {
+      if (!is_known(each)) missing.insert(op_name(each));
+    });
+    if (kind_of(op) == "p" && is_persistable(op)) {
+      parameters.emplace(parameter_name(op), read_tensor_type(member(member(op, "O"), "TT")));
+    } else if (kind_of(op) == "1.fetch") {
+      names.emplace(as_integer(attribute_data(op, "col")), as_string(attribute_data(op, "name")));
+    } else if (is_output(op)) {
+      names.emplace(names.size(), as_string(attribute_data(op, "output_name")));
+    }
+  }
+  refuse_missing_ops(missing);
+  if (names.empty()) fail("it has no outputs: expected a model that was saved for inference");
+  SavedProgram program;
+  for (const auto& [name, type] : parameters) program.parameters.push_back({name, type});
+  program.build = [root, names](const Constants& constants) {
+    SavedModel model{std::make_shared<ir::Graph>(), {}};
+    Reader(*model.graph, constants, /*is_saved=*/true).read_program(main_block(*root));
+    for (const auto& [column, name] : names) model.output_names.push_back(name);
+    return model;
+  };
+  return program;
 }
 
 }  // namespace canela::frontend

@@ -17,6 +17,13 @@ Dim main_address(const std::vector<Dim>& addresses, const std::vector<Dim>& indi
   return widest == addresses.end() ? Dim() : *widest;
 }
 
+std::optional<Dim> index_moving(const Dim& address, const std::vector<Dim>& indices,
+                                std::int64_t stride) {
+  const auto index = std::ranges::find_if(
+      indices, [&](const Dim& candidate) { return constant_stride(address, candidate) == stride; });
+  return index == indices.end() ? std::nullopt : std::optional(*index);
+}
+
 std::optional<Dim> contiguous_index(const Nest& nest, const Stage& stage) {
   const std::vector<Dim> indices = indices_of(nest, stage);
   std::vector<Dim> addresses;
@@ -24,10 +31,7 @@ std::optional<Dim> contiguous_index(const Nest& nest, const Stage& stage) {
     if (!store.combine) addresses.push_back(store.address);
   }
   for (const Expr* load : stage.loads()) addresses.push_back(load->dim);
-  const Dim address = main_address(addresses, indices);
-  const auto index = std::ranges::find_if(
-      indices, [&](const Dim& candidate) { return constant_stride(address, candidate) == 1; });
-  return index == indices.end() ? std::nullopt : std::optional(*index);
+  return index_moving(main_address(addresses, indices), indices, 1);
 }
 
 }  // namespace canela::fusion

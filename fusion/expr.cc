@@ -85,6 +85,10 @@ const Expr* ExprPool::fold(const Expr& expr) {
   if (expr.is_apply(OpKind::prim_select) && operands[0]->kind == Kind::constant) {
     return operands[operands[0]->is_constant(0) ? 2 : 1];
   }
+  if (expr.is_apply(OpKind::prim_select) && expr.dtype == boolean && operands[1]->is_constant(1) &&
+      operands[2]->is_constant(0)) {
+    return operands[0];
+  }
   if (expr.is_apply(OpKind::prim_cast) && operands[0]->dtype == expr.dtype) return operands[0];
   if (expr.is_apply(OpKind::prim_bit_and) && expr.dtype == boolean) {
     if (operands[0]->is_constant(1) || operands[1]->is_constant(0)) return operands[1];

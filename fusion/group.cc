@@ -27,17 +27,20 @@ bool covers(const Expr& load, const Nest& nest, const Stage& stage) {
 std::vector<const Producer*> with_contractions_late(const std::vector<Producer>& producers) {
   std::vector<const Producer*> order;
   std::map<BufferId, const Producer*> waiting;
+  std::set<BufferId> ever_read;
+  for (const Producer& producer : producers) {
+    for (const BufferId read : producer.reads()) ever_read.insert(read);
+  }
   for (const Producer& producer : producers) {
     for (const BufferId read : producer.reads()) {
       if (const auto wanted = waiting.extract(read)) order.push_back(wanted.mapped());
     }
-    if (producer.contracts()) {
+    if (producer.contracts() && ever_read.contains(producer.buffer())) {
       waiting[producer.buffer()] = &producer;
     } else {
       order.push_back(&producer);
     }
   }
-  for (const auto& [buffer, producer] : waiting) order.push_back(producer);
   return order;
 }
 

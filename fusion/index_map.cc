@@ -5,6 +5,7 @@
 #include <ranges>
 
 #include "ir/prim.gen.h"
+#include "ir/schema.h"
 
 namespace canela::fusion {
 namespace {
@@ -67,8 +68,7 @@ std::optional<StridedView> view_through(const ir::Node& movement, const StridedV
 }  // namespace
 
 bool is_movement(const ir::Node& node) {
-  return node.kind == OpKind::prim_reshape || node.kind == OpKind::prim_transpose ||
-         node.kind == OpKind::prim_slice || node.kind == OpKind::prim_broadcast;
+  return ir::is_view_primitive(node) && node.kind != OpKind::prim_window;
 }
 
 Index operand_index(const ir::Node& movement, const Index& index) {
@@ -106,6 +106,13 @@ Value behind_views(Value value) {
   while (value.node() != nullptr && is_movement(*value.node()))
     value = value.node()->operands[0][0];
   return value;
+}
+
+ir::Values stored_operands(const ir::Operation& routine) {
+  ir::Values operands = routine.all_operands();
+  const Value element = behind_views(operands.front());
+  if (routine.kind == ir::OpKind::prim_scatter && element.numel() == 1) operands.front() = element;
+  return operands;
 }
 
 Value storage_of(Value value) {

@@ -19,6 +19,10 @@ ir::Dim linearize(const Index& index, const ir::Shape& shape);
 /// The first value on the way back that no movement primitive makes.
 ir::Value behind_views(ir::Value value);
 
+/// What a routine reads from memory. A scatter into one repeated element, as a gradient's zeros
+/// are, takes just that element.
+ir::Values stored_operands(const ir::Operation& routine);
+
 /// The value whose memory `value` shares: a reshape moves nothing.
 ir::Value storage_of(ir::Value value);
 

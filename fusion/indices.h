@@ -34,4 +34,16 @@ inline ir::Substitution at_zero(const std::vector<Dim>& indices) {
   return zeros;
 }
 
+/// What the indices are at a row-major `position` among them.
+inline ir::Substitution positions_at(const std::vector<Dim>& indices, Dim position) {
+  ir::Substitution places;
+  for (std::size_t i = indices.size(); i-- > 0;) {
+    const Dim& extent = indices[i].as_atom()->operand;
+    const Dim outer = i == 0 ? 0 : floor_div(position, extent);
+    places[indices[i]] = position - outer * extent;
+    position = outer;
+  }
+  return places;
+}
+
 }  // namespace canela::fusion

@@ -91,7 +91,7 @@ struct Kernel {
   std::vector<Nest> nests;
   /// Run before `nests`, to lay out a contraction's operands and work out per-channel factors.
   std::vector<Nest> prepare = {};
-  /// Run after `nests`, to combine the partial results of a split reduction.
+  /// Run after `nests`, to combine the partial results of a split reduction, or transpose results.
   std::vector<Nest> finish = {};
   std::optional<Routine> routine = {};
   /// The ops of the user's program that it computes.

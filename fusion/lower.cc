@@ -90,7 +90,7 @@ class Lowering {
   void call_routine(const Node& node) {
     if (node.result().numel() == 0) return;
     Routine routine{&node, {}};
-    for (const Value operand : node.all_operands())
+    for (const Value operand : stored_operands(node))
       routine.buffers.push_back(buffers_.at(storage_of(operand)));
     routine.buffers.push_back(buffers_.at(node.result()));
     producers_.push_back({{}, {node.origin}, std::move(routine)});

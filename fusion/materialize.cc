@@ -82,11 +82,16 @@ struct Inlined {
   double cost = 1;
   int depth = 0;
   int regroupings = 0;
+  /// The loads that it takes, but for those that a broadcast repeats.
+  int streams = 1;
   /// It reads every buffer at its own row-major position, so a reshape of it is free.
   bool is_flat = true;
   bool is_splat = false;
   /// It reads constants alone.
   bool is_constant = true;
+  /// It chooses between the operands of a concat.
+  bool is_joined = false;
+  bool is_windowed = false;
   /// The last buffer that it reads of those that kernels fill.
   Value source = {};
 };
@@ -101,6 +106,10 @@ struct Use {
   bool can_be_cut = true;
   /// Only views lie between it and a contraction, whose packing moves the elements anyway.
   bool is_packed = false;
+  /// It lies under a slice or a window, whose loops cannot be split to follow a reshape.
+  bool is_cropped = false;
+  /// Finding its element takes a division.
+  bool is_divided = false;
 };
 using Uses = std::map<std::size_t, Use>;
 
@@ -116,7 +125,7 @@ class Materializer {
       if (combiner_of(node->kind) || node->kind == OpKind::prim_constant) keep(node->result());
       if (node->info().is_routine) {
         keep(node->result());
-        for (const Value operand : node->all_operands()) keep(operand);
+        for (const Value operand : stored_operands(*node)) keep(operand);
       }
       if (node->kind == OpKind::prim_gather) keep(strided_view(prim::GatherOp{*node}.x()).base);
     }
@@ -137,6 +146,7 @@ class Materializer {
   }
 
   static ir::Values inlined_operands(const Node& node) {
+    if (node.info().is_routine) return {};
     return node.kind == OpKind::prim_gather ? prim::GatherOp{node}.indices() : node.all_operands();
   }
 
@@ -171,7 +181,7 @@ class Materializer {
       }
     }
     const auto& elementwise = node.info().elementwise;
-    Inlined own{.cost = 0, .is_splat = node.kind != OpKind::prim_iota};
+    Inlined own{.cost = 0, .streams = 0, .is_splat = node.kind != OpKind::prim_iota};
     ir::Values operands = inlined_operands(node);
     operands.erase(std::ranges::unique(operands).begin(), operands.end());
     for (const Value value : operands) {
@@ -179,8 +189,12 @@ class Materializer {
       own.cost = elementwise ? own.cost + operand.cost : std::max(own.cost, operand.cost);
       own.depth = std::max(own.depth, operand.depth + 1);
       own.regroupings = std::max(own.regroupings, operand.regroupings);
+      if (node.kind != OpKind::prim_broadcast)
+        own.streams = std::min(own.streams + operand.streams, 2);
       own.is_flat &= operand.is_flat;
       own.is_constant &= operand.is_constant;
+      own.is_joined |= operand.is_joined || node.kind == OpKind::prim_concat;
+      own.is_windowed |= operand.is_windowed || node.kind == OpKind::prim_window;
       if (operand.source && (!own.source || operand.source.id() > own.source.id())) {
         own.source = operand.source;
       }
@@ -206,18 +220,23 @@ class Materializer {
     double consumer_size = 0;
     bool can_be_cut = true;
     bool is_packed = true;
+    bool is_divided = true;
     for (const auto& [context, use] : uses) {
       evaluations += use.evaluations;
       consumer_size = std::max(consumer_size, use.consumer_size);
       can_be_cut &= use.can_be_cut;
       is_packed &= use.is_packed;
+      is_divided &= use.is_divided;
     }
     if (is_packed && is_movement(node) && uses.size() <= kMaxUses) return false;
     if (node.kind == OpKind::prim_concat && node.operands[0].size() > kMaxSelectedOperands &&
         (!can_be_cut || uses.size() > 1)) {
       return true;
     }
-    const double cost = inlined_[node.result().id()].cost - 1;  // A buffer takes one load too.
+    // As the phases of a transposed convolution or a pool's gradient are: stored, each is a copy.
+    const Inlined& own = inlined_[node.result().id()];
+    if (is_divided && (own.is_joined || own.is_windowed)) return true;
+    const double cost = own.cost - 1;  // A buffer takes one load too.
     if (uses.size() > kMaxUses) return true;
     // A half is widened as it is loaded.
     const bool widens = node.kind == OpKind::prim_cast && ir::is_half(node.operands[0][0].dtype());
@@ -225,6 +244,9 @@ class Materializer {
     if (uses.size() > 1 && cost * static_cast<double>(uses.size()) > kMaxDuplicatedCost)
       return true;
     const double size = typical_numel(node.result());
+    // Reading a stored copy would move as much as reading its one source does.
+    const bool is_light = cost <= kStoreAndReload && own.streams <= 1;
+    if (is_light && evaluations <= size * static_cast<double>(uses.size())) return false;
     const double extra = (evaluations - size) * cost;
     return extra > kStoreAndReload * size && extra > costs_.free_work * consumer_size;
   }
@@ -282,6 +304,8 @@ class Materializer {
       }
     }
     use.is_aligned &= !moves_last_axis(node);
+    use.is_divided |= use.is_cropped && regroups(node);
+    use.is_cropped |= node.kind == OpKind::prim_slice || node.kind == OpKind::prim_window;
     use.can_be_cut &= node.kind != OpKind::prim_gather;
     return use;
   }

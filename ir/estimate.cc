@@ -15,7 +15,7 @@ double estimate(const Dim& dim, const ShapeEnv* shapes) {
   const auto value_of = [&](const AtomRef& atom) -> double {
     switch (atom->kind) {
       case Atom::Kind::symbol: {
-        const auto example = shapes != nullptr ? shapes->example_value(Dim(atom)) : std::nullopt;
+        const auto example = shapes != nullptr ? shapes->likely_value(Dim(atom)) : std::nullopt;
         return example.value_or(0) == 0 ? kTypicalSize : static_cast<double>(*example);
       }
       case Atom::Kind::index:
@@ -34,6 +34,10 @@ double estimate(const Dim& dim, const ShapeEnv* shapes) {
     sum += value;
   }
   return sum;
+}
+
+std::int64_t likely_size(const Dim& size, const ShapeEnv& shapes) {
+  return static_cast<std::int64_t>(std::fmin(std::fmax(estimate(size, &shapes), 0), 0x1p31));
 }
 
 }  // namespace canela::ir

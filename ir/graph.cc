@@ -48,6 +48,12 @@ Value Graph::add_input(std::string name, Type type) {
   return inputs().back();
 }
 
+Value Graph::add_bound_input(Type type) {
+  shapes_.add_bound_input(std::move(type));
+  adopt_inputs();
+  return inputs().back();
+}
+
 void Graph::adopt_inputs() {
   for (std::size_t i = inputs().size(); i < signature().inputs.size(); ++i) {
     body_.arguments.push_back(new_value(nullptr, signature().inputs[i].type));
@@ -99,6 +105,15 @@ Region Graph::build_region(const std::vector<std::optional<Type>>& argument_type
 void Graph::set_origin(std::optional<Origin> origin) {
   shapes_.set_op(origin ? origin->op : "");
   origin_ = std::move(origin);
+}
+
+void Graph::set_pullbacks(Value value, Pullbacks pullbacks) {
+  pullbacks_[value.id()] = std::move(pullbacks);
+}
+
+const Pullbacks* Graph::pullbacks_of(Value value) const {
+  const auto found = pullbacks_.find(value.id());
+  return found == pullbacks_.end() ? nullptr : &found->second;
 }
 
 Values Graph::results() const {

@@ -5,6 +5,7 @@
 #include <functional>
 #include <optional>
 #include <string>
+#include <unordered_map>
 #include <vector>
 
 #include "ir/attribute.h"
@@ -100,6 +101,13 @@ struct Write {
   Value value;
 };
 
+/// Turns the cotangent of a value into the share of it that goes to `operand`.
+struct Pullback {
+  Value operand;
+  std::function<Value(Value)> apply;
+};
+using Pullbacks = std::vector<Pullback>;
+
 /// A program in SSA form. It only grows: a pass builds a new graph.
 class Graph {
  public:
@@ -109,6 +117,8 @@ class Graph {
   ~Graph() = default;
 
   Value add_input(std::string name, Type type);
+  /// As `ShapeEnv::add_bound_input`.
+  Value add_bound_input(Type type);
 
   /// Checks the op against its definition, infers its types if it is a primitive with typed
   /// operands, and appends it to the open region. `result_counts` gives the values in each result
@@ -123,6 +133,11 @@ class Graph {
   void add_write(Write write) { writes_.push_back(write); }
   /// Marks the nodes added from now on. Without one, a node is its own origin.
   void set_origin(std::optional<Origin> origin);
+
+  /// Gives a value another gradient than its primitive's. A copy of the graph does not keep it.
+  void set_pullbacks(Value value, Pullbacks pullbacks);
+  /// Null unless they were set.
+  const Pullbacks* pullbacks_of(Value value) const;
 
   const Values& inputs() const { return body_.arguments; }
   const std::vector<const Node*>& nodes() const { return body_.nodes; }
@@ -149,6 +164,7 @@ class Graph {
   Region* open_ = &body_;
   std::vector<Write> writes_;
   std::optional<Origin> origin_;
+  std::unordered_map<std::size_t, Pullbacks> pullbacks_;  // By the value's id.
 };
 
 }  // namespace canela::ir

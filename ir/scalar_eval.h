@@ -19,8 +19,8 @@ Scalar convert(Scalar value, DType to);
 Scalar apply(OpKind kind, DType operand_dtype, std::span<const Scalar> operands);
 
 /// `position` counts elements in row-major order.
-Scalar load(const Tensor& tensor, std::int64_t position);
+CANELA_API Scalar load(const Tensor& tensor, std::int64_t position);
 /// Converts `value` to the tensor's dtype.
-void store(const Tensor& tensor, std::int64_t position, Scalar value);
+CANELA_API void store(const Tensor& tensor, std::int64_t position, Scalar value);
 
 }  // namespace canela::ir

@@ -62,4 +62,21 @@ void check_result_counts(const OpInfo& info, const std::vector<std::size_t>& cou
   for (std::size_t i = 0; i < counts.size(); ++i) check_arity(info, info.results[i], counts[i]);
 }
 
+Shape sizes_named_by(const Operation& operation) {
+  Shape sizes;
+  for (const Attribute& attribute : operation.attributes) {
+    if (const auto* size = std::get_if<Dim>(&attribute)) sizes.push_back(*size);
+    if (const auto* shape = std::get_if<Shape>(&attribute))
+      sizes.insert(sizes.end(), shape->begin(), shape->end());
+  }
+  return sizes;
+}
+
+bool is_view_primitive(const Operation& operation) {
+  using enum OpKind;
+  const OpKind kind = operation.kind;
+  return kind == prim_broadcast || kind == prim_reshape || kind == prim_transpose ||
+         kind == prim_slice || kind == prim_window;
+}
+
 }  // namespace canela::ir

@@ -14,4 +14,11 @@ void check_result_counts(const OpInfo& info, const std::vector<std::size_t>& cou
 /// The name of the type in the op definitions.
 std::string_view type_name(AttributeType type);
 
+/// Those that its attributes name.
+Shape sizes_named_by(const Operation& operation);
+
+/// A primitive whose every element is one of its operand's, or padding, at a position that follows
+/// from the indices alone.
+bool is_view_primitive(const Operation& operation);
+
 }  // namespace canela::ir

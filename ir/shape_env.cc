@@ -7,6 +7,7 @@
 
 #include "ir/checked_int.h"
 #include "ir/error.h"
+#include "ir/estimate.h"
 
 namespace canela::ir {
 namespace {
@@ -244,6 +245,12 @@ std::optional<std::int64_t> ShapeEnv::example_value(const Dim& dim) const {
   return evaluate(dim, *example_);
 }
 
+std::optional<std::int64_t> ShapeEnv::likely_value(const Dim& symbol) const {
+  if (example_) return example_value(symbol);
+  const auto found = assumptions_.likely.find(symbol.str());
+  return found == assumptions_.likely.end() ? std::nullopt : std::optional(found->second);
+}
+
 void ShapeEnv::release_example() { assumptions_.example.reset(); }
 
 void ShapeEnv::record(Step::Kind kind, const Dim& a, const Dim& b, std::string_view what) {
@@ -289,6 +296,7 @@ void ShapeEnv::append(Step step) {
   } else if (kind == Step::Kind::define) {
     introduce(a, Source::definition);
     defined_.emplace(b, a);
+    if (!assumptions_.likely.empty()) assumptions_.likely[a.str()] = likely_size(b, *this);
     if (level > 0) levels_[a.str()] = level;
   } else if (kind == Step::Kind::observe) {
     introduce(a, Source::observation);

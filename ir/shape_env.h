@@ -25,6 +25,8 @@ struct Assumptions {
   std::vector<std::int64_t> observed = {};
   /// Compile each unresolved broadcast for all of its cases at once, with no guard.
   bool general_broadcasts = false;
+  /// Sizes for cost models to go by where there is no example. Nothing is guarded on them.
+  Bindings likely = {};
 };
 
 /// The program cannot be inferred until a call shows a value, such as an axis held in an input.
@@ -45,6 +47,8 @@ class ShapeEnv {
   void add_input(std::string name, Type type);
   /// An input of any sizes, for a part of a program whose call is already bound.
   void add_bound_input(Type type) { signature_.inputs.push_back({"", std::move(type)}); }
+  /// Forgets the bound inputs from position `count` on.
+  void keep_inputs(std::size_t count) { signature_.inputs.resize(count); }
   /// The op that messages name.
   void set_op(std::string op) { op_ = std::move(op); }
 
@@ -88,6 +92,9 @@ class ShapeEnv {
 
   /// The value in the example call, if there is one.
   std::optional<std::int64_t> example_value(const Dim& dim) const;
+  bool has_example() const { return example_.has_value(); }
+  /// A symbol's value in the example call, or else among the likely sizes.
+  std::optional<std::int64_t> likely_value(const Dim& symbol) const;
   /// Forgets the example's tensors, and keeps the sizes read from them.
   void release_example();
 

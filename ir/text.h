@@ -13,9 +13,10 @@ namespace canela::ir {
 inline constexpr int kTextVersion = 1;
 inline constexpr std::size_t kMaxTextBytes = std::size_t{1} << 28;
 
-std::string to_text(const Graph& graph);
+/// Given `stored`, the data of each constant goes there, and the text has only its position.
+std::string to_text(const Graph& graph, std::vector<Tensor>* stored = nullptr);
 
 /// Throws an Error that begins with "line:column: ".
-std::shared_ptr<Graph> parse_text(std::string_view text);
+std::shared_ptr<Graph> parse_text(std::string_view text, const std::vector<Tensor>& stored = {});
 
 }  // namespace canela::ir

@@ -168,6 +168,11 @@ DType LiteralParser::dtype() {
 }
 
 Tensor LiteralParser::data() {
+  if (!stored_.empty() && lexer_.accept("stored")) {
+    const std::int64_t position = integer();
+    if (position < 0 || position >= std::ssize(stored_)) fail("there is no weight {}", position);
+    return stored_[position];
+  }
   const DType element_type = dtype();
   const Ints sizes = list([&] { return integer(); });
   // Known before anything is allocated.

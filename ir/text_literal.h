@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <span>
 #include <string>
 #include <string_view>
 #include <unordered_map>
@@ -19,7 +20,7 @@ class LiteralParser {
  public:
   static constexpr std::int64_t kMaxDimComplexity = 1024;
 
-  explicit LiteralParser(Lexer& lexer) : lexer_(lexer) {}
+  LiteralParser(Lexer& lexer, std::span<const Tensor> stored) : lexer_(lexer), stored_(stored) {}
 
   Attribute attribute(AttributeType type);
   std::int64_t integer();
@@ -47,6 +48,7 @@ class LiteralParser {
   Dim call(std::string_view function);
 
   Lexer& lexer_;
+  std::span<const Tensor> stored_;
   std::unordered_map<std::string_view, Dim> symbols_;
 };
 

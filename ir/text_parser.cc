@@ -33,7 +33,8 @@ struct ResultSlot {
 
 class Parser {
  public:
-  explicit Parser(std::string_view text) : lexer_(text) {}
+  Parser(std::string_view text, std::span<const Tensor> stored)
+      : lexer_(text), literals_(lexer_, stored) {}
 
   std::shared_ptr<Graph> parse() {
     try {
@@ -310,7 +311,7 @@ class Parser {
   }
 
   Lexer lexer_;
-  LiteralParser literals_{lexer_};
+  LiteralParser literals_;
   std::shared_ptr<Graph> graph_ = std::make_shared<Graph>();
   const OpInfo* op_ = nullptr;  // The op being read, which errors name.
   std::unordered_map<std::string_view, Value> values_;
@@ -319,11 +320,11 @@ class Parser {
 
 }  // namespace
 
-std::shared_ptr<Graph> parse_text(std::string_view text) {
+std::shared_ptr<Graph> parse_text(std::string_view text, const std::vector<Tensor>& stored) {
   if (text.size() > kMaxTextBytes) {
     fail("1:1: expected a text of at most {} bytes, got {}", kMaxTextBytes, text.size());
   }
-  return Parser(text).parse();
+  return Parser(text, stored).parse();
 }
 
 }  // namespace canela::ir

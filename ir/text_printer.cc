@@ -38,6 +38,8 @@ std::string spell_condition(const Step& step) {
 
 class Printer {
  public:
+  explicit Printer(std::vector<Tensor>* stored) : stored_(stored) {}
+
   std::string print(const Graph& graph) {
     line(fmt::format("canela {}", kTextVersion));
     print_inputs(graph);
@@ -108,6 +110,13 @@ class Printer {
     }
   }
 
+  std::string spell(const Attribute& attribute) const {
+    const auto* data = std::get_if<Tensor>(&attribute);
+    if (data == nullptr || stored_ == nullptr) return to_text(attribute);
+    stored_->push_back(*data);
+    return fmt::format("stored {}", stored_->size() - 1);
+  }
+
   std::string spell_arguments(const Node& node) const {
     const OpInfo& info = node.info();
     Strings parts;
@@ -118,7 +127,7 @@ class Printer {
 
     for (std::size_t i = 0; i < info.attributes.size(); ++i) {
       const AttributeInfo& attribute = info.attributes[i];
-      std::string value = to_text(node.attributes[i]);
+      std::string value = spell(node.attributes[i]);
       if (attribute.tensor_slot && !node.operands[*attribute.tensor_slot].empty()) {
         const Strings tensors = names(node.operands[*attribute.tensor_slot]);
         value = tensors.size() == 1 ? tensors.front() : "[" + joined(tensors) + "]";
@@ -157,6 +166,7 @@ class Printer {
     line(values.empty() ? keyword : keyword + " " + joined(names(values)));
   }
 
+  std::vector<Tensor>* stored_;
   std::string text_;
   std::size_t depth_ = 0;
   std::size_t next_number_ = 0;
@@ -165,6 +175,8 @@ class Printer {
 
 }  // namespace
 
-std::string to_text(const Graph& graph) { return Printer().print(graph); }
+std::string to_text(const Graph& graph, std::vector<Tensor>* stored) {
+  return Printer(stored).print(graph);
+}
 
 }  // namespace canela::ir

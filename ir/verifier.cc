@@ -54,10 +54,7 @@ class ScopeChecker {
     const std::string_view name = node.info().name;
     check_schema(node, graph_);
     require_visible(node.all_operands(), fmt::format("{}: an operand", name));
-    for (const Attribute& attribute : node.attributes) {
-      if (const auto* dim = std::get_if<Dim>(&attribute)) require_known({*dim}, name);
-      if (const auto* shape = std::get_if<Shape>(&attribute)) require_known(*shape, name);
-    }
+    require_known(sizes_named_by(node), name);
     for (const Region& region : node.regions) {
       enter(region);
       require_visible(region.yields, fmt::format("{}: a yield", name));

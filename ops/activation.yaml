@@ -12,6 +12,7 @@ leaky_relu:
   attributes: {negative_slope: {type: float, default: 0.01}}
   arithmetic: floating
   inplace: {out: x}
+  legacy: {negative_slope: alpha, defaults: {negative_slope: 0.02}}
 prelu:
   doc: A leaky relu whose slope is a tensor. `mode` is all, channel or element.
   operands: [x, alpha]
@@ -58,6 +59,7 @@ mish:
   operands: [x]
   attributes: {lambda: {type: float, default: 20}}
   arithmetic: floating
+  legacy: {lambda: threshold}
 softsign: {doc: x / (1 + abs(x))., operands: [x], arithmetic: floating}
 stanh:
   doc: scale_b * tanh(scale_a * x).
@@ -70,7 +72,7 @@ hardsigmoid:
   operands: [x]
   attributes: {slope: {type: float, default: 0.1666667}, offset: {type: float, default: 0.5}}
   arithmetic: floating
-  legacy: [hard_sigmoid]
+  legacy: {names: [hard_sigmoid], defaults: {slope: 0.2}}
 hardswish: {doc: x * relu6(x + 3) / 6., operands: [x], arithmetic: floating, legacy: [hard_swish]}
 hardtanh:
   doc: x limited to [t_min, t_max].
@@ -78,7 +80,7 @@ hardtanh:
   attributes: {t_min: {type: float, default: -1}, t_max: {type: float, default: 1}}
   arithmetic: floating
   inplace: {out: x}
-  legacy: [brelu]
+  legacy: {names: [brelu], defaults: {t_min: 0, t_max: 24}}
 hardshrink:
   doc: 0 where abs(x) is below the threshold, else x.
   operands: [x]
@@ -90,6 +92,7 @@ softshrink:
   operands: [x]
   attributes: {threshold: {type: float, default: 0.5}}
   arithmetic: floating
+  legacy: {threshold: lambda}
 thresholded_relu:
   doc: x where it exceeds the threshold, else `value`.
   operands: [x]
@@ -102,6 +105,7 @@ softmax:
   attributes: {axis: {type: int, default: -1}}
   arithmetic: floating
   inplace: {out: x}
+  legacy: {ignores: [data_format]}
 log_softmax:
   doc: The logarithm of `softmax`.
   operands: [x]

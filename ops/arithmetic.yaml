@@ -57,7 +57,11 @@ fmin:
   operands: [x, y]
   arithmetic: promoted
   legacy: [elementwise_fmin]
-atan2: {doc: "The angle of the point (y, x).", operands: [x, y], arithmetic: promoted}
+atan2:
+  doc: "The angle of the point (y, x)."
+  operands: [x, y]
+  arithmetic: promoted
+  legacy: {x: X1, y: X2}
 copysign:
   doc: The magnitude of x with the sign of y.
   operands: [x, y]
@@ -74,6 +78,7 @@ pow:
   attributes: {y: {type: scalar, default: 1}}
   arithmetic: promoted
   inplace: {out: x}
+  legacy: {y: factor}
 scale:
   doc: "`x * scale + bias`, or `(x + bias) * scale`. Both numbers are converted to x's dtype."
   operands: [x]
@@ -109,6 +114,7 @@ increment:
   attributes: {value: {type: float, default: 1}}
   arithmetic: promoted
   inplace: {out: x}
+  legacy: {value: step}
 nextafter:
   doc: The number next to x in the direction of y, in float32 or float64.
   operands: [x, y]

@@ -15,6 +15,7 @@ prior_box:
     offset: {type: float, default: 0.5}
     min_max_aspect_ratios_order: {type: bool, default: false}
   results: [out, var]
+  legacy: {out: Boxes, var: Variances}
 yolo_box:
   doc: The boxes and class scores of a YOLOv3 head, or zeros where its confidence is below `conf_thresh`.
   operands: [x, img_size]
@@ -37,3 +38,4 @@ box_coder:
     axis: {type: int, default: 0}
     variance: *none
   arithmetic: promoted
+  legacy: {out: OutputBox}

@@ -5,15 +5,16 @@ cast:
   operands: [x]
   attributes: {dtype: dtype}
   inplace: {out: x}
+  legacy: {dtype: out_dtype, ignores: [in_dtype]}
 assign: {doc: A copy of x., operands: [x], inplace: {out: x}}
 assign_out:
   doc: A copy of x, which Paddle stores in `output`.
   operands: [x, output]
   inplace: {out: output}
-share_data: {doc: x itself., operands: [x], view: true, inplace: {out: x}}
 assign_value:
   doc: A constant with the given elements, in row-major order.
   attributes: &literal {shape: ints, dtype: dtype, values: scalars}
+  legacy: {values: [fp32_values, fp64_values, int32_values, int64_values, bool_values]}
 assign_value_over:
   doc: As `assign_value`, which Paddle stores in `output`.
   operands: [output]
@@ -24,7 +25,7 @@ assign_value_over:
 full:
   doc: A tensor with one value in every element.
   attributes: &full {shape: dims, value: scalar, dtype: {type: dtype, default: f32}}
-  legacy: [fill_constant]
+  legacy: {names: [fill_constant], value: str_value, defaults: {shape: [], value: 0}}
 full_over:
   doc: As `full`, which Paddle stores in `output`.
   operands: [output]
@@ -35,7 +36,7 @@ full_like:
   doc: A tensor of x's shape, and by default its dtype, with one value in every element.
   operands: [x]
   attributes: {value: {type: scalar, tensor: true}, dtype: {type: dtype, optional: true}}
-  legacy: [fill_any_like]
+  legacy: {names: [fill_any_like, fill_zeros_like, fill_zeros_like2], defaults: {value: 0}}
 full_batch_size_like:
   doc: As `full`, with the size of one axis taken from an axis of `input`.
   operands: [input]
@@ -43,7 +44,7 @@ full_batch_size_like:
     <<: *full
     input_dim_idx: {type: int, default: 0}
     output_dim_idx: {type: int, default: 0}
-  legacy: [fill_constant_batch_size_like]
+  legacy: {names: [fill_constant_batch_size_like], value: str_value, defaults: {value: 0}}
 full_with_tensor:
   doc: Repeats a tensor of one element.
   operands: [value]
@@ -76,6 +77,7 @@ linspace:
     stop: {type: scalar, tensor: true}
     number: {type: dim, tensor: true}
     dtype: {type: dtype, default: f32}
+  legacy: {number: Num}
 logspace:
   doc: "`base` to the power of each number of a `linspace`."
   attributes:
@@ -92,7 +94,7 @@ one_hot:
   doc: A new last axis in float32, with 1 at position x. A class out of range is an error.
   operands: [x]
   attributes: {num_classes: {type: dim, tensor: true}}
-  legacy: [one_hot_v2]
+  legacy: {names: [one_hot_v2], num_classes: depth, only: {dtype: 5}}
 sequence_mask:
   doc: A new last axis with 1 at the positions below x. A negative `max_len` means the largest x.
   operands: [x]

@@ -9,7 +9,11 @@ diagonal:
     axis1: *zero
     axis2: &one {type: int, default: 1}
   view: true
-trace: {doc: The sum along `diagonal`., operands: [x], attributes: *plane}
+trace:
+  doc: The sum along `diagonal`.
+  operands: [x]
+  attributes: *plane
+  legacy: {axis1: dim1, axis2: dim2}
 diag:
   doc: The diagonal of a matrix, or a square matrix with a vector on its diagonal.
   operands: [x]

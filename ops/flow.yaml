@@ -20,10 +20,12 @@ array_write:
   doc: The array with x at position i, which is at most its length.
   operands: [array, x, i]
   inplace: {out: array}
+  legacy: [write_to_array]
 array_read:
   doc: The tensor at position i.
   operands: [array, i]
   paddle: [array_read, slice_array_dense]
+  legacy: [read_from_array]
 array_pop:
   doc: The array without the tensor at `index`, and that tensor.
   operands: [array]
@@ -33,8 +35,10 @@ array_pop:
 array_length:
   doc: The number of tensors, as int64[1].
   operands: [array]
+  legacy: [lod_array_length]
 array_to_tensor:
   doc: The tensors, joined or stacked along an axis, and as int32 the size of each on that axis.
   operands: [array]
   attributes: {axis: {type: int, default: 0}, use_stack: {type: bool, default: false}}
   results: [out, sizes]
+  legacy: {names: [tensor_array_to_tensor], sizes: OutIndex}

@@ -6,6 +6,7 @@ affine_channel:
   attributes: {data_layout: &format {type: string, default: NCHW}}
   arithmetic: floating
   inplace: {out: x}
+  legacy: {defaults: {data_layout: NHWC}}
 maxout:
   doc: The largest of each run of `groups` channels.
   operands: [x]
@@ -40,3 +41,4 @@ unpool:
   attributes: {output_size: *sizes}
   ignores: [ksize, strides, padding, paddings, data_format]
   paddle: [unpool, unpool3d]
+  legacy: {ignores: [unpooling_type]}

@@ -5,10 +5,12 @@ gather:
   doc: The slices at `index` along an axis. A negative index counts from the end.
   operands: [x, index]
   attributes: {axis: {type: int, default: 0, tensor: true}}
+  legacy: {ignores: [overwrite]}
 index_select:
   doc: As `gather`, for a vector of indices.
   operands: [x, index]
   attributes: {axis: {type: int, default: 0}}
+  legacy: {axis: dim}
 gather_nd:
   doc: Each vector along the last axis of `index` picks along the leading axes of x.
   operands: [x, index]
@@ -16,6 +18,7 @@ take_along_axis:
   doc: One element for each of `indices`, which gives its position along the axis.
   operands: [arr, indices]
   attributes: {axis: int}
+  legacy: {indices: Index, out: Result}
 index_sample:
   doc: "`out[i, j] = x[i, index[i, j]]`."
   operands: [x, index]
@@ -24,7 +27,11 @@ embedding:
   operands: [x, weight]
   attributes: {padding_idx: {type: int, default: -1}}
   ignores: [sparse]
-  legacy: [lookup_table_v2]
+  legacy:
+    names: [lookup_table_v2]
+    x: Ids
+    weight: W
+    ignores: [is_sparse, remote_prefetch, grad_inplace, trainer_id, slot, entry, table_class]
 unfold:
   doc: Each sliding window of an NCHW image as a column. `paddings` is top, left, bottom, right.
   operands: [x]

@@ -17,7 +17,12 @@ isclose:
     atol: {type: scalar, default: 1.0e-8, tensor: true}
     equal_nan: {type: bool, default: false}
   arithmetic: floating
-allclose: {doc: Whether `isclose` holds everywhere., operands: [x, y], attributes: *tolerances}
+  legacy: &other {y: Other}
+allclose:
+  doc: Whether `isclose` holds everywhere.
+  operands: [x, y]
+  attributes: *tolerances
+  legacy: *other
 equal_all: {doc: Whether x and y have the same shape and elements., operands: [x, y]}
 is_empty: {doc: Whether x has no elements., operands: [x]}
 
@@ -48,3 +53,4 @@ masked_fill:
 multiplex:
   doc: Row i of the input that `index[i]` names. An index out of range is an error.
   operands: [inputs*, index]
+  legacy: {index: Ids}

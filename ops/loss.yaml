@@ -13,7 +13,7 @@ cross_entropy_with_softmax:
   ignores: [numeric_stable_mode]
   results: [softmax, loss]
   inplace: {softmax: input}
-  legacy: [softmax_with_cross_entropy]
+  legacy: {names: [softmax_with_cross_entropy], input: Logits}
 sigmoid_cross_entropy_with_logits:
   doc: The binary cross entropy of sigmoid(x). `normalize` divides by the labels not ignored.
   operands: [x, label, "pos_weight?"]
@@ -30,11 +30,13 @@ log_loss:
   operands: [input, label]
   attributes: {epsilon: {type: float, default: 1.0e-4}}
   arithmetic: floating
+  legacy: {input: Predicted, label: Labels, out: Loss}
 huber_loss:
   doc: Half the squared error up to `delta`, and linear beyond.
   operands: [input, label]
   attributes: {delta: {type: float, default: 1}}
   arithmetic: floating
+  legacy: {label: Y}
 kldiv_loss:
   doc: >-
     The Kullback-Leibler divergence of `label` from the log-probabilities x. `reduction` is none,
@@ -42,6 +44,7 @@ kldiv_loss:
   operands: [x, label]
   attributes: {reduction: &mean {type: string, default: mean}, log_target: *off}
   arithmetic: floating
+  legacy: {label: Target, out: Loss}
 nll_loss:
   doc: Minus the log-probability of each label along axis 1. `reduction` is none, sum or mean.
   operands: [input, label, "weight?"]
@@ -55,7 +58,9 @@ hinge_loss:
   doc: "max(1 - logits * (2 * labels - 1), 0), for labels of 0 and 1."
   operands: [logits, labels]
   arithmetic: floating
+  legacy: {out: Loss}
 accuracy:
   doc: The share and the number of rows of `indices` that hold their label, and the number of rows.
   operands: [x, indices, label]
   results: [accuracy, correct, total]
+  legacy: {x: Out}

@@ -6,6 +6,7 @@ layer_norm:
   attributes:
     epsilon: &epsilon {type: float, default: 1.0e-5}
     begin_norm_axis: {type: int, default: -1}
+  legacy: {defaults: {begin_norm_axis: 1}}
 rms_norm:
   doc: Divides by the root mean square over the last axes, by default one, then scales.
   operands: [x, "scale?"]
@@ -18,6 +19,7 @@ group_norm:
   doc: Standardizes each group of channels of each sample, then scales and shifts each channel.
   operands: *affine
   attributes: {groups: int, epsilon: *epsilon, data_format: &format {type: string, default: NCHW}}
+  legacy: {data_format: data_layout}
 batch_norm:
   doc: >-
     Standardizes each channel, then scales and shifts it. In training it uses the batch's own
@@ -32,9 +34,11 @@ batch_norm:
     trainable_statistics: {type: bool, default: false}
   results: [out, mean_out, variance_out]
   inplace: {mean_out: mean, variance_out: variance}
+  legacy: &layout {data_format: data_layout, defaults: {is_test: false}}
 sync_batch_norm:
   doc: As `batch_norm` on one process, but it also standardizes a channel of one value.
   operands: *running
   attributes: *batch
   results: [out, mean_out, variance_out]
   inplace: {mean_out: mean, variance_out: variance}
+  legacy: *layout

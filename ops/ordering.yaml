@@ -30,7 +30,7 @@ topk:
     largest: {type: bool, default: true}
   results: [out, indices]
   ignores: [sorted]
-  legacy: [top_k_v2]
+  legacy: [top_k_v2, top_k]
 kthvalue:
   doc: The k-th smallest element, counting from 1, and its position.
   operands: [x]
@@ -51,11 +51,13 @@ median:
     keepdim: *off
     mode: {type: string, default: avg}
   results: [out, "medians?"]
+  legacy: {defaults: {keepdim: true}}
 nanmedian:
   doc: As `median`, of the elements that are not NaN.
   operands: [x]
   attributes: *middle
   results: [out, "medians?"]
+  legacy: {medians: MedianIndex, defaults: {keepdim: true}}
 searchsorted:
   doc: >-
     Where each value would go in an ascending row: before its equals, or with `right` after them. One

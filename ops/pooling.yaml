@@ -16,6 +16,7 @@ pool2d:
     global_pooling: *off
     padding_algorithm: &algorithm {type: string, default: EXPLICIT}
     data_format: {type: string, default: NCHW}
+  legacy: &ksize {kernel_size: ksize}
 pool3d:
   doc: As `pool2d`, for volumes.
   operands: [x]
@@ -30,6 +31,7 @@ pool3d:
     global_pooling: *off
     padding_algorithm: *algorithm
     data_format: {type: string, default: NCDHW}
+  legacy: *ksize
 lp_pool2d:
   doc: The root of the sum of the powers in each window of an image. Signs are kept, as in Paddle.
   operands: [x]
@@ -58,6 +60,7 @@ max_pool2d_with_index:
     adaptive: *off
     global_pooling: *off
   results: [out, mask]
+  legacy: *ksize
 max_pool3d_with_index:
   doc: As `max_pool2d_with_index`, for volumes.
   operands: [x]
@@ -69,3 +72,4 @@ max_pool3d_with_index:
     adaptive: *off
     global_pooling: *off
   results: [out, mask]
+  legacy: *ksize

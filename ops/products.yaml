@@ -6,7 +6,7 @@ matmul:
     is not transposed. int8 gives int32.
   operands: [x, y]
   attributes: {transpose_x: &off {type: bool, default: false}, transpose_y: *off}
-  legacy: [matmul_v2]
+  legacy: {names: [matmul_v2], transpose_x: trans_x, transpose_y: trans_y, only: {head_number: 1}}
 linear:
   doc: "`matmul(x, weight) + bias`, for a weight of shape [inputs, outputs] or its transpose."
   operands: [x, weight, "bias?"]
@@ -29,6 +29,7 @@ einsum:
   doc: Einstein summation, as in NumPy. The operands are multiplied from left to right.
   operands: [xs*]
   attributes: {equation: string}
+  legacy: {xs: Operands}
 multi_dot:
   doc: The product of a chain of matrices, in the cheapest order. The ends may be vectors.
   operands: [x*]
@@ -46,3 +47,4 @@ cross:
   operands: [x, y]
   attributes: {axis: {type: int, default: 9}}
   arithmetic: promoted
+  legacy: {axis: dim}

@@ -11,7 +11,11 @@ uniform:
     max: {type: scalar, default: 1, tensor: true}
     dtype: &dtype {type: dtype, default: f32}
     seed: &seed {type: int, default: 0}
-  legacy: [uniform_random]
+  legacy:
+    names: [uniform_random]
+    defaults: {min: -1}
+    only: {diag_num: 0}
+    ignores: [diag_step, diag_val]
 uniform_inplace:
   doc: As `uniform`, with the shape and dtype of x.
   operands: [x, random_key]
@@ -22,6 +26,7 @@ uniform_inplace:
     diag_num: {type: int, default: 0}
   ignores: [diag_step, diag_val]
   inplace: {out: x}
+  legacy: {names: [uniform_random_inplace], defaults: {min: -1}}
 uniform_random_batch_size_like:
   doc: As `uniform`, with the size of one axis taken from an axis of `input`.
   operands: [input, random_key]
@@ -66,6 +71,7 @@ exponential:
   operands: [x, random_key]
   attributes: {lam: {type: float, default: 1}}
   inplace: {out: x}
+  legacy: {lam: lambda}
 randint:
   doc: Integers from `low` up to but not including `high`.
   operands: [random_key]
@@ -74,6 +80,7 @@ randperm:
   doc: The numbers 0 to n - 1, shuffled.
   operands: [random_key]
   attributes: {n: dim, dtype: {type: dtype, default: i64}}
+  legacy: {only: {seed: 0}}
 bernoulli:
   doc: 1 with the probability x, and else 0. A probability outside [0, 1] is an error.
   operands: [x, random_key]
@@ -96,6 +103,11 @@ dropout:
     seed: *seed
     fix_seed: {type: bool, default: false}
   inplace: {out: x}
+  legacy:
+    seed_tensor: Seed
+    p: dropout_prob
+    mode: dropout_implementation
+    defaults: {is_test: false, mode: downgrade_in_infer}
 rrelu:
   doc: >-
     Multiplies each negative element by a slope between `lower` and `upper`. It is random in
@@ -105,6 +117,7 @@ rrelu:
     lower: {type: float, default: 0.125}
     upper: {type: float, default: 0.3333333333333333}
     is_test: {type: bool, default: true}
+  legacy: {defaults: {is_test: false}}
 gumbel_softmax:
   doc: The softmax of x plus Gumbel noise, over `temperature`. If `hard`, 1 at its first maximum.
   operands: [x, random_key]

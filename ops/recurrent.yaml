@@ -13,3 +13,4 @@ rnn:
     is_test: {type: bool, default: false}
   ignores: [input_size, hidden_size, seed]
   results: [out, "dropout_state_out?", state*]
+  legacy: {dropout_state_out: DropoutState}

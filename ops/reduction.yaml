@@ -7,7 +7,7 @@ sum:
     axis: &axis {type: ints, default: [], tensor: true}
     keepdim: &off {type: bool, default: false}
     dtype: {type: dtype, optional: true}
-  legacy: [reduce_sum]
+  legacy: {names: [reduce_sum], <<: &dim {axis: dim, defaults: {axis: [0]}}}
 reduce_as:
   doc: The `sum` over the axes along which `target` would be broadcast to x.
   operands: [x, target]
@@ -16,50 +16,51 @@ mean:
   operands: [x]
   attributes: {axis: *axis, keepdim: *off}
   arithmetic: promoted
-  legacy: [reduce_mean]
+  legacy: {names: [reduce_mean], <<: *dim}
 mean_all: {doc: The mean of every element., operands: [x], arithmetic: promoted, legacy: [mean]}
 prod:
   doc: The product.
   operands: [x]
   attributes: {axis: *axis, keepdim: *off, reduce_all: *off}
   arithmetic: promoted
-  legacy: [reduce_prod]
+  legacy: {names: [reduce_prod], <<: *dim}
 max:
   doc: The largest; NaN if any is. An empty axis is an error.
   operands: [x]
   attributes: {axis: *axis, keepdim: *off}
-  legacy: [reduce_max]
+  legacy: {names: [reduce_max], <<: *dim}
 min:
   doc: The smallest; NaN if any is. An empty axis is an error.
   operands: [x]
   attributes: {axis: *axis, keepdim: *off}
-  legacy: [reduce_min]
+  legacy: {names: [reduce_min], <<: *dim}
 amax:
   doc: As `max`.
   operands: [x]
   attributes: {axis: &fixed_axis {type: ints, default: []}, keepdim: *off}
-  legacy: [reduce_amax]
+  legacy: {names: [reduce_amax], <<: *dim}
 amin:
   doc: As `min`.
   operands: [x]
   attributes: {axis: *fixed_axis, keepdim: *off}
-  legacy: [reduce_amin]
+  legacy: {names: [reduce_amin], <<: *dim}
 all:
   doc: Whether every element is non-zero.
   operands: [x]
   attributes: {axis: *fixed_axis, keepdim: *off}
-  legacy: [reduce_all]
+  legacy: {names: [reduce_all], <<: *dim}
 any:
   doc: Whether some element is non-zero.
   operands: [x]
   attributes: {axis: *fixed_axis, keepdim: *off}
-  legacy: [reduce_any]
+  legacy: {names: [reduce_any], <<: *dim}
 
 logsumexp:
   doc: log(sum(exp(x))), without overflow.
   operands: [x]
   attributes: {axis: *fixed_axis, keepdim: *off, reduce_all: *off}
   arithmetic: floating
+  legacy: {axis: dim}
 p_norm:
   doc: The vector norm of order `porder` along one axis, or over all of them if `asvector`.
   operands: [x]
@@ -75,6 +76,7 @@ frobenius_norm:
   operands: [x]
   attributes: {axis: *axis, keep_dim: *off, reduce_all: *off}
   arithmetic: floating
+  legacy: *dim
 squared_l2_norm:
   doc: The sum of all squares, with shape [1].
   operands: [x]

@@ -12,10 +12,12 @@ roi_align:
     spatial_scale: &scale {type: float, default: 1.0}
     sampling_ratio: {type: int, default: -1}
     aligned: {type: bool, default: false}
+  legacy: &rois {boxes: ROIs, boxes_num: RoisNum}
 roi_pool:
   doc: The largest pixel in each bin of each box, or 0 where there is none.
   operands: *regions
   attributes: {pooled_height: *one, pooled_width: *one, spatial_scale: *scale}
+  legacy: *rois
 distribute_fpn_proposals:
   doc: >-
     Deals boxes to the levels of a feature pyramid by their size. `restore_index` gives the position

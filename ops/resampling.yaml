@@ -18,7 +18,11 @@ interpolate:
     data_format: {type: string, default: NCHW}
   paddle: [nearest_interp, linear_interp, bilinear_interp, trilinear_interp, bicubic_interp]
   legacy:
-    [nearest_interp_v2, linear_interp_v2, bilinear_interp_v2, trilinear_interp_v2, bicubic_interp_v2]
+    names:
+      [nearest_interp_v2, linear_interp_v2, bilinear_interp_v2, trilinear_interp_v2, bicubic_interp_v2]
+    scale_tensor: Scale
+    data_format: data_layout
+    defaults: {interp_method: bilinear, align_corners: true, align_mode: 1}
 interp_antialias:
   doc: >-
     As `interpolate` with `bilinear` or `bicubic`, but along an axis that shrinks the filter widens

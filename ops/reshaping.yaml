@@ -8,35 +8,35 @@ reshape:
   attributes: {shape: {type: dims, tensor: true}}
   view: true
   inplace: {out: x}
-  legacy: [reshape2]
+  legacy: {names: [reshape2, reshape], ignores: [inplace]}
 flatten:
   doc: Merges the axes from `start_axis` to `stop_axis`, both included.
   operands: [x]
   attributes: {start_axis: {type: int, default: 0}, stop_axis: {type: int, default: -1}}
   view: true
   inplace: {out: x}
-  legacy: [flatten_contiguous_range]
+  legacy: {names: [flatten_contiguous_range], defaults: {start_axis: 1, stop_axis: 1}}
 squeeze:
   doc: Drops those of the axes that have size 1. No axes means all of them.
   operands: [x]
   attributes: {axis: {type: ints, default: [], tensor: true}}
   view: true
   inplace: {out: x}
-  legacy: [squeeze2]
+  legacy: {names: [squeeze2, squeeze], axis: axes}
 unsqueeze:
   doc: Inserts axes of size 1, one after another.
   operands: [x]
   attributes: {axis: {type: ints, tensor: true}}
   view: true
   inplace: {out: x}
-  legacy: [unsqueeze2]
+  legacy: {names: [unsqueeze2, unsqueeze], axis: axes}
 transpose:
   doc: Axis i of the result is axis `perm[i]` of x.
   operands: [x]
   attributes: {perm: ints}
   view: true
   inplace: {out: x}
-  legacy: [transpose2]
+  legacy: {names: [transpose2, transpose], perm: axis, ignores: [data_format]}
 
 broadcast_tensors:
   doc: Broadcasts each tensor to their common shape.
@@ -46,21 +46,23 @@ expand:
   doc: Broadcasts to `shape`, in which -1 keeps a size.
   operands: [x]
   attributes: {shape: {type: dims, tensor: true}}
-  legacy: [expand_v2]
+  legacy: {names: [expand_v2], shape: expand_shapes_tensor}
 expand_as:
   doc: Broadcasts to the shape of y, or without y to `target_shape`.
   operands: [x, "y?"]
   attributes: {target_shape: {type: dims, default: []}}
-  legacy: [expand_as_v2]
+  legacy: {names: [expand_as_v2, expand_as], y: target_tensor}
 tile:
   doc: Repeats the whole of x along each axis.
   operands: [x]
   attributes: {repeat_times: {type: dims, tensor: true}}
+  legacy: {names: [tile, expand], repeat_times: expand_times}
 repeat_interleave:
   doc: Repeats each element along one axis.
   operands: [x]
   attributes: {repeats: int, axis: {type: int, default: 0}}
   ignores: [output_size]
+  legacy: {axis: dim}
 
 pixel_shuffle:
   doc: Turns each group of channels into a square of pixels.
@@ -74,3 +76,4 @@ channel_shuffle:
   doc: Interleaves the groups of channels.
   operands: [x]
   attributes: {groups: int, data_format: *format}
+  legacy: {names: [channel_shuffle, shuffle_channel], groups: group}

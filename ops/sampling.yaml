@@ -8,6 +8,7 @@ affine_grid:
     align_corners: &corners {type: bool, default: true}
   ignores: [use_cudnn]
   arithmetic: promoted
+  legacy: {input: Theta}
 grid_sample:
   doc: >-
     Reads 2-D or 3-D images at the points of `grid`, where they span [-1, 1]. `mode` is `bilinear` or
@@ -30,3 +31,4 @@ deformable_conv:
     groups: {type: int, default: 1}
   ignores: [im2col_step]
   arithmetic: promoted
+  legacy: [deformable_conv, deformable_conv_v1]

@@ -6,6 +6,7 @@ scatter:
   operands: [x, index, updates]
   attributes: {overwrite: {type: bool, default: true}}
   inplace: {out: x}
+  legacy: {index: Ids}
 scatter_nd_add:
   doc: Adds `updates` to the slices that `gather_nd` would read.
   operands: [x, index, updates]
@@ -30,6 +31,7 @@ put_along_axis:
     reduce: {type: string, default: assign}
     include_self: {type: bool, default: true}
   inplace: {out: arr}
+  legacy: {indices: Index, values: Value, out: Result}
 histogram:
   doc: >-
     Counts the elements, or sums their weights, in equal bins from `min` to `max`. If those are equal

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import json
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -120,6 +120,33 @@ class Elementwise:
 
 
 @dataclass(frozen=True)
+class Legacy:
+    """How `.pdmodel` files differ."""
+
+    names: list[str]
+    renames: list[tuple[str, str]]
+    defaults: list[Attribute]
+    only: dict[str, float]
+    ignores: list[str]
+
+    @staticmethod
+    def parse(entry: Any, slots: list[Slot], attributes: list[Attribute]) -> Legacy:
+        entry = {"names": entry} if isinstance(entry, list) else dict(entry)
+        by_name = {attribute.name: attribute for attribute in attributes}
+        names = entry.pop("names", [])
+        defaults = [replace(by_name[k], default=v) for k, v in entry.pop("defaults", {}).items()]
+        only, ignores = entry.pop("only", {}), entry.pop("ignores", [])
+        if unknown := set(entry) - set(by_name) - {slot.name for slot in slots}:
+            raise DefinitionError(f"unknown legacy keys {sorted(unknown)}")
+        renames = [
+            (name, other)
+            for name, others in entry.items()
+            for other in ([others] if isinstance(others, str) else others)
+        ]
+        return Legacy(names, renames, defaults, only, ignores)
+
+
+@dataclass(frozen=True)
 class Op:
     name: str
     group: str
@@ -135,7 +162,7 @@ class Op:
     view: bool
     inplace: list[tuple[int, int]]
     paddle: list[str]
-    legacy: list[str]
+    legacy: Legacy
 
     @property
     def is_primitive(self) -> bool:
@@ -178,6 +205,10 @@ class Op:
 def _parse_op(name: str, group: str, entry: dict[str, Any]) -> Op:
     operands = [Slot.parse(text) for text in entry.pop("operands", [])]
     results = [Slot.parse(text) for text in entry.pop("results", ["out"])]
+    attributes = [
+        Attribute(key, spec) if isinstance(spec, str) else Attribute(key, **spec)
+        for key, spec in entry.pop("attributes", {}).items()
+    ]
     operand_names = [slot.name for slot in operands]
     result_names = [slot.name for slot in results]
     elementwise = entry.pop("elementwise", None)
@@ -186,10 +217,7 @@ def _parse_op(name: str, group: str, entry: dict[str, Any]) -> Op:
         group=group,
         doc=entry.pop("doc"),
         operands=operands,
-        attributes=[
-            Attribute(key, spec) if isinstance(spec, str) else Attribute(key, **spec)
-            for key, spec in entry.pop("attributes", {}).items()
-        ],
+        attributes=attributes,
         results=results,
         regions=entry.pop("regions", 0),
         routine=entry.pop("routine", False),
@@ -202,7 +230,7 @@ def _parse_op(name: str, group: str, entry: dict[str, Any]) -> Op:
             for result, operand in entry.pop("inplace", {}).items()
         ],
         paddle=entry.pop("paddle", [] if name.startswith(PRIMITIVE_PREFIX) else [name]),
-        legacy=entry.pop("legacy", []),
+        legacy=Legacy.parse(entry.pop("legacy", []), operands + results, attributes),
     )
     if op.arithmetic not in ARITHMETIC:
         raise DefinitionError(f"unknown arithmetic {op.arithmetic}")

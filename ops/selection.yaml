@@ -11,6 +11,7 @@ repeat_interleave_with_tensor_index:
   doc: Repeats slice i along the axis `repeats[i]` times.
   operands: [x, repeats]
   attributes: {axis: {type: int, default: 0}, output_size: {type: int, default: -1}}
+  legacy: {repeats: RepeatsTensor, axis: dim, ignores: [Repeats]}
 unique:
   doc: >-
     The distinct elements, or slices along `axis`, in ascending order. Then where each first occurs,
@@ -22,6 +23,7 @@ unique:
     is_sorted: {type: bool, default: true}
   results: [out, "indices?", "inverse?", "counts?"]
   ignores: [return_index, return_inverse, return_counts]
+  legacy: {inverse: Index, defaults: {is_sorted: false}}
 unique_consecutive:
   doc: As `unique`, but it merges only equal neighbours, and keeps their order.
   operands: [x]

@@ -25,11 +25,15 @@ set_value_with_tensor:
     decrease_axes: *none
     none_axes: *none
   inplace: {out: x}
+  legacy: {values: ValueTensor, ignores: [dtype, shape]}
 set_value:
   doc: As `set_value_with_tensor`, with constant values of the given shape.
   operands: [x]
   attributes: {<<: *assignment, shape: ints, values: scalars}
   inplace: {out: x}
+  legacy:
+    values: [fp16_values, fp32_values, fp64_values, int32_values, int64_values, bool_values]
+    ignores: [dtype]
 
 split:
   doc: Cuts an axis into parts of the given sizes, of which one may be -1.
@@ -55,11 +59,16 @@ unstack:
 concat: {doc: Joins tensors along an axis., operands: [x*], attributes: {axis: *axis}}
 stack: {doc: Joins tensors along a new axis., operands: [x*], attributes: {axis: *fixed_axis}}
 
-flip: {doc: Reverses the given axes., operands: [x], attributes: {axis: ints}}
+flip:
+  doc: Reverses the given axes.
+  operands: [x]
+  attributes: {axis: ints}
+  legacy: {names: [flip, reverse], axis: dims}
 roll:
   doc: Rotates each axis towards its end. With no axes it rotates the flattened tensor.
   operands: [x]
   attributes: {shifts: *bounds, axis: *none}
+  legacy: {axis: dims}
 pad:
   doc: Pads with one value. `paddings` has the amounts before and after each axis in turn.
   operands: [x]
@@ -74,3 +83,4 @@ pad3d:
     mode: {type: string, default: constant}
     pad_value: {type: float, default: 0}
     data_format: {type: string, default: NCDHW}
+  legacy: {pad_value: value}

@@ -4,6 +4,7 @@ nms:
   doc: The positions of the boxes that overlap no earlier kept box by more than `threshold`.
   operands: [x]
   attributes: {threshold: {type: float, default: 1.0}}
+  legacy: {x: Boxes, threshold: iou_threshold, out: KeepBoxesIdxs}
 generate_proposals:
   doc: >-
     Decodes each image's best anchors, clips them, and drops the small and the suppressed. An image
@@ -32,6 +33,7 @@ multiclass_nms3:
     nms_eta: {type: float, default: 1.0}
     background_label: &background {type: int, default: 0}
   results: [out, index, "nms_rois_num?"]
+  legacy: [multiclass_nms3, multiclass_nms2]
 matrix_nms:
   doc: As `multiclass_nms3`, but overlaps lower the scores, and the order is by image and score.
   operands: [bboxes, scores]

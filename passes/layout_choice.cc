@@ -10,6 +10,7 @@
 #include "ir/estimate.h"
 #include "ir/prim.gen.h"
 #include "ir/reduction.h"
+#include "ir/schema.h"
 
 namespace canela::passes {
 namespace {
@@ -57,18 +58,17 @@ struct State {
   }
 };
 
-// It sums over channels and taps, even where there is one of each. A matmul sums over one axis.
+// It sums over channels and taps, which come last, even where there is one of each. A matmul sums
+// over one axis, and the gradient of weights over the first few.
 bool is_convolution(const Node& node) {
-  return node.kind == prim_contract && prim::ContractOp{node}.axes().size() > 1;
+  if (node.kind != prim_contract) return false;
+  const Ints& axes = prim::ContractOp{node}.axes();
+  return axes.size() > 1 && std::cmp_equal(axes.back() + 1, node.result().rank());
 }
 
 // Its operand is what is worth transposing: it is no larger, and others may share it.
 bool repeats_operand(const Node& node) {
   return node.kind == prim_transpose || node.kind == prim_broadcast || node.kind == prim_window;
-}
-
-bool is_view(const Node& node) {
-  return repeats_operand(node) || node.kind == prim_reshape || node.kind == prim_slice;
 }
 
 void add_once(std::vector<Order>& orders, Order order) {
@@ -109,6 +109,8 @@ class Chooser {
           state(operand).demand(row_major(operand.rank()));
           state(operand).feeds_convolution |= is_convolution(node);
         }
+      } else {
+        for (const Value operand : node.all_operands()) keep_order_of_window(operand);
       }
     }
     return layouts;
@@ -116,6 +118,15 @@ class Chooser {
 
  private:
   State& state(Value value) { return states_[value.id()]; }
+
+  // The gradient of a filter wants its windows as the convolution does, with the channels last.
+  void keep_order_of_window(Value operand) {
+    while (operand.is(prim_reshape) || operand.is(prim_transpose))
+      operand = operand.node()->operands[0][0];
+    if (!operand.is(prim_window)) return;
+    state(operand).demand(row_major(operand.rank()));
+    state(operand).feeds_convolution = true;
+  }
 
   State& measure(Value value) {
     State& own = state(value);
@@ -134,7 +145,7 @@ class Chooser {
       const std::size_t rank = node.result().rank();
       return rank == x.rank() || (rank > x.rank() && state(x).follows_convolution);
     }
-    return node.info().elementwise || is_view(node) || node.kind == prim_concat ||
+    return node.info().elementwise || is_view_primitive(node) || node.kind == prim_concat ||
            (combiner_of(node.kind) && node.kind != prim_contract);
   }
 
@@ -209,7 +220,7 @@ class Chooser {
 
   Layout settle(const Node& node, const AxisMap& map) {
     const State& own = state(node.result());
-    const bool feeds_convolution = own.feeds_convolution && is_view(node);
+    const bool feeds_convolution = own.feeds_convolution && is_view_primitive(node);
     // The first of equals wins. A transposition comes as late as it can, but a convolution keeps
     // the views that make it one.
     std::vector<Order> orders;

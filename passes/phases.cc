@@ -4,6 +4,7 @@
 #include <ranges>
 
 #include "ir/graph_copier.h"
+#include "ir/schema.h"
 
 namespace canela::passes {
 namespace {
@@ -13,18 +14,12 @@ using enum OpKind;
 
 // Each phase that wants it has a copy: that costs nothing, and storing it would.
 bool is_repeated(const Node& node) {
-  return node.operands.empty() || node.kind == prim_broadcast || node.kind == prim_reshape ||
-         node.kind == prim_transpose || node.kind == prim_slice || node.kind == prim_window ||
-         node.kind == prim_observe;
+  return node.operands.empty() || is_view_primitive(node) || node.kind == prim_observe;
 }
 
 std::size_t level_of(const Node& node) {
   Shape dims = node.result().shape();
-  for (const Attribute& attribute : node.attributes) {
-    if (const auto* dim = std::get_if<Dim>(&attribute)) dims.push_back(*dim);
-    if (const auto* shape = std::get_if<Shape>(&attribute))
-      dims.insert(dims.end(), shape->begin(), shape->end());
-  }
+  std::ranges::move(sizes_named_by(node), std::back_inserter(dims));
   std::size_t level = 0;
   for (const Dim& dim : dims) level = std::max(level, node.result().graph().shapes().level_of(dim));
   return level;

@@ -7,13 +7,12 @@ find_package(nanobind CONFIG REQUIRED)
 file(GLOB sources CONFIGURE_DEPENDS *.cc)
 nanobind_add_module(_core NOMINSIZE NOSTRIP NB_SUPPRESS_WARNINGS ${sources})
 target_link_libraries(_core PRIVATE canela canela_options)
-set_target_properties(_core PROPERTIES INSTALL_RPATH $ORIGIN)
+canela_export_only(_core exports.map)
+set_target_properties(_core PROPERTIES INSTALL_RPATH $ORIGIN/${CMAKE_INSTALL_LIBDIR})
 
-# Everything that the package carries beside its Python sources.
-add_custom_target(canela_package DEPENDS _core)
-install(TARGETS _core canela LIBRARY DESTINATION canela COMPONENT python)
-if(TARGET canela_cli)
-  add_dependencies(canela_package canela_cli)
-  set_target_properties(canela_cli PROPERTIES INSTALL_RPATH $ORIGIN/..)
-  install(TARGETS canela_cli RUNTIME DESTINATION canela/bin COMPONENT python)
-endif()
+# Everything that the package carries beside its Python sources, laid out like a prefix.
+add_custom_target(canela_package DEPENDS _core canela_cli)
+install(TARGETS _core LIBRARY DESTINATION canela COMPONENT python EXCLUDE_FROM_ALL)
+install(TARGETS canela canela_cli
+  LIBRARY DESTINATION canela/${CMAKE_INSTALL_LIBDIR} COMPONENT python EXCLUDE_FROM_ALL NAMELINK_SKIP
+  RUNTIME DESTINATION canela/bin COMPONENT python EXCLUDE_FROM_ALL)

@@ -1,5 +1,6 @@
 #include "python/dispatcher.h"
 
+#include <nanobind/stl/optional.h>
 #include <nanobind/stl/vector.h>
 
 #include <algorithm>
@@ -25,7 +26,7 @@ namespace {
 constexpr int kMaxNesting = 32;
 // Each distinct set of sizes has a key. Past this, the table starts again.
 constexpr std::size_t kMaxKeys = 1024;
-// Routes of one key differ in training mode and in whether gradients are needed.
+// Routes of one key differ in training mode and in which gradients are wanted.
 constexpr std::size_t kMaxRoutesPerKey = 8;
 
 using Key = std::pmr::vector<std::int64_t>;
@@ -69,9 +70,11 @@ class Call {
     return add_leaf(object);
   }
 
-  bool needs_gradients() const {
-    const auto stops = [&](nb::handle tensor) { return paddle_.stops_gradient(tensor); };
-    return !std::ranges::all_of(tensors.objects, stops) && paddle_.is_grad_enabled();
+  /// Whether just these tensors want gradients. Nothing stands for `no_grad`.
+  bool wants(const std::optional<std::vector<bool>>& wanted) const {
+    if (paddle_.is_grad_enabled() != wanted.has_value()) return false;
+    const auto wants_one = [&](nb::handle tensor) { return !paddle_.stops_gradient(tensor); };
+    return !wanted || std::ranges::equal(tensors.objects, *wanted, {}, wants_one);
   }
 
   Tensors select(std::span<const std::size_t> positions) {
@@ -143,7 +146,7 @@ struct Route {
       lengths.emplace_back(item[0].ptr(), nb::cast<Py_ssize_t>(item[1]));
     }
     for (const nb::handle weight : source.attr("weights")) weights.push_back(weight.ptr());
-    needs_gradients = nb::cast<bool>(source.attr("needs_gradients"));
+    wanted = nb::cast<std::optional<std::vector<bool>>>(source.attr("wanted"));
     written = nb::cast<std::vector<std::size_t>>(source.attr("written"));
     recipe = source.attr("recipe");
     run = source.attr("run");
@@ -181,7 +184,7 @@ struct Route {
   std::vector<PyObject*> weights;
   /// The dtypes, places and sizes that the weights had.
   Key weight_types;
-  bool needs_gradients;
+  std::optional<std::vector<bool>> wanted;
   std::vector<std::size_t> written;
   nb::handle recipe;
   nb::handle run;
@@ -195,7 +198,7 @@ class Dispatcher {
  public:
   nb::object call(nb::handle self, PyObject* args, PyObject* kwargs) {
     Call call;
-    const bool has_key = !PaddleApi::get().in_amp_block() && call.add(args) &&
+    const bool has_key = !PaddleApi::get().casts_automatically() && call.add(args) &&
                          (kwargs == nullptr || PyDict_Size(kwargs) == 0 || call.add(kwargs));
     if (has_key) {
       if (const std::shared_ptr<const Route> route = find(call)) {
@@ -241,8 +244,7 @@ class Dispatcher {
       const bool matches =
           route->add_weights(call) &&
           std::ranges::equal(std::span(call.key).subspan(key_size), route->weight_types) &&
-          call.needs_gradients() == route->needs_gradients &&
-          !writes_overlap(call.tensors.arrays, route->written);
+          call.wants(route->wanted) && !writes_overlap(call.tensors.arrays, route->written);
       call.key.resize(key_size);
       if (matches) return route;
       call.tensors.objects.resize(count);

@@ -5,9 +5,9 @@
 #include <utility>
 #include <variant>
 
-#include "canela/error.h"
 #include "ir/type.h"
 #include "python/paddle_api.h"
+#include "python/tape.h"
 
 namespace canela::python {
 namespace {
@@ -30,49 +30,18 @@ nb::object view_of_input(const driver::View& view, const Tensors& inputs,
 
 }  // namespace
 
-bool Tensors::add(nb::handle tensor) {
-  const std::optional<Strided> array = PaddleApi::get().read(tensor);
-  if (!array) return false;
-  objects.push_back(nb::borrow(tensor));
-  arrays.push_back(*array);
-  return true;
-}
-
 Executable::Executable(const Program& program, const driver::Settings& settings, bool is_staged)
-    : compiled_(Access::graph(program), settings),
+    : compiled_(std::make_shared<driver::Compiled>(Access::graph(program), settings)),
       written_(driver::written_inputs(program)),
       takes_seed_(driver::takes_seed(program)),
       is_staged_(is_staged) {}
 
-std::vector<driver::Result> Executable::run(DenseArguments& arguments, Stream stream,
-                                            bool download) {
-  const nb::gil_scoped_release released;
-  std::vector<driver::Result> results = arguments.run(compiled_, written_, stream);
-  for (std::size_t i = 0; download && i < results.size(); ++i) {
-    if (auto* tensor = std::get_if<Tensor>(&results[i])) *tensor = tensor->to({}, stream);
-  }
-  return results;
-}
+Executable::Executable(const std::pair<Program, std::shared_ptr<driver::Compiled>>& loaded)
+    : compiled_(loaded.second), written_(driver::written_inputs(loaded.first)) {}
 
-std::vector<driver::Result> Executable::run_on_paddles_gpu(const Tensors& inputs,
-                                                           DenseArguments& arguments,
-                                                           Tensors& copies, Stream stream) {
-  const PaddleApi& paddle = PaddleApi::get();
-  std::vector<std::size_t> originals;
-  for (std::size_t i = 0; i < inputs.arrays.size(); ++i) {
-    if (!inputs.arrays[i].is_on_gpu() || inputs.arrays[i].is_dense()) continue;
-    if (!copies.add(paddle.dense_copy(inputs.objects[i])) || !copies.arrays.back().is_dense()) {
-      throw Error("Paddle cannot make a dense copy of a strided input");
-    }
-    arguments.supply(i, copies.arrays.back());
-    originals.push_back(i);
-  }
-  std::vector<driver::Result> results = run(arguments, stream, /*download=*/false);
-  for (std::size_t i = 0; i < originals.size(); ++i) {
-    if (std::ranges::count(written_, originals[i]) == 0) continue;
-    paddle.copy_back(copies.objects[i], inputs.objects[originals[i]]);
-  }
-  return results;
+std::optional<std::uint64_t> Executable::seed_for_call(std::optional<std::uint64_t> given) const {
+  if (!takes_seed_) return std::nullopt;
+  return given ? *given : PaddleApi::get().draw_seed();
 }
 
 bool Executable::ViewsOnly::fits(const Tensors& inputs) const {
@@ -104,11 +73,8 @@ void Executable::note_views(const Tensors& inputs, const std::vector<driver::Res
 std::vector<nb::object> Executable::run_on_paddle(Tensors inputs,
                                                   std::optional<std::uint64_t> seed) {
   const PaddleApi& paddle = PaddleApi::get();
-  if (takes_seed_) {
-    if (!seed) seed = paddle.draw_seed();
-    inputs.objects.emplace_back(nb::none());
-    inputs.arrays.push_back({reinterpret_cast<std::byte*>(&*seed), i64, {}, {}, Device::cpu()});
-  }
+  seed = seed_for_call(seed);
+  if (seed) inputs.add_seed(*seed);
   std::vector<nb::object> outputs;
   if (const auto views = views_only_; views && views->fits(inputs)) {
     for (const Window& window : views->windows) {
@@ -117,15 +83,12 @@ std::vector<nb::object> Executable::run_on_paddle(Tensors inputs,
     return outputs;
   }
 
-  const Device place = is_staged_ ? Device::cpu() : device();
-  const Stream stream = place == Device::cpu() ? Stream() : paddle.current_stream(place);
-  DenseArguments arguments(inputs.arrays);
-  Tensors copies;
-  std::vector<driver::Result> results = place == Device::cpu()
-                                            ? run(arguments, stream, /*download=*/is_staged_)
-                                            : run_on_paddles_gpu(inputs, arguments, copies, stream);
+  PaddleCall call(inputs, {device(), is_staged_});
+  const Stream stream = call.stream();
+  const DenseArguments& arguments = call.arguments();
+  std::vector<driver::Result> results = call.run(
+      written_, [&](std::span<const Tensor> dense) { return compiled_->run(dense, stream); });
   note_views(inputs, results);
-  for (const std::size_t input : written_) paddle.mark_written(inputs.objects[input]);
   outputs.resize(results.size());
   for (std::size_t i = 0; i < results.size(); ++i) {
     const auto* tensor = std::get_if<Tensor>(&results[i]);
@@ -137,7 +100,7 @@ std::vector<nb::object> Executable::run_on_paddle(Tensors inputs,
     const DType dtype = view->is_of_result ? std::get<Tensor>(results[view->base]).dtype()
                                            : arguments.dense(view->base).dtype();
     if (is_empty(*view)) {
-      outputs[i] = paddle.wrap(Tensor::empty(dtype, view->shape, place, stream), stream);
+      outputs[i] = paddle.wrap(Tensor::empty(dtype, view->shape, call.place(), stream), stream);
     } else if (view->is_of_result) {
       outputs[i] = paddle.view(outputs[view->base], {*view, dtype});
     } else {
@@ -145,6 +108,13 @@ std::vector<nb::object> Executable::run_on_paddle(Tensors inputs,
     }
   }
   return outputs;
+}
+
+nb::tuple Executable::record_on_paddle(Tensors inputs, std::optional<std::uint64_t> seed) {
+  auto tape = std::make_unique<Tape>(nb::find(*this), *compiled_, Placement{device(), is_staged_},
+                                     seed_for_call(seed));
+  const nb::list results = tape->record(std::move(inputs), written_);
+  return nb::make_tuple(results, nb::cast(tape.release(), nb::rv_policy::take_ownership));
 }
 
 nb::list Executable::run_on_arrays(const nb::tuple& inputs, std::uintptr_t stream_handle,
@@ -159,8 +129,9 @@ nb::list Executable::run_on_arrays(const nb::tuple& inputs, std::uintptr_t strea
   const bool stays_on_gpu = std::ranges::any_of(arrays, &Strided::is_on_gpu);
 
   DenseArguments arguments(arrays);
-  std::vector<driver::Result> results =
-      run(arguments, stream, /*download=*/!stays_on_gpu && device() != Device::cpu());
+  std::vector<driver::Result> results = run_released(
+      arguments, {device(), !stays_on_gpu && device() != Device::cpu()}, written_, stream,
+      [&](std::span<const Tensor> dense) { return compiled_->run(dense, stream); });
   if (stays_on_gpu) loans_.add(std::move(held), device(), stream);
   nb::list outputs;
   for (driver::Result& result : results) {

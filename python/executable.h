@@ -5,7 +5,6 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
-#include <memory_resource>
 #include <optional>
 #include <span>
 #include <vector>
@@ -14,23 +13,12 @@
 #include "driver/compiled.h"
 #include "python/arrays.h"
 #include "python/paddle_api.h"
+#include "python/paddle_call.h"
 #include "python/strided.h"
 
 namespace canela::python {
 
 namespace nb = nanobind;
-
-/// A Paddle tensor, and where its elements are.
-struct Tensors {
-  explicit Tensors(std::pmr::memory_resource* memory = std::pmr::get_default_resource())
-      : objects(memory), arrays(memory) {}
-
-  std::pmr::vector<nb::object> objects;
-  std::pmr::vector<Strided> arrays;
-
-  /// False if Canela cannot read it.
-  bool add(nb::handle tensor);
-};
 
 /// A compiled program that Python calls, with the GIL released while it runs.
 class Executable {
@@ -38,16 +26,22 @@ class Executable {
   /// If `is_staged`, Paddle's tensors are on the CPU wherever the program runs, and so are results.
   Executable(const Program& program, const driver::Settings& settings, bool is_staged = false);
 
+  /// From a file.
+  explicit Executable(const std::pair<Program, std::shared_ptr<driver::Compiled>>& loaded);
+
   /// On Paddle tensors, giving Paddle tensors. A program with random ops also gets `seed`, or
   /// else a new one from Paddle's generator.
   std::vector<nb::object> run_on_paddle(Tensors inputs, std::optional<std::uint64_t> seed = {});
+  /// As that, for a program with differentiated inputs. Gives a list of the results, and a Tape.
+  nb::tuple record_on_paddle(Tensors inputs, std::optional<std::uint64_t> seed);
   /// On anything with the buffer or DLPack protocol. Gives DeviceResults if an input is on the GPU,
   /// and else NumPy arrays. The results keep `stream_owner` alive.
   nb::list run_on_arrays(const nb::tuple& inputs, std::uintptr_t stream_handle,
                          nb::handle stream_owner);
 
-  Device device() const { return compiled_.device(); }
-  driver::Report report() const { return compiled_.report(); }
+  const driver::Compiled& compiled() const { return *compiled_; }
+  Device device() const { return compiled_->device(); }
+  driver::Report report() const { return compiled_->report(); }
 
  private:
   /// A call that gave nothing but views. Repeating it needs no more than Paddle's own view op.
@@ -58,15 +52,13 @@ class Executable {
     bool fits(const Tensors& inputs) const;
   };
 
-  std::vector<driver::Result> run(DenseArguments& arguments, Stream stream, bool download);
-  std::vector<driver::Result> run_on_paddles_gpu(const Tensors& inputs, DenseArguments& arguments,
-                                                 Tensors& copies, Stream stream);
+  std::optional<std::uint64_t> seed_for_call(std::optional<std::uint64_t> given) const;
   void note_views(const Tensors& inputs, const std::vector<driver::Result>& results);
 
-  driver::Compiled compiled_;
+  std::shared_ptr<driver::Compiled> compiled_;
   std::vector<std::size_t> written_;
-  bool takes_seed_;
-  bool is_staged_;
+  bool takes_seed_ = false;
+  bool is_staged_ = false;
   // The GIL guards these.
   std::shared_ptr<const ViewsOnly> views_only_;
   Loans loans_;

@@ -1,7 +1,10 @@
 #include <nanobind/nanobind.h>
+#include <nanobind/stl/filesystem.h>
+#include <nanobind/stl/map.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
+#include <nanobind/stl/variant.h>
 #include <nanobind/stl/vector.h>
 
 #include <map>
@@ -12,11 +15,12 @@
 
 #include "canela/error.h"
 #include "canela/resources.h"
-#include "driver/compiled.h"
+#include "driver/model.h"
 #include "python/dispatcher.h"
 #include "python/errors.h"
 #include "python/executable.h"
 #include "python/paddle_api.h"
+#include "python/tape.h"
 #include "runtime/disk_copy.h"
 
 namespace canela::python {
@@ -24,14 +28,13 @@ namespace {
 
 Tensors read_all(const nb::list& tensors) {
   Tensors result;
-  for (const nb::handle tensor : tensors) {
-    if (!result.add(tensor)) throw Error("expected a dense Paddle tensor on the CPU or a GPU");
-  }
+  for (const nb::handle tensor : tensors) result.require(tensor);
   return result;
 }
 
 // The memory of each constant must be dense, and must outlive the executable unchanged.
 Executable* from_paddle_json(std::string_view json, const nb::dict& constants,
+                             const std::vector<std::size_t>& differentiated,
                              const std::string& device, bool is_staged, bool allow_tf32) {
   std::map<std::string, Tensor> tensors;
   const Tensors values = read_all(constants.values());
@@ -48,7 +51,8 @@ Executable* from_paddle_json(std::string_view json, const nb::dict& constants,
   return new Executable(driver::read_paddle_json(json, tensors),
                         {.options = {.device = device, .allow_tf32 = allow_tf32},
                          .wait_for_call = true,
-                         .allow_views = true},
+                         .allow_views = true,
+                         .differentiated = differentiated},
                         is_staged);
 }
 
@@ -67,13 +71,26 @@ nb::object copy_to_disk(const nb::list& tensors) {
   return wrapped;
 }
 
-Executable* from_text(const nb::bytes& text, const std::string& device, bool allow_tf32) {
-  const std::string_view view(text.c_str(), text.size());
+Executable* from_file(const std::filesystem::path& path, const std::string& device, int max_threads,
+                      bool allow_tf32,
+                      const std::map<std::string, std::vector<std::int64_t>>& shapes,
+                      bool compile_in_run) {
   const nb::gil_scoped_release released;
-  const Program program = Program::from_text(view);
-  driver::require_valid(program);
-  return new Executable(
-      program, {.options = {.device = device, .allow_tf32 = allow_tf32}, .wait_for_call = true});
+  return new Executable(driver::load(path, {.device = device,
+                                            .max_threads = max_threads,
+                                            .allow_tf32 = allow_tf32,
+                                            .shapes = shapes,
+                                            .compile_in_run = compile_in_run}));
+}
+
+nb::list described(const std::vector<TensorInfo>& infos) {
+  nb::list all;
+  for (const auto& [name, dtype, shape] : infos) {
+    nb::list sizes;
+    for (const Size& size : shape) sizes.append(size.value);
+    all.append(nb::make_tuple(nb::bytes(name.data(), name.size()), canela::name_of(dtype), sizes));
+  }
+  return all;
 }
 
 std::string name_of(Device device) {
@@ -93,11 +110,19 @@ void bind_executable(nb::module_& module) {
       .def_ro("compile_ms", &driver::Report::compile_ms);
   nb::class_<Executable>(module, "Executable")
       .def_static("from_paddle_json", from_paddle_json, nb::keep_alive<0, 2>())
-      .def_static("from_text", from_text)
+      .def_static("from_file", from_file)
+      .def("inputs", [](const Executable& self) { return described(self.compiled().inputs()); })
+      .def("outputs", [](const Executable& self) { return described(self.compiled().outputs()); })
       .def(
           "run_on_paddle",
           [](Executable& self, const nb::list& inputs, std::optional<std::uint64_t> seed) {
             return self.run_on_paddle(read_all(inputs), seed);
+          },
+          nb::arg(), nb::arg().none())
+      .def(
+          "record_on_paddle",
+          [](Executable& self, const nb::list& inputs, std::optional<std::uint64_t> seed) {
+            return self.record_on_paddle(read_all(inputs), seed);
           },
           nb::arg(), nb::arg().none())
       .def("run_on_arrays", &Executable::run_on_arrays, nb::arg(), nb::arg(), nb::arg().none())
@@ -118,6 +143,7 @@ NB_MODULE(_core, module) {  // NOLINT(performance-unnecessary-value-param)
   bind_executable(module);
   bind_device_result(module);
   bind_dispatcher(module);
+  bind_tape(module);
   module.def("set_num_threads", set_num_threads, nb::arg("count"),
              nb::call_guard<nb::gil_scoped_release>(), "Sets the size of Canela's thread pool.");
   module.def("trim_memory", trim_memory, "Returns the memory pool's idle blocks to the system.");

@@ -46,15 +46,14 @@ const PaddleApi& PaddleApi::get() {
 }
 
 PaddleApi::PaddleApi()
-    : tensor_type_(nb::module_::import_("paddle").attr("Tensor")),
+    : internals_(nb::module_::import_("canela._paddle.internals")),
+      tensor_type_(nb::module_::import_("paddle").attr("Tensor")),
       exchange_(exchange_of(tensor_type_)),
-      as_strided_(
-          nb::module_::import_("paddle.base.core").attr("eager").attr("ops").attr("as_strided")),
-      has_grad_(nb::module_::import_("paddle.base.core").attr("_has_grad")),
-      next_random_(
-          nb::module_::import_("paddle.base.core").attr("default_cpu_generator")().attr("random")),
-      amp_globals_(nb::module_::import_("paddle.amp.auto_cast").attr("__dict__")),
-      amp_state_name_(interned("_g_amp_state_")),
+      as_strided_(internals_.attr("eager_ops").attr("as_strided")),
+      has_grad_(internals_.attr("is_grad_enabled")),
+      next_random_(internals_.attr("cpu_generator")().attr("random")),
+      amp_globals_(internals_.attr("AMP_BLOCK")[0].attr("__dict__")),
+      amp_state_name_(internals_.attr("AMP_BLOCK")[1]),
       stop_gradient_name_(interned("stop_gradient")),
       offset_name_(interned("offset")) {}
 
@@ -110,7 +109,7 @@ nb::object PaddleApi::view(nb::handle base, const Window& window) const {
   return as_strided_(base, window.shape, window.strides, start + window.byte_offset);
 }
 
-void PaddleApi::mark_written(nb::handle tensor) const { tensor.attr("_bump_inplace_version")(); }
+void PaddleApi::mark_written(nb::handle tensor) const { internals_.attr("mark_written")(tensor); }
 
 Stream PaddleApi::current_stream(Device device) const {
   Stream stream;
@@ -137,8 +136,9 @@ bool PaddleApi::stops_gradient(nb::handle tensor) const {
 
 bool PaddleApi::is_grad_enabled() const { return has_grad_().ptr() == Py_True; }
 
-bool PaddleApi::in_amp_block() const {
-  return PyDict_GetItem(amp_globals_.ptr(), amp_state_name_.ptr()) != Py_None;
+bool PaddleApi::casts_automatically() const {
+  return PyDict_GetItem(amp_globals_.ptr(), amp_state_name_.ptr()) != Py_None &&
+         internals_.attr("casts_automatically")().ptr() == Py_True;
 }
 
 }  // namespace canela::python

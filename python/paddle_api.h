@@ -49,12 +49,13 @@ class PaddleApi {
 
   bool stops_gradient(nb::handle tensor) const;
   bool is_grad_enabled() const;
-  /// Whether the caller is inside `auto_cast`, enabled or not.
-  bool in_amp_block() const;
+  /// Whether the caller is inside an `auto_cast` that has an effect.
+  bool casts_automatically() const;
 
  private:
   PaddleApi();
 
+  nb::object internals_;
   nb::object tensor_type_;
   const dlpack::Exchange* exchange_;
   nb::object as_strided_;

@@ -134,7 +134,7 @@ void DenseArguments::supply(std::size_t input, const Strided& copy) {
   tensors_[input] = Tensor(copy.data, copy.dtype, tensors_[input].shape(), nullptr, copy.device);
 }
 
-std::vector<driver::Result> DenseArguments::run(driver::Compiled& compiled,
+std::vector<driver::Result> DenseArguments::run(Device device, const Work& work,
                                                 std::span<const std::size_t> written,
                                                 Stream stream) {
   for (const auto& [input, data, strides] : originals_) {
@@ -142,9 +142,8 @@ std::vector<driver::Result> DenseArguments::run(driver::Compiled& compiled,
     if (tensor.device() != Device::cpu()) continue;
     copy(tensor, tensor.data<std::byte>(), dense_strides(tensor.shape()), data, strides);
   }
-  std::vector<driver::Result> results = compiled.device() == Device::cpu()
-                                            ? compiled.run(tensors_)
-                                            : run_on_gpu(compiled, written, stream);
+  std::vector<driver::Result> results =
+      device == Device::cpu() ? work(tensors_) : run_on_gpu(device, work, written, stream);
   for (const auto& [input, data, strides] : originals_) {
     const Tensor& tensor = tensors_[input];
     if (tensor.device() != Device::cpu() || std::ranges::count(written, input) == 0) continue;
@@ -153,7 +152,7 @@ std::vector<driver::Result> DenseArguments::run(driver::Compiled& compiled,
   return results;
 }
 
-std::vector<driver::Result> DenseArguments::run_on_gpu(driver::Compiled& compiled,
+std::vector<driver::Result> DenseArguments::run_on_gpu(Device device, const Work& work,
                                                        std::span<const std::size_t> written,
                                                        Stream stream) {
   std::vector<Tensor> uploaded = tensors_;
@@ -163,9 +162,9 @@ std::vector<driver::Result> DenseArguments::run_on_gpu(driver::Compiled& compile
     const bool stays = !ir::is_float(tensor.dtype()) && tensor.numel() <= kMaxHostElements &&
                        std::ranges::count(written, i) == 0;
     if (tensor.device() != Device::cpu() || stays) continue;
-    tensor = runtime::send(tensor, compiled.device().index, stream);
+    tensor = runtime::send(tensor, device.index, stream);
   }
-  std::vector<driver::Result> results = compiled.run(uploaded, stream);
+  std::vector<driver::Result> results = work(uploaded);
   for (const std::size_t input : written) {
     if (tensors_[input].device() != Device::cpu()) continue;
     const Tensor changed = uploaded[input].to(Device::cpu(), stream);

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <span>
 #include <vector>
@@ -28,6 +29,9 @@ struct Strided {
 /// Whether any of the `written` arrays may share a byte with another array, or with itself.
 bool writes_overlap(std::span<const Strided> arrays, std::span<const std::size_t> written);
 
+/// What a call does with its arguments, once they are dense and on its device.
+using Work = std::function<std::vector<driver::Result>(std::span<const Tensor>)>;
+
 /// The arguments of one call as Canela takes them. Only those that are not dense, or not on the
 /// program's device, are copied.
 class DenseArguments {
@@ -39,8 +43,8 @@ class DenseArguments {
 
   /// Runs the program, and copies what it wrote to arguments on the CPU back to where it belongs.
   /// Needs no GIL.
-  std::vector<driver::Result> run(driver::Compiled& compiled, std::span<const std::size_t> written,
-                                  Stream stream);
+  std::vector<driver::Result> run(Device device, const Work& work,
+                                  std::span<const std::size_t> written, Stream stream);
 
   /// The same elements as a window on the original argument, if strides can express that.
   std::optional<driver::View> on_original(const driver::View& view) const;
@@ -54,7 +58,7 @@ class DenseArguments {
     std::vector<std::int64_t> strides;
   };
 
-  std::vector<driver::Result> run_on_gpu(driver::Compiled& compiled,
+  std::vector<driver::Result> run_on_gpu(Device device, const Work& work,
                                          std::span<const std::size_t> written, Stream stream);
 
   std::vector<Tensor> tensors_;

@@ -20,6 +20,9 @@ constexpr std::int64_t kWorkPerThread = 100'000;
 // Enough tasks to even out threads that start late, few enough that claiming them costs nothing.
 constexpr std::int64_t kWorkPerTask = kWorkPerThread / 2;
 constexpr std::int64_t kMaxTasksPerLaunch = 256;
+// A step's launches take turns in this many slices, so that a thread gets the same part of each.
+// The pieces of a concat lie between each other, and two threads would fight over their borders.
+constexpr std::int64_t kSlices = 16;
 constexpr std::size_t kLargeWeightBytes = 1 << 20;
 
 class BoundTasks final : public BoundPlan {
@@ -58,6 +61,7 @@ class BoundTasks final : public BoundPlan {
 
 BoundTasks::BoundStep BoundTasks::bind(const Step& step) {
   BoundStep bound;
+  std::array<std::vector<Task>, kSlices> slices;
   std::int64_t total_work = 0;
   for (const Launch& launch : step.launches) {
     const std::int64_t items = evaluate(launch.items, bindings());
@@ -70,7 +74,7 @@ BoundTasks::BoundStep BoundTasks::bind(const Step& step) {
       return items / count * i + items % count * i / count;
     };
     for (std::int64_t i = 0; i < count; ++i) {
-      bound.tasks.push_back(
+      slices[i * kSlices / count].push_back(
           {&launch, arguments_.size(), parameters_.size(), start(i), start(i + 1)});
     }
     std::ranges::copy(launch.buffers, std::back_inserter(arguments_));
@@ -78,6 +82,7 @@ BoundTasks::BoundStep BoundTasks::bind(const Step& step) {
     scratch_bytes_ =
         std::max(scratch_bytes_, round_up_to_alignment(evaluate(launch.scratch_bytes, bindings())));
   }
+  for (const auto& slice : slices) std::ranges::copy(slice, std::back_inserter(bound.tasks));
   bound.useful_threads = static_cast<int>(
       std::min<std::int64_t>(total_work / kWorkPerThread, std::ssize(bound.tasks)));
   useful_threads_ = std::max(useful_threads_, bound.useful_threads);

@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <array>
 #include <bit>
+#include <chrono>
 #include <cstdint>
 #include <cstdlib>
 #include <mutex>
@@ -17,6 +18,8 @@
 
 namespace canela::runtime {
 namespace {
+
+using Clock = std::chrono::steady_clock;
 
 constexpr std::size_t kPage = 4096;
 constexpr std::size_t kHugePage = 2 << 20;
@@ -34,6 +37,7 @@ constexpr std::size_t size_class(std::size_t bytes) {
 /// Blocks from the C heap, in a free list for each size.
 class SmallBlocks {
  public:
+  /// Below glibc's threshold for mapping a block.
   static constexpr std::size_t kMaxSize = 64 << 10;
 
   void* take(std::size_t size) {
@@ -74,6 +78,11 @@ struct Mapping {
   std::size_t size;
   std::size_t offset;
   Mapping* older = nullptr;
+  Clock::time_point idle_since{};
+  /// Whether its pages have gone back to the system, which leaves the addresses and this header.
+  bool is_emptied = false;
+  /// Whether it was needed again soon after being emptied.
+  bool is_recurring = false;
 
   static Mapping* of(void* data) {
     char* bytes = static_cast<char*>(data);
@@ -113,9 +122,11 @@ class LargeBlocks {
   void put(void* data) {
     Mapping* block = Mapping::of(data);
     block->older = std::exchange(newest_, block);
+    block->idle_since = Clock::now();
     live_bytes_ -= block->size;
     idle_bytes_ += block->size;
     keep_at_most(max_idle_bytes_);
+    if (idle_bytes_ > kIdleCap) empty_past_cap(block->idle_since);
   }
 
   void trim() {
@@ -123,9 +134,19 @@ class LargeBlocks {
     peak_bytes_ = live_bytes_;
   }
 
-  std::size_t idle_bytes() const { return idle_bytes_; }
+  std::size_t resident_idle_bytes() const {
+    std::size_t bytes = 0;
+    for (const Mapping* block = newest_; block != nullptr; block = block->older) {
+      if (!block->is_emptied) bytes += block->size;
+    }
+    return bytes;
+  }
 
  private:
+  static constexpr std::size_t kIdleCap = 256 << 20;
+  /// Against a longer pause than this, faulting a block in again costs little.
+  static constexpr std::chrono::seconds kSoon{5};
+
   // The best fit, unless it would leave more than half of the block unused.
   Mapping* reuse(std::size_t size) {
     Mapping** best = nullptr;
@@ -136,8 +157,26 @@ class LargeBlocks {
       if (found == size) break;
     }
     if (best == nullptr) return nullptr;
-    idle_bytes_ -= (*best)->size;
-    return std::exchange(*best, (*best)->older);
+    Mapping* block = std::exchange(*best, (*best)->older);
+    idle_bytes_ -= block->size;
+    if (std::exchange(block->is_emptied, false)) {
+      block->is_recurring = Clock::now() - block->idle_since < kSoon;
+    }
+    return block;
+  }
+
+  // One huge input must not hold its memory for ever, nor a stream of them fault it in each time.
+  void empty_past_cap(Clock::time_point now) {
+    std::size_t kept = 0;
+    for (Mapping* block = newest_; block != nullptr; block = block->older) {
+      if (block->is_emptied || (block->is_recurring && now - block->idle_since < kSoon)) continue;
+      if (kept + block->size <= kIdleCap) {
+        kept += block->size;
+      } else {
+        madvise(reinterpret_cast<char*>(block) + kPage, block->size - kPage, MADV_DONTNEED);
+        block->is_emptied = true;
+      }
+    }
   }
 
   Mapping* map(std::size_t size, std::size_t used) {
@@ -213,7 +252,7 @@ std::shared_ptr<void> allocate(std::size_t bytes) {
 
 std::size_t idle_bytes() {
   const std::lock_guard lock(pool.mutex);
-  return pool.small.idle_bytes() + pool.large.idle_bytes();
+  return pool.small.idle_bytes() + pool.large.resident_idle_bytes();
 }
 
 void trim_idle() {

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "codegen_llvm/routines/routines.h"
+#include "fusion/index_map.h"
 #include "ir/reduction.h"
 
 namespace canela::cpu::routines {
@@ -23,15 +24,21 @@ void scatter_range(const Arguments& arguments, int64_t item) {
   const int64_t width = arguments.parameters[1];
   const int64_t count = arguments.parameters[2];
   const int64_t ranges = arguments.parameters[3];
+  const bool is_one_element = arguments.parameters[4] != 0;
   const int64_t batch = item / ranges;
   const int64_t first = rows * (item % ranges) / ranges;
   const int64_t end = rows * (item % ranges + 1) / ranges;
-  const T* x = arguments.buffer<T>(0) + batch * rows * width;
+  const T* x = arguments.buffer<T>(0);
   const auto* indices = arguments.buffer<int64_t>(1);
   const T* updates = arguments.buffer<T>(2) + batch * count * width;
   T* result = arguments.buffer<T>(3) + batch * rows * width;
 
-  std::copy(x + first * width, x + end * width, result + first * width);
+  const int64_t length = (end - first) * width;
+  if (is_one_element) {
+    std::fill_n(result + first * width, length, *x);
+  } else {
+    std::copy_n(x + (batch * rows + first) * width, length, result + first * width);
+  }
   for (int64_t k = 0; k < count; ++k) {
     const int64_t row = indices[k];
     if (row < first || row >= end) continue;
@@ -62,9 +69,10 @@ runtime::NestFunction scatter_function(DType dtype, std::optional<ir::OpKind> co
 runtime::Launch scatter(ir::prim::ScatterOp op) {
   const ir::Value x = op.x();
   const Dim ranges = max(min(floor_div(x.size(2), kColumnsPerRange), kMostRanges), 1);
+  const bool is_one_element = fusion::stored_operands(op.op).front().numel() == 1;
   runtime::Launch launch;
   launch.function = scatter_function(x.dtype(), ir::combiner_named(op.mode()));
-  launch.parameters = {x.size(1), x.size(2), op.indices().numel(), ranges};
+  launch.parameters = {x.size(1), x.size(2), op.indices().numel(), ranges, is_one_element ? 1 : 0};
   launch.items = x.size(0) * ranges;
   launch.work =
       4 * (x.numel() + op.updates().numel()) + kNanosecond * launch.items * op.indices().numel();

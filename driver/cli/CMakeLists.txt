@@ -1,6 +1,7 @@
 find_package(CLI11 REQUIRED)
 
-add_executable(canela_cli main.cc)
+file(GLOB sources CONFIGURE_DEPENDS *.cc)
+add_executable(canela_cli ${sources})
 set_target_properties(canela_cli PROPERTIES
   OUTPUT_NAME canela RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 target_compile_definitions(canela_cli PRIVATE CANELA_VERSION="${PROJECT_VERSION}")

@@ -12,6 +12,7 @@
 #include "canela/dtype.h"
 #include "canela/export.h"
 #include "canela/program.h"
+#include "canela/size.h"
 #include "canela/tensor.h"
 
 namespace canela {
@@ -38,16 +39,7 @@ class CANELA_API Value {
   std::size_t index_ = 0;
 };
 
-// NOLINTBEGIN(*-explicit-*): these stand for what is written at a call, as in {"batch", 768}
-
-/// A fixed size, or the name of one that each call sets. Equal names mean equal sizes.
-struct Size {
-  Size(std::integral auto size) : value(static_cast<std::int64_t>(size)) {}
-  Size(std::string name) : value(std::move(name)) {}
-  Size(const char* name) : value(std::string(name == nullptr ? "" : name)) {}
-
-  std::variant<std::int64_t, std::string> value;
-};
+// NOLINTBEGIN(*-explicit-*): these stand for what is written at a call, as in x + 1
 
 /// A C++ number. Integers stay exact.
 struct Number {

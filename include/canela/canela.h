@@ -9,4 +9,5 @@
 #include "canela/ops.gen.h"
 #include "canela/program.h"
 #include "canela/resources.h"
+#include "canela/size.h"
 #include "canela/tensor.h"

@@ -1,5 +1,8 @@
 #pragma once
 
+#include <cstdint>
+#include <filesystem>
+#include <map>
 #include <memory>
 #include <string>
 #include <utility>
@@ -7,6 +10,7 @@
 
 #include "canela/export.h"
 #include "canela/program.h"
+#include "canela/size.h"
 #include "canela/tensor.h"
 
 namespace canela {
@@ -24,6 +28,17 @@ struct CompileOptions {
   int max_threads = 0;
   /// Lets float32 products and convolutions on a GPU round their operands to 10 bits of mantissa.
   bool allow_tf32 = false;
+  /// The likely shapes of inputs, by name. They guide the schedules; every other size runs too.
+  std::map<std::string, std::vector<std::int64_t>> shapes = {};
+  /// If false, all is compiled ahead, and a call that would need more code is an error.
+  bool compile_in_run = true;
+};
+
+/// An input or an output. An output's size may be a formula of the inputs', such as "2*n".
+struct TensorInfo {
+  std::string name;
+  DType dtype;
+  std::vector<Size> shape;
 };
 
 /// A compiled program, for inputs of any size that its shapes allow. Cheap to copy, and safe to
@@ -38,6 +53,9 @@ class CANELA_API Executable {
   void run_into(const std::vector<Tensor>& inputs, const std::vector<Tensor>& outputs,
                 Stream stream = {}) const;
 
+  std::vector<TensorInfo> inputs() const;
+  /// Throws before the first call, if only a call can tell their ranks.
+  std::vector<TensorInfo> outputs() const;
   /// Where its inputs and outputs are.
   Device device() const;
 
@@ -53,5 +71,9 @@ class CANELA_API Executable {
 };
 
 CANELA_API Executable compile(const Program& program, const CompileOptions& options = {});
+
+/// Compiles a saved Paddle model, given as its file, its prefix or its folder. Also takes text IR,
+/// and what `canela compile` writes.
+CANELA_API Executable load(const std::filesystem::path& path, const CompileOptions& options = {});
 
 }  // namespace canela

@@ -7,7 +7,7 @@ from typing import Any
 
 from canela._core import Error, set_num_threads, trim_memory
 from canela._device_array import DeviceArray
-from canela._model import Model, load
+from canela._model import Model, TensorInfo, load
 from canela._report import Report, explain
 
 __all__ = [
@@ -15,9 +15,11 @@ __all__ = [
     "Error",
     "Model",
     "Report",
+    "TensorInfo",
     "explain",
     "load",
     "register",
+    "register_paddlex",
     "set_num_threads",
     "to_static",
     "trim_memory",
@@ -62,3 +64,10 @@ def register() -> None:
     from canela._paddle import api
 
     api.register()
+
+
+def register_paddlex() -> None:
+    """Makes Canela run the models of every PaddleX or PaddleOCR pipeline created from now on."""
+    from canela import _paddlex
+
+    _paddlex.register()

@@ -1,4 +1,5 @@
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 from numpy.typing import NDArray
@@ -14,16 +15,43 @@ class Report:
     compilations: int
     compile_ms: float
 
+class Tape:
+    differentiable_outputs: list[int]
+    saved_inputs: list[int]
+    saved_outputs: list[int]
+    def backward(self, cotangents: list[Any], /) -> list[Any]: ...
+    def key(self) -> Any: ...
+    def has_key(self) -> bool: ...
+
 class Executable:
     @staticmethod
     def from_paddle_json(
-        json: str, constants: dict[str, Any], device: str, is_staged: bool, allow_tf32: bool, /
+        json: str,
+        constants: dict[str, Any],
+        differentiated: Sequence[int],
+        device: str,
+        is_staged: bool,
+        allow_tf32: bool,
+        /,
     ) -> Executable: ...
     @staticmethod
-    def from_text(text: bytes, device: str, allow_tf32: bool, /) -> Executable: ...
+    def from_file(
+        path: Path,
+        device: str,
+        max_threads: int,
+        allow_tf32: bool,
+        shapes: Mapping[str, Sequence[int]],
+        compile_in_run: bool,
+        /,
+    ) -> Executable: ...
+    def inputs(self) -> list[tuple[bytes, str, list[int | str]]]: ...
+    def outputs(self) -> list[tuple[bytes, str, list[int | str]]]: ...
     @property
     def device(self) -> str: ...
     def run_on_paddle(self, inputs: list[Any], seed: int | None, /) -> list[Any]: ...
+    def record_on_paddle(
+        self, inputs: list[Any], seed: int | None, /
+    ) -> tuple[list[Any], Tape]: ...
     def run_on_arrays(
         self, inputs: tuple[Any, ...], stream: int, owner: object, /
     ) -> list[Any]: ...

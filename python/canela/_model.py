@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -11,20 +13,51 @@ from canela._device_array import DeviceArray, borrow, handle_of
 from canela._report import Report
 
 
+@dataclass(frozen=True)
+class TensorInfo:
+    """An input or an output of a Model."""
+
+    name: str
+    dtype: str
+    shape: tuple[int | str, ...]
+    """A size that each call sets is a name, or a formula of the inputs' such as "2*n"."""
+
+
+def _infos(described: list[tuple[bytes, str, list[int | str]]]) -> list[TensorInfo]:
+    return [
+        TensorInfo(name.decode(errors="backslashreplace"), dtype, tuple(shape))
+        for name, dtype, shape in described
+    ]
+
+
 class Model:
     """A loaded program. Call it with NumPy or DLPack arrays, from any thread."""
 
     def __init__(self, executable: Executable) -> None:
         self._executable = executable
         self._device = executable.device
+        self._inputs = _infos(executable.inputs())
 
-    def __call__(self, *inputs: Any, stream: Any = None) -> list[Any]:
-        """Gives `DeviceArray`s if an input is on the GPU, and else NumPy arrays.
+    @property
+    def inputs(self) -> list[TensorInfo]:
+        return list(self._inputs)
+
+    @property
+    def outputs(self) -> list[TensorInfo]:
+        """Raises `Error` before the first call, if only a call can tell their ranks."""
+        return _infos(self._executable.outputs())
+
+    def __call__(self, /, *inputs: Any, stream: Any = None, **named: Any) -> list[Any]:
+        """Takes inputs by position or by name, and gives the outputs in order.
+
+        They are `DeviceArray`s if an input is on the GPU, and else NumPy arrays.
 
         Args:
             stream: Orders the work on a GPU: a `cudaStream_t` as an int, or an object with
                 `__cuda_stream__`. None is CUDA's legacy default stream.
         """
+        if named:
+            inputs = self._in_order(inputs, named)
         if self._device == "cpu":
             return self._executable.run_on_arrays(inputs, 0, None)
         handle = handle_of(stream)
@@ -32,21 +65,38 @@ class Model:
         results = self._executable.run_on_arrays(arrays, handle, stream)
         return [DeviceArray(y) if isinstance(y, DeviceResult) else y for y in results]
 
+    def _in_order(self, first: tuple[Any, ...], named: dict[str, Any]) -> tuple[Any, ...]:
+        rest = [info.name for info in self._inputs[len(first) :]]
+        if set(rest) != set(named):
+            raise Error(f"expected the inputs {rest} by name, got {list(named)}")
+        return (*first, *(named[name] for name in rest))
+
     def _explain(self) -> Report:
         report = self._executable.report()
         return Report(report.kernels, [], report.compilations, report.compile_ms, report.text)
 
 
-def load(path: str | os.PathLike[str], device: str = "cpu", *, allow_tf32: bool = False) -> Model:
-    """Reads a file of text IR. It is compiled at the first call.
+def load(
+    path: str | os.PathLike[str],
+    device: str = "cpu",
+    *,
+    shapes: Mapping[str, Sequence[int]] | None = None,
+    max_threads: int = 0,
+    compile_in_run: bool = True,
+    allow_tf32: bool = False,
+) -> Model:
+    """Compiles a saved Paddle model, text IR, or a file from `canela compile`.
 
     Args:
+        path: For a Paddle model, its file, its prefix or its folder.
         device: "cpu", "cuda" or "cuda:N".
+        shapes: The likely shapes of inputs, by name. They guide the schedules; every other size
+            runs too.
+        max_threads: The most that one call may use. 0 means all of the pool.
+        compile_in_run: If false, all is compiled now, and a call that needs more code is an error.
         allow_tf32: Lets float32 products on a GPU round their operands to 10 bits of mantissa.
     """
-    try:
-        return Model(Executable.from_text(Path(path).read_bytes(), device, allow_tf32))
-    except OSError as error:
-        raise Error(f"{path}: {error.strerror}") from error
-    except Error as error:
-        raise Error(f"{path}: {error}") from None
+    likely = {name: list(shape) for name, shape in (shapes or {}).items()}
+    return Model(
+        Executable.from_file(Path(path), device, max_threads, allow_tf32, likely, compile_in_run)
+    )

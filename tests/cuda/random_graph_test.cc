@@ -9,6 +9,7 @@
 #include "driver/compiled.h"
 #include "ir/interpreter.h"
 #include "tests/cuda/support.h"
+#include "tests/driver/gradient_check.h"
 #include "tests/driver/random_check.h"
 
 namespace canela::fuzz {
@@ -64,6 +65,13 @@ TEST(RandomGraphTest, KernelsMatchTheInterpreter) {
   GTEST_FLAG_SET(death_test_style, "threadsafe");
   EXPECT_EXIT(_exit(failed_seeds(check, kDefaultSeeds) == 0 ? 0 : 1), testing::ExitedWithCode(0),
               "");
+}
+
+TEST(RandomGraphTest, GradientsMatchTheInterpreter) {
+  GTEST_FLAG_SET(death_test_style, "threadsafe");
+  EXPECT_EXIT(
+      _exit(failed_seeds(gradient_check({.device = "cuda"}), kDefaultSeeds / 4) == 0 ? 0 : 1),
+      testing::ExitedWithCode(0), "");
 }
 
 }  // namespace

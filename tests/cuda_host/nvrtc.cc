@@ -157,6 +157,13 @@ const char* nvrtcGetErrorString(nvrtcResult result) {
   return result == NVRTC_ERROR_COMPILATION ? "NVRTC_ERROR_COMPILATION" : "NVRTC_ERROR unknown";
 }
 
+// One that NVIDIA's never has, so that no cache takes these cubins for real ones.
+nvrtcResult nvrtcVersion(int* major, int* minor) {
+  *major = 0;
+  *minor = 0;
+  return NVRTC_SUCCESS;
+}
+
 nvrtcResult nvrtcGetNumSupportedArchs(int* count) {
   *count = kArchitectures.size();
   return NVRTC_SUCCESS;

@@ -32,6 +32,10 @@ class Case {
  public:
   Case(std::vector<Argument> arguments, const std::function<Value(const Values&)>& function,
        DType dtype = f32)
+      : Case(std::move(arguments), [&](const Values& x) { return Values{function(x)}; }, dtype) {}
+
+  Case(std::vector<Argument> arguments, const std::function<Values(const Values&)>& function,
+       DType dtype = f32)
       : arguments_(std::move(arguments)), dtype_(dtype), program_(build(function)) {}
 
   // `resize` gives what each dynamic size is in a call; all calls share one compilation.
@@ -48,10 +52,11 @@ class Case {
       const auto primitives = decomp::decompose(*Access::graph(program_), {.example = inputs});
       const std::vector<Tensor> expected = ir::interpret(*primitives, inputs);
       for (const fuzz::Guard guard : {fuzz::Guard::before, fuzz::Guard::after}) {
-        EXPECT_EQ(fuzz::difference(run_guarded(executable, inputs, expected, guard)[0], expected[0],
-                                   tolerance),
-                  "")
-            << fmt::format("{} on {}", inputs.front().shape(), isa);
+        const std::vector<Tensor> actual = run_guarded(executable, inputs, expected, guard);
+        for (std::size_t i = 0; i < expected.size(); ++i) {
+          EXPECT_EQ(fuzz::difference(actual[i], expected[i], tolerance), "")
+              << fmt::format("output {} for {} on {}", i, inputs.front().shape(), isa);
+        }
       }
     }
     report = Access::compiled(executable).report();
@@ -73,7 +78,7 @@ class Case {
     return tensor;
   }
 
-  Program build(const std::function<Value(const Values&)>& function) {
+  Program build(const std::function<Values(const Values&)>& function) {
     Builder builder;
     Values values;
     for (const auto& [shape, is_constant] : arguments_) {
@@ -84,7 +89,7 @@ class Case {
                            ? builder.constant(random_tensor(shape))
                            : builder.input(fmt::format("x{}", values.size()), dtype_, sizes));
     }
-    return builder.finish({function(values)});
+    return builder.finish(function(values));
   }
 
   std::mt19937 random_{1};  // NOLINT(*-msc*): the same data in every run
@@ -128,6 +133,35 @@ TEST(Contraction, OneCompilationServesEverySize) {
   Case({{{-2, -1}}, {{-3, -2}}}, [](const Values& x) {
     return matmul(x[0], x[1], true, true);
   }).check("", resizes);
+}
+
+TEST(Contraction, ShallowProductsFinishInRegistersAtEverySize) {
+  std::vector<std::function<std::int64_t(std::int64_t)>> resizes;
+  for (const std::int64_t rows : {0, 1, 5, 6, 8, 13, 71}) {
+    resizes.emplace_back([rows](std::int64_t name) { return name == 1 ? 2 : rows; });
+  }
+  for (const cpu::Isa isa : cpu::host_isas()) {
+    for (const std::int64_t columns : {5, 20, 32}) {
+      Case linear(
+          {{{-1, -2, 9}}, {{columns, 9}, columns != 20}, {{columns}}, {{-1, -2, columns}}},
+          [](const Values& x) { return relu(matmul(x[0], x[1], false, true) + x[2]) + x[3]; });
+      linear.check(std::string(name_of(isa)), resizes);
+      EXPECT_THAT(linear.emit("llvm", std::string(name_of(isa))), Not(HasSubstr("@panel_")));
+    }
+  }
+  Case stem({{{2, 9, 107, 3}}, {{16, 3, 3, 3}, true}}, [](const Values& x) {
+    return conv2d(x[0], x[1], {2, 2}, {1, 1}, {1, 1}, 1, "EXPLICIT", "NHWC");
+  });
+  stem.check();
+  EXPECT_THAT(stem.emit("llvm"), Not(HasSubstr("@panel_")));
+}
+
+TEST(Contraction, ThePhasesOfOneChannelAreInterleaved) {
+  Case head({{{-2, -5, 48, 24}}, {{24, 1, 2, 2}, true}}, [](const Values& x) {
+    return conv2d_transpose(x[0], x[1], {2, 2}, {0, 0}, {1, 1}, 1, {}, {}, "EXPLICIT", "NHWC");
+  });
+  head.check();
+  EXPECT_THAT(head.emit("llvm"), Not(HasSubstr("masked.scatter")));
 }
 
 TEST(Contraction, TakesBatchesVectorsAndOtherTypes) {
@@ -192,6 +226,30 @@ TEST(Contraction, ConvolutionNormActivationAndResidualAreOneKernel) {
     block.check();
     EXPECT_EQ(block.report.kernels, 1);
   }
+}
+
+TEST(Contraction, AResultThatIsWantedInTwoOrdersIsNotScattered) {
+  // Dense, then depthwise. One output is what the next layer reads, and one is not.
+  for (const std::int64_t groups : {1, 48}) {
+    Case backbone({{{-2, 16, -20, -21}},
+                   {{48, 16, 1, 1}, true},
+                   {{48, 48 / groups, 3, 3}, true},
+                   {{32, 48, 3, 3}, true}},
+                  [&](const Values& x) {
+                    const Value first = conv2d(x[0], x[1]);
+                    const Value second = relu(conv2d(first, x[2], {2, 2}, {1, 1}, {1, 1}, groups));
+                    return Values{first, second * 2, conv2d(second, x[3], {2, 2}, {1, 1})};
+                  });
+    backbone.check("", {std::identity(), [](std::int64_t size) { return size / 8; }});
+    EXPECT_THAT(backbone.emit("llvm"), Not(HasSubstr("masked.scatter"))) << groups;
+  }
+}
+
+TEST(Contraction, TheChannelsOfABatchAreTransposedAndNotGathered) {
+  Case layer({{{-2, 96, -20, -21}}, {{112, 96, 1, 1}, true}},
+             [](const Values& x) { return transpose(conv2d(x[0], x[1]), {0, 2, 3, 1}); });
+  layer.check("", {std::identity(), [](std::int64_t size) { return size / 2; }});
+  EXPECT_THAT(layer.emit("llvm", "avx512"), Not(HasSubstr("masked.gather")));
 }
 
 TEST(Contraction, ConstantWeightsArePackedOnce) {

@@ -51,7 +51,7 @@ TEST(Flow, ABranchThatIsNotTakenChecksNothing) {
   EXPECT_THAT(numbers(chosen.run({tensor(boolean, {1}, {1}), x, x})[0]), ElementsAre(0, 4));
 }
 
-TEST(Flow, ACarriedShapeThatGrowsCompilesTwice) {
+TEST(Flow, ACarriedShapeThatGrowsCompilesOnce) {
   const Executable grown = compiled_text(R"(input %x: float32[1] input %n: int64[]
       %go = full(shape=[], value=1, dtype=bool)
       [%y] = while(%go, [%x]) (%v) {
@@ -65,7 +65,7 @@ TEST(Flow, ACarriedShapeThatGrowsCompilesTwice) {
   const Tensor one = tensor(f32, {1}, {1});
   EXPECT_THAT(numbers(grown.run({one, tensor(i64, {}, {5})})[0]), ElementsAre(1, 1, 2, 4, 8));
   EXPECT_EQ(grown.run({one, tensor(i64, {}, {40})})[0].numel(), 40);
-  EXPECT_EQ(compilations_of(grown), 2);
+  EXPECT_EQ(compilations_of(grown), 1);
 }
 
 TEST(Flow, AnArrayIsAValue) {

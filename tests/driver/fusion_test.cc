@@ -198,6 +198,16 @@ TEST(Fusion, CodeGrowsLinearlyWithRoundsOfAStencil) {
   EXPECT_LT(size_after(40), 3 * size_after(20));
 }
 
+TEST(Schedule, TheLongPartsOfASplitAreCopiedOneAfterAnother) {
+  for (const auto& [length, has_one_nest] : {std::pair(10'000, false), std::pair(10, true)}) {
+    const Fused fused =
+        fuse({{-3, length}}, [](const Values& x) { return split_with_num(x[0], 2, 1); });
+    EXPECT_EQ(fused.kernels, 1);
+    const std::string kernels = fused.emit("kernels");
+    EXPECT_EQ(kernels.find("tiles") == kernels.rfind("tiles"), has_one_nest) << kernels;
+  }
+}
+
 TEST(Schedule, LongReductionsAreSplit) {
   const auto columns = [](const Values& x) { return Values{sum(x[0] * x[0], {0})}; };
   const auto whole = [](const Values& x) { return Values{mean(x[0])}; };

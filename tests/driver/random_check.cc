@@ -8,10 +8,14 @@
 #include <array>
 #include <cstdlib>
 #include <cstring>
+#include <filesystem>
+#include <fstream>
+#include <limits>
 #include <random>
 
 #include "ir/error.h"
 #include "ir/graph_copier.h"
+#include "ir/scalar_eval.h"
 #include "ir/text.h"
 #include "tests/driver/guarded_call.h"
 
@@ -55,7 +59,9 @@ std::string report(const Check& check, std::uint64_t seed) {
     const std::string failure =
         failure_of([&](const Log& log) { check(seed, random, outputs, log); });
     if (failure.empty()) return "";
-    return fmt::format("seed {} {}\n{}", seed, failure, ir::to_text(*graph_of(random, outputs)));
+    const auto file = std::filesystem::temp_directory_path() / fmt::format("seed{}.canela", seed);
+    std::ofstream(file) << ir::to_text(*graph_of(random, outputs));
+    return fmt::format("seed {} {}\nthe program is in {}", seed, failure, file.string());
   };
   std::string whole = attempt(random.outputs);
   if (whole.empty()) return "";
@@ -94,6 +100,10 @@ std::shared_ptr<ir::Graph> graph_of(const RandomGraph& random, const std::vector
   return graph;
 }
 
+bool is_exact(const RandomGraph& random) {
+  return std::ranges::all_of(random.terms, [](const Term& term) { return term.error == 0; });
+}
+
 std::string sizes_of(const std::vector<Tensor>& inputs) {
   std::string text;
   for (const Tensor& input : inputs) text += " " + ir::type_of(input).str();
@@ -108,6 +118,25 @@ std::vector<Tensor> noise_like(const std::vector<Tensor>& tensors) {
     std::generate_n(noise.back().data<std::uint8_t>(), like.nbytes(), std::ref(random));
   }
   return noise;
+}
+
+std::vector<Tensor> with_special_values(const RandomGraph& random, std::size_t call) {
+  std::vector<Tensor> inputs = random.calls[call];
+  const Tensor original = inputs.front();
+  if (!ir::is_float(original.dtype()) || original.numel() == 0) return inputs;
+  constexpr double kInfinity = std::numeric_limits<double>::infinity();
+  std::vector<double> values{std::numeric_limits<double>::quiet_NaN(), -0.0};
+  // Times what is only nearly zero, an infinity may have either sign.
+  if (is_exact(random)) {
+    values.insert(values.end(), {kInfinity, -kInfinity});
+  }
+  inputs.front() = Tensor::empty(original.dtype(), original.shape());
+  std::copy_n(original.data<char>(), original.nbytes(), inputs.front().data<char>());
+  std::minstd_rand position(original.numel());
+  for (const double value : values) {
+    ir::store(inputs.front(), static_cast<std::int64_t>(position()) % original.numel(), value);
+  }
+  return inputs;
 }
 
 std::vector<Tensor> run_in_place(const Executable& executable, std::vector<Tensor> inputs,

@@ -11,6 +11,7 @@
 #include "codegen_llvm/target.h"
 #include "driver/compiled.h"
 #include "ir/interpreter.h"
+#include "tests/driver/gradient_check.h"
 #include "tests/driver/guarded_call.h"
 #include "tests/driver/random_check.h"
 
@@ -19,6 +20,7 @@ namespace {
 
 // About 25 s.
 constexpr std::uint64_t kDefaultSeeds = 72;
+constexpr std::uint64_t kMostThreads = 4;
 
 /// With NaNs and wild indices in its inputs a call may refuse, but must stay within its memory.
 void run_on_noise(const Executable& executable, const std::vector<Tensor>& inputs,
@@ -32,7 +34,6 @@ void run_on_noise(const Executable& executable, const std::vector<Tensor>& input
 
 void check(std::uint64_t seed, const RandomGraph& random, const std::vector<Term>& outputs,
            const Log& log) {
-  set_num_threads(3);
   log("interpreting");
   const std::shared_ptr<const ir::Graph> graph = graph_of(random, outputs);
   std::vector<std::vector<Tensor>> expected;
@@ -59,6 +60,7 @@ void check(std::uint64_t seed, const RandomGraph& random, const std::vector<Term
     const std::vector<Tensor>& inputs = random.calls[call];
     log(fmt::format("in call {} for {}{} on{}", i, options.cpu_isa,
                     waits ? " (compiled at call 0)" : "", sizes_of(inputs)));
+    set_num_threads(1 + static_cast<int>((seed / 8 + i) % kMostThreads));
     run_on_noise(executable, inputs, expected[call]);
     for (const std::vector<Tensor>& actual :
          {run_guarded(executable, inputs, expected[call], Guard::after),
@@ -67,10 +69,17 @@ void check(std::uint64_t seed, const RandomGraph& random, const std::vector<Term
       require_close(actual, expected[call], outputs);
     }
   }
+  const std::vector<Tensor> special = with_special_values(random, random.calls.size() / 2);
+  log("with special values for " + options.cpu_isa + " on" + sizes_of(special));
+  require_close(executable.run(special), ir::interpret(*graph, special), outputs);
 }
 
 TEST(RandomGraphTest, CompiledCodeMatchesTheInterpreter) {
   EXPECT_EQ(failed_seeds(check, kDefaultSeeds), 0);
+}
+
+TEST(RandomGraphTest, CompiledGradientsMatchTheInterpreter) {
+  EXPECT_EQ(failed_seeds(gradient_check({}), kDefaultSeeds / 2), 0);
 }
 
 TEST(RandomGraphTest, TheDefaultSeedsReachEveryKindOfPrimitive) {

@@ -168,6 +168,18 @@ TEST(PirReader, TurnsAnInPlaceOpIntoANewValueAndAWrite) {
   EXPECT_EQ(graph->writes()[0].value, last);
 }
 
+TEST(PirReader, WritesABatchNormsStatisticsInTrainingWhateverItsName) {
+  for (const char* name : {"1.batch_norm", "1.batch_norm_"}) {
+    for (const bool is_test : {false, true}) {
+      const auto graph = read({data(1, "x"), data(2, "mean"), data(3, "variance"),
+                               op(name, {1, 2, 3}, {4, 5, 6},
+                                  {attribute("is_test", "0.a_bool", is_test ? "true" : "false")}),
+                               fetch(4)});
+      EXPECT_EQ(graph->writes().size(), is_test ? 0U : 2U) << name;
+    }
+  }
+}
+
 TEST(PirReader, RefusesAWriteThatAViewCouldSee) {
   expect_unsupported({data(1, "x"), flatten(1, 2), op("1.add_", {1, 1}, {3}), fetch(2)}, 2,
                      "add_: it overwrites memory that is later read through a view");

@@ -7,7 +7,7 @@ import weakref
 import numpy as np
 import paddle
 import pytest
-from plugin_checks import assert_same, rand
+from plugin_checks import assert_same, check_training, leaf, rand
 from stand_in import GpuArray, GpuPaddle, Stream, copy_on, count, waits
 
 import canela
@@ -223,3 +223,11 @@ def test_cpu_tensors_are_staged_on_request():
     ours, before = x.clone(), count("kernels")
     assert_same([fast(ours.T), ours], [(x.T + 1) * 2, x + 1])
     assert count("kernels") > before
+
+
+@paddle.enable_grad()
+def test_a_staged_call_trains():
+    def function(x, y):
+        return paddle.nn.functional.dropout(x.T * y).tanh()
+
+    check_training(function, leaf(4, 3), leaf(4), device="cuda", strict=True)

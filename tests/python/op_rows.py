@@ -63,17 +63,19 @@ class Row:
     sizes: tuple[int, ...]
     reference: Callable
     recompiles: bool
+    trains: bool
 
 
-def row(ops, function, *inputs, sizes=USUAL_SIZES, reference=None, recompiles=False):
+def row(ops, function, *inputs, sizes=USUAL_SIZES, reference=None, recompiles=False, trains=True):
     """`function` must trace to all of `ops`, and give what it gives in eager Paddle.
 
     `reference` stands in where eager Paddle has no CPU kernel. `recompiles` allows one of `sizes`
-    to cost another compilation.
+    to cost another compilation. `trains` is False where Paddle's gradient is undefined, or is
+    listed among the differences in docs/adding-an-op.md.
     """
     if not any(N in source.shape for source in inputs):
         sizes = sizes[:1]
-    return Row(ops.split(), function, inputs, sizes, reference or function, recompiles)
+    return Row(ops.split(), function, inputs, sizes, reference or function, recompiles, trains)
 
 
 def each(ops, *inputs, **options):

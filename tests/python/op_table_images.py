@@ -68,7 +68,7 @@ ROWS = [
         paddle.incubate.softmax_mask_fuse,
         normal(N, 2, 3, 4),
         normal(N, 1, 3, 4),
-        reference=lambda x, mask: F.softmax(x + mask),
+        reference=lambda x, mask: F.softmax(x + mask.detach()),
     ),
     row(
         "fused_softmax_mask_upper_triangle",

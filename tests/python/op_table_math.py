@@ -86,7 +86,8 @@ ARITHMETIC = [
     each(BINARY + " fmax fmin atan2 copysign heaviside", LEFT, RIGHT),
     each("copysign", ints(-9, 9, N), ints(-9, 9, N)),
     each("atan2", ints(-9, 9, N), ints(1, 9, N), reference=from_numpy(np.arctan2)),
-    row("floor_divide remainder", integer_division, LEFT, RIGHT),
+    row("floor_divide remainder", integer_division, LEFT, RIGHT, trains=False),
+    row("floor_divide remainder", integer_division, normal(N, 4), between(0.5, 2, 4)),
     row(
         "floor_divide remainder",
         integer_division,
@@ -194,7 +195,7 @@ CREATION = [
         given([-1.7, 2.9, 0.5, -0.0, 100.25]),
     ),
     row("cast", lambda x: [x.cast("bool"), x.cast("float16").cast("float32")], given([NAN, 2049])),
-    row("assign share_data", lambda x: [paddle.assign(x), x.detach() + 1], normal(N)),
+    row("assign stop_gradient", lambda x: [paddle.assign(x), x.detach() + 1], normal(N)),
     row("assign_out assign_value_over", overwrite, normal(N), normal(N), normal(2)),
     row(
         "assign_value",
@@ -211,6 +212,7 @@ CREATION = [
         "full_over",
         lambda x: _C_ops.full_(x, [2, 3], 7.0, paddle.float32, paddle.CPUPlace()) + 1,
         normal(2, 3),
+        trains=False,
     ),
     row("full_with_tensor", lambda x, v: paddle.full(paddle.shape(x), v), normal(N, 2), normal()),
     row(

@@ -1,5 +1,8 @@
 """Compares a compiled function with eager Paddle."""
 
+import contextlib
+import copy
+
 import numpy as np
 import paddle
 
@@ -41,4 +44,43 @@ def check(function, *inputs, **options):
         with draws.like_canela(left_to_paddle=canela.explain(fast).fallback_ops):
             assert_same(actual, function(*theirs))
         assert_same(ours, theirs)
+    return canela.explain(fast)
+
+
+def leaf(*shape, dtype="float32"):
+    x = rand(*shape).astype(dtype)
+    x.stop_gradient = False
+    return x
+
+
+def backward(outputs):
+    """From uneven cotangents, under which a wrong gradient cannot cancel."""
+    outputs = [y for y in paddle.utils.flatten(outputs) if not y.stop_gradient]
+    sum(
+        (y * arange(*y.shape).cos().astype(y.dtype)).sum().astype("float64") for y in outputs
+    ).backward()
+
+
+def check_training(function, *inputs, use=backward, **options):
+    """As `check`, with the gradients that `use(outputs)` leaves. Gives the report."""
+    twin = copy.deepcopy(function)
+    fast = canela.to_static(twin, **options)
+
+    def step(call, owner, drawing):
+        leaves = [x.detach().clone() for x in inputs]
+        for x, original in zip(leaves, inputs, strict=True):
+            x.stop_gradient = original.stop_gradient
+        arguments = [x.clone() for x in leaves]
+        paddle.seed(7)
+        with drawing:
+            outputs = call(*arguments)
+        flags = [y.stop_gradient for y in paddle.utils.flatten(outputs)]
+        used = use(outputs)
+        weights = list(owner.state_dict().values()) if isinstance(owner, paddle.nn.Layer) else []
+        return outputs, flags, used, arguments, weights, [x.grad for x in leaves + weights]
+
+    for _ in range(2):
+        actual = step(fast, twin, contextlib.nullcontext())
+        drawing = draws.like_canela(left_to_paddle=canela.explain(fast).fallback_ops)
+        assert_same(actual, step(function, function, drawing))
     return canela.explain(fast)

@@ -60,6 +60,14 @@ def test_the_bundled_cases_match_paddle(tmp_path):
 
 
 @needs_cuda
+def test_gradients_of_bundled_cases_match_paddle(tmp_path):
+    arguments = ["--train", "--device=cuda", "--shrink=4096", "-k", "focal|suite_[acj]_"]
+    on_stand_in("-m", "bench", *arguments, "--out", tmp_path)
+    results = json.loads((tmp_path / "results.json").read_bytes())
+    assert [(result["status"], result["fallback_ops"]) for result in results] == [("pass", [])] * 4
+
+
+@needs_cuda
 def test_a_pack_runs_from_another_folder(tmp_path):
     folder = tmp_path / "pack é"
     assert pack.pack(BRIDGE, folder) < pack.MAX_BYTES

@@ -71,7 +71,7 @@ def test_a_wrong_file_is_named(path):
     with pytest.raises(canela.Error, match="tpu"):
         canela.load(path, device="tpu")
     path.write_bytes(b"canela 1\n\xff\xfe")
-    with pytest.raises(canela.Error, match=r"1\.cir: 2:1"):
+    with pytest.raises(canela.Error, match=r"1\.cir:2:1"):
         canela.load(path)
 
 
@@ -89,3 +89,25 @@ def test_the_command_is_installed(path):
     assert b"prim.reduce_sum" in subprocess.check_output(
         [command, "opt", path, "--emit=primitives"]
     )
+
+
+def test_inputs_and_outputs_have_names_and_shapes(path):
+    model = canela.load(path, shapes={"x": (1000, 3)})
+    assert model.inputs[0] == canela.TensorInfo("x", "float32", ("rows", 3))
+    assert [(y.name, y.shape) for y in model.outputs] == [
+        ("output0", (3, "rows")),
+        ("output1", (3,)),
+    ]
+    x, total = np.ones((2, 3), np.float32), np.ones(3, np.float32)
+    np.testing.assert_array_equal(model(total=total, x=x)[1], [2, 2, 2])
+    with pytest.raises(canela.Error, match=r"expected the inputs \['total'\] by name, got \['x'\]"):
+        model(x, x=x)
+
+
+def test_a_compiled_file_of_format_1_opens():
+    model = canela.load(Path(__file__).parents[1] / "stored" / "compiled_1.cnl")
+    assert [y.name for y in model.outputs] == ["fetch_name_0"]
+    x = np.array([[1, 0], [0, -1], [1e-39, 0]], np.float32)
+    # relu(x @ [[1, 2], [3, 4]]), with subnormals flushed and the caller's mode restored.
+    np.testing.assert_array_equal(model(x)[0], [[1, 2], [0, 0], [0, 0]])
+    assert (x * 2)[2, 0] > 0

@@ -1,6 +1,7 @@
 """Every composite op against eager Paddle, with static and with dynamic shapes.
 
 CANELA_TEST_DEVICE=cuda compiles for a GPU. CANELA_TEST_ROWS=N takes N rows, evenly spread.
+Gradients are checked for every third row, or with CANELA_TEST_GRADIENT_STEP=1 for all.
 """
 
 import os
@@ -14,13 +15,26 @@ from paddle.static import InputSpec
 import canela
 from bench import draws
 from bench.compare import TOLERANCES
-from canela._paddle import mending
+from bench.contender import cotangent
+from canela._paddle import mending, traits
 from ops.schema import load_ops
 
 ROWS = all_rows()
 DEVICE = os.environ.get("CANELA_TEST_DEVICE", "cpu")
 COUNT = min(int(os.environ.get("CANELA_TEST_ROWS", len(ROWS))), len(ROWS))
 CHOSEN = [ROWS[i * len(ROWS) // COUNT] for i in range(COUNT)]
+GRADIENT_STEP = int(os.environ.get("CANELA_TEST_GRADIENT_STEP", 3))
+TRAINED = [row for row in CHOSEN if row.trains and any("float" in x.dtype for x in row.inputs)]
+# Given one, Paddle's backward kernels of these run outside their buffers.
+NO_NEGATIVE_INDICES = {
+    "scatter",
+    "scatter_nd_add",
+    "put_along_axis",
+    "take_along_axis",
+    "index_select",
+    "index_add",
+    "gather",
+}
 each_row = pytest.mark.parametrize("row", CHOSEN, ids=lambda row: "-".join(row.ops))
 
 
@@ -70,6 +84,50 @@ def test_matches_eager_paddle(row, is_dynamic):
         for position, pair in enumerate(zip(got, expected, strict=True)):
             assert_same(*pair, f"n = {n}, value {position} of the results and then the inputs")
     assert row.recompiles or canela.explain(compiled).compilations == 1
+
+
+def gradients(function, row, n):
+    """Of the inputs, with zeros for one that none reaches."""
+    leaves = arguments(row, n)
+    for x in leaves:
+        x.stop_gradient = not x.is_floating_point()
+        if x.is_integer() and NO_NEGATIVE_INDICES.intersection(row.ops):
+            x.set_value(paddle.where(x < 0, -1 - x, x))
+    paddle.seed(n)
+    outputs = paddle.utils.flatten(function(*(x.clone() for x in leaves)))
+    losses = [
+        (y.astype("float64") * paddle.to_tensor(cotangent(i, y.shape), "float64")).sum()
+        for i, y in enumerate(outputs)
+        if y.is_floating_point() and not y.stop_gradient
+    ]
+    if losses:
+        sum(losses).backward()
+    return [paddle.zeros_like(x) if x.grad is None else x.grad for x in leaves]
+
+
+@pytest.mark.parametrize("row", TRAINED[::GRADIENT_STEP], ids=lambda row: "-".join(row.ops))
+def test_gradients_match_eager_paddle(row):
+    function = paddle.jit.not_to_static(row.function)
+    is_strict = not set(row.ops) & {"rnn", *traits.OWN_GRADIENTS}
+    compiled = canela.to_static(function, specs(row, True), strict=is_strict, device=DEVICE)
+    # A gradient is as coarse as the coarsest input.
+    coarsest = min((x.dtype for x in row.inputs if "float" in x.dtype), key=lambda d: d[-2:])
+    for n in filter(None, row.sizes):
+        try:
+            with draws.like_canela():
+                expected = gradients(row.reference, row, n)
+                if row.reference is not row.function and not any(
+                    to_numpy(g).any() for g in expected
+                ):
+                    expected = gradients(row.function, row, n)  # The reference is NumPy's.
+        except RuntimeError as error:
+            pytest.skip(f"Paddle has no gradient: {str(error)[:200]}")
+        for i, (ours, theirs) in enumerate(zip(gradients(compiled, row, n), expected, strict=True)):
+            assert (ours.dtype, ours.shape) == (theirs.dtype, theirs.shape)
+            # Where Paddle's is not finite, the order of its arithmetic decides what it is.
+            kept = np.isfinite(to_numpy(theirs))
+            pair = (paddle.to_tensor(to_numpy(x)[kept]).astype(coarsest) for x in (ours, theirs))
+            assert_same(*pair, f"n = {n}, gradient of input {i}")
 
 
 def traced_ops(row):
@@ -123,7 +181,7 @@ def test_sync_batch_norm_which_paddle_has_only_for_gpus(tmp_path, rows):
 
 def test_every_op_has_a_row():
     # test_control_flow.py has the flow ops.
-    composites = {op.name for op in load_ops() if not (op.is_primitive or op.is_flow)}
+    composites = {op.name for op in load_ops() if op.paddle and not op.is_flow}
     # Paddle cannot trace these on a CPU, so they have tests of their own.
     composites -= {"flash_attn", "memory_efficient_attention"}
     assert {op for row in ROWS for op in row.ops} == composites - {"rms_norm", "sync_batch_norm"}

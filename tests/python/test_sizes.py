@@ -1,6 +1,7 @@
 """New sizes and numbers give right results, and few compilations."""
 
 import paddle
+import pytest
 from paddle.static import InputSpec
 from plugin_checks import assert_same, rand
 
@@ -77,3 +78,14 @@ def test_endless_recompilation_ends_in_paddle(monkeypatch):
         assert_same(fast(x, i + 0.5), x.abs() ** (i + 0.5))
     report = canela.explain(fast)
     assert (report.compilations, report.fallback_ops) == (3, ["abs", "pow"])
+
+
+@pytest.mark.parametrize(
+    "function",
+    [paddle.signbit, paddle.isposinf, lambda x: paddle.nn.functional.npair_loss(x, x, x[:, 0])],
+)
+def test_paddles_functions_that_compute_with_sizes_are_traced_for_each(function):
+    fast = canela.to_static(function, [InputSpec([None, 3])], strict=True)
+    for rows in 1, 4, 5:
+        x = rand(rows, 3)
+        assert_same(fast(x), function(x))

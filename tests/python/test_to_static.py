@@ -3,7 +3,6 @@
 import collections
 import copy
 import gc
-import logging
 import subprocess
 import sys
 import weakref
@@ -168,29 +167,7 @@ def test_a_layer_that_sets_its_attributes_keeps_doing_so():
     assert [net(paddle.ones([])).item() for _ in range(12)] == list(range(1, 13))
 
 
-def test_gradients_come_from_paddle_with_one_log_line(caplog):
-    net, x = canela.to_static(Affine()), rand(2, 4)
-    with caplog.at_level(logging.WARNING, "canela"):
-        for rows in 2, 2, 1:
-            net.clear_gradients()
-            net(x[:rows]).sum().backward()
-            assert_same(net.weight.grad, x[:rows].sum(0) * 2)
-    assert [record.message for record in caplog.records] == [
-        "Affine.forward runs in Paddle, not Canela: it needs gradients"
-    ]
-    assert "multiply" in canela.explain(net).fallback_ops
-    with paddle.no_grad():
-        assert net(x).stop_gradient
-    assert canela.explain(net).fallback_ops == []
-    assert not net(x).stop_gradient
-
-
-def test_strict_refuses_gradients():
-    with pytest.raises(canela.Error, match=r"strict=True.*needs gradients"):
-        canela.to_static(Affine(), strict=True)(rand(2, 4))
-
-
-def test_auto_cast_runs_in_paddle():
+def test_a_call_that_auto_cast_would_change_runs_in_paddle():
     fast, x = canela.to_static(lambda x: x + 1), rand(2)
     fast(x)
     attributes = paddle.core._get_amp_attrs()
@@ -266,12 +243,6 @@ def test_bytecode_tracing_compiles_both_sides_of_a_graph_break():
         assert report.fallback_ops == []
 
 
-def test_bytecode_tracing_leaves_gradients_to_paddle():
-    net, x = canela.to_static(Affine(), full_graph=False), rand(2, 4)
-    net(x).sum().backward()
-    assert_same(net.weight.grad, x.sum(0) * 2)
-
-
 def test_a_compiled_layer_fuses_into_a_compiled_caller(no_grad):
     inner, x = canela.to_static(Affine()), rand(2, 4)
     outer = canela.to_static(paddle.nn.Sequential(inner, Affine(), paddle.nn.Tanh()), strict=True)
@@ -304,3 +275,7 @@ def test_a_compiled_layer_is_collected_and_its_results_live_on(no_grad):
     canela.trim_memory()
     assert alive() is None
     assert_same(results, [expected] * 2)
+
+
+def test_a_layer_made_within_the_function_may_set_its_attributes():
+    check(paddle.nn.functional.triplet_margin_loss, rand(2, 4), rand(2, 4), rand(2, 4), strict=True)

@@ -4,7 +4,9 @@
 #include <gtest/gtest.h>
 #include <sys/resource.h>
 
+#include <chrono>
 #include <cstring>
+#include <fstream>
 #include <random>
 #include <set>
 #include <thread>
@@ -81,6 +83,36 @@ TEST_F(MemoryPoolTest, IdleBytesStayBounded) {
   for (auto& block : blocks) block = allocate(60000);
   blocks.clear();
   EXPECT_LE(idle_bytes(), 16 * kMiB);
+}
+
+std::size_t resident_bytes() {
+  std::size_t pages = 0;
+  std::ifstream("/proc/self/statm") >> pages >> pages;
+  return pages * 4096;
+}
+
+TEST_F(MemoryPoolTest, APeakThatHappensOnceIsNotKept) {
+  const std::size_t before = resident_bytes();
+  filled(300 * kMiB);
+  EXPECT_EQ(idle_bytes(), 0);
+  EXPECT_LT(resident_bytes(), before + 8 * kMiB);
+
+  std::vector<std::shared_ptr<void>> blocks(40);
+  for (auto& block : blocks) block = allocate(10 * kMiB);
+  blocks.clear();
+  EXPECT_THAT(idle_bytes(), testing::AllOf(testing::Gt(240 * kMiB), testing::Le(256 * kMiB)));
+}
+
+TEST_F(MemoryPoolTest, APeakThatRecursIsKeptUntilItStops) {
+  filled(300 * kMiB);
+  filled(300 * kMiB);
+  const long before = page_faults();
+  filled(300 * kMiB);
+  EXPECT_EQ(page_faults(), before);
+
+  std::this_thread::sleep_for(std::chrono::seconds(5));
+  filled(kMiB);
+  EXPECT_LT(idle_bytes(), 2 * kMiB);
 }
 
 TEST_F(MemoryPoolTest, TrimmingFreesOnlyIdleBlocks) {

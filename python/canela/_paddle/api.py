@@ -7,10 +7,10 @@ from collections.abc import Callable
 from typing import Any
 
 import paddle
-from paddle.jit.dy2static.program_translator import unwrap_decorators
 from paddle.nn import Layer
 
 from canela._core import Error
+from canela._paddle import internals
 from canela._paddle.function import Function, Wrapper
 from canela._paddle.options import Options
 
@@ -28,7 +28,7 @@ def to_static(target: Any, options: Options) -> Any:
 
 def _compile(function: Callable[..., Any], options: Options) -> Wrapper:
     # Decorating again replaces the earlier decoration, Paddle's or Canela's.
-    function = unwrap_decorators(function)[1]
+    function = internals.unwrap_decorators(function)[1]
     if isinstance(function, Wrapper):
         function = function.function
     if options.full_graph:
@@ -36,6 +36,22 @@ def _compile(function: Callable[..., Any], options: Options) -> Wrapper:
     from canela._paddle.bytecode import BytecodeFunction
 
     return BytecodeFunction(function, options)
+
+
+def _function_to_save(function: Any) -> Any:
+    """Lets `paddle.jit.save` find the specs of a compiled layer, as it does those of its own."""
+    if not isinstance(function, Wrapper):
+        return _paddles_function_to_save(function)
+    spec = function.options.input_spec
+    static = paddle.jit.to_static(function.function, spec, backend=None, full_graph=True)
+    if spec is None and function.example is not None:
+        args, kwargs = function.example
+        static.get_concrete_program(*args, **kwargs)
+    return static
+
+
+_paddles_function_to_save = getattr(*internals.FUNCTION_TO_SAVE)
+setattr(*internals.FUNCTION_TO_SAVE, _function_to_save)
 
 
 @functools.cache
@@ -54,7 +70,7 @@ def register() -> None:
             return original(function, input_spec, build_strategy, backend, **kwargs)
         full_graph = kwargs.get("full_graph")
         if full_graph is None:
-            full_graph = not paddle.jit.api.ENV_ENABLE_SOT.get()
+            full_graph = not internals.prefers_bytecode()
         ours = {name: kwargs[name] for name in _KEYWORDS if name in kwargs}
         options = Options(input_spec, full_graph=full_graph, **ours)
         if function is None:

@@ -24,6 +24,11 @@ def dtype_name(dtype: Any) -> str:
     return str(dtype).removeprefix("paddle.")
 
 
+def wanted_gradients(tensors: Sequence[paddle.Tensor]) -> tuple[bool, ...]:
+    """Whether each wants a gradient. Empty under `no_grad`."""
+    return tuple(not x.stop_gradient for x in tensors) if paddle.is_grad_enabled() else ()
+
+
 class Parameters:
     """The names that a function gives its arguments, and the specs that go with them."""
 
@@ -82,7 +87,8 @@ class Arguments:
                 label = name + "".join(f"[{step!r}]" for step in path)
                 kind.append((key, path, self._add(label, node, specs.get(path))))
                 self.objects += path
-        self.kind = tuple(kind)
+        self.wanted = wanted_gradients(self.tensors)
+        self.kind = tuple(kind), paddle.is_grad_enabled(), self.wanted
         """All but the tensors' sizes and the numbers' values."""
 
     def _add(self, name: str, node: Any, spec: InputSpec | None) -> object:

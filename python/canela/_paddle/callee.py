@@ -3,21 +3,19 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import paddle
 
 from canela import _core
-from canela._paddle import nested
-from canela._paddle.arguments import Arguments, Parameters
+from canela._paddle import internals, nested
+from canela._paddle.arguments import Arguments, Parameters, wanted_gradients
 from canela._paddle.refusal import Announcer, Refusal
 from canela._paddle.route import Route
 from canela._paddle.trace import converted
 from canela._paddle.variants import Variant
-
-NEEDS_GRADIENTS = "it needs gradients"
 
 
 class Callee(_core.Dispatcher):
@@ -58,7 +56,7 @@ class Callee(_core.Dispatcher):
             items=variant.guard.modes + variant.guard.contents,
             lengths=variant.guard.lengths,
             weights=variant.weights,
-            needs_gradients=needs_gradients(tensors),
+            wanted=wanted_gradients(tensors) if paddle.is_grad_enabled() else None,
             objects=arguments.objects,
         )
 
@@ -70,9 +68,7 @@ class Callee(_core.Dispatcher):
         plan = variant.outcome
         if isinstance(plan, Refusal):
             return hand_over(plan)
-        if needs_gradients(tensors):
-            return hand_over(Refusal(NEEDS_GRADIENTS, plan.program.op_names()))
-        if paddle.core._get_amp_attrs()._amp_level != paddle.core.AmpLevel.O0:
+        if internals.casts_automatically():
             return hand_over(Refusal("it is under auto_cast", plan.program.op_names()))
         if _core.writes_overlap(tensors, plan.written):
             reason = "it writes to an input that shares memory"
@@ -92,10 +88,6 @@ class Callee(_core.Dispatcher):
             )
             return _core.assemble(variant.recipe, outputs), taken
         return hand_over(refusal)
-
-
-def needs_gradients(tensors: Iterable[paddle.Tensor]) -> bool:
-    return paddle.is_grad_enabled() and not all(tensor.stop_gradient for tensor in tensors)
 
 
 def _from_numpy(leaf: Any) -> Any:

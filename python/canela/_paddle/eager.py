@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 from collections.abc import Callable
 from typing import Any
 
 import paddle
-from paddle import _C_ops
 
 from canela._paddle import traits
+from canela._paddle.internals import eager_ops, ops
 from canela._paddle.place import Place
 from canela._paddle.program import Op, Program, Slot, flatten
 from canela._paddle.refusal import Refusal
@@ -28,15 +29,15 @@ _SIGNATURES = {
     "unique": "x! return_index return_inverse return_counts axis dtype",
 }
 _FUNCTIONS = {
-    "batch_norm_": _C_ops.batch_norm,
-    "sync_batch_norm": _C_ops.sync_batch_norm_,
+    "batch_norm_": ops.batch_norm,
+    "sync_batch_norm": ops.sync_batch_norm_,
     "share_data": paddle.Tensor.detach,
 }
 
 
 @functools.cache
 def _descriptions() -> tuple[dict[str, list[str]], dict[str, list[str]]]:
-    return _C_ops.get_core_ops_args_info(), _C_ops.get_core_ops_args_type_info()
+    return ops.get_core_ops_args_info(), ops.get_core_ops_args_type_info()
 
 
 def _signature(op: Op) -> list[tuple[str, bool]]:
@@ -62,18 +63,17 @@ def constant_tensor(op: Op) -> paddle.Tensor:
     attributes = op.source.attrs()
     if op.name == traits.INTEGER_LIST:
         return paddle.to_tensor(attributes["value"], attributes["dtype"], paddle.CPUPlace())
-    return _C_ops.full(
-        attributes["shape"], constant_value(op), attributes["dtype"], paddle.CPUPlace()
-    )
+    return ops.full(attributes["shape"], constant_value(op), attributes["dtype"], paddle.CPUPlace())
 
 
 class PaddleStep:
     def __init__(self, program: Program, cut: Cut, place: Place) -> None:
         self.cut = cut
         (op,) = cut.ops
-        self._function = _FUNCTIONS.get(op.name) or getattr(paddle.core.eager.ops, op.name, None)
+        self._function = _FUNCTIONS.get(op.name) or getattr(eager_ops, op.name, None)
         if self._function is None:
             raise Refusal(f"{op.name} has no eager form")
+        self._mode = contextlib.nullcontext if op.is_tracked else paddle.no_grad
 
         operands = dict(zip(op.source.get_input_names(), op.operands, strict=True))
         attributes = op.source.attrs()
@@ -113,7 +113,8 @@ class PaddleStep:
         arguments = self._arguments.copy()
         for position, fetch in self._computed:
             arguments[position] = fetch(tensors)
-        returned = self._function(*arguments)  # type: ignore[misc]
+        with self._mode():
+            returned = self._function(*arguments)  # type: ignore[misc]
         if not isinstance(returned, tuple):
             returned = (returned,)
         slots = self._results if len(returned) == len(self._results) else self._visible

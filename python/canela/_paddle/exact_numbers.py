@@ -14,8 +14,8 @@ from typing import Any
 
 import numpy as np
 import paddle
-from paddle import _C_ops
 
+from canela._paddle.internals import ops
 from canela._paddle.watch import patched
 
 _WIDER_THAN_FLOAT32 = (paddle.float64, paddle.int32, paddle.int64)
@@ -25,7 +25,7 @@ _WIDER_THAN_FLOAT32 = (paddle.float64, paddle.int32, paddle.int64)
 def exact_numbers() -> Iterator[None]:
     with contextlib.ExitStack() as stack:
         for name, exact in (("scale", _scale), ("clip", _clip), ("full_like", _full_like)):
-            stack.enter_context(patched(_C_ops, name, _in_traces(exact, getattr(_C_ops, name))))
+            stack.enter_context(patched(ops, name, _in_traces(exact, getattr(ops, name))))
         yield
 
 
@@ -57,8 +57,8 @@ def _scale(scale: Callable[..., Any], x: Any, factor: Any, bias: Any, bias_after
     # The bias cannot be a tensor. Adding -0.0 changes nothing.
     shift = paddle.full([], bias, x.dtype)
     if bias_after:
-        return _C_ops.add(scale(x, factor, -0.0, True), shift)
-    return scale(_C_ops.add(x, shift), factor, -0.0, True)
+        return ops.add(scale(x, factor, -0.0, True), shift)
+    return scale(ops.add(x, shift), factor, -0.0, True)
 
 
 def _clip(clip: Callable[..., Any], x: Any, low: Any, high: Any) -> Any:

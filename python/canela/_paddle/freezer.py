@@ -8,6 +8,7 @@ import paddle
 from paddle.nn import Layer
 
 from canela._core import copy_to_disk, device_of
+from canela._paddle import internals
 
 # Most large weights are read only to be packed, so their snapshots wait on disk, if there are
 # enough of them to be worth a file.
@@ -41,8 +42,8 @@ class Freezer:
 
 def _places(layers: Iterable[Layer]) -> Iterator[Place]:
     for layer in layers:
-        for name, weight in (*layer._parameters.items(), *layer._buffers.items()):
-            if isinstance(weight, paddle.Tensor) and weight._is_initialized():
+        for name, weight in internals.weights_of(layer):
+            if isinstance(weight, paddle.Tensor) and internals.has_memory(weight):
                 yield layer, name, weight
 
 

@@ -10,11 +10,14 @@ import threading
 from collections.abc import Callable, Hashable, Iterable
 from typing import Any, Self
 
-from paddle.jit.dy2static.utils import TransformOptions
+from paddle import Tensor
 from paddle.nn import Layer
+from paddle.static import InputSpec
 
+from canela._paddle import nested
 from canela._paddle.arguments import Arguments, Parameters
 from canela._paddle.callee import Callee
+from canela._paddle.internals import TransformOptions
 from canela._paddle.options import Options
 from canela._paddle.plan import Plan
 from canela._paddle.refusal import Announcer, Refusal
@@ -60,6 +63,8 @@ class Wrapper:
     function: Callable[..., Any]
     layer: Layer | None
     options: Options
+    example: Any = None
+    """The arguments of an earlier call, with specs for tensors."""
 
     def _wrap(self, function: Callable[..., Any], options: Options) -> None:
         self.function, self.options = function, options
@@ -69,9 +74,19 @@ class Wrapper:
         # When Paddle traces through it, it must call it rather than rewrite it.
         setattr(self, TransformOptions.TRANSFORM_OPTIONS_ATTR_NAME, _NOT_REWRITTEN)
 
+    def _new_state(self) -> tuple[Planner, Announcer]:
+        announcer = Announcer(name_of(self.function), self.options.strict)
+        return Planner(self.options, self.layer), announcer
+
     @property
     def __signature__(self) -> inspect.Signature:
         return inspect.signature(self.function)
+
+    def _note_example(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+        def spec(leaf: Any) -> Any:
+            return InputSpec(leaf.shape, leaf.dtype) if isinstance(leaf, Tensor) else leaf
+
+        self.example = nested.map_leaves(spec, (args, kwargs))
 
     def _like(self, function: Callable[..., Any]) -> Self:
         return type(self)(function, self.options)  # type: ignore[call-arg]
@@ -98,11 +113,15 @@ def name_of(function: Callable[..., Any]) -> str:
 
 
 class Function(Wrapper, Callee):
-    def __init__(self, function: Callable[..., Any], options: Options) -> None:
-        parameters = Parameters(function, options.input_spec)
-        Callee.__init__(self, function, parameters, Announcer(name_of(function), options.strict))
+    def __init__(
+        self,
+        function: Callable[..., Any],
+        options: Options,
+        shared: tuple[Planner, Announcer] | None = None,
+    ) -> None:
         self._wrap(function, options)
-        self._planner = Planner(options, self.layer)
+        self._planner, announcer = shared or self._new_state()
+        Callee.__init__(self, function, Parameters(function, options.input_spec), announcer)
         self._families: dict[Hashable, Family] = {}
 
     def _variant_for(self, arguments: Arguments) -> Variant:
@@ -117,6 +136,7 @@ class Function(Wrapper, Callee):
                 return variant
             if family.drop_outdated():
                 self._forget()
+            self._note_example(arguments.args, arguments.kwargs)
             return family.add(arguments)
 
     def _explain(self) -> Report:

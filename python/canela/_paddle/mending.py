@@ -14,10 +14,8 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import paddle
-from paddle.base import framework
-from paddle.utils import inplace_utils
 
-from canela._paddle import traits
+from canela._paddle import internals, loaded, traits
 from canela._paddle.exact_numbers import exact_numbers
 from canela._paddle.refusal import Refusal
 from canela._paddle.watch import is_users_code, patched
@@ -32,13 +30,13 @@ def static_mode_in_this_thread() -> Iterator[None]:
     """Paddle's own switch would also leave any thread that starts meanwhile in static mode."""
 
     def set_locally(state: Any, name: str, value: Any) -> None:
-        if name == "_dygraph_tracer_":
-            paddle.core._switch_tracer(value)
+        if name == internals.TRACER:
+            internals.switch_tracer(value)
         vars(state)[name] = value
 
     with (
-        patched(framework.GlobalThreadLocal, "__setattr__", set_locally),
-        framework._dygraph_guard(None),
+        patched(*internals.SET_MODE, set_locally),
+        internals.tracer_guard(None),
     ):
         yield
 
@@ -50,14 +48,24 @@ def like_eager() -> Iterator[None]:
         _real_in_place_ops(),
         random_fills(),
         _no_py_layers(),
+        loaded.with_their_parameters(),
         _no_out_arguments(),
         _no_call_stacks(),
         exact_numbers(),
         # Python would iterate by indexing, which never fails in a trace and so never ends.
         patched(paddle.pir.Value, "__iter__", None),
         _sizes_from_a_tensor(),
+        _no_auto_cast_on_the_cpu(),
     ):
         yield
+
+
+def _no_auto_cast_on_the_cpu() -> contextlib.AbstractContextManager[None]:
+    """There `auto_cast` has no effect on eager Paddle, but the tracer would add its casts."""
+    if paddle.get_device() != "cpu":
+        return contextlib.nullcontext()
+    levels = types.SimpleNamespace(**dict.fromkeys(("O0", "OD", "O1", "O2"), internals.NO_AMP))
+    return patched(*internals.AMP_LEVELS, levels)
 
 
 @contextlib.contextmanager
@@ -73,8 +81,8 @@ def _sizes_from_a_tensor() -> Iterator[None]:
         return call
 
     with contextlib.ExitStack() as stack:
-        for name in ("_contain_var", "get_int_tensor_list"):
-            stack.enter_context(patched(paddle.utils, name, on_elements(vars(paddle.utils)[name])))
+        for seam in internals.SIZE_READERS:
+            stack.enter_context(patched(*seam, on_elements(getattr(*seam))))
         yield
 
 
@@ -120,7 +128,7 @@ def _no_call_stacks() -> Iterator[None]:
 def _no_py_layers() -> Iterator[None]:
     """`PyLayer.apply` is eager code, which would crash in a trace."""
     thread = threading.get_ident()
-    original = vars(paddle.core.eager.PyLayer)["apply"]
+    original = vars(internals.eager_py_layer)["apply"]
 
     def apply(cls: type, /, *args: Any, **kwargs: Any) -> Any:
         if threading.get_ident() == thread:
@@ -141,7 +149,7 @@ def _captured_tensors_as_values() -> Iterator[None]:
         def method(tensor: paddle.Tensor, /, *args: Any, **kwargs: Any) -> Any:
             if threading.get_ident() != thread:
                 return original(tensor, *args, **kwargs)
-            return getattr(paddle.pir.core._convert_into_value(tensor), name)(*args, **kwargs)
+            return getattr(internals.into_value(tensor), name)(*args, **kwargs)
 
         return method
 
@@ -179,9 +187,9 @@ def _real_in_place_ops() -> Iterator[None]:
 
     silent = types.SimpleNamespace(warn=lambda *_: None)
     with (
-        patched(inplace_utils, "eval", find),
-        patched(inplace_utils, "warnings", silent),
-        patched(inplace_utils, "check_view_value", lambda _: False),
+        patched(*internals.FINDS_PLAIN_OP, find),
+        patched(*internals.WARNS_OF_PLAIN_OP, silent),
+        patched(*internals.REFUSES_VIEWS, lambda _: False),
     ):
         yield
 
@@ -189,19 +197,19 @@ def _real_in_place_ops() -> Iterator[None]:
 @contextlib.contextmanager
 def random_fills() -> Iterator[None]:
     """`x.uniform_()` and its kin trace well, but for the decorator that asserts eager mode."""
-    original = framework.in_dygraph_mode
+    original = getattr(*internals.ASSERTS_EAGER_MODE)
 
     def in_dygraph_mode() -> bool:
         caller = sys._getframe(1)
         guarded = caller.f_locals.get("func") if caller.f_code.co_name == "__impl__" else None
         return getattr(guarded, "__module__", None) == "paddle.tensor.random" or original()
 
-    with patched(framework, "in_dygraph_mode", in_dygraph_mode):
+    with patched(*internals.ASSERTS_EAGER_MODE, in_dygraph_mode):
         yield
 
 
 def _write_back(function: Callable[..., Any], target: Any, /, *args: Any, **kwargs: Any) -> Any:
-    target = paddle.pir.core._convert_into_value(target)
+    target = internals.into_value(target)
     result = function(target, *args, **kwargs)
     keeps_sizes = len(result.shape) == len(target.shape) and all(
         -1 in pair or pair[0] == pair[1] for pair in zip(result.shape, target.shape, strict=True)

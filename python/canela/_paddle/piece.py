@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import json
 import threading
+from collections.abc import Set
 from typing import Any
 
 import paddle
 
 from canela._core import Executable, Unsupported
-from canela._paddle import traits
+from canela._paddle import autograd, gradient_flow, traits
 from canela._paddle.place import Place
 from canela._paddle.program import Block, Op, Program, Slot, Type, flatten, merge_sizes
 from canela._paddle.schedule import Cut
@@ -20,7 +21,15 @@ Tensors = dict[int, paddle.Tensor]
 class Piece:
     """Is read at its first call, when the tensors that Paddle's ops give it are known."""
 
-    def __init__(self, program: Program, cut: Cut, frozen: Tensors, place: Place) -> None:
+    def __init__(
+        self,
+        program: Program,
+        cut: Cut,
+        frozen: Tensors,
+        differentiated: Set[int] | None,
+        place: Place,
+    ) -> None:
+        """`differentiated` is None if no input of the whole program wants gradients."""
         self.cut = cut
         self.inputs = [tensor for tensor in cut.inputs if tensor not in frozen]
         self.draws = sum(op.takes_key for op in cut.ops)
@@ -31,9 +40,32 @@ class Piece:
         self._origins: list[Op | None] = []
         self._lock = threading.Lock()
 
+        self._is_training = differentiated is not None
+        carrying = differentiated or frozenset()
+        self._differentiated = [i for i, tensor in enumerate(self.inputs) if tensor in carrying]
+        names = program.names
+        self._names = [f"'{names[t]}'" if t in names else "a tensor" for t in self.inputs]
+        # Autograd must see these writes, so they become results, which Paddle then assigns.
+        overwritten = {tensor for op in cut.ops for tensor in gradient_flow.overwritten(op)}
+        self._assigned = [t for t in self.inputs if t in overwritten and t in carrying]
+
     def run(self, tensors: Tensors, seed: int | None) -> None:
         executable = self.executable or self._read(tensors)
-        results = executable.run_on_paddle([tensors[tensor] for tensor in self.inputs], seed)
+        inputs = [tensors[tensor] for tensor in self.inputs]
+        if self._differentiated:
+            for tensor in self._assigned:
+                inputs[self.inputs.index(tensor)] = tensors[tensor].clone()
+            results, tape = executable.record_on_paddle(inputs, seed)
+            autograd.join(tape, inputs, self._names, self._differentiated, results)
+            for tensor in reversed(self._assigned):
+                new, old = results.pop(), tensors[tensor]
+                # Assigning a constant would leave the old elements their gradient.
+                paddle.assign(new, old.zero_() if new.stop_gradient else old)
+        elif self._is_training:
+            with paddle.no_grad():  # Or a view of an input would pass gradients on.
+                results = executable.run_on_paddle(inputs, seed)
+        else:
+            results = executable.run_on_paddle(inputs, seed)
         tensors.update(zip(self.cut.outputs, results, strict=True))
 
     def culprits(self, error: Unsupported) -> list[Op]:
@@ -41,21 +73,23 @@ class Piece:
         return [culprit] if culprit else self.cut.ops
 
     def _read(self, tensors: Tensors) -> Executable:
-        writer = _Writer(self._program)
+        writer = _Writer(self._program, bool(self._differentiated))
         constants = {}
         for tensor in self.cut.inputs:
             name = writer.add_input(tensor, tensors[tensor])
             if tensor in self._frozen:
                 constants[name] = self._frozen[tensor]
+        for tensor in self._assigned:
+            writer.add_copy(tensor)
         for op in self.cut.ops:
             writer.add_op(op)
-        for column, tensor in enumerate(self.cut.outputs):
+        for column, tensor in enumerate(self.cut.outputs + self._assigned):
             writer.add_output(column, tensor)
         self._origins = writer.origins
         with self._lock:
             if self.executable is None:
                 self.executable = Executable.from_paddle_json(
-                    writer.text(), constants, *self._place
+                    writer.text(), constants, self._differentiated, *self._place
                 )
             return self.executable
 
@@ -63,7 +97,8 @@ class Piece:
 class _Writer:
     """Writes PIR JSON."""
 
-    def __init__(self, program: Program) -> None:
+    def __init__(self, program: Program, has_gradients: bool) -> None:
+        self._has_gradients = has_gradients
         self.origins: list[Op | None] = []
         self._program = program
         self._entries: list[Any] = []
@@ -88,8 +123,14 @@ class _Writer:
         self._add(None, "1.data", [], [result], [_attribute("name", "0.a_str", name)])
         return name
 
+    def add_copy(self, tensor: int) -> None:
+        """Later ops read and write the copy."""
+        original = self._numbers[tensor]
+        self._add(None, "1.assign", [original], [self._result(tensor)])
+
     def add_op(self, op: Op) -> None:
-        operands = [self._operand(op, slot) for slot in op.operands]
+        flows = op.gives_gradients if self._has_gradients else [True] * len(op.operands)
+        operands = [self._operand(op, *pair) for pair in zip(op.operands, flows, strict=True)]
         if op.blocks:
             self._add_control_flow(op, operands)
             return
@@ -113,7 +154,8 @@ class _Writer:
         arguments = [{"#": self._result(tensor)["%"]} for tensor in block.arguments]
         for op in block.ops:
             self.add_op(op)
-        self._add(owner, "2.yield", [self._operand(owner, tensor) for tensor in block.yields], [])
+        yields = [self._operand(owner, tensor, owner.is_tracked) for tensor in block.yields]
+        self._add(owner, "2.yield", yields, [])
         entries, (self._entries, self._numbers) = self._entries, outer
         return {"args": arguments, "ops": entries}
 
@@ -122,17 +164,24 @@ class _Writer:
             None, "1.fetch", [self._numbers[tensor]], [], [_attribute("col", "0.a_i32", column)]
         )
 
-    def _operand(self, user: Op, slot: Slot) -> int:
+    def _operand(self, user: Op, slot: Slot, gets_gradient: bool) -> int:
         if slot is None:
             return 0
         if isinstance(slot, tuple):
-            items = [self._operand(user, item) for item in slot]
+            items = [self._operand(user, item, gets_gradient) for item in slot]
             combined = self._list(slot)
             self._add(user, "0.combine", items, [combined])
             return combined["%"]
         if slot not in self._numbers:
             self.add_op(self._program.constants[slot])
-        return self._numbers[slot]
+        declared = self._program.types[slot]
+        is_variable = declared.element in traits.FLOATS and slot not in self._program.constants
+        if gets_gradient or not is_variable or slot in user.writes:
+            return self._numbers[slot]
+        self._count += 1
+        detached = {"%": self._count, "TT": _type(declared)}
+        self._add(user, f"1.{traits.DETACH}", [self._numbers[slot]], [detached])
+        return self._count
 
     def _result(self, tensor: int | None, declared: Type | None = None) -> dict[str, Any]:
         if tensor is None:

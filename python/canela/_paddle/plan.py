@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import paddle
 
 from canela._core import Error, Executable, Unsupported, draw_seed, has_paddle_op
-from canela._paddle import traits
+from canela._paddle import gradient_flow, traits
 from canela._paddle.eager import PaddleStep
 from canela._paddle.piece import Piece
 from canela._paddle.place import Place
@@ -23,14 +23,21 @@ Direct = tuple[Executable, list[int], list[int]]
 
 class Plan:
     def __init__(
-        self, program: Program, frozen: dict[int, paddle.Tensor], place: Place, strict: bool
+        self,
+        program: Program,
+        frozen: dict[int, paddle.Tensor],
+        wanted: Sequence[int],
+        place: Place,
+        strict: bool,
     ) -> None:
+        """`wanted` are the inputs that want gradients."""
         self.program = program
         self.inputs = program.inputs + program.lifted
         self.written = [i for i, tensor in enumerate(self.inputs) if tensor in program.written]
         self.pieces: list[Piece] = []
         """Every piece that it has had."""
         self._frozen = frozen
+        self._differentiated = gradient_flow.differentiated(program, wanted) if wanted else None
         self._place = place
         self._strict = strict
         self._reasons: dict[Op, str] = {}
@@ -67,10 +74,12 @@ class Plan:
         return [tensors[tensor] for tensor in self.program.outputs]
 
     def direct(self) -> Direct | None:
-        """For a program of one piece: its executable, the inputs it takes, and each output's
+        """For one piece without gradients: its executable, the inputs it takes, and each output's
         place among the inputs and the piece's results."""
         match self._steps:
-            case [Piece(executable=Executable() as executable) as piece]:
+            case [Piece(executable=Executable() as executable) as piece] if (
+                self._differentiated is None
+            ):
                 places = {tensor: i for i, tensor in enumerate(self.inputs + piece.cut.outputs)}
                 outputs = [places[tensor] for tensor in self.program.outputs]
                 return executable, [places[tensor] for tensor in piece.inputs], outputs
@@ -84,8 +93,9 @@ class Plan:
         return sum(piece.executable.report().kernels for piece in pieces if piece.executable)
 
     def describe(self) -> str:
-        if direct := self.direct():
-            return direct[0].report().text
+        match self._steps:
+            case [Piece(executable=Executable() as executable)]:
+                return executable.report().text
         lines = []
         for step in self._steps:
             op = step.cut.ops[0]
@@ -103,6 +113,8 @@ class Plan:
             return "Canela does not have this op"
         if op.name.startswith("sync_batch_norm") and paddle.distributed.get_world_size() > 1:
             return "its statistics span several processes"
+        if op.name in traits.OWN_GRADIENTS and set(op.defines) & (self._differentiated or set()):
+            return "Paddle has a rule of its own for its gradient"
         elements = {self.program.types[t].element for t in flatten(op.operands + op.results)}
         if not elements.issubset([*traits.ELEMENTS.values(), traits.ARRAY]):
             return "Canela does not have its dtype"
@@ -120,7 +132,7 @@ class Plan:
             steps: list[Step] = [
                 PaddleStep(self.program, cut, self._place)
                 if cut.in_paddle
-                else Piece(self.program, cut, self._frozen, self._place)
+                else Piece(self.program, cut, self._frozen, self._differentiated, self._place)
                 for cut in schedule(self.program, ops, set(self._reasons))
             ]
         except Refusal as refusal:

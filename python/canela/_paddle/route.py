@@ -25,7 +25,8 @@ class Route:
     lengths: Sequence[tuple[dict[Any, Any], int]] = ()
     weights: Sequence[paddle.Tensor] = ()
     """They follow the tensor arguments, and must keep their dtypes and sizes."""
-    needs_gradients: bool = False
+    wanted: Sequence[bool] | None = None
+    """Whether each argument and weight wants a gradient. None under `no_grad`."""
     written: Sequence[int] = ()
     """The tensors that must share no memory."""
     objects: Sequence[Any] = ()

@@ -5,25 +5,33 @@ from __future__ import annotations
 import inspect
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import paddle
-from paddle.jit.dy2static import convert_call_func, parameter_recorder, program_translator
-from paddle.jit.dy2static.utils import graph_tracing_guard
 
 from canela._core import device_of
-from canela._paddle import mending, nested, program
+from canela._paddle import internals, mending, nested, reader
 from canela._paddle.arguments import UNREADABLE, Arguments, Sizes, dtype_name
+from canela._paddle.gradient_marks import gradient_marks
+from canela._paddle.program import Program
 from canela._paddle.refusal import Refusal
 from canela._paddle.watch import Watch
 
 
 @dataclass(frozen=True)
 class Traced:
-    program: program.Program
+    program: Program
     """Its inputs are the tensor arguments, then the weights."""
     weights: list[paddle.Tensor]
     recipe: Any
+
+
+class _Run(NamedTuple):
+    inputs: list[Any]
+    weights: list[paddle.Tensor]
+    weight_values: list[Any]
+    result: Any
+    switches: list[int]
 
 
 class _NeedsRewriting(Refusal):
@@ -54,7 +62,7 @@ def trace_as_written(
 ) -> Traced:
     source = paddle.static.Program()
     try:
-        inputs, result, (weights, weight_values) = _run(function, arguments, sizes, watch, source)
+        run = _run(function, arguments, sizes, watch, source)
     except Refusal:
         raise
     except Exception as error:  # If the fault is the user's, Paddle's eager run reports it better.
@@ -63,10 +71,8 @@ def trace_as_written(
             f"Paddle cannot trace it: {type(error).__name__}: {summary}"
         ) from None
     finally:
-        # After a failure they would be kept for the next program at this address.
-        parameter_recorder._global_parameter_recorder.pop(source)
-        parameter_recorder._global_inplace_map.pop(source)
-    traced = read(source, inputs, arguments.names, weights, weight_values, result)
+        internals.forget_program(source)
+    traced = _read(source, arguments.names, run)
     if watch.saw_placeholder:
         raise _NeedsRewriting("it reads a size that only a call tells", traced.program.op_names())
     if watch.changed:
@@ -74,15 +80,8 @@ def trace_as_written(
     return traced
 
 
-def read(
-    source: Any,
-    inputs: list[Any],
-    names: list[str],
-    weights: list[paddle.Tensor],
-    weight_values: list[Any],
-    result: Any,
-) -> Traced:
-    """Reads a `pir.Program` that Paddle has traced."""
+def _read(source: Any, names: list[str], run: _Run) -> Traced:
+    inputs, weights, weight_values, result, switches = run
     outputs: list[Any] = []
 
     def output_index(value: Any) -> int:
@@ -92,7 +91,7 @@ def read(
     nested.leaves(result)  # Refuses nesting that is too deep to recurse into.
     recipe = nested.recipe_of(result, output_index)
     names = names + [weight.name for weight in weights]
-    read = program.read(source, inputs + weight_values, names, outputs)
+    read = reader.read(source, inputs + weight_values, names, outputs, switches)
 
     # An unused weight must not make a call need gradients. They are ordered by first use, because
     # Paddle orders them by name, and a name changes when a weight is replaced.
@@ -108,16 +107,16 @@ def read(
 
 def _readable(weight: paddle.Tensor) -> paddle.Tensor:
     """A recurrent layer's dropout state is scratch space, which starts with no memory."""
-    is_scratch = weight.name.endswith("dropout_state__non_persistable")
+    is_scratch = weight.name.endswith(internals.SCRATCH_SUFFIX)
     return paddle.zeros(weight.shape, weight.dtype) if is_scratch else weight
 
 
 def converted(function: Callable[..., Any]) -> Callable[..., Any]:
     """Rewritten by Paddle to handle unknown sizes and control flow, if it has source code."""
     if not inspect.isfunction(function) or function.__name__ == "<lambda>":
-        return convert_call_func.convert_call(function)
+        return internals.convert_call(function)
     try:
-        return program_translator.convert_to_static(function)
+        return internals.convert_to_static(function)
     except OSError:
         return function
 
@@ -129,22 +128,26 @@ def _run(
     sizes: list[Sizes],
     watch: Watch,
     source: Any,
-) -> tuple[list[Any], Any, tuple[list[paddle.Tensor], list[Any]]]:
+) -> _Run:
     source.random_seed = paddle.static.default_main_program().random_seed
     with (
         paddle.static.program_guard(source, paddle.static.Program()),
-        graph_tracing_guard(source) as context,
+        internals.graph_tracing_guard(source) as context,
     ):
         inputs = [
             paddle.static.data(f"input{i}", list(shape), dtype_name(tensor.dtype))
             for i, (tensor, shape) in enumerate(zip(arguments.tensors, sizes, strict=True))
         ]
-        pending = iter(inputs)
+        for value, wants in zip(inputs, arguments.wanted, strict=False):
+            value.stop_gradient = not wants
+        # The function gets handles of its own, since it may make them stand for other values.
+        pending = (value.get_defining_op().result(0) for value in inputs)
         args, kwargs = nested.map_leaves(
             lambda leaf: next(pending) if isinstance(leaf, paddle.Tensor) else leaf,
             (arguments.args, arguments.kwargs),
         )
-        with watch.active(), mending.like_eager():
+        with watch.active(), mending.like_eager(), gradient_marks() as switches:
             result = function(*args, **kwargs)
-        result = nested.map_leaves(paddle.pir.core._convert_into_value, result)
-    return inputs, result, context.get_params_with_values()
+        result = nested.map_leaves(internals.into_value, result)
+    weights, weight_values = context.get_params_with_values()
+    return _Run(inputs, weights, weight_values, result, switches)

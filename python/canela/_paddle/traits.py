@@ -5,13 +5,19 @@ from __future__ import annotations
 from typing import Any
 
 import paddle
-from paddle.base.libpaddle.pir import get_op_inplace_info
 
 from canela._core import is_paddle_random, is_paddle_view
+from canela._paddle import internals
 
 INTEGER_LIST = "full_int_array"
 CONSTANTS = ("full", INTEGER_LIST)
+DETACH = "share_data"
+BATCH_NORMS = ("batch_norm", "sync_batch_norm")
+# Paddle's gradient of these is not their derivative, or is shared among all equal elements.
+OWN_GRADIENTS = ("spectral_norm", "median", "nanmedian")
 ARRAY = "1.t_dense_tensor_array"
+FLOATS = ("0.t_f16", "0.t_bf16", "0.t_f32", "0.t_f64", "0.t_c64", "0.t_c128", ARRAY)
+"""The types that may have gradients."""
 
 ELEMENTS = {
     paddle.bool: "0.t_bool",
@@ -72,12 +78,12 @@ def mutation(name: str, op: Any) -> tuple[str, dict[int, int]]:
     if name == "array_pop":
         return name, {0: 0}
     plain = name.removesuffix("_")
-    if plain in ("batch_norm", "sync_batch_norm"):
+    if plain in BATCH_NORMS:
         # Training updates the running statistics, with or without the underscore.
         return (plain, {}) if _keeps_statistics(op.attrs()) else (f"{plain}_", {1: 1, 2: 2})
-    if name in (plain, "share_data_"):
+    if name in (plain, f"{DETACH}_"):
         return plain, {}
-    return name, get_op_inplace_info(op)
+    return name, internals.in_place_info(op)
 
 
 def _keeps_statistics(attributes: dict[str, Any]) -> bool:

@@ -9,13 +9,15 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
+from itertools import compress
 from typing import Any
 
 import paddle
 from paddle.nn import Layer
 
 from canela._core import device_of
-from canela._paddle.arguments import Arguments, Sizes, fits
+from canela._paddle import internals
+from canela._paddle.arguments import Arguments, Sizes, fits, wanted_gradients
 from canela._paddle.eager import constant_tensor
 from canela._paddle.freezer import Freezer
 from canela._paddle.options import Options
@@ -48,6 +50,7 @@ class Variant:
 
     def __post_init__(self) -> None:
         self._weight_types = _types(self.weights)
+        self._wanted = wanted_gradients(self.weights)
 
     def is_current(self) -> bool:
         return self.guard.has_same_contents() and _types(self.weights) == self._weight_types
@@ -58,6 +61,7 @@ class Variant:
             and all(map(fits, arguments.sizes, self.sizes))
             and _smallest(arguments.sizes, self.sizes) >= self.least_size
             and self.guard.in_same_mode()
+            and wanted_gradients(self.weights) == self._wanted
         )
 
 
@@ -81,7 +85,7 @@ class Planner:
         self._freezer = None
         if options.freeze:
             # A layer that is being deep-copied has no members yet.
-            is_whole = hasattr(layer, "_sub_layers")
+            is_whole = hasattr(layer, internals.MEMBERS[-1])
             self._freezer = Freezer(
                 layer.sublayers(include_self=True) if layer is not None and is_whole else []
             )
@@ -97,11 +101,13 @@ class Planner:
                     weights[i] = frozen[program.inputs[first + i]] = snapshot
 
         place = place_of(program, arguments.tensors + weights, frozen, self._options)
-        key = program.structure, place, tuple(map(id, frozen.values()))
+        wanted = tuple(compress(program.inputs, wanted_gradients(arguments.tensors + weights)))
+        key = program.structure, place, wanted, tuple(map(id, frozen.values()))
         plan = self._by_structure.get(key)
         widened = program if plan is None else plan.program.widened(program)
         if plan is None or widened is not plan.program:
-            plan = self._by_structure[key] = Plan(widened, frozen, place, self._options.strict)
+            plan = Plan(widened, frozen, wanted, place, self._options.strict)
+            self._by_structure[key] = plan
             self.plans.append(plan)
         weights += [constant_tensor(program.constants[tensor]) for tensor in widened.lifted]
         return Variant(plan, watch.guard(originals), weights, traced.recipe)

@@ -16,12 +16,13 @@ import numpy as np
 import paddle
 from paddle.nn import Layer
 
+from canela._paddle.internals import HOOKS, MEMBERS, RESPELLED
 from canela._paddle.refusal import Refusal
 
 # Code in these knows that a size of -1 is unknown.
 _LIBRARIES = tuple(f"{Path(file).parent}/" for file in (paddle.__file__, np.__file__, __file__))
-_MEMBERS = ("_parameters", "_buffers", "_sub_layers")
-_HOOKS = ("_forward_pre_hooks", "_forward_post_hooks")
+# But for these, which compute with it.
+_NEED_SIZES = ("signbit", "npair_loss")
 _WATCHED = frozenset({"shape", "__class__", "stride", "strides", "get_strides"})
 _ABSENT = object()
 METHODS = "_canela_methods"
@@ -85,6 +86,7 @@ class Watch:
         self._thread = threading.get_ident()
         self._bookkeeping = _bookkeeping()
         self._layers: dict[int, Layer] = {}
+        self._temporary: dict[int, Layer] = {}
         self._before: list[tuple[dict[str, Any], dict[str, Any]]] = []
 
     @contextlib.contextmanager
@@ -107,13 +109,13 @@ class Watch:
             guard.contents.extend(
                 (state, key, value) for key, value in state.items() if key not in self._bookkeeping
             )
-            for members in (state[name] for name in _MEMBERS):
+            for members in (state[name] for name in MEMBERS):
                 guard.contents.extend(
                     (members, key, value)
                     for key, value in members.items()
                     if id(value) not in frozen
                 )
-            guard.lengths.extend((state[name], len(state[name])) for name in _MEMBERS + _HOOKS)
+            guard.lengths.extend((state[name], len(state[name])) for name in MEMBERS + HOOKS)
         return guard
 
     def layers(self) -> list[Layer]:
@@ -129,10 +131,12 @@ class Watch:
 
     def _add(self, layer: Layer) -> None:
         state = object.__getattribute__(layer, "__dict__")
-        # A layer that is made during the trace has no state yet, and ends with it.
-        if "_forward_post_hooks" in state:
+        # A layer that is made during the trace has no state at first, and ends with the trace.
+        if HOOKS[-1] not in state:
+            self._temporary[id(layer)] = layer
+        elif id(layer) not in self._temporary:
             self._layers[id(layer)] = layer
-            self._before += [(d, dict(d)) for d in (state, *(state[name] for name in _MEMBERS))]
+            self._before += [(d, dict(d)) for d in (state, *(state[name] for name in MEMBERS))]
 
     def _value_getter(self) -> Callable[[Any, str], Any]:
         def get(value: Any, name: str) -> Any:
@@ -151,6 +155,8 @@ class Watch:
                 if reader is paddle.take.__code__:
                     # It would add the -1 to negative indices, as if that were the size.
                     return [paddle.shape(value)[axis] for axis in range(len(attribute))]
+                if not is_users and reader.co_name in _NEED_SIZES:
+                    raise Refusal(f"{reader.co_name} reads a size that only a call tells")
                 self.saw_placeholder |= is_users
                 self.read_sizes |= is_users or reader.co_name in ("convert_shape", "convert_len")
             return attribute
@@ -161,7 +167,7 @@ class Watch:
         for state, before in self._before:
             for key in (state.keys() | before.keys()) - (self._bookkeeping - {"training"}):
                 old, new = before.get(key, _ABSENT), state.get(key, _ABSENT)
-                if old is new:
+                if old is new or (key == RESPELLED and isinstance(new, str)):
                     continue
                 if not _is_equal(old, new):
                     self.changed = key

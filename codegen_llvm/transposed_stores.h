@@ -1,0 +1,16 @@
+// A product or a window whose results are wanted in two orders, such as a feature map that is both
+// returned and convolved again. Its vectors can run along one of them only, and scattering the
+// other takes up to ten times as long as the product.
+#pragma once
+
+#include "codegen_llvm/target.h"
+#include "fusion/kernel.h"
+
+namespace canela::cpu {
+
+/// Leaves each such nest the order of its first result, and transposes the others in the kernel's
+/// last step. No reduction may be split afterwards, since that would finish in the same step.
+void defer_transposed_stores(fusion::KernelProgram& program, const Target& target,
+                             fusion::Kernel& kernel);
+
+}  // namespace canela::cpu

@@ -1,0 +1,34 @@
+// The Tape of a program with no control flow.
+#pragma once
+
+#include "driver/backward.h"
+#include "driver/call.h"
+
+namespace canela::driver {
+
+/// A backward pass made ready for the sizes of one forward call.
+class BoundBackward : public std::enable_shared_from_this<BoundBackward> {
+ public:
+  BoundBackward(std::shared_ptr<const Backward> backward, ir::Bindings bindings);
+
+  /// `outputs` are all those of the forward program.
+  std::shared_ptr<const Tape> tape(std::span<const Tensor> inputs, std::span<const Tensor> outputs,
+                                   const CallOptions& options) const;
+
+ private:
+  class CallTape;
+  struct Ready {
+    std::shared_ptr<const Backward::Code> code;
+    std::unique_ptr<const runtime::BoundPlan> plan;
+  };
+
+  std::shared_ptr<const Ready> ready_for(const std::vector<bool>& given) const;
+
+  const std::shared_ptr<const Backward> backward_;
+  const ir::Bindings bindings_;
+  std::vector<std::pair<DType, std::vector<std::int64_t>>> output_types_;
+  mutable std::mutex mutex_;
+  mutable std::shared_ptr<const Ready> latest_;
+};
+
+}  // namespace canela::driver

@@ -1,0 +1,48 @@
+#include "frontend/input_file.h"
+
+#include <cerrno>
+#include <system_error>
+
+namespace canela::frontend {
+namespace {
+
+constexpr std::string_view kLfsPointer = "version https://git-lfs";
+constexpr std::uint64_t kMaxPointerBytes = 1024;
+
+}  // namespace
+
+InputFile::InputFile(const std::filesystem::path& path) {
+  // This refuses a pipe too, which opening would wait for.
+  std::error_code error;
+  left_ = std::filesystem::file_size(path, error);
+  if (error == std::errc::not_supported) fail("it is not a regular file");
+  if (error) fail("cannot read it: {}", error.message());
+  stream_.open(path, std::ios::binary);
+  if (!stream_) fail("cannot read it: {}", std::generic_category().message(errno));
+  if (left_ > kMaxPointerBytes) return;
+  std::string start(kLfsPointer.size(), '\0');
+  stream_.read(start.data(), std::ssize(start));
+  if (start == kLfsPointer) fail("this is a Git LFS pointer, not the file: run `git lfs pull`");
+  stream_.clear();
+  stream_.seekg(0);
+}
+
+void InputFile::expect(std::uint64_t bytes) const {
+  if (bytes > left_) fail("the file ends early: expected {} more bytes, got {}", bytes, left_);
+}
+
+void InputFile::read(void* into, std::uint64_t bytes) {
+  expect(bytes);
+  if (!stream_.read(static_cast<char*>(into), static_cast<std::streamsize>(bytes)))
+    fail("it could not be read to its end");
+  left_ -= bytes;
+}
+
+std::string InputFile::read(std::uint64_t bytes) {
+  expect(bytes);
+  std::string text(bytes, '\0');
+  read(text.data(), bytes);
+  return text;
+}
+
+}  // namespace canela::frontend

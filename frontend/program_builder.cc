@@ -1,0 +1,157 @@
+#include "frontend/program_builder.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "ir/composite_kind.gen.h"
+#include "ir/error.h"
+#include "ir/prim.gen.h"
+
+namespace canela::frontend {
+namespace {
+
+// The body of a loop is read twice, so the time doubles with each level.
+constexpr int kMaxLoopDepth = 8;
+
+std::string identifier(std::string_view name) {
+  const auto is_letter = [](char c) { return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z'); };
+  std::string text;
+  for (const char c : name.substr(0, 40)) text += is_letter(c) || (c >= '0' && c <= '9') ? c : '_';
+  return text.empty() || !is_letter(text[0]) ? "input" + text : text;
+}
+
+bool has_flag(const ir::Operation& operation, std::string_view name) {
+  const auto& infos = operation.info().attributes;
+  const auto found = std::ranges::find(infos, name, &ir::AttributeInfo::name);
+  return found != infos.end() && std::get<bool>(operation.attributes[found - infos.begin()]);
+}
+
+}  // namespace
+
+bool is_random(const ir::OpInfo& info) {
+  return std::ranges::count(info.operands, kKeyOperand, &ir::SlotInfo::name) > 0;
+}
+
+std::optional<bool> updates_statistics(const ir::Operation& operation) {
+  if (operation.kind != ir::op_batch_norm && operation.kind != ir::op_sync_batch_norm)
+    return std::nullopt;
+  return !has_flag(operation, "use_global_stats") &&
+         (!has_flag(operation, "is_test") || has_flag(operation, "trainable_statistics"));
+}
+
+void refuse_missing_ops(const std::set<std::string>& names) {
+  if (names.empty()) return;
+  unsupported("Canela does not have {}: {:.100}", names.size() == 1 ? "this op" : "these ops",
+              fmt::join(names, ", "));
+}
+
+void ProgramBuilder::blaming(const ir::Origin& origin, const std::function<void()>& read) {
+  try {
+    origin_ = origin;
+    graph_.set_origin(origin);
+    read();
+  } catch (const Unsupported& error) {
+    if (error.position() >= 0) throw;
+    throw Unsupported(fmt::format("{}: {}", origin.op, error.what()), origin.position);
+  } catch (const Error& error) {
+    fail("op {} ({:.60}): {}", origin.position, origin.op, error.what());
+  }
+}
+
+ir::Value ProgramBuilder::add_input(const std::string& name, const TensorType& declared) {
+  if (declared.sizes.size() > ir::kMaxRank) {
+    fail("input '{}': expected a rank of at most {}, got {}", name, ir::kMaxRank,
+         declared.sizes.size());
+  }
+  ir::Type type{declared.dtype, {}};
+  for (const std::int64_t size : declared.sizes)
+    type.shape.push_back(size == -1 ? new_symbol(name, type.shape.size()) : ir::Dim(size));
+  return graph_.add_input(name, std::move(type));
+}
+
+ir::Dim ProgramBuilder::new_symbol(std::string_view input, std::size_t axis) {
+  std::string name = fmt::format("{}_{}", identifier(input), axis);
+  while (!symbols_.insert(name).second) name += fmt::format("_{}", graph_.inputs().size());
+  return ir::Dim::symbol(std::move(name));
+}
+
+ir::Value ProgramBuilder::add_constant(const std::string& name, const TensorType& declared,
+                                       const Tensor& data) {
+  if (data.device() != Device::cpu()) fail("'{}': expected a constant on the CPU", name);
+  if (!declared.admits({data.dtype(), data.shape()}))
+    fail("'{}': expected {}, got {}", name, declared.str(), ir::type_of(data).str());
+  return graph_.add({.kind = ir::OpKind::prim_constant, .attributes = {data}}).result();
+}
+
+void ProgramBuilder::add_seed() {
+  seed_ = variables_.add(graph_.add_input(std::string(kSeedInput), {i64, {}}));
+}
+
+// The key of the random op that runs as number k is the seed plus k.
+ir::Value ProgramBuilder::next_key(Variables::Id seed) {
+  return ir::prim::add(variables_.read(seed), ir::prim::scalar(graph_, draws_, i64));
+}
+
+// Moves the count into the seed, which control flow carries as it does any variable.
+void ProgramBuilder::count_draws() {
+  if (seed_ && draws_ > 0) variables_.overwrite(*seed_, next_key(*seed_), origin_);
+  draws_ = 0;
+}
+
+BlockReader ProgramBuilder::counting_draws(const BlockReader& reader) {
+  return [this, &reader](const Ids& arguments) {
+    Ids yields = reader(arguments);
+    count_draws();
+    return yields;
+  };
+}
+
+const ir::Node& ProgramBuilder::add(ir::Operation operation,
+                                    std::vector<std::size_t> result_counts) {
+  const ir::OpInfo& info = operation.info();
+  operation.operands.resize(info.operands.size());
+  operation.attributes.resize(info.attributes.size());
+  for (std::size_t i = 0; i < info.attributes.size(); ++i) {
+    const ir::AttributeInfo& declared = info.attributes[i];
+    ir::Attribute& attribute = operation.attributes[i];
+    if (declared.tensor_slot && !operation.operands[*declared.tensor_slot].empty()) {
+      attribute = {};
+    } else if (std::holds_alternative<std::monostate>(attribute) && declared.default_value) {
+      attribute = *declared.default_value;
+    }
+  }
+  if (seed_ && is_random(info) && !has_flag(operation, "is_test")) {
+    operation.operands[info.declared_operands() - 1] = {next_key(*seed_)};
+    ++draws_;
+  }
+  return graph_.add(std::move(operation), std::move(result_counts));
+}
+
+Ids ProgramBuilder::add_branch(Variables::Id condition, const BlockReader& on_true,
+                               const BlockReader& on_false) {
+  const ir::Origin origin = origin_;
+  count_draws();
+  return frontend::add_branch(graph_, variables_, origin, condition, counting_draws(on_true),
+                              counting_draws(on_false));
+}
+
+Ids ProgramBuilder::add_loop(Variables::Id condition, const Ids& initial, const BlockReader& body) {
+  if (++loop_depth_ > kMaxLoopDepth)
+    unsupported("loops are nested more than {} deep", kMaxLoopDepth);
+  const ir::Origin origin = origin_;
+  count_draws();
+  Ids results =
+      frontend::add_loop(graph_, variables_, origin, condition, initial, counting_draws(body));
+  --loop_depth_;
+  return results;
+}
+
+void ProgramBuilder::finish(ir::Values outputs) {
+  graph_.set_origin(std::nullopt);
+  graph_.set_outputs(std::move(outputs));
+  for (const ir::Write& write : variables_.writes()) graph_.add_write(write);
+}
+
+}  // namespace canela::frontend

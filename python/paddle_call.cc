@@ -1,0 +1,72 @@
+#include "python/paddle_call.h"
+
+#include <algorithm>
+#include <optional>
+#include <utility>
+#include <variant>
+
+#include "canela/error.h"
+#include "python/paddle_api.h"
+
+namespace canela::python {
+
+bool Tensors::add(nb::handle tensor) {
+  const std::optional<Strided> array = PaddleApi::get().read(tensor);
+  if (!array) return false;
+  objects.push_back(nb::borrow(tensor));
+  arrays.push_back(*array);
+  return true;
+}
+
+void Tensors::require(nb::handle tensor) {
+  if (!add(tensor)) throw Error("expected a dense Paddle tensor on the CPU or a GPU");
+}
+
+void Tensors::add_seed(std::uint64_t& seed) {
+  objects.emplace_back(nb::none());
+  arrays.push_back({reinterpret_cast<std::byte*>(&seed), i64, {}, {}, Device::cpu()});
+}
+
+std::vector<driver::Result> run_released(DenseArguments& arguments, Placement placement,
+                                         std::span<const std::size_t> written, Stream stream,
+                                         const Work& work) {
+  const nb::gil_scoped_release released;
+  std::vector<driver::Result> results = arguments.run(placement.device, work, written, stream);
+  for (std::size_t i = 0; placement.is_staged && i < results.size(); ++i) {
+    if (auto* tensor = std::get_if<Tensor>(&results[i])) *tensor = tensor->to({}, stream);
+  }
+  return results;
+}
+
+PaddleCall::PaddleCall(const Tensors& inputs, Placement placement)
+    : inputs_(inputs), placement_(placement), arguments_(inputs.arrays) {
+  if (place() != Device::cpu()) stream_ = PaddleApi::get().current_stream(place());
+}
+
+std::vector<driver::Result> PaddleCall::run(std::span<const std::size_t> written,
+                                            const Work& work) {
+  const PaddleApi& paddle = PaddleApi::get();
+  std::vector<std::size_t> originals;
+  for (std::size_t i = 0; i < inputs_.arrays.size(); ++i) {
+    if (!inputs_.arrays[i].is_on_gpu() || inputs_.arrays[i].is_dense()) continue;
+    if (!copies_.add(paddle.dense_copy(inputs_.objects[i])) || !copies_.arrays.back().is_dense()) {
+      throw Error("Paddle cannot make a dense copy of a strided input");
+    }
+    arguments_.supply(i, copies_.arrays.back());
+    originals.push_back(i);
+  }
+  std::vector<driver::Result> results =
+      run_released(arguments_, placement_, written, stream_, work);
+  for (std::size_t i = 0; i < originals.size(); ++i) {
+    if (std::ranges::count(written, originals[i]) == 0) continue;
+    paddle.copy_back(copies_.objects[i], inputs_.objects[originals[i]]);
+  }
+  for (const std::size_t input : written) paddle.mark_written(inputs_.objects[input]);
+  return results;
+}
+
+nb::object PaddleCall::wrap(Tensor result) const {
+  return PaddleApi::get().wrap(std::move(result), stream_);
+}
+
+}  // namespace canela::python

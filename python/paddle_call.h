@@ -1,0 +1,67 @@
+#pragma once
+
+#include <nanobind/nanobind.h>
+
+#include <cstddef>
+#include <cstdint>
+#include <memory_resource>
+#include <span>
+#include <vector>
+
+#include "python/strided.h"
+
+namespace canela::python {
+
+namespace nb = nanobind;
+
+/// A Paddle tensor, and where its elements are.
+struct Tensors {
+  explicit Tensors(std::pmr::memory_resource* memory = std::pmr::get_default_resource())
+      : objects(memory), arrays(memory) {}
+
+  std::pmr::vector<nb::object> objects;
+  std::pmr::vector<Strided> arrays;
+
+  /// False if Canela cannot read it.
+  bool add(nb::handle tensor);
+  /// Throws instead.
+  void require(nb::handle tensor);
+  /// It is read where it is.
+  void add_seed(std::uint64_t& seed);
+};
+
+/// Where a program runs. If `is_staged`, Paddle's tensors are on the CPU, and so are the results.
+struct Placement {
+  Device device;
+  bool is_staged;
+};
+
+/// Runs without the GIL, and brings the results to the CPU if the call is staged.
+std::vector<driver::Result> run_released(DenseArguments& arguments, Placement placement,
+                                         std::span<const std::size_t> written, Stream stream,
+                                         const Work& work);
+
+/// One call on Paddle's tensors, which must outlive it.
+class PaddleCall {
+ public:
+  PaddleCall(const Tensors& inputs, Placement placement);
+
+  std::vector<driver::Result> run(std::span<const std::size_t> written, const Work& work);
+  nb::object wrap(Tensor result) const;
+
+  /// Of Paddle's tensors.
+  Device place() const { return placement_.is_staged ? Device::cpu() : placement_.device; }
+  Stream stream() const { return stream_; }
+  const DenseArguments& arguments() const { return arguments_; }
+  /// The tensors that stand in for strided ones on a GPU.
+  const std::pmr::vector<nb::object>& copies() const { return copies_.objects; }
+
+ private:
+  const Tensors& inputs_;
+  Placement placement_;
+  Stream stream_;
+  DenseArguments arguments_;
+  Tensors copies_;
+};
+
+}  // namespace canela::python

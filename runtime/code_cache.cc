@@ -1,0 +1,43 @@
+#include "runtime/code_cache.h"
+
+#include <atomic>
+#include <mutex>
+
+#include "runtime/disk_cache.h"
+#include "runtime/thread_pool.h"
+
+namespace canela::runtime {
+
+CodeBundle CodeCache::get(std::size_t count, std::string_view compiler,
+                          const std::function<Source(std::size_t)>& source_at) const {
+  const std::optional<DiskCache> disk = DiskCache::from_environment();
+  std::atomic<bool> has_compiled = false;
+  const auto code_of = [&](const Source& source) {
+    if (bundled && bundled->contains(source.key)) return bundled->at(source.key);
+    const Digest key_on_disk = digest_of({source.key.view(), compiler});
+    if (auto found = disk ? disk->read(key_on_disk) : std::nullopt) return *std::move(found);
+    std::string code = source.compile();
+    if (disk) disk->write(key_on_disk, code);
+    has_compiled = true;
+    return code;
+  };
+
+  CodeBundle all;
+  std::size_t done = 0;
+  std::mutex mutex;
+  for_each_in_parallel(count, [&](std::size_t i) {
+    const Source source = source_at(i);
+    std::unique_lock lock(mutex);
+    if (const auto [entry, is_first] = all.try_emplace(source.key); is_first) {
+      lock.unlock();
+      entry->second = code_of(source);
+      lock.lock();
+    }
+    ++done;
+    if (on_compiled && has_compiled) on_compiled(done, count);
+  });
+  if (collected) collected->insert(all.begin(), all.end());
+  return all;
+}
+
+}  // namespace canela::runtime

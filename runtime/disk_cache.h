@@ -1,0 +1,36 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "runtime/digest.h"
+
+namespace canela::runtime {
+
+/// Machine code in a folder that any number of processes share, with no locks. Whatever goes wrong
+/// there is a miss.
+class DiskCache {
+ public:
+  /// Each of these subfolders holds its share of the limit, so a write looks at few files.
+  static constexpr std::uint64_t kShards = 256;
+
+  DiskCache(const std::filesystem::path& folder, std::uint64_t max_bytes);
+  /// As CANELA_CACHE_DIR and CANELA_CACHE_MB say. Nothing if that is 0, or there is no home folder.
+  static std::optional<DiskCache> from_environment();
+
+  std::optional<std::string> read(const Digest& key) const;
+  /// Makes room by deleting the entries that were read longest ago.
+  void write(const Digest& key, std::string_view code) const;
+
+ private:
+  std::filesystem::path path_of(const Digest& key) const;
+  void trim(const std::filesystem::path& shard) const;
+
+  std::filesystem::path folder_;
+  std::uint64_t shard_bytes_;
+};
+
+}  // namespace canela::runtime

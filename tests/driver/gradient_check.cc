@@ -1,0 +1,111 @@
+#include "tests/driver/gradient_check.h"
+
+#include <algorithm>
+#include <cmath>
+#include <random>
+#include <ranges>
+#include <utility>
+
+#include "decomp/decompose.h"
+#include "ir/interpreter.h"
+#include "tests/decomp/gradient_cases.h"
+
+namespace canela::fuzz {
+namespace {
+
+// The gradients, and then the cotangents of the floating-point outputs.
+std::vector<Tensor> interpreted_gradients(const ir::Graph& program,
+                                          const std::vector<Tensor>& inputs,
+                                          const std::vector<std::size_t>& differentiated) {
+  const auto graph = decomp::decompose(program, {.example = inputs, .general_broadcasts = true});
+  ir::Values outputs = graph->outputs();
+  std::erase_if(outputs, [](ir::Value output) { return !ir::is_float(output.dtype()); });
+  ir::Values cotangents(outputs.size());
+  std::ranges::transform(outputs, cotangents.begin(), test::uneven_like);
+  ir::Values targets;
+  targets.reserve(differentiated.size());
+  for (const std::size_t input : differentiated) targets.push_back(graph->inputs()[input]);
+  ir::Values results = decomp::gradients(outputs, cotangents, targets);
+  results.insert(results.end(), cotangents.begin(), cotangents.end());
+  graph->set_outputs(std::move(results));
+  return ir::interpret(*graph, inputs);
+}
+
+void require_near(const Tensor& actual, const Tensor& expected, double tolerance,
+                  std::size_t input) {
+  if (ir::type_of(actual) != ir::type_of(expected)) fail("input {}: wrong type", input);
+  const auto at = [](const Tensor& x, std::int64_t i) { return ir::as_double(ir::load(x, i)); };
+  double largest = 1;
+  for (std::int64_t i = 0; i < expected.numel(); ++i) {
+    if (std::isfinite(at(expected, i))) largest = std::max(largest, std::abs(at(expected, i)));
+  }
+  for (std::int64_t i = 0; i < expected.numel(); ++i) {
+    const double error = std::abs(at(actual, i) - at(expected, i));
+    if (!std::isfinite(at(expected, i)) || error <= tolerance * largest) continue;
+    fail("the gradient of input {}: element {} is {}, not {}", input, i, at(actual, i),
+         at(expected, i));
+  }
+}
+
+// Whole numbers often meet exactly at the kink of a min, a max or an abs, where rounding alone
+// would pick the gradient.
+std::vector<std::vector<Tensor>> without_ties(std::vector<std::vector<Tensor>> calls) {
+  std::mt19937 random(calls.size());
+  std::uniform_real_distribution<double> factor(0.9, 1);
+  for (Tensor& input : std::views::join(calls)) {
+    if (!ir::is_float(input.dtype())) continue;
+    const Tensor whole = std::exchange(input, Tensor::empty(input.dtype(), input.shape()));
+    for (std::int64_t i = 0; i < whole.numel(); ++i)
+      ir::store(input, i, ir::as_double(ir::load(whole, i)) * factor(random));
+  }
+  return calls;
+}
+
+}  // namespace
+
+int check_gradients(const std::shared_ptr<const ir::Graph>& program,
+                    const std::vector<std::vector<Tensor>>& calls, const CompileOptions& options,
+                    double tolerance) {
+  driver::Settings settings{.options = options, .wait_for_call = true};
+  for (const ir::Value input : program->inputs()) {
+    if (ir::is_float(input.dtype()))
+      settings.differentiated.push_back(input.input_position().value());
+  }
+  if (settings.differentiated.empty()) return 0;
+  driver::Compiled compiled(program, settings);
+  for (std::vector<Tensor> inputs : calls) {
+    const std::vector<Tensor> expected =
+        interpreted_gradients(*program, inputs, settings.differentiated);
+    for (Tensor& input : inputs) input = input.to(compiled.device());
+    const driver::Recorded recorded = compiled.record(inputs);
+    std::vector<std::optional<Tensor>> cotangents;
+    std::size_t next = settings.differentiated.size();
+    for (const driver::Result& result : recorded.results) {
+      std::optional<Tensor>& cotangent = cotangents.emplace_back();
+      if (ir::is_float(std::get<Tensor>(result).dtype()))
+        cotangent = expected[next++].to(compiled.device());
+    }
+    const auto gradients = recorded.tape->backward(cotangents);
+    for (std::size_t i = 0; i < gradients.size(); ++i) {
+      const Tensor zeros = ir::make_literal(expected[i].dtype(), expected[i].shape());
+      require_near(gradients[i].value_or(zeros).to(Device::cpu()), expected[i], tolerance,
+                   settings.differentiated[i]);
+    }
+  }
+  return compiled.report().compilations;
+}
+
+Check gradient_check(const CompileOptions& options) {
+  return [options](std::uint64_t /*seed*/, const RandomGraph& random,
+                   const std::vector<Term>& outputs, const Log& log) {
+    const auto graph = graph_of(random, outputs);
+    if (std::ranges::count(graph->nodes(), ir::OpKind::prim_recur, &ir::Node::kind) > 0) return;
+    const bool has_halves = std::ranges::any_of(
+        graph->nodes(), [](const ir::Node* node) { return ir::is_half(node->result().dtype()); });
+    log("differentiating");
+    check_gradients(graph, is_exact(random) ? random.calls : without_ties(random.calls), options,
+                    has_halves ? 5e-2 : 1e-3);
+  };
+}
+
+}  // namespace canela::fuzz

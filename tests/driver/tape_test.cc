@@ -1,0 +1,182 @@
+// Recording a call, and the compiled backward pass.
+#include <canela/canela.h>
+
+#include "tests/decomp/gradient_cases.h"
+#include "tests/driver/gradient_check.h"
+#include "tests/ir/support.h"
+
+namespace canela::test {
+namespace {
+
+using driver::Compiled;
+using testing::ElementsAre;
+using testing::HasSubstr;
+using testing::IsEmpty;
+using Cotangents = std::vector<std::optional<Tensor>>;
+
+Tensor vector_of(const Numbers& values) { return tensor(f32, {std::ssize(values)}, values); }
+
+Compiled differentiating(const std::string& text, std::vector<std::size_t> inputs) {
+  return {parse(text), {.wait_for_call = true, .differentiated = std::move(inputs)}};
+}
+
+// An absent gradient has no numbers.
+std::vector<Numbers> backward(const driver::Recorded& recorded, const Cotangents& cotangents) {
+  std::vector<Numbers> all;
+  for (const auto& gradient : recorded.tape->backward(cotangents)) {
+    all.push_back(gradient ? numbers(*gradient) : Numbers());
+  }
+  return all;
+}
+
+class CompiledGradient : public testing::TestWithParam<GradientCase> {};
+
+TEST_P(CompiledGradient, MatchesTheInterpreterAtEverySize) {
+  const auto program = parse(GetParam().text);
+  const std::vector calls{gradient_inputs(*program, 3), gradient_inputs(*program, 18),
+                          gradient_inputs(*program, 2)};
+  EXPECT_EQ(fuzz::check_gradients(program, calls, {}, 1e-10), 1);
+}
+
+INSTANTIATE_TEST_SUITE_P(Tape, CompiledGradient, testing::ValuesIn(gradient_cases()),
+                         [](const auto& info) { return info.param.name; });
+
+// Large enough for an operand to be transposed first, and for the depth to be split.
+TEST(Tape, TheGradientsOfWeightsAreRightOnTheirOwnSchedules) {
+  const auto convolving = [](const std::string& filter, const std::string& rest) {
+    return "input %x: float32[n, 16, h, 33] input %w: float32" + filter +
+           " %r = tanh(%x) %c = conv2d(%r, %w, paddings=[1, 1], " + rest;
+  };
+  for (const std::string& text :
+       {convolving("[8, 16, 3, 3]", "strides=[1, 1]) return %c"),
+        convolving("[8, 16, 1, 1]", "strides=[1, 1]) return %c"),
+        convolving("[16, 1, 3, 3] input %v: float32[8, 16, 3, 3]", R"(groups=16)
+            %d = conv2d(%c, %v, strides=[2, 2]) %e = mean(%d, axis=[2, 3]) return %e)"),
+        std::string(R"(input %x: float32[n, h, 520] input %w: float32[520, 530]
+                       %y = matmul(%x, %w) return %y)")}) {
+    const auto program = parse(text);
+    const bool is_image = program->inputs()[0].rank() == 4;
+    const std::vector calls{gradient_inputs(*program, is_image ? 9 : 2),
+                            gradient_inputs(*program, 1)};
+    EXPECT_EQ(fuzz::check_gradients(program, calls, {}, 1e-4), 1) << text;
+  }
+}
+
+TEST(Tape, AnUnusedOutputAddsNothingEvenWhereItsSlopeIsInfinite) {
+  Compiled compiled = differentiating(R"(input %x: float32[n] input %y: float32[n]
+      %a = scale(%x, scale=2) %p = multiply(%x, %y) %b = sqrt(%p) %c = less_than(%x, %y)
+      return %a, %b, %c)",
+                                      {0, 1});
+  const auto recorded = compiled.record(std::vector{vector_of({0, 4}), vector_of({1, 1})});
+  EXPECT_THAT(recorded.tape->differentiable_outputs(), ElementsAre(true, true, false));
+  const Tensor ones = vector_of({1, 1});
+  EXPECT_THAT(backward(recorded, {ones, {}, {}}), ElementsAre(ElementsAre(2, 2), IsEmpty()));
+  EXPECT_THAT(backward(recorded, {ones, ones, {}})[0], ElementsAre(INFINITY, 2.25));
+  EXPECT_THAT(backward(recorded, {{}, {}, {}}), ElementsAre(IsEmpty(), IsEmpty()));
+  EXPECT_THAT(compiled.report().text, HasSubstr("sqrt_grad"));
+  EXPECT_THAT(error_of([&] { backward(recorded, {vector_of({1}), {}, {}}); }),
+              HasSubstr("the cotangent of output 0: expected float32[2], got float32[1]"));
+}
+
+TEST(Tape, SavesAnOutputOrAnInputWithoutCopying) {
+  Compiled compiled =
+      differentiating(R"(input %x: float32[n] input %y: float32[n] input %w: float32[n]
+      %s = add(%x, %y) %a = exp(%s) %b = multiply(%x, %w) return %a, %b)",
+                      {0});
+  const Tensor x = counting(f32, {100});
+  const auto recorded = compiled.record(std::vector{x, x, x});
+  EXPECT_THAT(recorded.tape->saved_inputs(), ElementsAre(2));
+  EXPECT_THAT(recorded.tape->saved_outputs(), ElementsAre(0));
+}
+
+TEST(Tape, AMaxPoolSavesItsChoicesAndNotItsInput) {
+  Compiled compiled = differentiating(R"(input %x: float32[1, 2, 16, 16]
+      %y = pool2d(%x, pooling_type="max", kernel_size=[3, 3], strides=[2, 2], paddings=[1, 1])
+      return %y)",
+                                      {0});
+  const auto recorded = compiled.record(std::vector{counting(f32, {1, 2, 16, 16})});
+  EXPECT_THAT(recorded.tape->saved_inputs(), IsEmpty());
+  EXPECT_THAT(recorded.tape->saved_outputs(), IsEmpty());
+}
+
+TEST(Tape, ReadsTheOldStateOfAnInputThatIsOverwritten) {
+  for (const std::string product :
+       {"%y = multiply(%x, %s)", "[%y] = if(%c) { %p = multiply(%x, %s) yield %p } { yield %x }"}) {
+    Compiled compiled =
+        differentiating("input %x: float32[n] input %s: float32[n] input %c: bool[] " + product +
+                            " write %s = %y return %y",
+                        {0});
+    const Tensor state = vector_of({3});
+    const auto recorded =
+        compiled.record(std::vector{vector_of({2}), state, tensor(boolean, {}, {1})});
+    EXPECT_THAT(numbers(state), ElementsAre(6));
+    EXPECT_THAT(recorded.tape->saved_inputs(), IsEmpty());
+    EXPECT_THAT(backward(recorded, {vector_of({1})})[0], ElementsAre(3));
+  }
+}
+
+TEST(Tape, OutlivesItsProgramAndLaterCalls) {
+  std::vector<driver::Recorded> calls;
+  {
+    Compiled compiled = differentiating("input %x: float32[n] %y = square(%x) return %y", {0});
+    calls.push_back(compiled.record(std::vector{vector_of({1})}));
+    calls.push_back(compiled.record(std::vector{vector_of({2, 3})}));
+    calls.push_back(compiled.record(std::vector{vector_of({})}));
+  }
+  EXPECT_THAT(backward(calls[0], {vector_of({1})})[0], ElementsAre(2));
+  EXPECT_THAT(backward(calls[1], {vector_of({1, 1})})[0], ElementsAre(4, 6));
+  EXPECT_THAT(backward(calls[2], {vector_of({})})[0], IsEmpty());
+}
+
+TEST(Tape, HalvesAddUpInFloat32) {
+  Compiled compiled =
+      differentiating("input %x: float16[1] %y = expand(%x, shape=[4096]) return %y", {0});
+  const auto recorded = compiled.record(std::vector{tensor(f16, {1}, {1})});
+  EXPECT_THAT(backward(recorded, {tensor(f16, {4096}, Numbers(4096, 1))})[0], ElementsAre(4096));
+}
+
+TEST(Tape, FollowsLoopsAndArrays) {
+  // The powers of x from the first, until one reaches 20.
+  Compiled compiled = differentiating(R"(input %x: float32[1]
+      %limit = full(shape=[1], value=20, dtype=float32) %go = less_than(%x, %limit)
+      %empty = create_array()
+      [_, %powers] = while(%go, [%x, %empty]) (%v, %list) {
+        %end = array_length(%list) %longer = array_write(%list, %v, %end)
+        %next = multiply(%v, %x) %again = less_than(%next, %limit)
+        yield %again, %next, %longer
+      }
+      %y = array_to_tensor(%powers) return %y)",
+                                      {0});
+  const auto recorded = compiled.record(std::vector{vector_of({2})});
+  EXPECT_THAT(numbers(std::get<Tensor>(recorded.results[0])), ElementsAre(2, 4, 8, 16));
+  EXPECT_THAT(recorded.tape->saved_inputs(), ElementsAre(0));
+  EXPECT_THAT(backward(recorded, {vector_of({1, 1, 1, 10})})[0], ElementsAre(1 + 4 + 12 + 320));
+}
+
+TEST(Tape, RefusesInputsThatAreNotThere) {
+  EXPECT_THAT(error_of([] { differentiating("input %x: float32[1] return %x", {1}); }),
+              HasSubstr("differentiated"));
+}
+
+TEST(Grad, CanBeAppliedTwice) {
+  Builder b;
+  const Value x = b.input("x", f64, {"n"});
+  const Value w = b.input("w", f64, {1});
+  const Value slope = grad(w * x * x * x, {x})[0];
+  const Value curvature = grad(slope, {x})[0];
+  const Value of_weight = grad(curvature * curvature, {w})[0];
+  const auto results = compile(b.finish({slope, curvature, of_weight}))
+                           .run({tensor(f64, {2}, {1, 2}), tensor(f64, {1}, {2})});
+  EXPECT_THAT(numbers(results[0]), ElementsAre(6, 24));
+  EXPECT_THAT(numbers(results[1]), ElementsAre(12, 24));
+  EXPECT_THAT(numbers(results[2]), ElementsAre(2 * 36 * 2 * (1 + 4)));
+}
+
+TEST(Grad, IsRefusedBesideControlFlow) {
+  const Program program = Program::from_text(R"(canela 1 input %x: float32[1] input %c: bool[]
+      [%y] = if(%c) { yield %x } { yield %x } [%g] = grad(%y, [%x]) return %g)");
+  EXPECT_THAT(error_of([&] { compile(program); }), HasSubstr("grad: "));
+}
+
+}  // namespace
+}  // namespace canela::test

@@ -1,0 +1,153 @@
+// 3x3 convolutions with constant weights, against a direct sum in float64.
+#include <fmt/ranges.h>
+#include <gmock/gmock.h>
+
+#include <cmath>
+#include <random>
+
+#include "canela/canela.h"
+#include "codegen_llvm/target.h"
+#include "driver/compiled.h"
+#include "tests/driver/guarded_call.h"
+#include "tests/ir/support.h"
+
+namespace canela::test {
+namespace {
+
+using testing::HasSubstr;
+
+struct Convolution {
+  std::int64_t channels;
+  std::int64_t outputs;
+  /// Of the images that the schedule is chosen for.
+  std::int64_t likely_side;
+  std::int64_t padding = 1;
+  std::int64_t groups = 1;
+  std::string isa = {};
+};
+
+Tensor normal_tensor(const ir::Ints& shape) {
+  const Tensor tensor = ir::make_literal(f32, shape);
+  std::mt19937 random(tensor.numel());
+  std::normal_distribution<float> normal;
+  std::generate_n(tensor.data<float>(), tensor.numel(), [&] { return normal(random); });
+  return tensor;
+}
+
+class Convolved : Convolution {
+ public:
+  explicit Convolved(const Convolution& layer)
+      : Convolution(layer),
+        weights_(normal_tensor({outputs, channels / groups, 3, 3})),
+        program_(build()),
+        options_{.cpu_isa = isa, .shapes = {{"x", {1, likely_side, likely_side, channels}}}},
+        executable_(compile(program_, options_)) {}
+
+  std::string code() const { return driver::emit(program_, "llvm", options_); }
+
+  // The errors of a direct float32 sum reach about 1e-6 of the largest result.
+  void check(const Tensor& x) const {
+    const Tensor expected = direct(x);
+    const std::span want(expected.data<float>(), expected.numel());
+    float largest = 0;
+    for (const float y : want)
+      largest = std::isfinite(y) ? std::max(largest, std::abs(y)) : largest;
+    for (const fuzz::Guard guard : {fuzz::Guard::before, fuzz::Guard::after}) {
+      const Tensor result =
+          run_guarded(executable_, std::vector{x}, std::vector{expected}, guard)[0];
+      EXPECT_THAT(std::span(result.data<float>(), result.numel()),
+                  testing::Pointwise(testing::NanSensitiveFloatNear(3e-6F * largest),
+                                     std::vector(want.begin(), want.end())))
+          << fmt::format("{} on {}", x.shape(), isa);
+    }
+  }
+
+ private:
+  Program build() const {
+    Builder builder;
+    const Value x = builder.input("x", f32, {"n", "h", "w", channels});
+    return builder.finish({1 + conv2d(x, builder.constant(weights_), {1, 1}, {padding, padding},
+                                      {1, 1}, groups, "EXPLICIT", "NHWC")});
+  }
+
+  Tensor direct(const Tensor& x) const {
+    const std::int64_t height = x.shape()[1];
+    const std::int64_t width = x.shape()[2];
+    const std::int64_t depth = channels / groups;
+    const Tensor y = ir::make_literal(
+        f32, {x.shape()[0], height + 2 * padding - 2, width + 2 * padding - 2, outputs});
+    for (std::int64_t at = 0; at < y.numel(); ++at) {
+      const std::int64_t output = at % outputs;
+      const std::int64_t line = at / outputs / y.shape()[2];
+      double sum = 1;
+      for (std::int64_t tap = 0; tap < 9; ++tap) {
+        const std::int64_t row = line % y.shape()[1] + tap / 3 - padding;
+        const std::int64_t column = at / outputs % y.shape()[2] + tap % 3 - padding;
+        if (row < 0 || row >= height || column < 0 || column >= width) continue;
+        const float* pixel = x.data<float>() + output / (outputs / groups) * depth +
+                             ((line / y.shape()[1] * height + row) * width + column) * channels;
+        for (std::int64_t i = 0; i < depth; ++i)
+          sum += double{pixel[i]} * weights_.data<float>()[(output * depth + i) * 9 + tap];
+      }
+      y.data<float>()[at] = static_cast<float>(sum);
+    }
+    return y;
+  }
+
+  Tensor weights_;
+  Program program_;
+  CompileOptions options_;
+  Executable executable_;
+};
+
+TEST(Winograd, IsRightAtEverySizeOnEachInstructionSet) {
+  for (const cpu::Isa isa : cpu::host_isas()) {
+    const Convolved layer(
+        {.channels = 37, .outputs = 45, .likely_side = 56, .isa = std::string(name_of(isa))});
+    EXPECT_THAT(layer.code(), HasSubstr("winograd_4x4"));
+    for (const ir::Ints& size :
+         std::vector<ir::Ints>{{1, 1, 1}, {0, 4, 4}, {1, 8, 4}, {3, 6, 7}, {2, 21, 18}})
+      layer.check(normal_tensor({size[0], size[1], size[2], 37}));
+  }
+}
+
+TEST(Winograd, TakesAnyPaddingGroupsAndManyColumns) {
+  for (const Convolution& layer : {Convolution{32, 32, 56, 0}, Convolution{32, 32, 56, 3},
+                                   Convolution{64, 96, 56, 1, 2}, Convolution{32, 300, 56}}) {
+    const Convolved convolved(layer);
+    EXPECT_THAT(convolved.code(), HasSubstr("winograd_4x4"));
+    convolved.check(normal_tensor({2, 9, 14, layer.channels}));
+  }
+}
+
+TEST(Winograd, SmallImagesGetSmallerWeights) {
+  // Wider vectors make products cheaper beside the weights, so the choice moves to larger images.
+  for (const cpu::Isa isa : cpu::host_isas()) {
+    const Convolved layer({.channels = 96,
+                           .outputs = 96,
+                           .likely_side = isa == cpu::Isa::avx512 ? 18 : 10,
+                           .isa = std::string(name_of(isa))});
+    EXPECT_THAT(layer.code(), HasSubstr("winograd_2x2")) << name_of(isa);
+    layer.check(normal_tensor({2, 11, 10, 96}));
+  }
+  EXPECT_THAT(Convolved({.channels = 96, .outputs = 96, .likely_side = 3}).code(),
+              testing::Not(HasSubstr("winograd")));
+}
+
+TEST(Winograd, WhatIsNotFiniteReachesOnlyItsOwnWindows) {
+  const Convolved layer({.channels = 32, .outputs = 24, .likely_side = 56});
+  EXPECT_THAT(layer.code(), HasSubstr("winograd_4x4"));
+  const Tensor x = normal_tensor({1, 13, 14, 32});
+  x.data<float>()[(2 * 14 + 5) * 32L] = std::numeric_limits<float>::quiet_NaN();
+  x.data<float>()[(12 * 14 + 13) * 32 + 31] = std::numeric_limits<float>::infinity();
+  layer.check(x);
+
+  // These overflow in the transforms alone.
+  const Tensor large = normal_tensor({1, 8, 8, 32});
+  large.data<float>()[(3 * 8 + 2) * 32L] = 6e37F;
+  large.data<float>()[(1 * 8 + 1) * 32L] = 6e37F;
+  layer.check(large);
+}
+
+}  // namespace
+}  // namespace canela::test

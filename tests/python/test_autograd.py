@@ -1,0 +1,351 @@
+"""Compiled functions within Paddle's autograd."""
+
+import sys
+
+import numpy as np
+import paddle
+import pytest
+from paddle import nn
+from paddle.static import InputSpec
+from plugin_checks import assert_same, backward, check_training, leaf, rand
+
+import canela
+
+both_modes = pytest.mark.parametrize("full_graph", [True, False], ids=["traced", "bytecode"])
+
+
+def product(x, y):
+    return (x * y).tanh()
+
+
+class TwoHeads(nn.Layer):
+    def __init__(self):
+        super().__init__()
+        self.trunk, self.left, self.right = (nn.Linear(4, 4) for _ in range(3))
+
+    def forward(self, x):
+        hidden = self.trunk(self.trunk(x).tanh())
+        return self.left(hidden), self.right(hidden), hidden.argmax(-1)
+
+
+@both_modes
+def test_gradients_of_shared_weights_accumulate(full_graph):
+    report = check_training(TwoHeads(), leaf(3, 4), strict=True, full_graph=full_graph)
+    assert report.kernels > 0
+
+
+def test_an_unused_output_leaves_its_weights_without_a_gradient():
+    check_training(TwoHeads(), rand(3, 4), use=lambda outputs: backward(outputs[0]), strict=True)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("shape", [(), (2, 3), (0, 3)])
+def test_shapes_and_dtypes(shape, dtype):
+    check_training(product, leaf(*shape, dtype=dtype), leaf(dtype=dtype), strict=True)
+
+
+def test_outputs_of_several_dtypes_and_one_that_is_an_input():
+    def function(x):
+        y = x.exp()
+        return x, y, y, y.astype("float64") * 2, x.T, x > 0, x.detach(), paddle.zeros_like(x)
+
+    check_training(function, leaf(2, 3), strict=True)
+
+
+def test_strided_inputs_and_cotangents():
+    fast, x = canela.to_static(product, strict=True), leaf(3, 3)
+    gradients = [paddle.grad(f(x.T, x).T[1:].exp().sum(), x) for f in (fast, product)]
+    assert_same(*gradients)
+
+
+def test_gradients_follow_stop_gradient_and_no_grad():
+    net, x = canela.to_static(nn.Linear(4, 2), strict=True), rand(3, 4)
+    for wants_x, wants_weight in [(False, True), (True, False), (False, False), (True, True)] * 2:
+        x.stop_gradient, net.weight.stop_gradient = not wants_x, not wants_weight
+        with paddle.no_grad():
+            assert net(x).stop_gradient
+        net(x).sum().backward()
+        assert (x.grad is not None, net.weight.grad is not None) == (wants_x, wants_weight)
+        assert net.bias.grad.tolist() == [3, 3]
+        for tensor in x, *net.parameters():
+            tensor.clear_gradient(False)
+
+
+def detaching(x):
+    return x.detach() * x
+
+
+def flagging(x):
+    y = x.exp()
+    before = y * x
+    y.stop_gradient = True
+    return before + y * x, y
+
+
+def under_no_grad(x):
+    with paddle.no_grad():
+        low, high = x.exp().split(2)
+        with paddle.enable_grad():
+            tracked = x.sin()
+    return paddle.concat([high, low]) * x + tracked
+
+
+@paddle.no_grad()
+def untracked(x):
+    return x.exp()
+
+
+def calling_untracked(x):
+    return untracked(x) * x
+
+
+def filling(x):
+    y, z = paddle.zeros([4]), paddle.zeros([4])
+    y[1:] = x[:3] * 2
+    return y * z.add_(x.exp())
+
+
+@both_modes
+@pytest.mark.parametrize(
+    "function", [detaching, flagging, under_no_grad, calling_untracked, filling]
+)
+def test_what_the_function_tells_autograd(function, full_graph):
+    check_training(function, leaf(4), strict=True, full_graph=full_graph)
+
+
+def test_a_write_to_an_input_joins_its_history():
+    def function(x, y):
+        return x.multiply_(y.exp()) * 2
+
+    fast, results = canela.to_static(function, strict=True), []
+    x, y = leaf(4), leaf(4)
+    for call in fast, lambda a, b: paddle.assign(a.clone() * b.exp(), a) * 2:
+        argument = x.sin()
+        loss = (call(argument, y) + argument * argument).sum()
+        results.append([argument, paddle.grad(loss, [x, y])])
+    assert_same(*results)
+
+
+def hooking(x):
+    y = x.exp()
+    y.register_hook(lambda gradient: gradient * 3)
+    return y * x
+
+
+def clipping_unseen(x):
+    y = x * 4
+    with paddle.no_grad():
+        y.clip_(-1, 1)
+    return y + x
+
+
+def making_a_leaf(x):
+    y = x.detach()
+    y.stop_gradient = False
+    return y * x
+
+
+def differentiating(x):
+    return paddle.grad(x.tanh(), x, create_graph=True)[0] * x
+
+
+@pytest.mark.parametrize(
+    ("function", "reason"),
+    [
+        (hooking, "gradient hook"),
+        (clipping_unseen, "under no_grad"),
+        (making_a_leaf, "stop_gradient"),
+        (differentiating, "takes gradients"),
+    ],
+)
+def test_what_a_trace_would_lose_runs_in_paddle(function, reason):
+    assert reason in check_training(function, leaf(4)).details
+    check_training(function, leaf(4), full_graph=False)
+
+
+def test_a_hook_in_rewritten_source_is_kept():
+    def function(x):
+        return hooking(x.exp() if x.sum() > -100 else x)
+
+    check_training(function, leaf(4))
+
+
+def test_equal_gradients_do_not_share_memory():
+    check_training(paddle.add, leaf(4), leaf(4), use=lambda y: [y.backward(y, True) for _ in "ab"])
+
+
+def test_retain_graph_and_several_calls_before_one_backward():
+    fast, x, y = canela.to_static(product, strict=True), leaf(4), leaf(4)
+    results = []
+    for call in fast, product:
+        loss = call(call(x, y), x).sum() + call(y[:2], x[:2]).sum()
+        only_y = paddle.grad(loss, y, retain_graph=True)
+        loss.backward(retain_graph=True)
+        loss.backward()
+        results.append([only_y, x.grad.clone(), y.grad.clone()])
+        x.clear_gradient(), y.clear_gradient()
+    assert_same(*results)
+
+
+def test_a_second_backward_pass_without_retain_graph_raises():
+    first, second, _ = canela.to_static(TwoHeads())(rand(3, 4))
+    first.sum().backward()
+    with pytest.raises(Exception, match="retain_graph"):
+        second.sum().backward()
+
+
+def test_create_graph_raises():
+    x = leaf(4)
+    with pytest.raises(Exception, match="create_graph"):
+        paddle.grad(canela.to_static(product)(x, x), x, create_graph=True)
+
+
+def test_hooks_and_retained_gradients():
+    results, x = [], leaf(4)
+    for call in canela.to_static(product, strict=True), product:
+        argument, seen = x.exp(), []
+        argument.register_hook(lambda gradient, seen=seen: seen.append(gradient.clone()))
+        y = call(argument, x)
+        y.register_hook(lambda gradient: gradient * 5)
+        y.retain_grads()
+        (y * argument).sum().backward()
+        results.append([seen, y.grad, x.grad.clone()])
+        x.clear_gradient()
+    assert_same(*results)
+
+
+@pytest.mark.parametrize("changed", ["input", "output"])
+def test_a_saved_tensor_that_is_changed_in_place_raises(changed):
+    x = leaf(8, 8) * 1
+    y = canela.to_static(lambda x: (x @ x).tanh())(x)
+    (x if changed == "input" else y).scale_(2)
+    with pytest.raises(Exception, match="modified by an inplace operation"):
+        y.sum().backward()
+
+
+def test_an_input_that_is_not_saved_may_change():
+    x = leaf(4)
+    argument = x * 1
+    y = canela.to_static(lambda x: x * 3)(argument)
+    argument.scale_(2), y.scale_(2)
+    y.sum().backward()
+    assert x.grad.tolist() == [6] * 4
+
+
+@pytest.mark.parametrize("ending", ["backward", "dropping"])
+def test_saved_memory_is_released(ending):
+    array = np.ones([4, 4], "float32")
+    before = sys.getrefcount(array)
+    y = canela.to_static(paddle.matmul)(paddle.from_dlpack(array), leaf(4, 4))
+    y.sum().backward(retain_graph=True)
+    assert sys.getrefcount(array) > before
+    if ending == "backward":
+        y.sum().backward()
+    else:
+        del y
+    assert sys.getrefcount(array) == before
+
+
+@pytest.mark.parametrize("reenters", [True, False])
+def test_recompute(reenters):
+    from paddle.distributed.fleet.utils import recompute
+
+    net, x = nn.Sequential(nn.Linear(4, 4), nn.Tanh()), leaf(3, 4)
+    expected = paddle.grad(net(x).sum(), x)[0]
+    canela.to_static(net, strict=True)
+    recompute(net, x, use_reentrant=reenters, preserve_rng_state=False).sum().backward()
+    assert_same(x.grad, expected)
+
+
+@both_modes
+def test_running_statistics_and_dropout_in_both_modes_of_a_layer(full_graph):
+    net = nn.Sequential(nn.Linear(4, 4, bias_attr=False), nn.BatchNorm1D(4), nn.Dropout(0.5))
+    for switch in net.train, net.eval:
+        switch()
+        check_training(net, leaf(6, 4), strict=True, full_graph=full_graph)
+        net.clear_gradients(False)
+
+
+def test_several_calls_of_a_batch_norm_before_one_backward():
+    eager, fast, x = nn.BatchNorm1D(4), canela.to_static(nn.BatchNorm1D(4), strict=True), leaf(6, 4)
+    results = [
+        [
+            paddle.grad((net(x) * net(x.exp())).sum(), [x, net.weight, net.bias]),
+            net._mean,
+            net._variance,
+        ]
+        for net in (fast, eager)
+    ]
+    assert_same(*results)
+
+
+def test_dynamic_sizes_compile_once():
+    fast = canela.to_static(product, [InputSpec([None, 3]), InputSpec([3])], strict=True)
+    counts = set()
+    for rows in 5, 1, 9:
+        x, y = leaf(rows, 3), leaf(3)
+        assert_same(*(paddle.grad(call(x, y).sum(), [x, y]) for call in (fast, product)))
+        counts.add(canela.explain(fast).compilations)
+    assert len(counts) == 1
+
+
+def test_gradients_pass_through_ops_that_paddle_runs(monkeypatch):
+    def function(x):
+        y = (x * 2).exp()
+        with paddle.no_grad():
+            z = (x * 3).exp()
+        return (y * x + z).tanh()
+
+    monkeypatch.setenv("CANELA_DENY_OPS", "exp")
+    report = check_training(function, leaf(4))
+    assert report.fallback_ops == ["exp"]
+    assert report.kernels >= 2
+
+
+def test_gradients_pass_through_branches_and_loops():
+    def branching(x):
+        return x.exp() if x.sum() > -100 else x * 2
+
+    def looping(x):
+        count = paddle.zeros([])
+        while count < 3:
+            x, count = x.sin(), count + 1
+        return x
+
+    for function in branching, looping:
+        check_training(function, leaf(4))
+
+
+def test_frozen_weights_pass_gradients_to_the_input_only():
+    net, x = nn.Linear(4, 2), leaf(3, 4)
+    expected = paddle.grad(net(x).tanh().sum(), x)[0]
+    canela.to_static(net, freeze=True, strict=True)(x).tanh().sum().backward()
+    assert_same(x.grad, expected)
+    assert net.weight.grad is None
+
+
+@both_modes
+@pytest.mark.filterwarnings("ignore:amp_guard can only be enabled")
+def test_auto_cast_has_no_effect_on_a_cpu(full_graph):
+    def function(x):
+        with paddle.amp.auto_cast():
+            return x @ x
+
+    check_training(function, leaf(4, 4), strict=True, full_graph=full_graph)
+    with paddle.amp.auto_cast(dtype="bfloat16"):
+        check_training(nn.Linear(4, 2), leaf(3, 4), strict=True, full_graph=full_graph)
+
+
+def test_an_overwritten_input_loses_its_old_gradient():
+    x = leaf(4)
+    argument = x * 2
+    y = canela.to_static(lambda x: x * 3 + paddle.assign(paddle.ones([4]), x), strict=True)(
+        argument
+    )
+    (y + argument).sum().backward()
+    assert x.grad.tolist() == [6] * 4
+
+
+def test_an_op_whose_gradient_canela_lacks_runs_in_paddle():
+    net = nn.Sequential(nn.Linear(3, 4), nn.LSTM(4, 2))
+    assert check_training(net, leaf(2, 5, 3)).fallback_ops == ["rnn"]
