@@ -27,6 +27,14 @@ def main(argv: list[str] | None = None) -> int:
     threads = len(cpus) if args.threads is None else args.threads
     if not 0 < threads <= len(cpus):
         parser.error(f"--threads must be from 1 to {len(cpus)}, the CPUs this process may use")
+    if args.train and args.freeze:
+        parser.error("--train needs the gradients of the weights, which --freeze makes constants")
+    if args.train and args.peers:
+        args.peers = tuple(name for name in args.peers if PEERS[name].trains)
+        if not args.peers:
+            parser.error(
+                f"the peers that train are {', '.join(n for n in PEERS if PEERS[n].trains)}"
+            )
     packages = sorted({package for name in args.peers for package in PEERS[name].packages})
     if absent := [package for package in packages if not importlib.util.find_spec(package)]:
         parser.error(f"--peers needs more packages: pip install {' '.join(absent)}")
@@ -34,11 +42,20 @@ def main(argv: list[str] | None = None) -> int:
     os.sched_setaffinity(0, cpus[:threads])
 
     json_file = args.json or args.out / "results.json"
-    freeze, log = args.freeze or bool(args.peers), args.out / "workers.log"
+    freeze, log = args.freeze or bool(args.peers and not args.train), args.out / "workers.log"
     # Copying to a GPU and back would be most of the time.
     seconds = args.seconds if args.device == "cpu" else None
     options = Options(
-        threads, seconds, args.timeout, args.peers, freeze, log, args.device, args.shrink
+        threads,
+        seconds,
+        args.timeout,
+        args.peers,
+        freeze,
+        log,
+        args.device,
+        args.shrink,
+        args.train,
+        args.own_tests,
     )
     results: list[Result] = []
     interrupted = False
@@ -122,7 +139,13 @@ def _parser() -> argparse.ArgumentParser:
         const=tuple(PEERS),
         default=(),
         metavar="A,B",
-        help=f"add these peers, or all: {', '.join(PEERS)}; implies --freeze",
+        help=f"add these peers, or all: {', '.join(PEERS)}; implies --freeze, unless training",
+    )
+    add("--train", action="store_true", help="check and time forward plus backward")
+    add(
+        "--own-tests",
+        action="store_true",
+        help="also run each case's unittest, with Canela as CINN",
     )
     add("--freeze", action="store_true", help="let Canela take the weights as constants")
     add("--device", default="cpu", help="cuda checks Canela's GPU kernels, and times nothing (cpu)")

@@ -1,7 +1,9 @@
 """Runs a case in float64 with Paddle, to judge results that differ by rounding."""
 
 import re
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import paddle
 
@@ -16,18 +18,25 @@ def next_draw() -> int:
     return int(paddle.randint(0, 2**31 - 1, [1]).item())
 
 
-def run_float64(file: Path, variant: str, case: loaders.Case, expected_draw: int) -> Values:
+def run_float64(
+    file: Path,
+    variant: str,
+    case: loaders.Case,
+    expected_draw: int,
+    wrap: Callable[[paddle.nn.Layer], Any] | None = None,
+) -> Values:
+    """With `wrap` the values judge nothing."""
     default_dtype = paddle.get_default_dtype()
     paddle.set_default_dtype("float64")
     try:
         # Cases spell dtypes in casts and constants, so widening the tensors is not enough.
-        wide = loaders.load(file, variant, _widen_source)
+        wide = loaders.load(file, variant, _widen_source, case.trains)
         wide.inputs = [_widen(x) for x in case.inputs]
         wide.left_to_paddle = case.left_to_paddle
         targets = weights(wide.net)
         for name, original in weights(case.net).items():
-            paddle.assign(_widen(original), targets[name])
-        values = Contender(wide).observe()
+            targets[name].set_value(_widen(original.detach()))
+        values = Contender(wide, wrap).observe()
     except Exception as error:
         raise NoArbiterError(f"Paddle cannot run it in float64: {one_line(error)}") from error
     finally:

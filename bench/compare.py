@@ -19,6 +19,8 @@ TOLERANCES = {
 }
 # Outside those, the error against float64 may be this multiple of Paddle's own.
 ERROR_RATIO = 2
+# Comes before the name of an input or a weight.
+GRADIENT = "gradient of "
 
 
 @dataclass(frozen=True)
@@ -27,7 +29,7 @@ class Value:
     data: NDArray[Any]
 
 
-# What a call leaves behind, by name: its outputs, and its inputs and weights afterwards.
+# What a call leaves behind, by name: outputs, any gradients, and inputs and weights afterwards.
 Values = Mapping[str, Value]
 
 
@@ -61,6 +63,13 @@ def within_atol(got: Values, expected: Values, atol: float) -> bool:
         for name, want in expected.items()
         if name.startswith("output")
     )
+
+
+def gradient_gap(got: Values, expected: Values) -> float:
+    """The largest difference between gradients, as a share of the largest gradient."""
+    pairs = [(got[k].data, want.data) for k, want in expected.items() if k.startswith(GRADIENT)]
+    largest = max(np.abs(want).max(initial=0) for _, want in pairs)
+    return float(max(np.abs(ours - want).max(initial=0) for ours, want in pairs) / largest)
 
 
 def identical(a: Value, b: Value) -> bool:

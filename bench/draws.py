@@ -58,7 +58,17 @@ def _tensor(values: Any, dtype: Any) -> Tensor:
 
 
 def _array(x: Tensor) -> Array:
-    return np.asarray((x if x.dtype == paddle.float64 else x.astype("float32")).numpy())
+    return np.asarray(_wide(x).numpy())
+
+
+def _wide(x: Tensor) -> Tensor:
+    """Ops that have a gradient compute with tensors, so that autograd sees them."""
+    return x if x.dtype == paddle.float64 else x.astype("float32")
+
+
+def _fill(x: Tensor, values: Tensor) -> Tensor:
+    """`paddle.assign` alone would leave x the gradient of its old elements."""
+    return paddle.assign(values, x.zero_())
 
 
 def _number(value: Any) -> Any:
@@ -85,7 +95,7 @@ def uniform(s: Stream, shape: Any, dtype: Any, low: Any, high: Any, seed: int, *
 
 
 def uniform_inplace_(s: Stream, x: Tensor, low: float, high: float, seed: int, *_: Any) -> Tensor:
-    return paddle.assign(uniform(s, x.shape, x.dtype, low, high, seed), x)
+    return _fill(x, uniform(s, x.shape, x.dtype, low, high, seed))
 
 
 def uniform_random_batch_size_like(s: Stream, x: Tensor, shape: Shape, *options: Any) -> Tensor:
@@ -105,7 +115,7 @@ def gaussian(
 
 
 def gaussian_inplace_(s: Stream, x: Tensor, mean: float, std: float, seed: int) -> Tensor:
-    return paddle.assign(gaussian(s, x.shape, mean, std, seed, x.dtype), x)
+    return _fill(x, gaussian(s, x.shape, mean, std, seed, x.dtype))
 
 
 def truncated_gaussian_random(s: Stream, shape: Shape, *options: Any) -> Tensor:
@@ -117,7 +127,7 @@ def truncated_gaussian_random(s: Stream, shape: Shape, *options: Any) -> Tensor:
 
 
 def exponential_(s: Stream, x: Tensor, lam: float) -> Tensor:
-    return paddle.assign(_tensor(_waits(s.next(x.shape), x.dtype) / _single(lam), x.dtype), x)
+    return _fill(x, _tensor(_waits(s.next(x.shape), x.dtype) / _single(lam), x.dtype))
 
 
 def randint(s: Stream, low: int, high: int, shape: Any, dtype: Any, *_: Any) -> Tensor:
@@ -148,35 +158,35 @@ def dropout(s: Stream, x: Tensor, seed_tensor: Tensor | None, p: Any, *options: 
     if is_test:
         return paddle.core.eager.ops.dropout(x, seed_tensor, p, *options)
     seed = seed * fix_seed if seed_tensor is None else _number(seed_tensor)
-    share, kept = np.float32(_number(p)), _array(x)
+    share, kept = np.float32(_number(p)), _wide(x)
     is_dropped = fraction(s.next(x.shape, seed), paddle.float32) < share
     if mode == "upscale_in_train" and share != 1:
-        kept = kept / (np.float32(1) - share)
-    return _tensor(np.where(is_dropped, 0, kept), x.dtype)
+        kept = kept / _tensor(np.float32(1) - share, kept.dtype)
+    return paddle.where(_tensor(is_dropped, "bool"), paddle.zeros_like(kept), kept).astype(x.dtype)
 
 
 def dropout_(s: Stream, x: Tensor, *options: Any) -> Tensor:
-    return paddle.assign(dropout(s, x, *options), x)
+    return _fill(x, dropout(s, x.clone(), *options))
 
 
 def rrelu(s: Stream, x: Tensor, lower: float, upper: float, is_test: bool) -> Any:
     if is_test:
         return paddle.core.eager.ops.rrelu(x, lower, upper, is_test)
-    values, slopes = _array(x), _spread(s.next(x.shape), lower, upper, x.dtype)
-    return _tensor(np.where(values < 0, values * slopes, values), x.dtype)
+    values, slopes = _wide(x), _spread(s.next(x.shape), lower, upper, x.dtype)
+    return paddle.where(values < 0, values * _tensor(slopes, values.dtype), values).astype(x.dtype)
 
 
 def gumbel_softmax(s: Stream, x: Tensor, temperature: float, hard: bool, axis: int) -> Tensor:
     shortest = 2.0**-54 if x.dtype == paddle.float64 else 2.0**-25
     noise = -np.log(np.maximum(_waits(s.next(x.shape), x.dtype), shortest))
-    logits = np.atleast_1d((_array(x) + noise) / _single(temperature))
-    y = np.exp(logits - logits.max(axis, keepdims=True))
-    y /= y.sum(axis, keepdims=True)
+    values = _wide(x)
+    logits = (values + _tensor(noise, values.dtype)) / _tensor(_single(temperature), values.dtype)
+    y = paddle.nn.functional.softmax(paddle.atleast_1d(logits), axis)
     if hard:
-        largest = y.argmax(axis, keepdims=True)
-        y[...] = 0
-        np.put_along_axis(y, largest, 1, axis)
-    return _tensor(y.reshape(x.shape), x.dtype)
+        chosen = np.zeros(y.shape)
+        np.put_along_axis(chosen, y.numpy().argmax(axis, keepdims=True), 1, axis)
+        y = _tensor(chosen, y.dtype) + (y - y.detach())
+    return y.reshape(x.shape).astype(x.dtype)
 
 
 OPS: tuple[Callable[..., Any], ...] = (

@@ -1,5 +1,6 @@
 """Saves a case for the peers that load files. It has its own worker: converters can crash."""
 
+import dataclasses
 from pathlib import Path
 from typing import Any
 
@@ -17,10 +18,17 @@ class Exporter:
         paddle.set_device("cpu")
         paddle.base.core.set_num_threads(threads)
 
-    def describe(self, file: Path, variant: str, prefix: Path) -> Model:
-        self._case = case = loaders.load(file, variant)
+    def describe(self, file: Path, variant: str, prefix: Path, trains: bool) -> Model:
+        self._case = case = loaders.load(file, variant, trains=trains)
         weights = {name: w.numpy() for name, w in contender.weights(case.net).items()}
-        return Model(file, variant, [x.numpy() for x in case.inputs], weights, prefix)
+        model = Model(file, variant, [x.numpy() for x in case.inputs], weights, prefix)
+        if not trains:
+            return model
+        with paddle.no_grad():
+            outputs = paddle.utils.flatten(case.net(*case.inputs))
+        cotangents = [contender.cotangent(i, y.shape) for i, y in enumerate(outputs)]
+        trained = [name for name, w in contender.weights(case.net).items() if not w.stop_gradient]
+        return dataclasses.replace(model, cotangents=cotangents, trained=trained)
 
     def save(self, prefix: Path) -> None:
         """Saves the case last described, with static shapes."""
@@ -35,11 +43,11 @@ class Exporter:
         # Given a file to write, paddle2onnx would install packages to optimize it.
         data = paddle2onnx.export(f"{prefix}.json", f"{prefix}.pdiparams", opset_version=OPSET)
         model = onnx.load_from_string(data)
-        _make_initializers(model.graph)
+        make_initializers(model.graph)
         onnx.save(model, f"{prefix}.onnx")
 
 
-def _make_initializers(graph: Any) -> None:
+def make_initializers(graph: Any) -> None:
     """Weights come as Constant nodes, of which ONNX Runtime holds a second copy while loading."""
     for index, node in reversed(list(enumerate(graph.node))):
         if node.op_type == "Constant" and node.attribute[0].name == "value":

@@ -6,7 +6,7 @@ from math import nan
 from pathlib import Path
 
 from bench import discovery, timing
-from bench.compare import Values
+from bench.compare import GRADIENT, Values
 from bench.peers import PEERS, Loaded, Model
 from bench.result import Result
 from bench.worker import CallError, Worker
@@ -18,7 +18,10 @@ FOOTPRINT_WEIGHT_BYTES = 1_000_000
 
 
 class Lineup:
-    def __init__(self, names: Sequence[str], worker: Callable[[str], Worker], folder: Path) -> None:
+    def __init__(
+        self, names: Sequence[str], worker: Callable[[str], Worker], folder: Path, train: bool
+    ) -> None:
+        self._train = train
         self._names = names
         self._folder = folder
         self._exporter = worker("bench.export:Exporter")
@@ -36,7 +39,8 @@ class Lineup:
         except CallError as error:
             left_out.update(dict.fromkeys(self._names, f"cannot load the case: {error}"))
             return {}
-        afresh = sum(w.nbytes for w in model.weights.values()) >= FOOTPRINT_WEIGHT_BYTES
+        weight_bytes = sum(w.nbytes for w in model.weights.values())
+        afresh = weight_bytes >= FOOTPRINT_WEIGHT_BYTES and not self._train
         turns: dict[str, timing.Turn] = {}
         for name in self._names:
             if name in left_out:
@@ -46,7 +50,10 @@ class Lineup:
             except CallError as error:
                 left_out[name] = str(error)
                 continue
-            if problem := check(loaded.outputs):
+            problem = check(loaded.outputs)
+            if problem and problem.startswith(GRADIENT):
+                result.notes.append(f"{name} is timed, but its {problem}")
+            elif problem:
                 left_out[name] = f"wrong: {problem}"
                 continue
             turns[name] = partial(self._turn, name, result)
@@ -76,7 +83,7 @@ class Lineup:
         prefix = self._folder / stem
         for stale in self._folder.glob(f"{stem}.*"):
             stale.unlink()
-        model = self._exporter.call("describe", file, variant, prefix)
+        model = self._exporter.call("describe", file, variant, prefix, self._train)
         if not discovery.has_definition(file):
             reason = "it runs only some of the bundled cases"
             left_out.update(dict.fromkeys(users("definition"), reason))

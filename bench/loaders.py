@@ -34,6 +34,7 @@ class Case:
     flops: int | None = None
     notes: list[str] = field(default_factory=list)
     left_to_paddle: Sequence[str] = ()  # Ops that draw Paddle's own numbers on both sides.
+    trains: bool = False  # A call is a forward and a backward pass.
 
 
 def variants(file: Path) -> list[str]:
@@ -52,11 +53,22 @@ def variants(file: Path) -> list[str]:
     ]
 
 
-def load(file: Path, variant: str, rewrite: Callable[[str], str] = str) -> Case:
-    """Builds a case in eval mode, the same on every call. `rewrite` edits its source first."""
+def test_class(file: Path, variant: str) -> type[unittest.TestCase]:
+    _seed()
+    return getattr(_import(file), variant)
+
+
+def _seed() -> None:
     paddle.seed(SEED)
     np.random.seed(SEED)
     random.seed(SEED)
+
+
+def load(
+    file: Path, variant: str, rewrite: Callable[[str], str] = str, trains: bool = False
+) -> Case:
+    """Builds a case, the same on every call. `rewrite` edits its source first."""
+    _seed()
     module = _import(file, rewrite)
     if is_graphnet(file):
         case = _from_graphnet(module, file)
@@ -64,7 +76,11 @@ def load(file: Path, variant: str, rewrite: Callable[[str], str] = str) -> Case:
         case = _from_builders(module, _asserted_atol(file))
     else:
         case = _from_unittest(getattr(module, variant)(), _asserted_atol(file))
-    case.net.eval()
+    if trains:
+        case.net.train()
+        case.trains, case.flops = True, None
+    else:
+        case.net.eval()
     if case.specs and (conflict := _conflict(case.specs, case.inputs)):
         case.specs = [InputSpec([-1] * x.ndim, x.dtype) for x in case.inputs]
         case.notes.append(f"all-dynamic specs derived from the inputs: {conflict}")

@@ -148,6 +148,8 @@ def _correctness(results: Sequence[Result]) -> Iterable[str]:
     yield f"Covered (correct, no op handed to Paddle): {sum(r.covered for r in results)}"
     if own := [r.passes_own_atol for r in results if r.passes_own_atol is not None]:
         yield f"Within the case's own atol: {sum(own)} of {len(own)}"
+    if own := [r.passes_own_test for r in results if r.passes_own_test is not None]:
+        yield f"Pass their own test, with random ops left to Paddle: {sum(own)} of {len(own)}"
 
 
 def _speed(
@@ -230,6 +232,8 @@ def _above(rival: str, sizes: Mapping[str, Mapping[str, int]]) -> str:
 def _weights(results: Sequence[Result]) -> Iterable[str]:
     if any(r.frozen for r in results):
         yield "Canela takes the weights as constants (freeze=True)"
+    if any(r.trained for r in results):
+        yield "A call is forward plus backward, with gradients for inputs and parameters"
 
 
 def _left_out(results: Sequence[Result]) -> Iterable[str]:

@@ -16,7 +16,9 @@ class Result:
     notes: list[str] = field(default_factory=list)
     is_graphnet: bool = False
     frozen: bool = False
+    trained: bool = False
     passes_own_atol: bool | None = None
+    passes_own_test: bool | None = None
     fallback_ops: list[str] = field(default_factory=list)
     kernels: int | None = None
     compilations: int | None = None

@@ -3,16 +3,17 @@
 import re
 import tempfile
 from collections.abc import Mapping
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
 from bench import limits, timing
+from bench.compare import GRADIENT
 from bench.discovery import is_graphnet
 from bench.lineup import Lineup
 from bench.result import Result
-from bench.worker import CallError, Worker, WorkerLostError
+from bench.worker import CallError, Worker, WorkerLostError, thread_environment
 
 # A case that falls back counts towards no speed-up, so it gets this share of the time.
 FALLBACK_SHARE = 0.2
@@ -30,6 +31,8 @@ class Options:
     log: Path
     device: str
     max_elements: int | None
+    train: bool
+    own_tests: bool
 
 
 @dataclass(frozen=True)
@@ -46,7 +49,7 @@ class Runner(ExitStack):
         self._scratch = self.enter_context(tempfile.TemporaryDirectory(prefix="canela-bench-"))
         self._session = self._worker("bench.session:Session", options.timeout)
         peer_worker = partial(self._worker, timeout=PEER_TIMEOUTS * options.timeout)
-        self._lineup = Lineup(options.peers, peer_worker, Path(self._scratch))
+        self._lineup = Lineup(options.peers, peer_worker, Path(self._scratch), options.train)
 
     def plan(self, files: Mapping[str, Path], pattern: re.Pattern[str]) -> list[Job | Result]:
         """Lists the cases whose names match. A file that yields none is already a result."""
@@ -65,16 +68,41 @@ class Runner(ExitStack):
         return [p for p in planned if pattern.search(p.name if isinstance(p, Job) else p.case)]
 
     def run(self, job: Job) -> Result:
-        result = Result(job.name, is_graphnet=is_graphnet(job.file), frozen=self._options.freeze)
+        result = self._compare(job)
+        if self._options.own_tests:
+            try:
+                failure = self._session.call("own_test_failure", job.file, job.variant)
+            except CallError as error:
+                failure = str(error)
+            result.passes_own_test = failure is None
+            if failure:
+                result.notes.append(f"its own test does not pass: {failure}")
+        return result
+
+    def _load(self, job: Job) -> tuple[int, int | None, list[str]]:
+        options = self._options
+        return self._session.call(
+            "load", job.file, job.variant, options.max_elements, options.train
+        )
+
+    def _compare(self, job: Job) -> Result:
+        result = Result(job.name, is_graphnet=is_graphnet(job.file))
+        result.frozen, result.trained = self._options.freeze, self._options.train
         try:
-            loaded = self._session.call("load", job.file, job.variant, self._options.max_elements)
-            result.input_bytes, result.flops, result.notes = loaded
+            result.input_bytes, result.flops, result.notes = self._load(job)
         except CallError as error:
             result.status, result.reason = "invalid", f"Paddle cannot run it: {error}"
             return result
         try:
             self._check(result)
-            if result.status == "pass" and self._options.seconds is not None:
+            is_right_forward = result.status == "pass" or str(result.reason).startswith(GRADIENT)
+            if is_right_forward and result.status == "wrong":
+                with suppress(CallError):
+                    gap = self._session.call("float64_gap")
+                    result.notes.append(
+                        f"in float64 the gradients differ by {gap:.0e} of the largest"
+                    )
+            if is_right_forward and self._options.seconds is not None:
                 self._measure(job, result, self._options.seconds)
         except CallError as error:
             result.status, result.reason = "error", str(error)
@@ -105,11 +133,11 @@ class Runner(ExitStack):
         except CallError as error:
             result.notes.append(f"Paddle's to_static cannot run it: {error}")
             if isinstance(error, WorkerLostError):
-                call("load", job.file, job.variant, self._options.max_elements)
+                self._load(job)
                 call("check", result.frozen, self._options.device)
         modes = call("paddle_modes")
 
-        if result.covered:
+        if not result.fallback_ops:
             result.peak_bytes = {
                 "paddle": min(call("peak_bytes", mode) for mode in modes),
                 "canela": call("peak_bytes", "canela"),
@@ -125,7 +153,7 @@ class Runner(ExitStack):
         if result.flops:
             turns["fma"] = limits.fma_turn(result.flops, self._options.threads)
 
-        if result.covered:
+        if not result.fallback_ops:
             times = timing.interleave(turns, seconds, min_rounds=3)
         else:
             times = timing.interleave(turns, seconds * FALLBACK_SHARE, min_rounds=1)
@@ -137,10 +165,7 @@ class Runner(ExitStack):
     def _worker(self, factory: str, timeout: float) -> Worker:
         options = self._options
         env = {
-            "OMP_NUM_THREADS": str(options.threads),
-            "MKL_NUM_THREADS": str(options.threads),
-            # Paddle's OpenMP threads would spin for 200 ms, to be waited out after each turn.
-            "KMP_BLOCKTIME": "10",
+            **thread_environment(options.threads),
             "TMPDIR": self._scratch,
             "TORCHINDUCTOR_CACHE_DIR": f"{self._scratch}/inductor",
         }

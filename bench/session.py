@@ -3,18 +3,21 @@
 import dataclasses
 import gc
 import os
-import tempfile
+import time
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import paddle
 
 import canela
-from bench import arbiter, compare, contender, draws, loaders, memory, shrink, timing
+from bench import arbiter, compare, contender, draws, loaders, memory, own_tests, shrink, timing
 from bench.compare import Values
 from bench.contender import Contender
 from bench.worker import one_line
+
+# Measuring a peak is not repeated after this long.
+PEAK_SECONDS = 1
 
 
 class Session:
@@ -29,8 +32,14 @@ class Session:
     def variants(self, file: Path) -> list[str]:
         return loaders.variants(file)
 
+    def own_test_failure(self, file: Path, variant: str) -> str | None:
+        print(f"--- {file} {variant}, its own test")
+        paddle.disable_static()
+        paddle.set_default_dtype("float32")
+        return own_tests.failure(file, variant)
+
     def load(
-        self, file: Path, variant: str, max_elements: int | None
+        self, file: Path, variant: str, max_elements: int | None, trains: bool
     ) -> tuple[int, int | None, list[str]]:
         """Runs a case in Paddle for reference. Returns the size of its inputs, its flops, notes."""
         print(f"--- {file} {variant}")
@@ -40,9 +49,9 @@ class Session:
         # A case may have changed these for the whole process.
         paddle.disable_static()
         paddle.set_default_dtype("float32")
-        paddle.set_grad_enabled(False)
+        paddle.set_grad_enabled(trains)
 
-        case = loaders.load(file, variant)
+        case = loaders.load(file, variant, trains=trains)
         self._case = case = case if max_elements is None else shrink.shrunk(case, max_elements)
         self._initial = contender.state(case.net, case.inputs)
         try:
@@ -65,13 +74,14 @@ class Session:
 
     def check(self, freeze: bool, device: str) -> tuple[str | None, bool | None]:
         """Returns how Canela is wrong, if it is, and whether the case's own atol is met."""
-        os.environ["CANELA_CACHE_DIR"] = tempfile.mkdtemp()  # Compile times need an empty cache.
+        os.environ["CANELA_CACHE_MB"] = "0"  # Compile times need an empty cache.
         to_static = partial(
             canela.to_static, input_spec=self._case.specs, freeze=freeze, device=device
         )
         fast = Contender(self._case, to_static)
         first = self._add("canela", fast)
         self._leave_to_paddle(canela.explain(fast.function).fallback_ops)
+        self._failing_in_float64 = self._run_float64
         problem = self._difference(first)
         if problem is None and self._case.other_inputs:
             problem = self._check_other_sizes(self._case.other_inputs)
@@ -83,6 +93,11 @@ class Session:
                 problem = f"on the second call, {problem}"
         atol = self._case.atol
         return problem, None if atol is None else compare.within_atol(first, self._expected, atol)
+
+    def float64_gap(self) -> float:
+        """Tells a wrong gradient from one that rounding has sent over a kink, such as ReLU's."""
+        run = self._failing_in_float64
+        return compare.gradient_gap(run(canela.to_static), run())
 
     def explain(self) -> tuple[int, list[str], int, float]:
         report = canela.explain(self._contenders["canela"].function)
@@ -102,8 +117,9 @@ class Session:
 
     def peak_bytes(self, name: str) -> int:
         # One call can read low: malloc trims another thread's heap only when that frees a block.
-        peaks = []
-        for _ in range(3):
+        peaks: list[int] = []
+        deadline = time.monotonic() + PEAK_SECONDS
+        while len(peaks) < 3 and not (peaks and time.monotonic() > deadline):
             call = self._fresh_call(name)
             canela.trim_memory()
             peaks.append(memory.peak_bytes(call))
@@ -115,16 +131,22 @@ class Session:
     def turn(self, name: str, seconds: float) -> float:
         memory.keep_freed_blocks()
         runner = self._contenders[name]
-        function, inputs = runner.function, runner.inputs
         reset = runner.reset if self._mutates else None
-        return timing.take_turn(lambda: function(*inputs), seconds, reset)
+        return timing.take_turn(runner.call(), seconds, reset)
 
     def least_traffic(self) -> int:
         """The bytes moved by reading each input and weight once, and writing each output."""
         return sum(value.data.nbytes for value in self._expected.values())
 
     def check_peer(self, outputs: Values) -> str | None:
-        return self._difference({**outputs, **self._initial})
+        # paddle2onnx turns a result with no axes into a vector of one element.
+        outputs = dict(outputs)
+        for name, expected in self._expected.items():
+            if name in outputs and (expected.data.shape, outputs[name].data.shape) == ((), (1,)):
+                outputs[name] = compare.Value(outputs[name].dtype, outputs[name].data.reshape(()))
+        # A peer's running statistics follow its own convention.
+        written = {name: self._expected[name] for name in self._initial}
+        return self._difference({**outputs, **(written if self._case.trains else self._initial)})
 
     def _add(self, name: str, runner: Contender) -> Values:
         """Makes a contender's first call, and keeps it if that works."""
@@ -152,7 +174,10 @@ class Session:
         problem = compare.difference(fast.observe(inputs), expected, run_float64)
         if not problem and canela.explain(fast.function).compilations > before:
             problem = "Canela compiled again"
-        return problem and f"on {', '.join(str(list(x.shape)) for x in inputs)}, {problem}"
+        if problem:
+            self._failing_in_float64 = run_float64
+        fast.reset()
+        return problem and f"{problem} (on {', '.join(str(list(x.shape)) for x in inputs)})"
 
     def _static(self) -> Contender:
         to_static = partial(
@@ -160,7 +185,7 @@ class Session:
         )
         return Contender(self._case, to_static)
 
-    def _fresh_call(self, name: str) -> partial[Any]:
+    def _fresh_call(self, name: str) -> Callable[[], object]:
         runner = self._contenders[name]
         runner.reset()
-        return partial(runner.function, *runner.inputs)
+        return runner.call()

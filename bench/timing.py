@@ -4,6 +4,8 @@ import statistics
 import time
 import timeit
 from collections.abc import Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
 
 from bench import memory
 
@@ -19,6 +21,25 @@ MAX_QUIET_WAITS = 30
 
 # Runs for about the given seconds, and returns the median seconds of a call.
 Turn = Callable[[float], float]
+
+
+@dataclass(frozen=True)
+class Traffic:
+    """The seconds of each call of callers that ran at once, and of all together."""
+
+    latencies: tuple[float, ...] = ()
+    seconds: float = 0
+
+    def __add__(self, other: "Traffic") -> "Traffic":
+        return Traffic(self.latencies + other.latencies, self.seconds + other.seconds)
+
+    @property
+    def calls_a_second(self) -> float:
+        return len(self.latencies) / self.seconds
+
+    @property
+    def p99_ms(self) -> float:
+        return 1e3 * statistics.quantiles(self.latencies, n=100, method="inclusive")[-1]
 
 
 def interleave(turns: Mapping[str, Turn], seconds_each: float, min_rounds: int) -> dict[str, float]:
@@ -42,6 +63,24 @@ def take_turn(
     median = median_seconds(call, seconds, reset)
     wait_until_quiet()
     return median
+
+
+def call_at_once(call: Callable[[], object], callers: int, seconds: float) -> Traffic:
+    """Each caller is a thread, which starts a call as soon as its last one ends."""
+
+    def keep_calling(_: int) -> list[float]:
+        timer = timeit.Timer(call)
+        latencies = [timer.timeit(1)]
+        while time.perf_counter() < start + seconds:
+            latencies.append(timer.timeit(1))
+        return latencies
+
+    with ThreadPoolExecutor(callers) as threads:
+        start = time.perf_counter()
+        latencies = tuple(x for each in threads.map(keep_calling, range(callers)) for x in each)
+        traffic = Traffic(latencies, time.perf_counter() - start)
+    wait_until_quiet()
+    return traffic
 
 
 def median_seconds(

@@ -119,6 +119,15 @@ class Worker:
         return answer
 
 
+def thread_environment(threads: int) -> dict[str, str]:
+    return {
+        "OMP_NUM_THREADS": str(threads),
+        "MKL_NUM_THREADS": str(threads),
+        # Paddle's OpenMP threads would spin for 200 ms, to be waited out after each turn.
+        "KMP_BLOCKTIME": "10",
+    }
+
+
 def one_line(error: BaseException) -> str:
     """Shortens a message from the front: Paddle puts the cause after a long trace."""
     text = " ".join(str(error).split())

@@ -19,7 +19,7 @@ from bench.gpu import suite
 
 
 def export(folder: Path, names: Iterable[str] = suite.SHAPES) -> None:
-    """Writes each case with small, large and dynamic sizes, and the statistics of its weights."""
+    """Writes each case in its sizes and its backward form, and the statistics of its weights."""
     folder.mkdir(parents=True, exist_ok=True)
     weights = {name: _export_case(folder, name) for name in names}
     manifest = {"version": suite.VERSION, "weights": weights}
@@ -38,15 +38,32 @@ def _export_case(folder: Path, name: str) -> dict[str, Any]:
         for size in get_args(suite.Size)
     }
     forms["dynamic"] = {k: [getattr(n, "name", n) for n in shape] for k, shape in shapes.items()}
+    forms["backward"] = forms["dynamic"]
     for form, arguments in forms.items():
         declared = arguments | {w.name: w.shape for w in weights.values()}
+        ops = _with_gradients(body, declared) if form == "backward" else body
         inputs = [f"input %{k}: float32[{', '.join(map(str, s))}]" for k, s in declared.items()]
-        text = "\n".join([version, *inputs, *body, ""])
+        text = "\n".join([version, *inputs, *ops, ""])
         suite.program_file(folder, name, form).write_text(text, encoding="utf-8")
     return {
         key: {"shape": list(w.shape), "mean": float(w.mean()), "std": float(w.std())}
         for key, w in weights.items()
     }
+
+
+def _with_gradients(body: list[str], inputs: Iterable[str]) -> list[str]:
+    """Returns the gradients of the result's squares instead, flattened and joined."""
+    result = body[-1].removeprefix("return ")
+    sources = [f"%{name}" for name in inputs]
+    gradients, flat = ([f"%{stem}{i}" for i in range(len(sources))] for stem in ("grad", "flat"))
+    return [
+        *body[:-1],
+        f"%squares = multiply({result}, {result})",
+        f"[{', '.join(gradients)}] = grad(%squares, [{', '.join(sources)}])",
+        *(f"{a} = reshape({b}, shape=[-1])" for a, b in zip(flat, gradients, strict=True)),
+        f"%joined = concat([{', '.join(flat)}], axis=0)",
+        "return %joined",
+    ]
 
 
 def _trace(net: paddle.nn.Layer, shapes: list[suite.Shape]) -> str:

@@ -58,7 +58,7 @@ def sized(shape: Shape, size: Size) -> list[int]:
     return [axis if isinstance(axis, int) else getattr(axis, size) for axis in shape]
 
 
-def program_file(folder: Path, name: str, form: Size | Literal["dynamic"]) -> Path:
+def program_file(folder: Path, name: str, form: Size | Literal["dynamic", "backward"]) -> Path:
     return folder / f"{name}.{form}.canela"
 
 

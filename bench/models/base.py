@@ -7,8 +7,15 @@ from paddle.static import InputSpec
 
 
 def randomize(net):
-    """Moves biases and the scales of norms off 0 and 1, where a missing one would not show."""
+    """Moves biases and the scales of norms off 0 and 1, where a missing one would not show.
+
+    Turns dropout off, since a peer that trains cannot draw the same masks.
+    """
     for layer in net.sublayers():
+        if isinstance(layer, paddle.nn.Dropout):
+            layer.p = 0.0
+        if isinstance(layer, paddle.nn.MultiHeadAttention):
+            layer.dropout = 0.0
         if getattr(layer, "bias", None) is not None:
             layer.bias.set_value(paddle.uniform(layer.bias.shape, min=-0.2, max=0.2))
         if isinstance(layer, paddle.nn.BatchNorm2D | paddle.nn.LayerNorm):

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bench import memory, timing
-from bench.compare import Value, Values
+from bench.compare import GRADIENT, Value, Values
 
 Array = NDArray[Any]
 Call = Callable[[], Sequence[Any]]
@@ -24,14 +24,15 @@ FOOTPRINT_CALLS = 3  # ONNX Runtime plans its arena in the first call and fills 
 class Needs:
     source: Literal["definition", "saved", "onnx"]
     packages: tuple[str, ...]
+    trains: bool = False
 
 
 PEERS = {
     "paddle_inference": Needs("saved", ()),
     "onnxruntime": Needs("onnx", ("onnx", "onnxruntime", "paddle2onnx")),
     "openvino": Needs("onnx", ("onnx", "openvino", "paddle2onnx")),
-    "pytorch": Needs("definition", ("torch",)),
-    "inductor": Needs("definition", ("torch",)),
+    "pytorch": Needs("definition", ("torch",), trains=True),
+    "inductor": Needs("definition", ("torch",), trains=True),
     "xla": Needs("definition", ("jax",)),
 }
 
@@ -45,6 +46,14 @@ class Model:
     inputs: list[Array]
     weights: dict[str, Array]
     prefix: Path  # Of the saved files: .json and .pdiparams, and .onnx.
+    cotangents: Sequence[Array] = ()  # Of the outputs, if a call includes the backward pass.
+    trained: Sequence[str] = ()  # The weights that want gradients.
+
+    def result_names(self, count: int) -> list[str]:
+        """A call gives the outputs, then any gradients of the inputs and the trained weights."""
+        leaves = [f"input {i}" for i in range(len(self.inputs))] if self.cotangents else []
+        gradients = [GRADIENT + name for name in leaves + [f"weight {w}" for w in self.trained]]
+        return [f"output {i}" for i in range(count - len(gradients))] + gradients
 
     @property
     def definition(self) -> str:
@@ -93,14 +102,18 @@ class Peer(ABC):
             self._call()
         footprint, held = meter.peak(), meter.held()
         peak = memory.peak_bytes(self._call)
-        arrays = map(np.array, self._call())
-        outputs = {f"output {i}": Value(array.dtype.name, array) for i, array in enumerate(arrays)}
+        values = [Value(array.dtype.name, array) for array in map(np.array, self._call())]
+        outputs = dict(zip(model.result_names(len(values)), values, strict=True))
         timing.wait_until_quiet()
         return Loaded(outputs, seconds and 1e3 * seconds, footprint, held, peak)
 
     def turn(self, seconds: float) -> float:
         memory.keep_freed_blocks()
         return timing.take_turn(self._call, seconds)
+
+    def serve(self, callers: int, seconds: float) -> timing.Traffic:
+        """Only for an engine whose call is safe in several threads."""
+        return timing.call_at_once(self._call, callers, seconds)
 
 
 def timed(function: Callable[..., Any], *args: object) -> tuple[Any, float]:

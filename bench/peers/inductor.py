@@ -14,7 +14,6 @@ VECTOR_BITS = {"AVX2": 256, "AVX512": 512}
 class Runner(pytorch.Runner):
     def __init__(self, threads: int) -> None:
         super().__init__(threads)
-        config.freezing = True
         config.compile_threads = 1  # Starts no pool of processes to run beside the timings.
         # When its probe fails to compile, Inductor silently emits narrower or scalar code.
         host, picked = torch.backends.cpu.get_cpu_capability(), pick_vec_isa()
@@ -23,6 +22,10 @@ class Runner(pytorch.Runner):
 
     def compile(self, model: Model) -> tuple[Call, float]:
         torch.compiler.reset()  # All cases share one `forward`, whose variants are capped.
-        compiled = torch.compile(pytorch.Case(model), fullgraph=True, dynamic=False)
-        call = partial(compiled, *map(torch.from_numpy, model.inputs))
+        config.freezing = not model.cotangents
+        case = pytorch.Case(model)
+        compiled = torch.compile(case, fullgraph=True, dynamic=False)
+        call: Call = partial(compiled, *map(torch.from_numpy, model.inputs))
+        if model.cotangents:
+            call = pytorch.training_step(case, compiled, model)
         return call, timed(call)[1]

@@ -2,7 +2,7 @@
 
 import sys
 
-from bench.peers import Call, Model, Peer, timed
+from bench.peers import Call, Model, Peer, input_name, timed
 
 # `import openvino` imports the converter tools if it can, and importing them sends telemetry.
 sys.modules.update(dict.fromkeys(["openvino.tools", "openvino_telemetry"]))  # type: ignore[arg-type]
@@ -24,6 +24,9 @@ class Runner(Peer):
         }
         compiled, seconds = timed(self._core.compile_model, f"{model.prefix}.onnx", "CPU", config)
         request = compiled.create_infer_request()
-        for name, array in model.feed(x.any_name for x in compiled.inputs).items():
+        # An input also has the names of the ops that pass it on unchanged.
+        known = set(map(input_name, range(len(model.inputs))))
+        names = (name for x in compiled.inputs for name in x.get_names() & known)
+        for name, array in model.feed(names).items():
             request.set_tensor(name, openvino.Tensor(array, shared_memory=True))
         return lambda: request.infer(share_outputs=True).to_tuple(), seconds

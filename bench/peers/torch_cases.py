@@ -11,7 +11,7 @@ Weights = dict[str, Tensor]
 
 def _batch_norm(w: Weights, name: str, x: Tensor, epsilon: float = 1e-5) -> Tensor:
     parts = (w[f"{name}.{part}"] for part in ("_mean", "_variance", "weight", "bias"))
-    return functional.batch_norm(x, *parts, eps=epsilon)
+    return functional.batch_norm(x, *parts, training=torch.is_grad_enabled(), eps=epsilon)
 
 
 def a_layer_norm(w: Weights, x: Tensor, residual: Tensor) -> Tensor:

@@ -125,8 +125,9 @@ def test_other_sizes_and_a_peer(tmp_path):
     run = bench(file, "--out", tmp_path, "--seconds", 0.01, "--peers", "paddle_inference")
     assert run.returncode == 1, run.stderr
     good, wrong, again = json.loads((tmp_path / "results.json").read_text())
-    assert wrong["reason"].startswith("on [3, 1, 1024], [3, 1, 1024], output 0:")
-    assert again["reason"] == "on [3, 1, 1024], [1, 1, 1024], Canela compiled again"
+    assert wrong["reason"].startswith("output 0:")
+    assert wrong["reason"].endswith("(on [3, 1, 1024], [3, 1, 1024])")
+    assert again["reason"] == "Canela compiled again (on [3, 1, 1024], [1, 1, 1024])"
     assert (good["status"], good["frozen"], good["peers_left_out"]) == ("pass", True, {})
     assert good["time_us"].keys() == {"canela", "paddle", "paddle_inference"}
     assert good["footprint_bytes"].keys() == {"canela", "paddle_inference"}
@@ -149,3 +150,26 @@ def test_bad_arguments_are_named(args, message):
     run = bench(*args)
     assert run.returncode == 2
     assert message in run.stderr
+
+
+OWN_TEST = """
+    def test_it(self):
+        net = paddle.jit.to_static(self.net, backend="CINN", full_graph=True)
+        x = self.inputs[0]
+        x.stop_gradient = False
+        self.assertEqual(paddle.grad(net(x), x)[0].tolist(), [[2] * 5] * 4)
+"""
+
+
+def test_training_checks_gradients_and_counts_own_tests(tmp_path):
+    for name, traced in {"good": "pass", "wrong": "x = 2 * x - x.detach()"}.items():
+        source = CASE.format(eager="pass", traced=traced) + OWN_TEST
+        (tmp_path / f"test_sub_graph_{name}.py").write_text(source)
+    run = bench(tmp_path, "--out", tmp_path, "--train", "--own-tests", "--seconds", 0.01)
+    good, wrong = json.loads((tmp_path / "results.json").read_text())
+    assert (good["status"], good["passes_own_test"], good["trained"]) == ("pass", True, True)
+    assert set(good["time_us"]) == set(good["peak_bytes"]) == {"canela", "paddle"}
+    assert (wrong["status"], wrong["passes_own_test"]) == ("wrong", False)
+    assert wrong["reason"].startswith("gradient of input 0:")
+    assert "in float64 the gradients differ by 1e+00 of the largest" in wrong["notes"]
+    assert "random ops left to Paddle: 1 of 2" in run.stdout

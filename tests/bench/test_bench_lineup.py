@@ -44,7 +44,7 @@ class Bench:
             made = FakeWorker(factory, dict(failures), weight_bytes)
             return self.workers.setdefault(made.name, made)
 
-        self.lineup = Lineup(tuple(PEERS), worker, folder)
+        self.lineup = Lineup(tuple(PEERS), worker, folder, train=False)
 
     def enter(self, file=BUNDLED_CASE, wrong=None):
         self.result = Result("case", "pass")

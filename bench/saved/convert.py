@@ -1,0 +1,75 @@
+"""Makes the ONNX and float64 forms of a saved model, in its own worker: converters can crash."""
+
+import re
+from pathlib import Path
+
+import numpy as np
+import onnx
+import paddle
+import paddle2onnx
+
+from bench.compare import Value, Values
+from bench.export import OPSET, make_initializers
+from bench.peers import Array, Model, input_name
+from bench.random_weights import read_as_pir
+
+
+def _as_pir(model: Model) -> Path:
+    if model.file.suffix == ".json":
+        return model.file
+    with paddle.pir_utils.OldIrGuard():
+        executor = paddle.static.Executor(paddle.CPUPlace())
+        paddle.static.load_inference_model(str(model.file.with_suffix("")), executor)
+    program, _ = read_as_pir(model.file)
+    paddle2onnx.convert.load_parameter(program)
+    paddle2onnx.convert.save_program(program, str(model.prefix))
+    return model.prefix.with_suffix(".json")
+
+
+def _narrow_lists(file: Path) -> None:
+    """paddle2onnx rejects the lists of doubles that the translation of a legacy model has."""
+    lists = re.compile(r'"0\.a_array","D":\[[^]]*')
+    file.write_text(lists.sub(lambda found: found[0].replace("a_f64", "a_f32"), file.read_text()))
+
+
+def _widened(array: Array) -> Array:
+    return array.astype(np.float64) if array.dtype == np.float32 else array
+
+
+class Converter:
+    def __init__(self, threads: int) -> None:
+        pass
+
+    def convert(self, model: Model) -> None:
+        """The inputs get static shapes, and the names that the peers look for."""
+        file = _as_pir(model)
+        if file != model.file:
+            _narrow_lists(file)
+        weights = file.with_suffix(".pdiparams")
+        data = paddle2onnx.export(str(file), str(weights), opset_version=OPSET)
+        converted = onnx.load_from_string(data)
+        graph = converted.graph
+        make_initializers(graph)
+        for index, (declared, array) in enumerate(zip(graph.input, model.inputs, strict=True)):
+            for dim, size in zip(declared.type.tensor_type.shape.dim, array.shape, strict=True):
+                dim.dim_value = size
+            for node in graph.node:
+                node.input[:] = [input_name(index) if x == declared.name else x for x in node.input]
+            declared.name = input_name(index)
+        onnx.save(converted, f"{model.prefix}.onnx")
+
+    def run_float64(self, model: Model) -> Values:
+        file, wide = _as_pir(model), model.prefix.with_name("wide.json")
+        wide.write_text(file.read_text().replace("t_f32", "t_f64").replace("float32", "float64"))
+        with paddle.base.framework._dygraph_guard(None):
+            executor = paddle.static.Executor(paddle.CPUPlace())
+            _, names, _ = paddle.static.load_inference_model(str(file.with_suffix("")), executor)
+            program, parameters = read_as_pir(wide)
+            for name in parameters:
+                weight = paddle.static.global_scope().find_var(name).get_tensor()
+                weight.set(_widened(np.array(weight)), paddle.CPUPlace())
+            feeds = dict(zip(names, map(_widened, model.inputs), strict=True))
+            fetches = [op for op in program.global_block().ops if op.name() == "pd_op.fetch"]
+            results = executor.run(program, feeds, [op.operand_source(0) for op in fetches])
+        values = [Value(array.dtype.name, array) for array in results]
+        return dict(zip(model.result_names(len(values)), values, strict=True))
