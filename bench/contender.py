@@ -54,6 +54,8 @@ class Contender:
         with draws.like_canela(self._case.left_to_paddle) if self._is_eager else nullcontext():
             outputs = paddle.utils.flatten(self.function(*arguments))
         values = {f"output {i}": _to_value(y) for i, y in enumerate(outputs) if y is not None}
+        # Before the gradients, whose rounding must not hide a wrong running statistic.
+        values |= state(self._net, arguments)
         tensors = {i: y for i, y in enumerate(outputs) if isinstance(y, paddle.Tensor)}
         self.returns_view = any(
             y._is_shared_buffer_with(x) for y in tensors.values() for x in arguments
@@ -70,7 +72,7 @@ class Contender:
                 self._cotangents = cotangents
             for name, x in trained(self._net, self.inputs).items():
                 values[GRADIENT + name] = _to_value(_dense_gradient(x))
-        return {**values, **state(self._net, arguments)}
+        return values
 
     def _step(self) -> object:
         self._clear_gradients()

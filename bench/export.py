@@ -38,16 +38,21 @@ class Exporter:
 
     def convert(self, prefix: Path) -> None:
         import onnx
-        import paddle2onnx
 
-        # Given a file to write, paddle2onnx would install packages to optimize it.
-        data = paddle2onnx.export(f"{prefix}.json", f"{prefix}.pdiparams", opset_version=OPSET)
-        model = onnx.load_from_string(data)
-        make_initializers(model.graph)
-        onnx.save(model, f"{prefix}.onnx")
+        onnx.save(to_onnx(f"{prefix}.json", f"{prefix}.pdiparams"), f"{prefix}.onnx")
 
 
-def make_initializers(graph: Any) -> None:
+def to_onnx(program: str, weights: str) -> Any:
+    import onnx
+    import paddle2onnx
+
+    # Given a file to write, paddle2onnx would install packages to optimize it.
+    model = onnx.load_from_string(paddle2onnx.export(program, weights, opset_version=OPSET))
+    _make_initializers(model.graph)
+    return model
+
+
+def _make_initializers(graph: Any) -> None:
     """Weights come as Constant nodes, of which ONNX Runtime holds a second copy while loading."""
     for index, node in reversed(list(enumerate(graph.node))):
         if node.op_type == "Constant" and node.attribute[0].name == "value":

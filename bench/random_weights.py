@@ -15,6 +15,7 @@ from paddle.base import core
 PRODUCTS = ("conv2d", "depthwise_conv2d", "conv2d_transpose", "matmul")
 # The operands that multiply, or are variances.
 NEAR_ONE = {"batch_norm": (2, 3), "layer_norm": (1,), "multiply": (0, 1)}
+# The batch that calibrates the weights, and the size of its other dynamic axes.
 SAMPLE_BATCH, SAMPLE_SIZE = 2, 96
 
 Weights = dict[str, NDArray[np.float32]]

@@ -1,6 +1,7 @@
 """Times Canela against itself: with dynamic shapes, on more threads, and on larger inputs."""
 
 import argparse
+import copy
 import os
 import re
 import statistics
@@ -23,7 +24,8 @@ def calls_of(case: loaders.Case) -> dict[str, Call]:
     """A case whose own specs are static gets ones in which every axis is dynamic."""
 
     def compiled(specs: list[InputSpec], inputs: list[paddle.Tensor]) -> Call:
-        function = canela.to_static(case.net, specs, strict=True, freeze=True)
+        # A layer is changed in place, so each form needs its own.
+        function = canela.to_static(copy.deepcopy(case.net), specs, strict=True, freeze=True)
         function(*inputs)
         return partial(function, *inputs)
 

@@ -257,7 +257,12 @@ class Dispatcher {
   static std::optional<std::vector<nb::object>> run(const Route& route, Call& call) {
     const Tensors& tensors = call.tensors;
     if (route.executable == nullptr) {
-      return nb::cast<std::vector<nb::object>>(route.run(tensors.objects));
+      try {
+        return nb::cast<std::vector<nb::object>>(route.run(tensors.objects));
+      } catch (const nb::python_error& error) {
+        if (!error.matches(nb::module_::import_("canela._paddle.refusal").attr("Refusal"))) throw;
+        return std::nullopt;
+      }
     }
     std::vector<nb::object> computed;
     try {

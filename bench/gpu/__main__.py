@@ -19,7 +19,7 @@ from bench.gpu.jobs import Jobs, Outcome
 from bench.worker import CallError, StartError, Worker, one_line
 
 VERSION = 1
-SECONDS = 460
+SECONDS = 460  # Leaves 20 s of the pack's 8 minutes for writing the results.
 # Of the time. What a phase leaves goes to the later ones.
 SHARES = {"checks": 0.27, "timings": 0.5, "sanitizer": 0.23}
 # One check, or one timed case, may take this share of the time.

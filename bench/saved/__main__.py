@@ -80,7 +80,8 @@ def measure(
         ):
             if key[0] == "canela":
                 raise CallError(f"Canela is wrong: {problem}")
-            print(f"  {' '.join(key)} differs: {problem}", file=sys.stderr)
+            print(f"  left out {' '.join(key)}, which differs: {problem}", file=sys.stderr)
+            del workers[key]
 
     turns = {repr(key): partial(worker.call, "turn") for key, worker in workers.items()}
     times = timing.interleave(turns, seconds, timing.ROUNDS)

@@ -9,7 +9,7 @@ import paddle
 import paddle2onnx
 
 from bench.compare import Value, Values
-from bench.export import OPSET, make_initializers
+from bench.export import to_onnx
 from bench.peers import Array, Model, input_name
 from bench.random_weights import read_as_pir
 
@@ -45,11 +45,8 @@ class Converter:
         file = _as_pir(model)
         if file != model.file:
             _narrow_lists(file)
-        weights = file.with_suffix(".pdiparams")
-        data = paddle2onnx.export(str(file), str(weights), opset_version=OPSET)
-        converted = onnx.load_from_string(data)
+        converted = to_onnx(str(file), str(file.with_suffix(".pdiparams")))
         graph = converted.graph
-        make_initializers(graph)
         for index, (declared, array) in enumerate(zip(graph.input, model.inputs, strict=True)):
             for dim, size in zip(declared.type.tensor_type.shape.dim, array.shape, strict=True):
                 dim.dim_value = size

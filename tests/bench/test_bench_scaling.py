@@ -5,7 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from bench import scaling, timing
+import canela
+from bench import loaders, scaling, timing
 
 
 def test_a_case_with_a_dynamic_batch_gets_every_ratio():
@@ -16,6 +17,13 @@ def test_a_case_with_a_dynamic_batch_gets_every_ratio():
     assert run.returncode == 0, run.stderr
     for text in ("group_norm", "dynamic / static", "1 thread / 2", "time at 10x", "memory at 10x"):
         assert text in run.stdout
+
+
+def test_each_form_is_a_compilation_of_its_own(no_grad):
+    file = next(Path(__file__).parents[2].glob("bench/cases/*group_norm*"))
+    calls = scaling.calls_of(loaders.load(file, loaders.variants(file)[0]))
+    with pytest.raises(canela.Error, match="size"):
+        calls["static"].func(*calls["larger"].args)
 
 
 def test_a_mean_takes_only_the_cases_that_have_the_ratio():

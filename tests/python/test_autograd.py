@@ -346,6 +346,23 @@ def test_an_overwritten_input_loses_its_old_gradient():
     assert x.grad.tolist() == [6] * 4
 
 
+def test_a_later_call_may_reach_a_branch_that_only_paddle_can_train():
+    lstm = nn.LSTM(3, 3)
+
+    def function(x):
+        if x.sum() > 0:  # noqa: SIM108
+            y = x * 2
+        else:
+            y = lstm(x)[0]
+        return y
+
+    fast = canela.to_static(function)
+    for sign in (1, 1, -1):
+        x = (paddle.ones([2, 4, 3]) * sign).detach()
+        x.stop_gradient = False
+        assert_same(paddle.grad(fast(x).sum(), x), paddle.grad(function(x).sum(), x))
+
+
 def test_an_op_whose_gradient_canela_lacks_runs_in_paddle():
     net = nn.Sequential(nn.Linear(3, 4), nn.LSTM(4, 2))
     assert check_training(net, leaf(2, 5, 3)).fallback_ops == ["rnn"]

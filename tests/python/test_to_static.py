@@ -155,6 +155,46 @@ def test_freeze_keeps_the_values_it_was_given():
     assert_same(net(x[:1]), expected[:1])
 
 
+def test_an_attribute_that_shadows_one_of_the_class_is_seen():
+    class Scaled(paddle.nn.Layer):
+        scale = 1.0
+
+        def forward(self, x):
+            return x * self.scale
+
+    net, x = canela.to_static(Scaled(), strict=True), rand(4)
+    assert_same(net(x), x)
+    net.scale = 2.0
+    assert_same(net(x), x * 2)
+
+
+def test_a_hook_that_replaces_another_is_seen():
+    inner = paddle.nn.Identity()
+    net, x = canela.to_static(paddle.nn.Sequential(inner), strict=True), rand(4)
+    hook = inner.register_forward_post_hook(lambda layer, inputs, y: y * 2)
+    assert_same(net(x), x * 2)
+    hook.remove()
+    inner.register_forward_post_hook(lambda layer, inputs, y: y * 3)
+    assert_same(net(x), x * 3)
+
+
+def test_frozen_running_statistics_go_live_once_they_are_written(no_grad):
+    plain, x = paddle.nn.BatchNorm1D(4), rand(6, 4) + 3
+    net = canela.to_static(copy.deepcopy(plain), strict=True, freeze=True)
+    for mode in ("eval", "train", "eval", "train", "eval"):
+        for layer in (plain, net):
+            getattr(layer, mode)()
+        assert_same(net(x), plain(x))
+
+
+def test_a_complex_constant_keeps_its_fraction():
+    def function(x):
+        return paddle.abs(paddle.fft.rfft(x) / 2.5 + paddle.full([], 0.5, "complex64"))
+
+    x = rand(8)
+    assert_same(canela.to_static(function)(x), function(x))
+
+
 def test_a_layer_that_sets_its_attributes_keeps_doing_so():
     class Counter(paddle.nn.Layer):
         calls = 0

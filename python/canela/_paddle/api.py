@@ -11,8 +11,9 @@ from paddle.nn import Layer
 
 from canela._core import Error
 from canela._paddle import internals
-from canela._paddle.function import Function, Wrapper
+from canela._paddle.function import Function
 from canela._paddle.options import Options
+from canela._paddle.wrapper import Wrapper
 
 _KEYWORDS = ("strict", "freeze", "device", "allow_tf32")
 

@@ -12,10 +12,11 @@ import paddle
 
 from canela._paddle import internals, trace
 from canela._paddle.arguments import Parameters
-from canela._paddle.function import Function, Wrapper, report_on
+from canela._paddle.function import Function
 from canela._paddle.options import Options
 from canela._paddle.plan import Plan
 from canela._paddle.refusal import Refusal
+from canela._paddle.wrapper import Wrapper, report_on
 from canela._report import Report
 
 # Paddle shares its graphs between all callers of a function, whatever their back end. So the

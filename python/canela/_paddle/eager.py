@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import re
 from collections.abc import Callable
 from typing import Any
 
@@ -54,7 +55,7 @@ def _signature(op: Op) -> list[tuple[str, bool]]:
 def constant_value(op: Op) -> Any:
     attributes = op.source.attrs()
     value = attributes["value"]
-    if op.name == traits.INTEGER_LIST or "float" in str(attributes["dtype"]).lower():
+    if op.name == traits.INTEGER_LIST or re.search("float|complex", str(attributes["dtype"]), re.I):
         return value
     return bool(value) if attributes["dtype"] == paddle.bool else int(value)
 

@@ -16,7 +16,7 @@ import numpy as np
 import paddle
 
 from canela._paddle.internals import ops
-from canela._paddle.watch import patched
+from canela._paddle.patching import patched
 
 _WIDER_THAN_FLOAT32 = (paddle.float64, paddle.int32, paddle.int64)
 

@@ -15,7 +15,7 @@ from canela._paddle import internals
 LARGE_BYTES = 16 << 10
 LEAST_FILE_BYTES = 1 << 20
 
-Place = tuple[object, str, paddle.Tensor]
+Held = tuple[object, str, paddle.Tensor]
 """An owner, a name within it, and the weight that is there now."""
 
 
@@ -32,7 +32,7 @@ class Freezer:
         places = {id(place[2]): place for place in _places(layers)}
         return self._take([places.get(id(weight), (weight, "", weight)) for weight in weights])
 
-    def _take(self, places: list[Place]) -> list[paddle.Tensor]:
+    def _take(self, places: list[Held]) -> list[paddle.Tensor]:
         new = [place for place in places if (id(place[0]), place[1]) not in self._snapshots]
         copies = _copies([weight.detach().contiguous() for _, _, weight in new])
         for (owner, name, _), copy in zip(new, copies, strict=True):
@@ -40,7 +40,7 @@ class Freezer:
         return [self._snapshots[id(owner), name][1] for owner, name, _ in places]
 
 
-def _places(layers: Iterable[Layer]) -> Iterator[Place]:
+def _places(layers: Iterable[Layer]) -> Iterator[Held]:
     for layer in layers:
         for name, weight in internals.weights_of(layer):
             if isinstance(weight, paddle.Tensor) and internals.has_memory(weight):

@@ -12,8 +12,8 @@ from typing import Any
 import paddle
 
 from canela._paddle import internals, traits
+from canela._paddle.patching import is_users_code, patched
 from canela._paddle.refusal import Refusal
-from canela._paddle.watch import is_users_code, patched
 
 Value = paddle.pir.Value
 

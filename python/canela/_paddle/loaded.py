@@ -9,7 +9,7 @@ from typing import Any
 import paddle
 
 from canela._paddle import internals
-from canela._paddle.watch import patched
+from canela._paddle.patching import patched
 
 
 @contextlib.contextmanager

@@ -17,8 +17,8 @@ import paddle
 
 from canela._paddle import internals, loaded, traits
 from canela._paddle.exact_numbers import exact_numbers
+from canela._paddle.patching import is_users_code, patched
 from canela._paddle.refusal import Refusal
-from canela._paddle.watch import is_users_code, patched
 
 _OPERATORS = """add sub mul truediv floordiv mod pow matmul and or xor lshift rshift"""
 _OTHER_SPECIAL_METHODS = """neg pos abs invert eq ne lt le gt ge getitem setitem

@@ -14,6 +14,7 @@ import paddle
 
 from canela._paddle.refusal import Refusal
 
+# Bounds the recursion, which also stops at a container that holds itself.
 MAX_NESTING = 30
 IMMUTABLE = (
     *(type(None), bool, int, float, complex, str, bytes, range, np.generic, np.dtype),

@@ -83,6 +83,8 @@ class Planner:
         self._options = options
         self._by_structure: dict[Hashable, Plan] = {}
         self._freezer = None
+        self._live: dict[int, paddle.Tensor] = {}
+        """The weights that any trace has written to, by id. No trace may keep them frozen."""
         if options.freeze:
             # A layer that is being deep-copied has no members yet.
             is_whole = hasattr(layer, internals.MEMBERS[-1])
@@ -96,7 +98,9 @@ class Planner:
         frozen, originals = {}, set()
         if self._freezer:
             for i, snapshot in enumerate(self._freezer.snapshots(weights, watch.layers())):
-                if program.inputs[first + i] not in program.written:
+                if program.inputs[first + i] in program.written:
+                    self._live[id(weights[i])] = weights[i]
+                elif id(weights[i]) not in self._live:
                     originals.add(id(weights[i]))
                     weights[i] = frozen[program.inputs[first + i]] = snapshot
 
@@ -110,7 +114,10 @@ class Planner:
             self._by_structure[key] = plan
             self.plans.append(plan)
         weights += [constant_tensor(program.constants[tensor]) for tensor in widened.lifted]
-        return Variant(plan, watch.guard(originals), weights, traced.recipe)
+        guard = watch.guard(originals)
+        if frozen:
+            guard.lengths.append((self._live, len(self._live)))
+        return Variant(plan, guard, weights, traced.recipe)
 
 
 class Family:

@@ -6,25 +6,20 @@ import contextlib
 import functools
 import inspect
 import threading
-import types
 from collections.abc import Callable, Container, Iterator
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 
-import numpy as np
 import paddle
 from paddle.nn import Layer
 
 from canela._paddle.internals import HOOKS, MEMBERS, RESPELLED
+from canela._paddle.patching import ABSENT, is_users_code, patched
 from canela._paddle.refusal import Refusal
 
-# Code in these knows that a size of -1 is unknown.
-_LIBRARIES = tuple(f"{Path(file).parent}/" for file in (paddle.__file__, np.__file__, __file__))
-# But for these, which compute with it.
+# Paddle's code knows that a size of -1 is unknown, but for these, which compute with it.
 _NEED_SIZES = ("signbit", "npair_loss")
 _WATCHED = frozenset({"shape", "__class__", "stride", "strides", "get_strides"})
-_ABSENT = object()
 METHODS = "_canela_methods"
 """The attribute in which an object keeps its decorated methods."""
 
@@ -47,25 +42,8 @@ class Guard:
         return _hold(self.contents) and all(len(d) == length for d, length in self.lengths)
 
 
-def is_users_code(code: types.CodeType) -> bool:
-    return not code.co_filename.startswith(_LIBRARIES)
-
-
 def _hold(items: list[Item]) -> bool:
-    return all(d.get(key, _ABSENT) is value for d, key, value in items)
-
-
-@contextlib.contextmanager
-def patched(owner: Any, name: str, replacement: Any) -> Iterator[None]:
-    original = vars(owner).get(name, _ABSENT)
-    setattr(owner, name, replacement)
-    try:
-        yield
-    finally:
-        if original is _ABSENT:
-            delattr(owner, name)
-        else:
-            setattr(owner, name, original)
+    return all(d.get(key, ABSENT) is value for d, key, value in items)
 
 
 @functools.cache
@@ -109,13 +87,14 @@ class Watch:
             guard.contents.extend(
                 (state, key, value) for key, value in state.items() if key not in self._bookkeeping
             )
-            for members in (state[name] for name in MEMBERS):
+            guard.lengths.append((state, len(state)))
+            for members in (state[name] for name in MEMBERS + HOOKS):
+                guard.lengths.append((members, len(members)))
                 guard.contents.extend(
                     (members, key, value)
                     for key, value in members.items()
                     if id(value) not in frozen
                 )
-            guard.lengths.extend((state[name], len(state[name])) for name in MEMBERS + HOOKS)
         return guard
 
     def layers(self) -> list[Layer]:
@@ -166,12 +145,12 @@ class Watch:
     def _undo_changes(self) -> None:
         for state, before in self._before:
             for key in (state.keys() | before.keys()) - (self._bookkeeping - {"training"}):
-                old, new = before.get(key, _ABSENT), state.get(key, _ABSENT)
+                old, new = before.get(key, ABSENT), state.get(key, ABSENT)
                 if old is new or (key == RESPELLED and isinstance(new, str)):
                     continue
                 if not _is_equal(old, new):
                     self.changed = key
-                if old is _ABSENT:
+                if old is ABSENT:
                     del state[key]
                 else:
                     state[key] = old
