@@ -4,6 +4,7 @@
 #include <numeric>
 #include <variant>
 
+#include "decomp/pool_gradient.h"
 #include "decomp/pullback.h"
 #include "decomp/rules.gen.h"
 #include "decomp/sliding.h"

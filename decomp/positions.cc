@@ -1,7 +1,5 @@
 #include "decomp/positions.h"
 
-#include <algorithm>
-
 namespace canela::decomp {
 namespace {
 
@@ -64,7 +62,9 @@ Value true_positions(Value mask) {
   for (const ir::Node* node : mask.graph().nodes()) {
     if (node->kind != ir::OpKind::prim_nonzero) continue;
     const prim::NonzeroOp earlier{*node};
-    if (unrepeated(earlier.mask()) == std::pair(mask, Dim(1))) return node->result();
+    // A count that the program states may leave some out.
+    const bool is_observed = mask.graph().shapes().level_of(earlier.count()) > 0;
+    if (is_observed && unrepeated(earlier.mask()) == std::pair(mask, Dim(1))) return node->result();
   }
   const Value truths = flattened(as(mask, boolean));
   const Value count = sum_over(as(truths, counting_dtype(mask.graph(), mask.numel())), {0});

@@ -128,8 +128,6 @@ Value primitive_gradient(const ir::Node& node, std::size_t operand, Value g) {
       return concat_gradient({node}, operand, g);
     case prim_window:
       return window_gradient({node}, g);
-    case prim_gather:
-      return scattered_back(x, {gather_part({node}, g)});
 
     case prim_reduce_prod:
       return product_gradient(node, g);
@@ -146,6 +144,7 @@ Value primitive_gradient(const ir::Node& node, std::size_t operand, Value g) {
     case prim_recur:
       unsupported("its gradient is not implemented");
 
+    case prim_gather:  // The sweep collects those of one table, and scatters them together.
     // These have no floating-point operand, or no such result.
     case prim_scalar:
     case prim_constant:

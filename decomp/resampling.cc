@@ -15,6 +15,7 @@ namespace {
 
 enum class Method : std::uint8_t { nearest, linear, cubic };
 
+// Bounds the search for a fraction that equals a scale.
 constexpr std::int64_t kLargestDenominator = 1024;
 constexpr double kLargestSize = 0x1p62;
 

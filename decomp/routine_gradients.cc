@@ -15,10 +15,7 @@ Value product_of_others(Value factor, Value product, Value zeros) {
 }
 
 // Along the middle axis, from each element to the last.
-Value sums_to_end(Value x) {
-  const auto reversed = [](Value v) { return slice_along(v, 1, v.size(1) - 1, v.size(1), -1); };
-  return reversed(prim::scan(reversed(x), "add"));
-}
+Value sums_to_end(Value x) { return reversed(prim::scan(reversed(x, 1), "add"), 1); }
 
 }  // namespace
 

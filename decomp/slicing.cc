@@ -100,10 +100,6 @@ Value take(Value x, const Selection& selection) {
   return reshaped(x, without_axes(x.shape(), selection.dropped));
 }
 
-Value reversed(Value x, std::size_t axis) {
-  return slice_along(x, axis, x.size(axis) - 1, x.size(axis), -1);
-}
-
 // x with one range replaced.
 Value replaced(Value x, Range range, Value part) {
   const std::size_t axis = range.axis;

@@ -58,9 +58,4 @@ struct Covering {
 /// `candidate` counts back from the last window that starts at or before the position.
 Covering covering(const Slide& slide, Value position, Value candidate);
 
-/// The gradient of a pool over a tensor of `shape`. `g` has a number for each window, which goes to
-/// the element of it that `taken` gives in row-major order, or if that is null to all of them.
-Value returned_to_windows(Value g, Value taken, const Shape& shape, std::size_t first,
-                          const Slides& slides);
-
 }  // namespace canela::decomp

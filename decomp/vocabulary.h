@@ -95,6 +95,9 @@ Value permuted(Value x, const Ints& perm);
 Value moved_axis(Value x, std::size_t from, std::size_t to);
 Value slice_along(Value x, std::size_t axis, const Dim& start, const Dim& size,
                   std::int64_t step = 1);
+inline Value reversed(Value x, std::size_t axis) {
+  return slice_along(x, axis, x.size(axis) - 1, x.size(axis), -1);
+}
 /// Leaves out the parts that are known to be empty.
 Value joined(const Values& parts, std::size_t axis);
 /// `x[indices[0], indices[1], ...]`, with each index broadcast to `shape`.

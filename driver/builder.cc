@@ -50,9 +50,6 @@ Value Builder::constant(const Tensor& data) {
     fail("constant: expected a tensor on the CPU, got one on a GPU; copy it with Tensor::to");
   }
   if (data.data() == nullptr && data.numel() > 0) fail("constant: the tensor has no data");
-  if (data.shape().size() > ir::kMaxRank) {
-    fail("constant: expected a rank of at most {}, got {}", ir::kMaxRank, data.shape().size());
-  }
   return draft_->add({OpKind::prim_constant, {}, {ir::copy_as(data, data.dtype())}}).front();
 }
 

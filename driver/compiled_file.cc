@@ -2,11 +2,11 @@
 
 #include <unistd.h>
 
-#include <algorithm>
 #include <fstream>
-#include <protozero/pbf_reader.hpp>
 #include <protozero/pbf_writer.hpp>
 
+#include "frontend/input_file.h"
+#include "frontend/protobuf.h"
 #include "ir/error.h"
 #include "ir/type.h"
 
@@ -56,28 +56,13 @@ struct Entry {
   }
 };
 
-constexpr std::uint32_t delimited(std::uint32_t field) {
-  return protozero::tag_and_type(field, protozero::pbf_wire_type::length_delimited);
-}
-
-std::string_view next_bytes(protozero::pbf_reader& message) {
-  const auto view = message.get_view();
-  return {view.data(), view.size()};
-}
-
-Entry next_entry(protozero::pbf_reader& manifest) {
+Entry entry_in(std::string_view message) {
   Entry entry;
-  for (protozero::pbf_reader message = manifest.get_message(); message.next();) {
-    if (message.tag_and_type() == delimited(Entry::kLabel)) {
-      entry.label = next_bytes(message);
-    } else if (message.tag_and_type() == delimited(Entry::kBytes)) {
-      entry.bytes = next_bytes(message);
-    } else if (message.tag_and_type() == delimited(Entry::kSizes)) {
-      for (const std::int64_t size : message.get_packed_int64()) entry.sizes.push_back(size);
-    } else {
-      message.skip();
-    }
-  }
+  frontend::for_each_field(message, [&](frontend::Field& field) {
+    if (field.number() == Entry::kLabel) entry.label = field.bytes();
+    if (field.number() == Entry::kSizes) field.integers(entry.sizes);
+    if (field.number() == Entry::kBytes) entry.bytes = field.bytes();
+  });
   return entry;
 }
 
@@ -101,40 +86,31 @@ std::string manifest_of(const CompiledFile& file) {
 
 class CompiledFileReader {
  public:
-  explicit CompiledFileReader(const std::filesystem::path& path)
-      : stream_(path, std::ios::binary), left_(std::filesystem::file_size(path)) {}
+  explicit CompiledFileReader(const std::filesystem::path& path) : input_(path) {}
 
   CompiledFile read() {
     const std::string manifest = read_manifest();
     CompiledFile file;
-    for (protozero::pbf_reader message(manifest); message.next();) read_field(message, file);
-    if (left_ > 0) fail("is damaged: {} bytes follow its end", left_);
+    frontend::for_each_field(manifest, [&](frontend::Field& field) { read_field(field, file); });
+    if (input_.left() > 0) fail("is damaged: {} bytes follow its end", input_.left());
     return file;
   }
 
  private:
   void require(std::uint64_t bytes, std::string_view what) const {
-    if (bytes > left_) fail("is truncated: {} takes {} bytes, and {} are left", what, bytes, left_);
-  }
-
-  void take(void* into, std::uint64_t bytes) {
-    if (!stream_.read(static_cast<char*>(into), static_cast<std::streamsize>(bytes))) {
-      fail("cannot be read: {}", std::generic_category().message(errno));
-    }
-    left_ -= bytes;
+    if (bytes > input_.left())
+      fail("is truncated: {} takes {} bytes, and {} are left", what, bytes, input_.left());
   }
 
   std::string read_manifest() {
-    FileHeader header{};
-    require(sizeof header, "its header");
-    take(&header, sizeof header);
+    require(sizeof(FileHeader), "its header");
+    const auto header = input_.read<FileHeader>();
     if (header.version != kFileVersion) {
       fail("has format version {}, and this Canela reads up to {}", header.version, kFileVersion);
     }
     require(header.manifest_bytes, "its program and code");
     if (header.manifest_bytes > kMaxManifestBytes) fail("exceeds 1 GiB of program and code");
-    std::string manifest(header.manifest_bytes, '\0');
-    take(manifest.data(), manifest.size());
+    std::string manifest = input_.read(header.manifest_bytes);
     if (runtime::digest_of({manifest}) != header.manifest_checksum) {
       fail("is damaged: its program and code fail their checksum");
     }
@@ -146,49 +122,48 @@ class CompiledFileReader {
     if (!dtype || entry.sizes.size() > ir::kMaxRank) fail("weight {} has no valid type", position);
     require(Tensor(nullptr, *dtype, entry.sizes).nbytes(), fmt::format("weight {}", position));
     Tensor weight = ir::make_literal(*dtype, entry.sizes);
-    take(weight.data(), weight.nbytes());
+    input_.read(weight.data(), weight.nbytes());
     if (runtime::digest_of({bytes_in(weight)}).view() != entry.bytes) {
       fail("is damaged: weight {} fails its checksum", position);
     }
     return weight;
   }
 
-  void read_field(protozero::pbf_reader& message, CompiledFile& file) {
-    switch (message.tag_and_type()) {
-      case delimited(kProgram):
-        file.program = next_bytes(message);
+  void read_field(frontend::Field& field, CompiledFile& file) {
+    switch (field.number()) {
+      case kProgram:
+        file.program = field.bytes();
         break;
-      case delimited(kWeight):
-        file.weights.push_back(read_weight(next_entry(message), file.weights.size()));
+      case kWeight:
+        file.weights.push_back(read_weight(entry_in(field.bytes()), file.weights.size()));
         break;
-      case delimited(kOutputName):
-        file.output_names.emplace_back(next_bytes(message));
+      case kOutputName:
+        file.output_names.emplace_back(field.bytes());
         break;
-      case protozero::tag_and_type(kIsSavedModel, protozero::pbf_wire_type::varint):
-        file.is_saved_model = message.get_uint64() != 0;
+      case kIsSavedModel:
+        file.is_saved_model = field.integer() != 0;
         break;
-      case delimited(kShape): {
-        const Entry entry = next_entry(message);
+      case kShape: {
+        const Entry entry = entry_in(field.bytes());
         file.shapes.emplace(entry.label, entry.sizes);
         break;
       }
-      case delimited(kCpuIsa):
-        file.cpu_isa = next_bytes(message);
+      case kCpuIsa:
+        file.cpu_isa = field.bytes();
         break;
-      case delimited(kCode): {
-        const Entry entry = next_entry(message);
+      case kCode: {
+        const Entry entry = entry_in(field.bytes());
         Digest key{};
         entry.label.copy(key.bytes.data(), key.bytes.size());
         file.code.emplace(key, entry.bytes);
         break;
       }
       default:
-        message.skip();
+        break;
     }
   }
 
-  std::ifstream stream_;
-  std::uint64_t left_;
+  frontend::InputFile input_;
 };
 
 }  // namespace
@@ -204,8 +179,6 @@ bool CompiledFile::is_at(const std::filesystem::path& path) {
 CompiledFile CompiledFile::read(const std::filesystem::path& path) {
   try {
     return CompiledFileReader(path).read();
-  } catch (const protozero::exception& error) {
-    fail("{}: is damaged: {}", path.string(), error.what());
   } catch (const std::runtime_error& error) {
     fail("{}: {}", path.string(), error.what());
   }

@@ -107,8 +107,12 @@ class LooseSizes final : public Runner {
       program_ = program;
       runner_ = runner;
       return results;
-    } catch (const Error&) {
-      return call(*declared);  // Its error names the input, and the size that the program expects.
+    } catch (const Error& loose) {
+      try {
+        return call(*declared);  // Its error names the input, and the size that is expected.
+      } catch (const Error& strict) {
+        fail("{}; with that size allowed: {}", strict.what(), loose.what());
+      }
     }
   }
 

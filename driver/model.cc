@@ -1,6 +1,5 @@
 #include "driver/model.h"
 
-#include <algorithm>
 #include <array>
 #include <fstream>
 

@@ -1,4 +1,3 @@
-#include <algorithm>
 
 #include "driver/compiled.h"
 #include "frontend/pir_reader.h"

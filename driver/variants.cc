@@ -16,6 +16,7 @@ namespace {
 constexpr int kMaxSpecializations = 8;
 // Only guards on values, such as an axis read from an input, can ask for more.
 constexpr std::size_t kMaxVariants = 64;
+// The bindings that are kept. A call searches them one by one.
 constexpr std::size_t kMaxCalls = 64;
 
 std::size_t count_guards(const ir::Graph& primitives) {

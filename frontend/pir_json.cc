@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "frontend/numbers.h"
+#include "frontend/saved_program.h"
 #include "ir/error.h"
 #include "ir/type.h"
 
@@ -95,8 +96,8 @@ ir::Attribute read_dtype(const Json& attribute) {
 }  // namespace
 
 Json parse_json(std::string_view text) {
-  if (text.size() > kMaxJsonBytes) {
-    fail("expected at most {} MB of JSON, got {} bytes", kMaxJsonBytes >> 20, text.size());
+  if (text.size() > kMaxProgramBytes) {
+    fail("expected at most {} MB of JSON, got {} bytes", kMaxProgramBytes >> 20, text.size());
   }
   check_depth(text);
   try {

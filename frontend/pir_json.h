@@ -16,7 +16,6 @@ namespace canela::frontend {
 
 using Json = nlohmann::json;
 
-inline constexpr std::size_t kMaxJsonBytes = std::size_t{256} << 20;
 inline constexpr int kMaxJsonDepth = 256;
 
 Json parse_json(std::string_view text);

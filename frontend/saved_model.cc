@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <array>
 #include <set>
 #include <system_error>
 
@@ -16,8 +15,6 @@ namespace canela::frontend {
 namespace {
 
 namespace fs = std::filesystem;
-
-constexpr std::uint64_t kMaxProgramBytes = std::uint64_t{256} << 20;
 
 bool is_there(const fs::path& path) {
   std::error_code error;
@@ -137,7 +134,7 @@ SavedModel read_saved_model(const fs::path& program_file,
   SavedProgram program = naming(program_file, [&] { return open_program(program_file); });
   std::ranges::sort(program.parameters, {}, &Parameter::name);
   std::vector<Tensor> weights = weights_of(program_file, program.parameters);
-  if (keep) weights = keep(std::move(weights));
+  weights = keep(std::move(weights));
   Constants constants;
   for (std::size_t i = 0; i < weights.size(); ++i)
     constants.emplace(program.parameters[i].name, std::move(weights[i]));

@@ -23,8 +23,7 @@ std::optional<std::filesystem::path> find_saved_model(const std::filesystem::pat
 
 /// Inputs in feed order, outputs in fetch order, weights as constants. `keep` gets all the weights
 /// once they are read, and returns the tensors that the graph is to hold.
-SavedModel read_saved_model(
-    const std::filesystem::path& program_file,
-    const std::function<std::vector<Tensor>(std::vector<Tensor>)>& keep = {});
+SavedModel read_saved_model(const std::filesystem::path& program_file,
+                            const std::function<std::vector<Tensor>(std::vector<Tensor>)>& keep);
 
 }  // namespace canela::frontend

@@ -12,6 +12,8 @@
 
 namespace canela::frontend {
 
+inline constexpr std::size_t kMaxProgramBytes = std::size_t{256} << 20;
+
 struct TensorType {
   DType dtype;
   /// -1 is a size that only a call tells.

@@ -12,6 +12,7 @@ namespace {
 
 // Each step of a proof may branch. Index arithmetic of rank 9 needs under 40 steps.
 constexpr int kProofSteps = 96;
+// Two constants below this can be multiplied without overflow.
 constexpr std::int64_t kSmall = 1 << 16;
 
 bool evidently_nonnegative(const Dim& dim) {
@@ -101,7 +102,6 @@ Dim positive_part(const Dim& dim) {
   return compound(Atom::Kind::positive_part, dim, 0, true);
 }
 
-// A constant that two of can be multiplied without overflow.
 bool is_small(const Dim& divisor) { return divisor.as_constant().value_or(kSmall) < kSmall; }
 
 // Factors of the divisor by which part of the dividend may be dropped as too small to matter.

@@ -29,15 +29,14 @@ class GraphCopier {
  protected:
   /// What a size becomes. By default it is resolved in the target.
   virtual Dim copy_dim(const Dim& dim) const { return target_.shapes().resolve(dim); }
-  virtual Region copy_region(const Region& region);
   /// Adds `copy`, whose parts already belong to the target, and returns its results.
   virtual Values emit(const Node& source, Operation copy);
 
   Graph& target() const { return target_; }
-  const Liveness& liveness() const { return live_.value(); }
   Type copy_type(const Type& type) const;
 
  private:
+  Region copy_region(const Region& region);
   Attribute copy_attribute(const Attribute& attribute) const;
   Shape copy_shape(Shape shape) const;
 

@@ -124,7 +124,9 @@ Type infer_check(Graph& /*graph*/, Value x, Value is_valid, const std::string& /
 
 Type infer_cast(Graph& /*graph*/, Value x, DType dtype) { return {dtype, x.shape()}; }
 Type infer_scalar(Graph& /*graph*/, Scalar /*value*/, DType dtype) { return {dtype, {}}; }
-Type infer_constant(Graph& /*graph*/, const Tensor& data) { return type_of(data); }
+Type infer_constant(Graph& graph, const Tensor& data) {
+  return {data.dtype(), valid_shape(graph, type_of(data).shape)};
+}
 Type infer_dim(Graph& /*graph*/, const Dim& /*value*/) { return {i64, {}}; }
 Type infer_iota(Graph& graph, const Dim& size) { return {i64, valid_shape(graph, {size})}; }
 

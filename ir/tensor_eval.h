@@ -6,7 +6,7 @@
 
 namespace canela::ir {
 
-/// Computes a primitive that has no regions into `result`, which has its shape. The arithmetic
+/// Computes a primitive into `result`, which has its shape. The arithmetic
 /// follows the dtypes of the tensors, which may be wider than those in the graph.
 void evaluate_into(const Tensor& result, const Operation& operation,
                    std::span<const Tensor> operands, const Bindings& bindings);

@@ -7,6 +7,7 @@
 #include "ir/estimate.h"
 #include "ir/liveness.h"
 #include "ir/reduction.h"
+#include "ir/schema.h"
 #include "passes/min_cut.h"
 
 namespace canela::passes {
@@ -21,10 +22,7 @@ constexpr double kBytesPerAddition = 0.05;
 constexpr double kCachedBytes = 4 << 20;
 constexpr double kShareOfCachedByte = 0.15;
 
-bool only_moves(Value value) {
-  return value.is(prim_reshape) || value.is(prim_transpose) || value.is(prim_slice) ||
-         value.is(prim_broadcast) || value.is(prim_window);
-}
+bool only_moves(Value value) { return value.node() != nullptr && is_view_primitive(*value.node()); }
 
 Value behind_moves(Value value) {
   while (only_moves(value)) value = value.node()->operands[0][0];
@@ -90,10 +88,8 @@ class SavedValueChooser {
   void find_stored() {
     stored_.insert(graph_.inputs().begin(), graph_.inputs().end());
     for (const Write& write : graph_.writes()) stored_.erase(graph_.inputs()[write.input]);
-    for (Value output : std::span(graph_.outputs()).first(joint_.outputs())) {
-      while (output.is(prim_reshape)) output = output.node()->operands[0][0];
-      stored_.insert(output);
-    }
+    for (const Value output : std::span(graph_.outputs()).first(joint_.outputs()))
+      stored_.insert(behind_reshapes(output));
     for (const Node* node : graph_.nodes()) {
       const bool is_forward = forward_.nodes.contains(node);
       if (is_forward && (combiner_of(node->kind) || node->info().is_routine)) {
@@ -144,6 +140,11 @@ class SavedValueChooser {
 };
 
 }  // namespace
+
+Value behind_reshapes(Value value) {
+  while (value.is(OpKind::prim_reshape)) value = value.node()->operands[0][0];
+  return value;
+}
 
 Values Joint::forward_results() const {
   Values values(graph.outputs().begin(), graph.outputs().begin() + outputs());

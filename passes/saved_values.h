@@ -26,4 +26,6 @@ struct Joint {
 /// else it needs of the forward pass. The choice is a minimum cut, in bytes moved.
 ir::Values choose_saved(const Joint& joint);
 
+ir::Value behind_reshapes(ir::Value value);
+
 }  // namespace canela::passes

@@ -11,11 +11,6 @@ namespace {
 
 using namespace ir;
 
-Value behind_reshapes(Value value) {
-  while (value.is(OpKind::prim_reshape)) value = value.node()->operands[0][0];
-  return value;
-}
-
 struct BackwardPart {
   std::vector<const Node*> nodes;
   /// The saved values that it does read.

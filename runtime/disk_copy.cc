@@ -1,4 +1,5 @@
 #include "runtime/disk_copy.h"
+#include "runtime/arena.h"
 
 #include <fcntl.h>
 #include <linux/magic.h>
@@ -7,7 +8,6 @@
 #include <sys/vfs.h>
 #include <unistd.h>
 
-#include <algorithm>
 #include <cstdlib>
 #include <map>
 #include <memory>
@@ -30,7 +30,7 @@ std::map<const std::byte*, std::byte*>& mappings() {
 }
 
 std::size_t whole_pages(const Tensor& tensor) {
-  return (tensor.nbytes() + kFilePage - 1) / kFilePage * kFilePage;
+  return round_up_to_alignment(tensor.nbytes(), kFilePage);
 }
 
 // A file system in memory would save nothing, and others need their share of a small disk.

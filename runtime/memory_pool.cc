@@ -15,6 +15,7 @@
 #include <utility>
 
 #include "ir/error.h"
+#include "runtime/arena.h"
 
 namespace canela::runtime {
 namespace {
@@ -25,13 +26,9 @@ constexpr std::size_t kPage = 4096;
 constexpr std::size_t kHugePage = 2 << 20;
 constexpr std::size_t kAddressSpace = std::size_t{1} << 47;
 
-constexpr std::size_t round_up(std::size_t bytes, std::size_t power_of_two) {
-  return (bytes + power_of_two - 1) & ~(power_of_two - 1);
-}
-
 /// Eight sizes to each doubling, so that close sizes share blocks.
-constexpr std::size_t size_class(std::size_t bytes) {
-  return round_up(bytes, std::max(kAlignment, std::bit_floor(bytes) / 8));
+std::size_t size_class(std::size_t bytes) {
+  return round_up_to_alignment(bytes, std::max(kAlignment, std::bit_floor(bytes) / 8));
 }
 
 /// Blocks from the C heap, in a free list for each size.
@@ -64,6 +61,7 @@ class SmallBlocks {
   std::size_t idle_bytes() const { return idle_bytes_; }
 
  private:
+  /// Past this the C heap takes them back, which is slower but lets other sizes use the memory.
   static constexpr std::size_t kMaxIdleBytes = 16 << 20;
   struct Idle {
     Idle* next;
@@ -143,7 +141,10 @@ class LargeBlocks {
   }
 
  private:
+  /// Holds the arenas and results of an ordinary model, so that repeated calls fault nothing in.
   static constexpr std::size_t kIdleCap = 256 << 20;
+  /// Lets a process with little memory in use keep a few blocks of other sizes.
+  static constexpr std::size_t kSpareBytes = 16 << 20;
   /// Against a longer pause than this, faulting a block in again costs little.
   static constexpr std::chrono::seconds kSoon{5};
 
@@ -183,11 +184,12 @@ class LargeBlocks {
     if (max_idle_bytes_ == 0) max_idle_bytes_ = sysconf(_SC_PHYS_PAGES) * kPage / 4;
     // Sizes that keep changing would otherwise leave a trail of blocks that nothing fits again.
     const std::size_t live = live_bytes_ + size;
-    keep_at_most(2 * std::max(peak_bytes_, live) - live + (16 << 20));
+    keep_at_most(2 * std::max(peak_bytes_, live) - live + kSpareBytes);
     void* pages = map_pages(size, used);
     if (pages == nullptr) return nullptr;
     // Streams at equal offsets in their pages compete for L1 sets, and a store just ahead of a load
     // stalls it. So blocks start far from each other, and from the page-aligned tensors of others.
+    // Steps of 5 reach all the 12 offsets that lie within the first page.
     stagger_ = (stagger_ + 5) % 12;
     return new (pages) Mapping{.size = size, .offset = 1024 + 256 * stagger_};
   }

@@ -2,7 +2,6 @@
 // our left one, and its bias runs along our columns.
 #include <cublasLt.h>
 
-#include <algorithm>
 #include <numeric>
 
 #include "runtime/cuda/code.h"

@@ -142,6 +142,7 @@ Status Gpu::receive(const std::shared_ptr<Mailbox>& mailbox) {
 runtime::DeviceRuntime& runtime_of(int device) { return Gpu::at(device); }
 
 // The driver may wait for the stream before any copy from pageable memory, but not before a fill.
+// Each word takes a call, so only a few are sent that way.
 Tensor send(const Tensor& tensor, int device, Stream stream) {
   std::array<std::uint32_t, 32> words{};
   if (tensor.data() == nullptr || tensor.nbytes() > sizeof words) {

@@ -1,5 +1,6 @@
 // Programs that once went wrong, and those that random graphs do not reach.
-#include <gtest/gtest.h>
+#include <fmt/ranges.h>
+#include <gmock/gmock.h>
 
 #include "codegen_llvm/target.h"
 #include "driver/compiled.h"
@@ -66,6 +67,26 @@ TEST(RegressionTest, StreamedStoresCoverRowsAtEveryAlignment) {
     %spread = prim.broadcast(%top, shape=[2101, 1001])
     %y = prim.sub(%x, %spread)
     return %y)");
+}
+
+TEST(RegressionTest, NonzeroDoesNotTakeTheCountThatAnotherStates) {
+  const Executable executable = compile(Program::from_text(R"(canela 1
+    input %mask: bool[5]
+    %two = prim.nonzero(%mask, count=2)
+    %all = nonzero(%mask)
+    return %two, %all)"));
+  const Tensor mask = Tensor::empty(boolean, {5});
+  std::fill_n(mask.data<bool>(), 5, true);
+  EXPECT_EQ(executable.run({mask})[1].shape(), (ir::Ints{5, 1}));
+}
+
+TEST(RegressionTest, ALiteralIsHeldToTheLargestRank) {
+  const std::string text = fmt::format(R"(canela 1
+    %k = assign_value(shape={}, dtype=float32, values=[1.0])
+    return %k)",
+                                       ir::Ints(1000, 1));
+  EXPECT_THAT([&] { compile(Program::from_text(text)); },
+              testing::ThrowsMessage<Error>(testing::HasSubstr("rank")));
 }
 
 }  // namespace

@@ -1,0 +1,50 @@
+// Runs the steps of a program with control flow on the host.
+#pragma once
+
+#include <variant>
+
+#include "driver/flow_plan.h"
+#include "driver/flow_tape.h"
+#include "driver/tensor_array.h"
+
+namespace canela::driver {
+
+/// The state of one call.
+class FlowFrame {
+ public:
+  using SharedArray = std::shared_ptr<TensorArray>;
+  using Content = std::variant<std::monostate, Item, SharedArray>;
+  using Contents = std::vector<Content>;
+
+  /// `tape` is null unless the call is recorded.
+  FlowFrame(std::size_t slots, Device device, Stream stream, FlowTape* tape)
+      : slots_(slots), device_(device), stream_(stream), tape_(tape) {}
+
+  /// Runs the first `steps` of the block.
+  void run(const FlowBlock& block, Contents arguments, std::size_t steps);
+  /// Its outputs, and its own tape if it has one.
+  std::pair<std::vector<Item>, std::shared_ptr<const Tape>> run_piece(const FlowStep& step) const;
+
+  Item& item_at(std::size_t slot) { return std::get<Item>(slots_[slot]); }
+  std::vector<const Item*> items(const Slots& slots) const;
+
+ private:
+  static const Item& item_in(const Content& content);
+  std::int64_t integer_in(const Content& content) const;
+  bool holds(const Content& condition, const FlowStep& step) const;
+  void put(const Slots& slots, Contents contents);
+  Contents get(const Slots& slots) const;
+
+  Contents run_region(const FlowBlock& block, Contents arguments);
+  Contents run_regions(const FlowStep& step);
+  SharedArray to_change(const FlowStep& step) const;
+  Contents run_on_array(const FlowStep& step) const;
+  Contents run_on(const TensorArray& array, const FlowStep& step) const;
+
+  Contents slots_;
+  Device device_;
+  Stream stream_;
+  FlowTape* tape_;
+};
+
+}  // namespace canela::driver
