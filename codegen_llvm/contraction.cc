@@ -243,7 +243,8 @@ Stage epilogue_of(KernelProgram& program, const Nest& nest, const Expr* sum) {
       const Expr* value = program.exprs.apply(ir::OpKind::prim_cast, buffer.dtype,
                                               {store.contracts ? sum : forward(store.value)});
       stored[store.buffer] = value;
-      if (!buffer.is_private()) epilogue.stores.push_back({store.buffer, store.address, value});
+      if (buffer.kind != Buffer::Kind::local)
+        epilogue.stores.push_back({store.buffer, store.address, value});
     }
   }
   return epilogue;

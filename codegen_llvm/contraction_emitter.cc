@@ -125,11 +125,10 @@ class ContractionEmitter {
 
 }  // namespace
 
-runtime::Launch emit_launch(const fusion::KernelProgram& program, const Target& target,
-                            const Contraction& contraction, Module& module) {
-  Frame frame(program, target, module, buffers_of(contraction));
+runtime::Launch emit_launch(const Site& site, const Contraction& contraction) {
+  Frame frame(site, buffers_of(contraction));
   ContractionEmitter(frame, contraction).emit();
-  if (contraction.packs.empty()) module.compile_quickly();
+  if (contraction.packs.empty()) site.module.compile_quickly();
   return frame.finish(contraction.work);
 }
 

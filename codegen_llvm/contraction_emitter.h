@@ -1,13 +1,11 @@
 #pragma once
 
 #include "codegen_llvm/contraction.h"
-#include "codegen_llvm/jit.h"
-#include "runtime/cpu_plan.h"
+#include "codegen_llvm/frame.h"
 
 namespace canela::cpu {
 
-/// Emits a contraction into an empty module. The launch lacks only its function's address.
-runtime::Launch emit_launch(const fusion::KernelProgram& program, const Target& target,
-                            const Contraction& contraction, Module& module);
+/// Emits a contraction. The launch lacks only its function's address.
+runtime::Launch emit_launch(const Site& site, const Contraction& contraction);
 
 }  // namespace canela::cpu

@@ -2,6 +2,9 @@
 
 #include <llvm/IR/Module.h>
 
+#include <ranges>
+
+#include "fusion/indices.h"
 #include "runtime/memory_pool.h"
 
 namespace canela::cpu {
@@ -16,23 +19,35 @@ constexpr std::int64_t kLargestStackBuffer = 16;
 
 }  // namespace
 
-Frame::Frame(const fusion::KernelProgram& program, const Target& target, Module& module,
-             std::vector<BufferId> buffers)
-    : program_(program),
-      target_(target),
+Frame::Frame(const Site& site, std::vector<BufferId> buffers)
+    : program_(site.program),
+      target_(site.target),
+      bands_(site.bands),
       buffers_(std::move(buffers)),
-      builder_(module.get().getContext()),
-      body_(begin_function(module.get())),
+      builder_(site.module.get().getContext()),
+      body_(begin_function(site.module.get())),
       loops_(builder_, body_->getArg(0)),
-      items_(builder_, loops_, body_->getArg(1), body_->getArg(2)),
+      items_(bands_.indices.empty()
+                 ? WorkItems(builder_, loops_, body_->getArg(1), body_->getArg(2))
+                 : WorkItems(builder_, loops_)),
       memory_(builder_, loops_),
-      stages_(program, target, builder_, loops_, memory_) {
+      stages_(program_, target_, builder_, loops_, memory_) {
   const Elementwise types(builder_, target_);
   for (std::size_t i = 0; i < buffers_.size(); ++i) {
     const Buffer& buffer = program_.buffers[buffers_[i]];
     stages_.array(buffers_[i]) = {body_->getArg(kFixedParameters + i),
                                   types.memory_type(buffer.dtype), buffer.size};
     if (buffer.kind == Buffer::Kind::scratch) scratch_bytes_[buffers_[i]] = bytes_of(buffer);
+  }
+  enter_band();
+}
+
+void Frame::enter_band() {
+  llvm::Value* rest = body_->getArg(1);
+  for (const Dim& index : std::views::reverse(bands_.indices)) {
+    llvm::Value* extent = loops_.emit(fusion::extent_of(index));
+    loops_.bind(index, builder_.CreateURem(rest, extent));
+    rest = builder_.CreateUDiv(rest, extent);
   }
 }
 
@@ -86,8 +101,9 @@ runtime::Launch Frame::finish(const Dim& work) {
   runtime::Launch launch;
   emit_entry_point(launch);
   launch.parameters = loops_.parameters();
-  launch.items = items_.count();
-  launch.work = work;
+  const Dim bands = fusion::trip_count(bands_.indices);
+  launch.items = bands_.indices.empty() ? items_.count() : bands;
+  launch.work = substitute(work, fusion::at_zero(bands_.indices)) * bands;
   for (const std::size_t id : stages_.failures()) {
     launch.failures.push_back({program_.failures[id].message, program_.failures[id].limit});
   }
@@ -104,6 +120,15 @@ void Frame::emit_entry_point(runtime::Launch& launch) {
   builder_.SetInsertPoint(llvm::BasicBlock::Create(builder_.getContext(), "entry", entry));
   loops_.continue_in_function(entry->getArg(1));
 
+  std::unordered_map<BufferId, Dim> offsets;
+  const auto place = [&](BufferId id, const Dim& bytes) {
+    constexpr auto kLine = static_cast<std::int64_t>(runtime::kAlignment);
+    if (offsets.emplace(id, launch.scratch_bytes).second)
+      launch.scratch_bytes = launch.scratch_bytes + ceil_div(bytes, kLine) * kLine;
+  };
+  // First, where all the launches of the chain find them.
+  for (const BufferId id : bands_.buffers) place(id, bytes_of(program_.buffers[id]));
+
   Vectors arguments{entry->getArg(1), entry->getArg(2), entry->getArg(3)};
   for (const BufferId id : buffers_) {
     if (!program_.buffers[id].is_private()) {
@@ -113,9 +138,8 @@ void Frame::emit_entry_point(runtime::Launch& launch) {
       launch.buffers.push_back(id);
       continue;
     }
-    arguments.push_back(builder_.CreatePtrAdd(entry->getArg(4), loops_.emit(launch.scratch_bytes)));
-    constexpr auto kLine = static_cast<std::int64_t>(runtime::kAlignment);
-    launch.scratch_bytes = launch.scratch_bytes + ceil_div(scratch_bytes_[id], kLine) * kLine;
+    place(id, scratch_bytes_[id]);
+    arguments.push_back(builder_.CreatePtrAdd(entry->getArg(4), loops_.emit(offsets[id])));
   }
   builder_.CreateRet(builder_.CreateCall(body_, arguments));
 }

@@ -13,12 +13,21 @@ namespace canela::cpu {
 /// The one external function of an emitted module, a runtime::NestFunction.
 inline constexpr const char* kNestFunction = "nest";
 
+/// Where a launch is emitted.
+struct Site {
+  const fusion::KernelProgram& program;
+  const Target& target;
+  /// If it is part of a chain, its work items are these, and a call takes one.
+  const fusion::Bands& bands;
+  /// Empty so far.
+  Module& module;
+};
+
 /// The function of one launch as it is emitted: its arguments, and the emitters that fill it.
 class Frame {
  public:
-  /// `module` is empty, and `buffers` are all that the function will touch.
-  Frame(const fusion::KernelProgram& program, const Target& target, Module& module,
-        std::vector<fusion::BufferId> buffers);
+  /// `buffers` are all that the function will touch.
+  Frame(const Site& site, std::vector<fusion::BufferId> buffers);
 
   const fusion::KernelProgram& program() const { return program_; }
   const Target& target() const { return target_; }
@@ -43,10 +52,12 @@ class Frame {
 
  private:
   llvm::Function* begin_function(llvm::Module& module);
+  void enter_band();
   void emit_entry_point(runtime::Launch& launch);
 
   const fusion::KernelProgram& program_;
   const Target& target_;
+  const fusion::Bands& bands_;
   std::vector<fusion::BufferId> buffers_;
   std::unordered_map<fusion::BufferId, Dim> scratch_bytes_;
   llvm::IRBuilder<> builder_;

@@ -58,11 +58,11 @@ std::vector<Unit> units_of(const Launches& launches) {
   };
   for (std::size_t position = 0; const Launches::Step* step : all_steps(launches)) {
     for (const Launches::Launch& scheduled : step->launches) {
-      const auto fill = [&launches, &scheduled, position](Module& module, runtime::Launch& launch) {
-        const auto emit = [&](const auto& schedule) {
-          return emit_launch(launches.program, launches.target, schedule, module);
-        };
-        launch = std::visit(emit, scheduled);
+      const auto fill = [&launches, &scheduled, step, position](Module& module,
+                                                                runtime::Launch& launch) {
+        const Site site{launches.program, launches.target, step->bands, module};
+        launch = std::visit([&](const auto& schedule) { return emit_launch(site, schedule); },
+                            scheduled);
         if (position < launches.setup.size()) module.compile_quickly();
       };
       units.push_back({fill, position});
@@ -100,7 +100,7 @@ runtime::CodeBundle objects_of(std::vector<Unit>& units, const Target& target,
 runtime::CpuCode generate(const Launches& launches, const runtime::CodeCache& cache) {
   std::vector<runtime::Step> steps;
   for (const Launches::Step* step : all_steps(launches)) {
-    steps.push_back({{}, step->kernel});
+    steps.push_back({.launches = {}, .is_chain = !step->bands.indices.empty()});
     if (step->routine != nullptr) steps.back().launches = {launch_of(*step->routine)};
   }
   if (steps.empty()) return {};

@@ -57,6 +57,8 @@ Launches schedule_launches(fusion::KernelProgram& program, const Target& target)
       scheduled.steps.push_back({{}, kernel, &*routine});
     for (const std::vector<fusion::Nest>* nests : program.kernels[kernel].steps()) {
       scheduled.steps.push_back({{}, kernel});
+      if (nests == &program.kernels[kernel].nests)
+        scheduled.steps.back().bands = program.kernels[kernel].bands;
       for (const fusion::Nest& nest : *nests) {
         scheduled.steps.back().launches.push_back(schedule(program, target, nest));
       }

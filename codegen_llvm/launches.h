@@ -14,6 +14,7 @@ struct Launches {
     std::vector<Launch> launches;
     std::size_t kernel;
     const fusion::Routine* routine = nullptr;
+    fusion::Bands bands = {};
   };
 
   const fusion::KernelProgram& program;

@@ -16,9 +16,6 @@ using fusion::KernelProgram;
 using fusion::Nest;
 using fusion::Stage;
 
-// About the last-level cache that one process can count on. On Zen 3, streaming the stores of a
-// 38 MB nest gains 30-40%, and those of a 25 MB one loses 20%.
-constexpr std::int64_t kCacheBytes = 32 << 20;
 // A much smaller result, such as a reduction's, is still in cache when it is next read.
 constexpr double kLeastStreamedShare = 1.0 / 16;
 
@@ -58,10 +55,11 @@ llvm::Value* stream_large_results(Frame& frame, const Schedule& schedule) {
       (schedule.kind == Schedule::Kind::lanes && !std::ranges::all_of(nest.stages, is_narrow));
   const Dim bytes = footprint(program, nest);
   const Dim room = room_for_streaming(nest);
-  if (stores_strips || provably_nonnegative(kCacheBytes - bytes) || provably_nonnegative(-1 - room))
+  if (stores_strips || provably_nonnegative(kLastCacheBytes - bytes) ||
+      provably_nonnegative(-1 - room))
     return nullptr;
   llvm::Value* streams =
-      frame.builder().CreateIsNotNeg(frame.loops().emit(min(bytes - kCacheBytes, room)));
+      frame.builder().CreateIsNotNeg(frame.loops().emit(min(bytes - kLastCacheBytes, room)));
   for (const BufferId id : nest.buffers()) {
     const double share = program.estimate(bytes_of(program.buffers[id])) / program.estimate(bytes);
     if (share >= kLeastStreamedShare && !is_loaded(nest, id)) {
@@ -82,9 +80,8 @@ Dim work_of(const Nest& nest) {
 
 }  // namespace
 
-runtime::Launch emit_launch(const KernelProgram& program, const Target& target,
-                            const Schedule& schedule, Module& module) {
-  Frame frame(program, target, module, schedule.nest.buffers());
+runtime::Launch emit_launch(const Site& site, const Schedule& schedule) {
+  Frame frame(site, schedule.nest.buffers());
   llvm::Value* streams = stream_large_results(frame, schedule);
   emit_tiles(frame, schedule, frame.items());
   if (streams != nullptr) {

@@ -10,6 +10,9 @@
 namespace canela::cpu {
 
 inline constexpr std::int64_t kCacheLine = 64;
+/// About the last-level cache that one process can count on. On Zen 3, streaming the stores of a
+/// 38 MB nest gains 30-40%, and those of a 25 MB one loses 20%.
+inline constexpr std::int64_t kLastCacheBytes = 32 << 20;
 
 inline std::int64_t elements_in_line(DType dtype) {
   return kCacheLine / static_cast<std::int64_t>(size_of(dtype));
@@ -33,6 +36,9 @@ struct Target {
 
   int lanes_of(DType dtype) const { return 4 * lanes() / static_cast<int>(size_of(dtype)); }
   int registers() const { return isa == Isa::avx512 ? 32 : 16; }
+  /// The second-level cache of a core, as is usual with this instruction set. The host's own would
+  /// make the code of a compiled file, and its rounding, differ between machines.
+  double cache_bytes() const { return isa == Isa::avx512 ? 1 << 20 : 512 << 10; }
 
   /// The named instruction set, or this processor's widest if the name is empty.
   static Target named(std::string_view isa);

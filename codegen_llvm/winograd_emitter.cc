@@ -99,16 +99,15 @@ class WinogradEmitter {
 
 }  // namespace
 
-runtime::Launch emit_launch(const fusion::KernelProgram& program, const Target& target,
-                            const Winograd& winograd, Module& module) {
+runtime::Launch emit_launch(const Site& site, const Winograd& winograd) {
   fusion::Nest both = winograd.epilogue.nest;
   both.stages.push_back(winograd.direct_sums.nest.stages.front());
   std::vector<fusion::BufferId> buffers = both.buffers();
   buffers.insert(buffers.end(), {winograd.zeros, winograd.pointers, winograd.left.buffer,
                                  winograd.right->id, winograd.products.buffer});
-  Frame frame(program, target, module, std::move(buffers));
+  Frame frame(site, std::move(buffers));
   WinogradEmitter(frame, winograd).emit();
-  module.compile_quickly();
+  site.module.compile_quickly();
   return frame.finish(winograd.work);
 }
 

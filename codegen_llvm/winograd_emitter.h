@@ -5,8 +5,7 @@
 
 namespace canela::cpu {
 
-/// Emits the launch's function into an empty module. It calls the transforms and a panel kernel.
-runtime::Launch emit_launch(const fusion::KernelProgram& program, const Target& target,
-                            const Winograd& winograd, Module& module);
+/// Emits the launch's function. It calls the transforms and a panel kernel.
+runtime::Launch emit_launch(const Site& site, const Winograd& winograd);
 
 }  // namespace canela::cpu

@@ -16,10 +16,14 @@
 #include "canela/export.h"
 #include "canela/program.h"
 #include "canela/tensor.h"
+#include "ir/type.h"
 #include "runtime/code_cache.h"
 
 namespace canela {
 namespace driver {
+
+/// A call on a GPU takes so many integers on the host: enough for the two paddings of every axis.
+inline constexpr std::int64_t kMaxHostElements = 2 * ir::kMaxRank;
 
 class Profile;
 
@@ -42,6 +46,8 @@ struct Settings {
   std::shared_ptr<Profile> profile = nullptr;
   /// The inputs that gradients are wanted for. Empty: forward only. Otherwise no result is a View.
   std::vector<std::size_t> differentiated = {};
+  /// For tests: unless 0, all kernels that may form a chain do, with bands of this size.
+  std::int64_t forced_band = 0;
 };
 
 /// A result that is a strided window on an input, or on a result that is a Tensor. All figures

@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "codegen_llvm/chains.h"
 #include "codegen_llvm/deep_products.h"
 #include "codegen_llvm/fusion_policy.h"
 #include "codegen_llvm/generate.h"
@@ -38,7 +39,9 @@ class CpuCode final : public Code {
 class CpuBackend final : public Backend {
  public:
   explicit CpuBackend(const Settings& settings)
-      : target_(cpu::Target::named(settings.options.cpu_isa)), cache_(settings.code) {}
+      : target_(cpu::Target::named(settings.options.cpu_isa)),
+        cache_(settings.code),
+        forced_band_(settings.forced_band) {}
 
   Device device() const override { return Device::cpu(); }
   std::string_view cpu_isa() const override { return name_of(target_.isa); }
@@ -62,6 +65,7 @@ class CpuBackend final : public Backend {
       cpu::defer_transposed_stores(*program, target_, kernel);
     }
     fusion::gather_preparations(*program);
+    cpu::chain_kernels(*program, target_, forced_band_);
     return program;
   }
 
@@ -76,6 +80,7 @@ class CpuBackend final : public Backend {
  private:
   cpu::Target target_;
   runtime::CodeCache cache_;
+  std::int64_t forced_band_;
 };
 
 }  // namespace

@@ -29,6 +29,8 @@ std::string explain(const CompiledPhase& phase, std::size_t first) {
     const std::string_view library = phase.libraries[i];
     if (!library.empty()) text += fmt::format(" (calls {})", library);
     if (!kernels[i].prepare.empty()) text += " (prepares operands in a first pass)";
+    if (kernels[i].is_chain())
+      text += fmt::format(" (takes each band through {} steps)", kernels[i].nests.size());
     if (!kernels[i].finish.empty()) {
       const bool is_split =
           library.empty() && std::ranges::any_of(kernels[i].finish, &fusion::Nest::reduces);

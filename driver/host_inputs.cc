@@ -1,4 +1,5 @@
 #include "driver/host_inputs.h"
+#include "driver/compiled.h"
 
 #include <algorithm>
 
@@ -7,12 +8,7 @@
 #include "runtime/device.h"
 
 namespace canela::driver {
-namespace {
-
-// Enough for the two paddings of every axis.
-constexpr std::int64_t kMaxHostElements = 2 * ir::kMaxRank;
-
-}  // namespace
+namespace {}  // namespace
 
 void check_devices(const ir::Graph& program, std::span<const Tensor> inputs, Device device) {
   const auto& declared = program.signature().inputs;

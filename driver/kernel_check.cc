@@ -130,10 +130,8 @@ class KernelCheck {
   std::set<BufferId> stored_by(const std::vector<fusion::Nest>& nests) const {
     std::set<BufferId> stored;
     for (const fusion::Nest& nest : nests) {
-      for (const fusion::Stage& stage : nest.stages) {
-        for (const fusion::Store& store : stage.stores) {
-          if (holds_value(store.buffer)) stored.insert(store.buffer);
-        }
+      for (const BufferId id : nest.stored()) {
+        if (holds_value(id)) stored.insert(id);
       }
     }
     return stored;

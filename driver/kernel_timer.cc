@@ -20,7 +20,7 @@ bool is_float_arithmetic(const fusion::Expr* expr) {
 
 void add_work(const fusion::KernelProgram& program, const fusion::Kernel& kernel,
               const ir::Bindings& bindings, Profile::Kernel& entry) {
-  // An extent that depends on an index, as a split reduction's chunks do, counts as its first.
+  // An extent that depends on an index, as those of chunks and bands do, counts as its first.
   const auto count = [&](const ir::Dim& dim) {
     return static_cast<double>(evaluate(dim, [&](const ir::Atom& atom) {
       return atom.kind == ir::Atom::Kind::index ? 0 : bindings.at(atom.name);
@@ -32,11 +32,12 @@ void add_work(const fusion::KernelProgram& program, const fusion::Kernel& kernel
       accesses[id] = count(program.buffers[id].size);
   }
   for (const std::vector<fusion::Nest>* nests : kernel.steps()) {
+    const double bands =
+        nests == &kernel.nests ? count(fusion::trip_count(kernel.bands.indices)) : 1;
     for (const fusion::Nest& nest : *nests) {
       for (const fusion::Stage& stage : nest.stages) {
-        // Each chunk of a split reduction counts as the first.
         const double trips =
-            count(fusion::trip_count(nest.tile)) *
+            bands * count(fusion::trip_count(nest.tile)) *
             count(substitute(fusion::trip_count(stage.loops), fusion::at_zero(nest.tile)));
         // What a contraction does to its operands is done once, as they are packed.
         const bool contracts = std::ranges::any_of(stage.stores, &fusion::Store::contracts);

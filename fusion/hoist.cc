@@ -8,10 +8,12 @@
 namespace canela::fusion {
 namespace {
 
-bool has_symbol(const Dim& dim) {
+// Whether it holds a size that the call gives, or an index other than these.
+bool is_open(const Dim& dim, std::span<const Dim> indices) {
   bool found = false;
-  for_each_atom(dim,
-                [&](const ir::AtomRef& atom) { found |= atom->kind == ir::Atom::Kind::symbol; });
+  for_each_atom(dim, [&](const ir::AtomRef& atom) {
+    found |= atom->is_leaf() && std::ranges::find(indices, Dim(atom)) == indices.end();
+  });
   return found;
 }
 
@@ -70,12 +72,15 @@ const std::vector<Nest>* only_reader(const KernelProgram& program, const Kernel&
 }  // namespace
 
 bool is_known(const KernelProgram& program, std::span<const Dim> indices, const Expr* value) {
-  const auto is_open = [&](const Expr* expr) {
-    return expr->kind == Expr::Kind::check || has_symbol(expr->dim) ||
+  const auto is_static = [](const Dim& index) {
+    return extent_of(index).as_constant().has_value();
+  };
+  const auto needs_call = [&](const Expr* expr) {
+    return expr->kind == Expr::Kind::check || is_open(expr->dim, indices) ||
            (expr->kind == Expr::Kind::load && !program.buffers[expr->id].is_known());
   };
-  return std::ranges::none_of(indices, has_symbol, extent_of) &&
-         std::ranges::none_of(post_order({&value, 1}), is_open);
+  return std::ranges::all_of(indices, is_static) &&
+         std::ranges::none_of(post_order({&value, 1}), needs_call);
 }
 
 const Expr* precompute(KernelProgram& program, const std::vector<Dim>& indices, const Expr* value) {

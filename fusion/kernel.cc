@@ -52,6 +52,22 @@ std::vector<BufferId> Nest::buffers() const {
   return found;
 }
 
+std::vector<BufferId> Nest::stored() const {
+  std::vector<BufferId> found;
+  for (const Stage& stage : stages)
+    std::ranges::transform(stage.stores, std::back_inserter(found), &Store::buffer);
+  return found;
+}
+
+std::vector<BufferId> Kernel::buffers() const {
+  if (routine) return routine->buffers;
+  std::vector<BufferId> found;
+  for (const std::vector<Nest>* step : steps()) {
+    for (const Nest& nest : *step) std::ranges::copy(nest.buffers(), std::back_inserter(found));
+  }
+  return found;
+}
+
 void Kernel::add_origins(const std::vector<ir::Origin>& more) {
   origins.insert(origins.end(), more.begin(), more.end());
   std::ranges::sort(origins, {}, &ir::Origin::position);

@@ -74,6 +74,15 @@ struct Nest {
   bool has_loops() const;
   /// Those that it loads or stores, each once.
   std::vector<BufferId> buffers() const;
+  std::vector<BufferId> stored() const;
+};
+
+/// The parts that a chain of nests is cut into. One thread takes a band through them all, in order.
+struct Bands {
+  /// The addresses and extents of the nests depend on these.
+  std::vector<Dim> indices = {};
+  /// Scratch that passes from one nest to another.
+  std::vector<BufferId> buffers = {};
 };
 
 /// A primitive that a back end has ready, such as a sort.
@@ -94,12 +103,17 @@ struct Kernel {
   /// Run after `nests`, to combine the partial results of a split reduction, or transpose results.
   std::vector<Nest> finish = {};
   std::optional<Routine> routine = {};
+  /// If it has any, `nests` are a chain and not independent.
+  Bands bands = {};
   /// The ops of the user's program that it computes.
   std::vector<ir::Origin> origins = {};
   /// Earlier kernels, and why it is not part of them.
   std::vector<std::pair<std::size_t, std::string>> refusals = {};
 
   bool is_empty() const { return nests.empty() && !routine; }
+  bool is_chain() const { return !bands.indices.empty(); }
+  /// Those that any step loads or stores, some perhaps twice.
+  std::vector<BufferId> buffers() const;
   /// Keeps them distinct, and in the program's order.
   void add_origins(const std::vector<ir::Origin>& more);
   /// Those that have nests, in the order that they run in.

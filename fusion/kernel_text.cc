@@ -35,6 +35,7 @@ class Printer {
       text_ += fmt::format("kernel {}\n", i);
       if (kernel.routine) print(*kernel.routine);
       for (const Nest& nest : kernel.prepare) print(nest, "first tiles");
+      if (kernel.is_chain()) text_ += fmt::format("  bands {}\n", ranges(kernel.bands.indices));
       for (const Nest& nest : kernel.nests) print(nest, "tiles");
       for (const Nest& nest : kernel.finish) print(nest, "then tiles");
     }

@@ -7,8 +7,8 @@
 #include <nanobind/stl/variant.h>
 #include <nanobind/stl/vector.h>
 
+#include <algorithm>
 #include <map>
-#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -32,12 +32,19 @@ Tensors read_all(const nb::list& tensors) {
   return result;
 }
 
-// The memory of each constant must be dense, and must outlive the executable unchanged.
+Tensors read_dense(const nb::list& tensors) {
+  Tensors result = read_all(tensors);
+  if (!std::ranges::all_of(result.arrays, &Strided::is_dense))
+    throw Error("expected a contiguous tensor");
+  return result;
+}
+
+// The memory of each constant must outlive the executable unchanged.
 Executable* from_paddle_json(std::string_view json, const nb::dict& constants,
                              const std::vector<std::size_t>& differentiated,
                              const std::string& device, bool is_staged, bool allow_tf32) {
   std::map<std::string, Tensor> tensors;
-  const Tensors values = read_all(constants.values());
+  const Tensors values = read_dense(constants.values());
   const DenseArguments dense(values.arrays);
   for (const nb::handle name : constants.keys()) {
     Tensor value = dense.dense(tensors.size());
@@ -57,10 +64,9 @@ Executable* from_paddle_json(std::string_view json, const nb::dict& constants,
 }
 
 nb::object copy_to_disk(const nb::list& tensors) {
-  const Tensors values = read_all(tensors);
+  const Tensors values = read_dense(tensors);
   std::vector<Tensor> originals;
   for (const Strided& array : values.arrays) {
-    if (!array.is_dense()) throw Error("expected a contiguous tensor");
     originals.emplace_back(array.data, array.dtype,
                            std::vector(array.shape.begin(), array.shape.end()));
   }

@@ -5,13 +5,12 @@
 #include <cstring>
 #include <utility>
 
+#include "driver/compiled.h"
 #include "ir/type.h"
 #include "runtime/device.h"
 
 namespace canela::python {
 namespace {
-
-constexpr std::int64_t kMaxHostElements = 64;
 
 using Sizes = std::span<const std::int64_t>;
 
@@ -159,7 +158,8 @@ std::vector<driver::Result> DenseArguments::run_on_gpu(Device device, const Work
   for (std::size_t i = 0; i < uploaded.size(); ++i) {
     Tensor& tensor = uploaded[i];
     // The runtime reads sizes from a few integers where they are, and uploads them if it must.
-    const bool stays = !ir::is_float(tensor.dtype()) && tensor.numel() <= kMaxHostElements &&
+    const bool stays = !ir::is_float(tensor.dtype()) &&
+                       tensor.numel() <= driver::kMaxHostElements &&
                        std::ranges::count(written, i) == 0;
     if (tensor.device() != Device::cpu() || stays) continue;
     tensor = runtime::send(tensor, device.index, stream);

@@ -36,10 +36,15 @@ class BoundTasks final : public BoundPlan {
            const RunOptions& options) const override;
 
  private:
-  struct Task {
+  struct BoundLaunch {
     const Launch* launch;
     std::size_t first_argument;   // In `arguments_`.
     std::size_t first_parameter;  // In `parameters_`.
+  };
+  // Some items of one launch, or of a chain.
+  struct Task {
+    std::size_t first_launch;  // In `launches_`.
+    std::size_t launches;
     std::int64_t begin;
     std::int64_t end;
   };
@@ -49,10 +54,12 @@ class BoundTasks final : public BoundPlan {
   };
 
   BoundStep bind(const Step& step);
+  void bind(const Launch& launch);
   void run(const BoundStep& step, std::span<void* const> arguments, std::byte* scratch,
            int threads) const;
 
   std::vector<BoundStep> steps_;
+  std::vector<BoundLaunch> launches_;
   std::vector<std::size_t> arguments_;  // The buffers of every launch, end to end.
   std::vector<std::int64_t> parameters_;
   std::size_t scratch_bytes_ = 0;
@@ -63,11 +70,16 @@ BoundTasks::BoundStep BoundTasks::bind(const Step& step) {
   BoundStep bound;
   std::array<std::vector<Task>, kSlices> slices;
   std::int64_t total_work = 0;
-  for (const Launch& launch : step.launches) {
-    const std::int64_t items = evaluate(launch.items, bindings());
+  const std::size_t together = step.is_chain ? step.launches.size() : 1;
+  for (std::size_t first = 0; first < step.launches.size(); first += together) {
+    const std::int64_t items = evaluate(step.launches[first].items, bindings());
     if (items <= 0) continue;
-    const std::int64_t work = evaluate(launch.work, bindings());
-    total_work += std::min(work, kWorkPerThread * kMaxTasksPerLaunch);
+    std::int64_t work = 0;
+    for (const Launch& launch : std::span(step.launches).subspan(first, together)) {
+      work += std::min(evaluate(launch.work, bindings()), kWorkPerThread * kMaxTasksPerLaunch);
+      bind(launch);
+    }
+    total_work += work;
     const std::int64_t count =
         std::clamp<std::int64_t>(work / kWorkPerTask, 1, std::min(items, kMaxTasksPerLaunch));
     const auto start = [&](std::int64_t i) {
@@ -75,18 +87,22 @@ BoundTasks::BoundStep BoundTasks::bind(const Step& step) {
     };
     for (std::int64_t i = 0; i < count; ++i) {
       slices[i * kSlices / count].push_back(
-          {&launch, arguments_.size(), parameters_.size(), start(i), start(i + 1)});
+          {launches_.size() - together, together, start(i), start(i + 1)});
     }
-    std::ranges::copy(launch.buffers, std::back_inserter(arguments_));
-    std::ranges::copy(evaluate(launch.parameters, bindings()), std::back_inserter(parameters_));
-    scratch_bytes_ =
-        std::max(scratch_bytes_, round_up_to_alignment(evaluate(launch.scratch_bytes, bindings())));
   }
   for (const auto& slice : slices) std::ranges::copy(slice, std::back_inserter(bound.tasks));
   bound.useful_threads = static_cast<int>(
       std::min<std::int64_t>(total_work / kWorkPerThread, std::ssize(bound.tasks)));
   useful_threads_ = std::max(useful_threads_, bound.useful_threads);
   return bound;
+}
+
+void BoundTasks::bind(const Launch& launch) {
+  launches_.push_back({&launch, arguments_.size(), parameters_.size()});
+  std::ranges::copy(launch.buffers, std::back_inserter(arguments_));
+  std::ranges::copy(evaluate(launch.parameters, bindings()), std::back_inserter(parameters_));
+  scratch_bytes_ =
+      std::max(scratch_bytes_, round_up_to_alignment(evaluate(launch.scratch_bytes, bindings())));
 }
 
 void BoundTasks::run(std::span<const Tensor> inputs, std::span<const Tensor> outputs,
@@ -117,10 +133,18 @@ void BoundTasks::run(const BoundStep& step, std::span<void* const> arguments, st
   std::atomic<const Failure*> failure = nullptr;
   const auto run_task = [&](std::int64_t index, int worker) {
     const Task& task = step.tasks[index];
-    const std::int32_t status = task.launch->function(
-        arguments.data() + task.first_argument, parameters_.data() + task.first_parameter,
-        task.begin, task.end, scratch + scratch_bytes_ * worker);
-    if (status != 0) failure = &task.launch->failures[status - 1];
+    const std::int64_t at_once = task.launches > 1 ? 1 : task.end - task.begin;
+    for (std::int64_t item = task.begin; item < task.end; item += at_once) {
+      for (const BoundLaunch& bound :
+           std::span(launches_).subspan(task.first_launch, task.launches)) {
+        const std::int32_t status = bound.launch->function(
+            arguments.data() + bound.first_argument, parameters_.data() + bound.first_parameter,
+            item, item + at_once, scratch + scratch_bytes_ * worker);
+        if (status == 0) continue;
+        failure = &bound.launch->failures[status - 1];
+        return;
+      }
+    }
   };
   threads = std::min(threads, step.useful_threads);
   if (threads > 1) {

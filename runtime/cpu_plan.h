@@ -26,11 +26,11 @@ struct Launch {
   ir::Dim scratch_bytes;
 };
 
-/// Launches that are independent of each other.
 struct Step {
   std::vector<Launch> launches;
-  /// The kernel that it belongs to.
-  std::size_t kernel;
+  /// Its launches have the same items, and each item goes through them all in order, with the same
+  /// scratch. Otherwise they are independent.
+  bool is_chain = false;
 };
 
 struct CpuCode {

@@ -14,7 +14,8 @@ TEST(Gradients, MatchTheInterpreter) {
     if (!chosen.contains(name)) continue;
     const auto program = Access::graph(program_of(text));
     const std::vector calls{gradient_inputs(*program, 3), gradient_inputs(*program, 5)};
-    EXPECT_EQ(fuzz::check_gradients(program, calls, {.device = "cuda"}, 1e-10), 1) << name;
+    EXPECT_EQ(fuzz::check_gradients(program, calls, {.options = {.device = "cuda"}}, 1e-10), 1)
+        << name;
   }
 }
 

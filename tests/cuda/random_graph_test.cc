@@ -70,7 +70,9 @@ TEST(RandomGraphTest, KernelsMatchTheInterpreter) {
 TEST(RandomGraphTest, GradientsMatchTheInterpreter) {
   GTEST_FLAG_SET(death_test_style, "threadsafe");
   EXPECT_EXIT(
-      _exit(failed_seeds(gradient_check({.device = "cuda"}), kDefaultSeeds / 4) == 0 ? 0 : 1),
+      _exit(failed_seeds(gradient_check({.options = {.device = "cuda"}}), kDefaultSeeds / 4) == 0
+                ? 0
+                : 1),
       testing::ExitedWithCode(0), "");
 }
 

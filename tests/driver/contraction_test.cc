@@ -270,6 +270,45 @@ TEST(Contraction, ProducersAndTransposesJoinTheKernel) {
   EXPECT_THAT(attention.emit("kernels"), Not(HasSubstr("temporary")));
 }
 
+// Each size is the usual 64 as it is compiled, so the static ones make the tensors large.
+TEST(Chain, AttentionHasNoScoreMatrix) {
+  Case attention({{{-1, -2, 16, 8}}, {{-1, -3, 16, 8}}, {{-1, -3, 16, 12}}}, [](const Values& x) {
+    const Value scores = matmul(transpose(x[0], {0, 2, 1, 3}), transpose(x[1], {0, 2, 3, 1}));
+    return matmul(softmax(scores * 0.25), transpose(x[2] * 2, {0, 2, 1, 3}));
+  });
+  attention.tolerance = 1e-5;
+  std::vector<std::function<std::int64_t(std::int64_t)>> resizes;
+  for (const Ints& sizes : std::vector<Ints>{{2, 300, 70}, {1, 1, 1}, {0, 5, 5}, {3, 0, 5}})
+    resizes.emplace_back([sizes](std::int64_t name) { return sizes[name - 1]; });
+  attention.check("", resizes);
+  EXPECT_EQ(attention.report.kernels, 1);
+  EXPECT_EQ(attention.report.compilations, 1);
+  EXPECT_THAT(attention.emit("kernels"), Not(HasSubstr("temporary")));
+}
+
+Value depthwise(const Value& x, const Value& filter) {
+  return relu(conv2d(x, filter, {1, 1}, {1, 1}, {1, 1}, 32, "EXPLICIT", "NHWC"));
+}
+
+TEST(Chain, ADepthwiseConvolutionFeedsAPointwiseOneBandByBand) {
+  const std::vector<Argument> arguments{
+      {{-1, -2, -3, 32}}, {{32, 1, 3, 3}, true}, {{32, 24}, true}};
+  const auto resize = [](std::int64_t name) { return name == 1 ? 2 : 11 * name + 1; };
+  Case block(arguments, [](const Values& x) { return matmul(depthwise(x[0], x[1]), x[2]); });
+  block.check("", {resize, std::identity()});
+  EXPECT_EQ(block.report.kernels, 1);
+  EXPECT_THAT(block.emit("kernels"), Not(HasSubstr("temporary")));
+
+  // The second window reads the rows of other bands, so what it reads stays whole.
+  Case both(arguments, [](const Values& x) {
+    const Value first = depthwise(x[0], x[1]);
+    return Values{matmul(first, x[2]), depthwise(first, x[1])};
+  });
+  both.check("", {resize});
+  EXPECT_EQ(both.report.kernels, 2);
+  EXPECT_THAT(both.emit("kernels"), HasSubstr("temporary"));
+}
+
 // With one row the sum is split, and its chunks could then pass for rows.
 TEST(Contraction, ASplitSumHasChunksOfUnequalLength) {
   const Program program = Program::from_text(R"(canela 1

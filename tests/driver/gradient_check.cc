@@ -1,5 +1,7 @@
 #include "tests/driver/gradient_check.h"
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <cmath>
 #include <random>
@@ -8,7 +10,9 @@
 
 #include "decomp/decompose.h"
 #include "ir/interpreter.h"
+#include "ir/prim.gen.h"
 #include "tests/decomp/gradient_cases.h"
+#include "tests/driver/guarded_call.h"
 
 namespace canela::fuzz {
 namespace {
@@ -61,12 +65,44 @@ std::vector<std::vector<Tensor>> without_ties(std::vector<std::vector<Tensor>> c
   return calls;
 }
 
+// For each abs, max and min, on which side of its kink every element lies.
+std::shared_ptr<const ir::Graph> sides_of_kinks(const std::shared_ptr<ir::Graph>& graph) {
+  using enum ir::OpKind;
+  ir::Values sides;
+  for (const ir::Node* node : std::vector(graph->nodes().begin(), graph->nodes().end())) {
+    const ir::OpKind kind = node->kind;
+    if (kind != prim_abs && kind != prim_max && kind != prim_min && kind != prim_reduce_max &&
+        kind != prim_reduce_min) {
+      continue;
+    }
+    for (const ir::Value x : node->all_operands())
+      sides.push_back(ir::prim::eq(x, ir::prim::broadcast(node->result(), x.shape())));
+  }
+  graph->set_outputs(sides);
+  return graph;
+}
+
+// Then two different gradients are both right.
+bool disagree_on_a_kink(const std::shared_ptr<const ir::Graph>& sides,
+                        const std::vector<std::vector<Tensor>>& calls, driver::Settings settings) {
+  settings.wait_for_call = true;
+  driver::Compiled compiled(sides, settings);
+  return std::ranges::any_of(calls, [&](std::vector<Tensor> inputs) {
+    const std::vector<Tensor> expected = ir::interpret(*sides, inputs);
+    for (Tensor& input : inputs) input = input.to(compiled.device());
+    return !std::ranges::equal(
+        compiled.run(inputs), expected, [](const auto& actual, const Tensor& side) {
+          return difference(std::get<Tensor>(actual).to(Device::cpu()), side, 0).empty();
+        });
+  });
+}
+
 }  // namespace
 
 int check_gradients(const std::shared_ptr<const ir::Graph>& program,
-                    const std::vector<std::vector<Tensor>>& calls, const CompileOptions& options,
+                    const std::vector<std::vector<Tensor>>& calls, driver::Settings settings,
                     double tolerance) {
-  driver::Settings settings{.options = options, .wait_for_call = true};
+  settings.wait_for_call = true;
   for (const ir::Value input : program->inputs()) {
     if (ir::is_float(input.dtype()))
       settings.differentiated.push_back(input.input_position().value());
@@ -95,16 +131,25 @@ int check_gradients(const std::shared_ptr<const ir::Graph>& program,
   return compiled.report().compilations;
 }
 
-Check gradient_check(const CompileOptions& options) {
-  return [options](std::uint64_t /*seed*/, const RandomGraph& random,
-                   const std::vector<Term>& outputs, const Log& log) {
+Check gradient_check(const driver::Settings& settings) {
+  return [settings](std::uint64_t seed, const RandomGraph& random, const std::vector<Term>& outputs,
+                    const Log& log) {
     const auto graph = graph_of(random, outputs);
     if (std::ranges::count(graph->nodes(), ir::OpKind::prim_recur, &ir::Node::kind) > 0) return;
     const bool has_halves = std::ranges::any_of(
         graph->nodes(), [](const ir::Node* node) { return ir::is_half(node->result().dtype()); });
     log("differentiating");
-    check_gradients(graph, is_exact(random) ? random.calls : without_ties(random.calls), options,
-                    has_halves ? 5e-2 : 1e-3);
+    const auto calls = is_exact(random) ? random.calls : without_ties(random.calls);
+    try {
+      check_gradients(graph, calls, settings, has_halves ? 5e-2 : 1e-3);
+    } catch (const Error& error) {
+      if (is_exact(random) || !std::string_view(error.what()).starts_with("the gradient of") ||
+          !disagree_on_a_kink(sides_of_kinks(graph_of(random, outputs)), calls, settings)) {
+        throw;
+      }
+      dprintf(STDOUT_FILENO, "seed %s is undecided: rounding moves a value across a kink\n",
+              std::to_string(seed).c_str());
+    }
   };
 }
 

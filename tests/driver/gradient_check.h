@@ -12,10 +12,10 @@ namespace canela::fuzz {
 /// Differentiates for every floating-point input. Throws at the first gradient that differs by more
 /// than `tolerance` times its largest element. Gives the number of compilations.
 int check_gradients(const std::shared_ptr<const ir::Graph>& program,
-                    const std::vector<std::vector<Tensor>>& calls, const CompileOptions& options,
+                    const std::vector<std::vector<Tensor>>& calls, driver::Settings settings,
                     double tolerance);
 
-/// The same for a random graph.
-Check gradient_check(const CompileOptions& options);
+/// The same for a random graph, unless rounding puts a value on the other side of a kink.
+Check gradient_check(const driver::Settings& settings);
 
 }  // namespace canela::fuzz

@@ -32,6 +32,16 @@ void run_on_noise(const Executable& executable, const std::vector<Tensor>& input
   }
 }
 
+// For the same time, more graphs find more faults than every graph at every vector width.
+driver::Settings settings_for(std::uint64_t seed) {
+  const auto isas = cpu::host_isas();
+  return {.options = {.cpu_isa = std::string(name_of(isas[seed % isas.size()]))},
+          // As from Python, where the sizes of the first call guide the schedules.
+          .wait_for_call = (seed / isas.size()) % 2 == 0,
+          // Few of these graphs are large enough for a chain to pay.
+          .forced_band = std::max<std::int64_t>(static_cast<std::int64_t>(seed % 7) - 2, 0)};
+}
+
 void check(std::uint64_t seed, const RandomGraph& random, const std::vector<Term>& outputs,
            const Log& log) {
   log("interpreting");
@@ -44,17 +54,12 @@ void check(std::uint64_t seed, const RandomGraph& random, const std::vector<Term
     log("compiling for avx512");
     driver::emit(Access::program(graph), "asm", {.cpu_isa = "avx512"});
   }
-  // For the same time, more graphs find more faults than every graph at every vector width.
-  const auto isas = cpu::host_isas();
-  const cpu::Isa isa = isas[seed % isas.size()];
-  const CompileOptions options = {.cpu_isa = std::string(name_of(isa))};
-  // As from Python, where the sizes of the first call guide the schedules.
-  const bool waits = (seed / isas.size()) % 2 == 0;
+  const driver::Settings settings = settings_for(seed);
+  const CompileOptions& options = settings.options;
+  const bool waits = settings.wait_for_call;
   log("compiling for " + options.cpu_isa);
   const Executable executable =
-      waits ? Access::executable(std::make_shared<driver::Compiled>(
-                  graph, driver::Settings{.options = options, .wait_for_call = true}))
-            : compile(Access::program(graph), options);
+      Access::executable(std::make_shared<driver::Compiled>(graph, settings));
   for (std::size_t i = 0; i < random.calls.size(); ++i) {
     const std::size_t call = (seed / 2 + i) % random.calls.size();
     const std::vector<Tensor>& inputs = random.calls[call];
@@ -79,7 +84,10 @@ TEST(RandomGraphTest, CompiledCodeMatchesTheInterpreter) {
 }
 
 TEST(RandomGraphTest, CompiledGradientsMatchTheInterpreter) {
-  EXPECT_EQ(failed_seeds(gradient_check({}), kDefaultSeeds / 2), 0);
+  const Check check_backward = [](std::uint64_t seed, const auto&... rest) {
+    gradient_check(settings_for(seed))(seed, rest...);
+  };
+  EXPECT_EQ(failed_seeds(check_backward, kDefaultSeeds / 2), 0);
 }
 
 TEST(RandomGraphTest, TheDefaultSeedsReachEveryKindOfPrimitive) {
