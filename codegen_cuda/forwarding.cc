@@ -91,7 +91,8 @@ Nest forwarded(KernelProgram& program, Nest nest) {
   for (const BufferId id : nest.buffers()) {
     if (!program.buffers[id].is_private()) shared.insert(id);
   }
-  const std::vector<BufferId> own = give_tiles_their_own(program, nest);
+  const std::vector<BufferId> own =
+      repeat_locals(program, nest, nest.tile, fusion::Buffer::Kind::temporary);
   unroll_short_loops(program, nest);
   for (std::size_t i = 0; i < nest.stages.size(); ++i) {
     share_loops(program, nest.stages[i], std::span(nest.stages).first(i));

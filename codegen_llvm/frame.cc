@@ -36,7 +36,8 @@ Frame::Frame(const Site& site, std::vector<BufferId> buffers)
   for (std::size_t i = 0; i < buffers_.size(); ++i) {
     const Buffer& buffer = program_.buffers[buffers_[i]];
     stages_.array(buffers_[i]) = {body_->getArg(kFixedParameters + i),
-                                  types.memory_type(buffer.dtype), buffer.size};
+                                  types.memory_type(buffer.dtype),
+                                  program_.buffers[program_.memory_of(buffers_[i])].size};
     if (buffer.kind == Buffer::Kind::scratch) scratch_bytes_[buffers_[i]] = bytes_of(buffer);
   }
   enter_band();
@@ -135,7 +136,7 @@ void Frame::emit_entry_point(runtime::Launch& launch) {
       llvm::Value* slot =
           builder_.CreateConstGEP1_64(address, entry->getArg(0), launch.buffers.size());
       arguments.push_back(builder_.CreateLoad(address, slot));
-      launch.buffers.push_back(id);
+      launch.buffers.push_back(program_.memory_of(id));
       continue;
     }
     place(id, scratch_bytes_[id]);

@@ -10,7 +10,9 @@ namespace canela::cpu {
 class FusionPolicy : public fusion::Backend {
  public:
   fusion::Recomputation recomputation() const override {
-    return {.free_work = 0.25, .longest_reuse = std::numeric_limits<double>::infinity()};
+    return {.free_work = 0.25,
+            .longest_reuse = std::numeric_limits<double>::infinity(),
+            .places_parts = true};
   }
   std::optional<std::string> refusal(const fusion::KernelProgram& program,
                                      const fusion::Nest& first, const fusion::Nest& second,

@@ -22,8 +22,7 @@ Launches::Launch schedule(fusion::KernelProgram& program, const Target& target,
 }
 
 // A copy that runs once takes longer to vectorize than that saves, unless it only moves runs.
-Schedule schedule_once(const fusion::KernelProgram& program, const Target& target,
-                       fusion::Nest nest) {
+Schedule schedule_once(fusion::KernelProgram& program, const Target& target, fusion::Nest nest) {
   const auto loads = nest.stages.front().loads();
   if (nest.has_loops() || nest.tile.empty() || loads.empty())
     return choose_schedule(program, target, nest);

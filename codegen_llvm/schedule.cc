@@ -5,6 +5,9 @@
 #include <cmath>
 
 #include "codegen_llvm/product.h"
+#include "fusion/accesses.h"
+#include "fusion/indices.h"
+#include "fusion/locality.h"
 #include "fusion/loop_transforms.h"
 
 namespace canela::cpu {
@@ -35,6 +38,8 @@ constexpr double kWorthSpecializing = 512;
 // A reduction is split if it has fewer tiles than this, into chunks of about this much work.
 constexpr double kEnoughTiles = 16;
 constexpr std::int64_t kChunkWork = 1 << 16;
+// Each piece of a row ends with a sum across the lanes.
+constexpr std::int64_t kShortestSplitRow = 256;
 // A column reduction reads this many rows side by side: more streams defeat the prefetcher.
 constexpr std::int64_t kRowsPerChunk = 16;
 // Or fewer, where its other loops make up this many terms.
@@ -122,16 +127,22 @@ class CostModel {
   double lanes_;
 };
 
-// Short static axes at the end of a pointwise tile become loops, to be unrolled and interleaved.
-Nest with_narrow_axes_unrolled(const KernelProgram& program, Nest nest) {
-  std::vector<Dim> tile = nest.tile;
+// Short static axes at the end of a tile become loops, to be unrolled and interleaved.
+Nest with_narrow_axes_unrolled(KernelProgram& program, Nest nest) {
   std::int64_t count = 1;
-  while (is_pointwise(program, nest) && tile.size() > 1) {
+  for (const Stage& stage : nest.stages) {
+    if (stage.reduces() || !is_narrow(stage)) return nest;
+    count = std::max(count, fusion::trip_count(stage.loops).constant_term());
+  }
+  std::vector<Dim> tile = nest.tile;
+  while (tile.size() > 1) {
     const auto extent = extent_of(tile.back()).as_constant();
     if (!extent || *extent > kMaxShuffledStride / std::max<std::int64_t>(count, 1)) break;
     count *= *extent;
     tile.pop_back();
   }
+  if (tile == nest.tile) return nest;
+  repeat_locals(program, nest, fusion::without(nest.tile, tile), fusion::Buffer::Kind::local);
   narrow_tile(nest, tile);
   return nest;
 }
@@ -158,6 +169,15 @@ void add_lane_schedules(const Nest& nest, std::vector<Schedule>& schedules) {
       schedules.push_back(std::move(blocked));
     }
   }
+}
+
+// The one that can give the most chunks.
+Dim loop_to_split(const KernelProgram& program, const Nest& nest, bool by_columns) {
+  const Stage& stage = nest.stages.front();
+  const std::optional<Dim> lane = by_columns ? std::nullopt : contiguous_index(nest, stage);
+  return *std::ranges::max_element(stage.loops, {}, [&](const Dim& loop) {
+    return program.estimate(extent_of(loop)) / (loop == lane ? kShortestSplitRow : 1);
+  });
 }
 
 }  // namespace
@@ -218,7 +238,7 @@ std::int64_t cost_of(const Stage& stage) {
   return cost;
 }
 
-Schedule choose_schedule(const KernelProgram& program, const Target& target, Nest nest) {
+Schedule choose_schedule(KernelProgram& program, const Target& target, Nest nest) {
   if (auto window = find_window(nest)) return {Kind::window, std::move(nest), std::move(window)};
   const CostModel model(program, target);
   std::vector<Schedule> schedules{{Kind::rows, nest}};
@@ -294,11 +314,10 @@ void split_reductions(KernelProgram& program, const Target& target, fusion::Kern
   for (Nest& nest : kernel.nests) {
     if (!is_splittable(nest) || find_window(nest) || as_product(program, target, nest)) continue;
     const Stage& stage = nest.stages.front();
-    const Dim loop = *std::ranges::max_element(
-        stage.loops, {}, [&](const Dim& index) { return program.estimate(extent_of(index)); });
+    const bool by_columns = choose_schedule(program, target, nest).kind != Kind::rows;
+    const Dim loop = loop_to_split(program, nest, by_columns);
     const double length = program.estimate(extent_of(loop));
     const double tiles = program.estimate_trips(nest.tile);
-    const bool by_columns = choose_schedule(program, target, nest).kind != Kind::rows;
 
     // The chunk's size depends on shapes alone, so that any number of threads gives one result.
     const double work_per_step = static_cast<double>(cost_of(stage)) *
@@ -308,7 +327,10 @@ void split_reductions(KernelProgram& program, const Target& target, fusion::Kern
     const double terms_per_step = program.estimate_trips(stage.loops) / length;
     const auto rows =
         std::min<std::int64_t>(kRowsPerChunk, std::ceil(kTermsPerChunk / terms_per_step));
-    const auto chunk = std::max<std::int64_t>(steps, by_columns ? rows : 1);
+    const bool fills_lanes = !by_columns && loop == contiguous_index(nest, stage);
+    const auto chunk = std::max<std::int64_t>(steps, by_columns    ? rows
+                                                     : fills_lanes ? kShortestSplitRow
+                                                                   : 1);
     const bool may_grow = !extent_of(loop).as_constant() && nest.tile.empty();
     if ((by_columns || tiles < kEnoughTiles) && (may_grow || length > 2.0 * chunk)) {
       kernel.finish.push_back(split_reduction(program, nest, loop, chunk));

@@ -31,9 +31,8 @@ struct Schedule {
   std::optional<Window> window = {};
 };
 
-/// Picks the cheapest schedule for a nest.
-Schedule choose_schedule(const fusion::KernelProgram& program, const Target& target,
-                         fusion::Nest nest);
+/// Picks the cheapest schedule for a nest. It may add local buffers.
+Schedule choose_schedule(fusion::KernelProgram& program, const Target& target, fusion::Nest nest);
 
 /// Gives each of the long copies in a nest, such as the parts of a split, a nest of its own.
 void separate_copies(const fusion::KernelProgram& program, fusion::Kernel& kernel);

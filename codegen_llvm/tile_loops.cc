@@ -24,6 +24,9 @@ constexpr std::int64_t kLongestWholeRun = 2048;
 // A transposed block reads whole cache lines, and fits in the first-level cache several times.
 constexpr std::int64_t kBlockRows = 16;
 constexpr std::int64_t kBlockLanes = 128;
+// Square blocks gain 10-25% on Zen 3 where the rows are few or come from memory, and lose
+// elsewhere.
+constexpr std::int64_t kSquareBlock = 64;
 // No more rows than the ways of the first-level cache, since they may all fall in one set.
 constexpr std::int64_t kGatheredRows = 8;
 // Short rows run together, up to this many elements and rows.
@@ -66,6 +69,7 @@ class TileLoops {
  private:
   struct Range {
     Dim first;
+    std::int64_t room;
     Value* begin;
     Value* end;
   };
@@ -186,15 +190,20 @@ class TileLoops {
   void emit_transposed() {
     const Dim& lane = nest_.tile.back();
     const Dim& across = nest_.tile[nest_.tile.size() - 2];
-    each_block(kBlockRows, kBlockLanes, [&](const Range& rows, const Range& lanes) {
-      const Dim address = (across - rows.first) * kBlockLanes + lane - lanes.first;
+    const double all_rows = program_.estimate(extent_of(across));
+    const bool is_square = !items_.is_nested() && all_rows >= kSquareBlock &&
+                           (all_rows <= 2 * kSquareBlock ||
+                            program_.estimate_trips(nest_.tile) * sizeof(float) > kLastCacheBytes);
+    const std::int64_t height = is_square ? kSquareBlock : kBlockRows;
+    const std::int64_t width = is_square ? kSquareBlock : kBlockLanes;
+    each_block(height, width, [&](const Range& rows, const Range& lanes) {
+      const Dim address = (across - rows.first) * width + lane - lanes.first;
       for (const Expr* load : nest_.stages.front().loads()) {
         if (!needs_transposing(*load, lane, across)) continue;
         llvm::Type* element = stages_.array(load->id).element;
-        llvm::AllocaInst* storage =
-            loops_.variable(llvm::ArrayType::get(element, kBlockRows * kBlockLanes));
+        llvm::AllocaInst* storage = loops_.variable(llvm::ArrayType::get(element, height * width));
         storage->setAlignment(llvm::Align(runtime::kAlignment));
-        const Array block{storage, element, kBlockRows * kBlockLanes};
+        const Array block{storage, element, height * width};
         transpose_into(block, address, *load, rows, lanes);
         stages_.redirect(load, block, address);
       }
@@ -221,7 +230,7 @@ class TileLoops {
   }
 
   Range clipped(const Dim& first, std::int64_t count, const Dim& index) {
-    return {first, loops_.emit(first),
+    return {first, count, loops_.emit(first),
             loops_.smaller(loops_.emit(first + count), loops_.emit(extent_of(index)))};
   }
 
@@ -249,11 +258,11 @@ class TileLoops {
               load.guard()->is_constant(1) ? nullptr : stages_.evaluate({load.guard()}, run)[0];
           records.push_back(memory_.load(stages_.array(load.id), load.dim, run, guard));
           if (fetches_next_block)
-            memory_.prefetch(stages_.array(load.id), load.dim + kBlockRows, {});
+            memory_.prefetch(stages_.array(load.id), load.dim + rows.room, {});
         }
         loops_.bind(lane, first);
         for (int row = 0; row < run.count; ++row) {
-          memory_.store(block, address + row * kBlockLanes, {lane, width, width},
+          memory_.store(block, address + row * lanes.room, {lane, width, width},
                         pick_field(builder_, records, depth, row));
         }
       });

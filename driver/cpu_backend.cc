@@ -11,6 +11,7 @@
 #include "driver/backend.h"
 #include "fusion/fuse.h"
 #include "fusion/hoist.h"
+#include "fusion/placement.h"
 #include "ir/error.h"
 
 namespace canela::driver {
@@ -66,6 +67,7 @@ class CpuBackend final : public Backend {
     }
     fusion::gather_preparations(*program);
     cpu::chain_kernels(*program, target_, forced_band_);
+    fusion::place_parts(*program);
     return program;
   }
 

@@ -9,6 +9,7 @@
 #include "driver/diagnostics.h"
 #include "driver/explain.h"
 #include "fusion/index_map.h"
+#include "fusion/indices.h"
 #include "ir/error.h"
 #include "ir/interpreter.h"
 #include "ir/scalar_eval.h"
@@ -118,6 +119,11 @@ class KernelCheck {
     for (const BufferId id : touched) {
       if (holds_value(id) && !stored.contains(id)) provide(id);
     }
+    // The parts of a concat that are in place already.
+    for (BufferId id = 0; id < program_.buffers.size(); ++id) {
+      const auto& place = program_.buffers[id].place;
+      if (place && stored.contains(place->whole) && !stored.contains(id)) provide(id);
+    }
     expected_.clear();
     for (const BufferId id : stored) {
       const auto at = [&](ir::Precision precision) {
@@ -144,7 +150,27 @@ class KernelCheck {
 
   ir::Value value_in(BufferId id) const { return fusion::storage_of(program_.buffers[id].value); }
 
+  // Only the CPU back end places buffers.
+  Tensor gathered(BufferId id, const fusion::Buffer::Place& place, void* memory) const {
+    const Tensor dense =
+        Tensor::empty(value_in(id).dtype(), evaluate(value_in(id).shape(), bindings_));
+    const std::size_t element = size_of(dense.dtype());
+    const ir::Dim position = ir::Dim::index(-1, program_.buffers[id].size);
+    const ir::Dim address =
+        substitute(place.address, fusion::positions_at(place.indices, position));
+    for (std::int64_t i = 0; i < dense.numel(); ++i) {
+      const std::int64_t start = evaluate(address, [&](const ir::Atom& atom) {
+        return atom.kind == ir::Atom::Kind::index ? i : bindings_.at(atom.name);
+      });
+      std::copy_n(static_cast<char*>(memory) + start * element, element,
+                  dense.data<char>() + i * element);
+    }
+    return dense;
+  }
+
   Tensor tensor_in(BufferId id, std::span<void* const> buffers) const {
+    if (const auto& place = program_.buffers[id].place)
+      return gathered(id, *place, buffers[program_.memory_of(id)]);
     const Tensor tensor(buffers[id], value_in(id).dtype(),
                         evaluate(value_in(id).shape(), bindings_), nullptr, device_);
     return device_ == Device::cpu() ? tensor : tensor.to(Device::cpu(), stream_);

@@ -14,6 +14,8 @@ struct Recomputation {
   /// A value that is broadcast along the innermost axis is computed once for at most this many
   /// elements.
   double longest_reuse;
+  /// A stored part of a concat is stored in its place there, and needs no copy.
+  bool places_parts = false;
 };
 
 /// What fusion asks of a back end.

@@ -69,20 +69,6 @@ bool keeps_to_axes(KernelProgram& program, IntegerSets& sets, const Chain& chain
   });
 }
 
-void readdress(KernelProgram& program, Nest& nest, const std::vector<BufferId>& buffers,
-               const ir::Substitution& places) {
-  const auto move = [&](BufferId id, Dim& address) {
-    if (std::ranges::count(buffers, id) > 0) address = substitute(address, places);
-  };
-  for (Stage& stage : nest.stages) {
-    rewrite_values(stage, [&](Expr expr) {
-      if (expr.kind == Expr::Kind::load) move(expr.id, expr.dim);
-      return program.exprs.make(std::move(expr));
-    });
-    for (Store& store : stage.stores) move(store.buffer, store.address);
-  }
-}
-
 }  // namespace
 
 std::vector<BufferId> Chain::links() const {
@@ -144,7 +130,8 @@ void cut_into_bands(KernelProgram& program, Chain chain, BandShape shape,
   ir::Substitution within_band = at_zero(fixed);
   within_band[axis] = dense_address(steps);
   for (Nest& nest : chain.nests) {
-    readdress(program, nest, kernel.bands.buffers, within_band);
+    for (const BufferId id : kernel.bands.buffers)
+      move_accesses(program, nest, id, [&](const Dim& at) { return substitute(at, within_band); });
     replace_index(program, nest, axis, block * shape.size + dense_address(steps), steps);
     nest.tile = without(nest.tile, fixed);
     coalesce(program, nest);

@@ -85,6 +85,11 @@ BufferId KernelProgram::add_buffer(Buffer buffer) {
   return buffers.size() - 1;
 }
 
+BufferId KernelProgram::memory_of(BufferId id) const {
+  const auto& place = buffers[id].place;
+  return place ? memory_of(place->whole) : id;
+}
+
 void KernelProgram::drop_empty_kernels() {
   std::unordered_map<std::size_t, std::size_t> renumbered;
   for (std::size_t i = 0; i < kernels.size(); ++i) {

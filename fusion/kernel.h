@@ -23,6 +23,14 @@ struct Buffer {
     scratch,    // Private to one thread, for a back end's own use.
   };
 
+  /// Where a temporary lies within another buffer.
+  struct Place {
+    BufferId whole;
+    /// Its elements, in order, and the address of each.
+    std::vector<Dim> indices;
+    Dim address;
+  };
+
   Kind kind;
   DType dtype;
   Dim size;
@@ -30,6 +38,8 @@ struct Buffer {
   ir::Value value = {};
   /// Among the graph's inputs or results.
   std::size_t position = 0;
+  /// If set, its addresses are those of its `KernelProgram::memory_of`.
+  std::optional<Place> place = {};
 
   bool is_private() const { return kind == Kind::local || kind == Kind::scratch; }
   bool is_known() const { return kind == Kind::constant || kind == Kind::precomputed; }
@@ -139,6 +149,8 @@ struct KernelProgram {
 
   Dim new_index(const Dim& extent) { return Dim::index(index_count++, extent); }
   BufferId add_buffer(Buffer buffer);
+  /// The buffer itself, or the outermost one that it is placed in.
+  BufferId memory_of(BufferId id) const;
   void drop_empty_kernels();
   /// A likely value of a size: the example call's where there is one. Never below 1.
   double estimate(const Dim& size) const;

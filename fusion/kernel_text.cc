@@ -40,10 +40,11 @@ class Printer {
       for (const Nest& nest : kernel.finish) print(nest, "then tiles");
     }
     std::string header;
-    for (const BufferId id : used_) {
+    for (const BufferId id : std::set(used_)) {
       const Buffer& buffer = program_.buffers[id];
       header +=
-          fmt::format("{}: {}[{}]\n", buffer_name(id), name_of(buffer.dtype), buffer.size.str());
+          fmt::format("{}: {}[{}]{}\n", buffer_name(id), name_of(buffer.dtype), buffer.size.str(),
+                      buffer.place ? " in " + buffer_name(program_.memory_of(id)) : "");
     }
     return header + text_;
   }

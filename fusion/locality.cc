@@ -81,18 +81,19 @@ void drop_unread_stores(const KernelProgram& program, Nest& nest,
   std::erase_if(nest.stages, [](const Stage& stage) { return stage.stores.empty(); });
 }
 
-std::vector<BufferId> give_tiles_their_own(KernelProgram& program, Nest& nest) {
+std::vector<BufferId> repeat_locals(KernelProgram& program, Nest& nest,
+                                    const std::vector<Dim>& indices, Buffer::Kind kind) {
   std::unordered_map<BufferId, BufferId> whole;
   std::vector<BufferId> added;
   for (const BufferId id : nest.buffers()) {
     const Buffer local = program.buffers[id];
     if (local.kind != Buffer::Kind::local) continue;
-    added.push_back(whole[id] = program.add_buffer({Buffer::Kind::temporary, local.dtype,
-                                                    local.size * trip_count(nest.tile)}));
+    added.push_back(whole[id] =
+                        program.add_buffer({kind, local.dtype, local.size * trip_count(indices)}));
   }
   const auto move = [&](BufferId& id, Dim& address) {
     if (!whole.contains(id)) return;
-    address = address + dense_address(nest.tile) * program.buffers[id].size;
+    address = address + dense_address(indices) * program.buffers[id].size;
     id = whole[id];
   };
   for (Stage& stage : nest.stages) {

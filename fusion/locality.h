@@ -19,8 +19,10 @@ std::optional<Dim> address_in_tile(const KernelProgram& program, IntegerSets& se
 void drop_unread_stores(const KernelProgram& program, Nest& nest,
                         std::unordered_set<BufferId> read);
 
-/// Replaces each local buffer by a temporary with a share for every tile. Returns the new buffers.
-std::vector<BufferId> give_tiles_their_own(KernelProgram& program, Nest& nest);
+/// Replaces each local buffer by one of this kind, with a share for every value of some of the
+/// tile's `indices`. Returns the new buffers.
+std::vector<BufferId> repeat_locals(KernelProgram& program, Nest& nest,
+                                    const std::vector<Dim>& indices, Buffer::Kind kind);
 
 /// Shrinks each temporary that only this nest reads to one tile's share, and drops the stores
 /// that nothing reads.

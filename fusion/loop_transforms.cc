@@ -75,6 +75,19 @@ void substitute(KernelProgram& program, Stage& stage, const ir::Substitution& su
   for (Store& store : stage.stores) store.address = substitute(store.address, substitution);
 }
 
+void move_accesses(KernelProgram& program, Nest& nest, BufferId id,
+                   const std::function<Dim(const Dim&)>& moved) {
+  for (Stage& stage : nest.stages) {
+    rewrite_values(stage, [&](Expr expr) {
+      if (expr.kind == Expr::Kind::load && expr.id == id) expr.dim = moved(expr.dim);
+      return program.exprs.make(std::move(expr));
+    });
+    for (Store& store : stage.stores) {
+      if (store.buffer == id) store.address = moved(store.address);
+    }
+  }
+}
+
 std::vector<Dim> dims_of(const Stage& stage) {
   std::vector<Dim> dims;
   for (const Expr* expr : stage.expressions()) {
@@ -150,7 +163,7 @@ Nest split_reduction(KernelProgram& program, Nest& nest, const Dim& loop, const 
   if (std::ranges::any_of(nest.stages.front().stores, [&](const Store& store) {
         return !store.combine && program.buffers[store.buffer].is_private();
       })) {
-    give_tiles_their_own(program, nest);
+    repeat_locals(program, nest, nest.tile, Buffer::Kind::temporary);
   }
   const Dim& extent = extent_of(loop);
   const Dim chunk = program.new_index(ceil_div(extent, chunk_size));

@@ -9,6 +9,9 @@ namespace canela::fusion {
 
 void substitute(KernelProgram& program, Stage& stage, const ir::Substitution& substitution);
 void rewrite_values(Stage& stage, Rewriter::Rule rule);
+/// Changes the address of every load and store of one buffer.
+void move_accesses(KernelProgram& program, Nest& nest, BufferId id,
+                   const std::function<Dim(const Dim&)>& moved);
 /// Every address, index and condition.
 std::vector<Dim> dims_of(const Stage& stage);
 

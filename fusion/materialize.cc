@@ -110,6 +110,8 @@ struct Use {
   bool is_cropped = false;
   /// Finding its element takes a division.
   bool is_divided = false;
+  /// Only views and concats lie between it and a buffer.
+  bool is_copied = false;
 };
 using Uses = std::map<std::size_t, Use>;
 
@@ -159,13 +161,17 @@ class Materializer {
     if (source && source.numel() == value.numel()) keep(value);
   }
 
-  // What lies between a contraction and a pool is computed once, on the way out of the contraction.
-  void keep_pooled(Value operand) {
-    const Value window = behind_views(operand);
-    if (!window.is(OpKind::prim_window)) return;
-    const Value value = behind_views(prim::WindowOp{*window.node()}.x());
+  // What lies between a contraction and a pool or a concat is computed on the way out of the
+  // contraction.
+  void keep_epilogue(Value operand) {
+    const Value value = behind_views(operand);
     const Value source = inlined(value).source;
     if (source && source.is(OpKind::prim_contract) && source.numel() == value.numel()) keep(value);
+  }
+
+  void keep_pooled(Value operand) {
+    const Value window = behind_views(operand);
+    if (window.is(OpKind::prim_window)) keep_epilogue(prim::WindowOp{*window.node()}.x());
   }
 
   void measure(const Node& node) {
@@ -262,7 +268,16 @@ class Materializer {
     if (kept_.contains(value)) {
       const bool reduces = combiner_of(node.kind).has_value();
       const double size = typical_numel(reduces ? node.operands[0][0] : value);
-      uses = {{ir::hash_combine(0, value.id()), {size, size, true, !reduces}}};
+      uses = {{ir::hash_combine(0, value.id()),
+               {.evaluations = size,
+                .consumer_size = size,
+                .can_be_cut = !reduces,
+                .is_copied = true}}};
+    }
+    const auto is_copied = [](const auto& entry) { return entry.second.is_copied; };
+    if (costs_.places_parts && node.kind == OpKind::prim_concat &&
+        std::ranges::all_of(uses, is_copied)) {
+      for (const Value part : node.all_operands()) keep_epilogue(part);
     }
     for (const Value operand : inlined_operands(node)) {
       if (kept_.contains(storage_of(operand))) continue;
@@ -306,6 +321,7 @@ class Materializer {
     use.is_aligned &= !moves_last_axis(node);
     use.is_divided |= use.is_cropped && regroups(node);
     use.is_cropped |= node.kind == OpKind::prim_slice || node.kind == OpKind::prim_window;
+    use.is_copied &= is_movement(node) || node.kind == OpKind::prim_concat;
     use.can_be_cut &= node.kind != OpKind::prim_gather;
     return use;
   }

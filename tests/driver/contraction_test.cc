@@ -3,6 +3,7 @@
 #include <fmt/ranges.h>
 #include <gmock/gmock.h>
 
+#include <cstdlib>
 #include <functional>
 #include <random>
 
@@ -270,8 +271,16 @@ TEST(Contraction, ProducersAndTransposesJoinTheKernel) {
   EXPECT_THAT(attention.emit("kernels"), Not(HasSubstr("temporary")));
 }
 
+// CANELA_CHECK must find its way through buffers that shrink to a band or lie in others.
+class CheckedKernels : public testing::Test {
+  void SetUp() override { setenv("CANELA_CHECK", "1", 1); }
+  void TearDown() override { unsetenv("CANELA_CHECK"); }
+};
+using Chain = CheckedKernels;
+using Placement = CheckedKernels;
+
 // Each size is the usual 64 as it is compiled, so the static ones make the tensors large.
-TEST(Chain, AttentionHasNoScoreMatrix) {
+TEST_F(Chain, AttentionHasNoScoreMatrix) {
   Case attention({{{-1, -2, 16, 8}}, {{-1, -3, 16, 8}}, {{-1, -3, 16, 12}}}, [](const Values& x) {
     const Value scores = matmul(transpose(x[0], {0, 2, 1, 3}), transpose(x[1], {0, 2, 3, 1}));
     return matmul(softmax(scores * 0.25), transpose(x[2] * 2, {0, 2, 1, 3}));
@@ -290,7 +299,7 @@ Value depthwise(const Value& x, const Value& filter) {
   return relu(conv2d(x, filter, {1, 1}, {1, 1}, {1, 1}, 32, "EXPLICIT", "NHWC"));
 }
 
-TEST(Chain, ADepthwiseConvolutionFeedsAPointwiseOneBandByBand) {
+TEST_F(Chain, ADepthwiseConvolutionFeedsAPointwiseOneBandByBand) {
   const std::vector<Argument> arguments{
       {{-1, -2, -3, 32}}, {{32, 1, 3, 3}, true}, {{32, 24}, true}};
   const auto resize = [](std::int64_t name) { return name == 1 ? 2 : 11 * name + 1; };
@@ -307,6 +316,34 @@ TEST(Chain, ADepthwiseConvolutionFeedsAPointwiseOneBandByBand) {
   both.check("", {resize});
   EXPECT_EQ(both.report.kernels, 2);
   EXPECT_THAT(both.emit("kernels"), HasSubstr("temporary"));
+}
+
+TEST_F(Placement, ContractionsStoreStraightIntoTheirConcat) {
+  const auto resize = [](std::int64_t name) { return name + 3; };
+  for (const bool is_channels_first : {true, false}) {
+    Case branches(
+        {{{-1, 16, -2, -3}}, {{24, 16, 1, 1}, true}, {{24, 24, 3, 3}, true}, {{8, 48, 3, 3}, true}},
+        [&](const Values& x) {
+          const Value first = relu(conv2d(x[0], x[1]));
+          if (is_channels_first) return concat({first, conv2d(x[0] + 1, x[1])}, 1);
+          // One part is read as the other is written.
+          const Value second = conv2d(first, x[2], {1, 1}, {1, 1}) + first;
+          return conv2d(concat({first, second}, 1), x[3], {1, 1}, {1, 1});
+        });
+    branches.tolerance = 1e-2;
+    branches.check("", {resize, std::identity()});
+    EXPECT_EQ(branches.report.kernels, is_channels_first ? 2 : 3) << branches.report.text;
+    EXPECT_THAT(branches.emit("kernels"),
+                HasSubstr(is_channels_first ? "] in result0" : "] in temporary"));
+  }
+}
+
+TEST_F(Placement, AWindowReadsItsPartOfASplitInPlace) {
+  Case mixed({{{-1, -2, -3, 64}}, {{32, 1, 3, 3}, true}},
+             [](const Values& x) { return depthwise(slice(x[0], {3}, {16}, {48}), x[1]); });
+  mixed.check("", {[](std::int64_t name) { return 3 * name; }});
+  EXPECT_THAT(mixed.emit("kernels"), Not(HasSubstr("first tiles")));
+  EXPECT_EQ(mixed.report.kernels, 1);
 }
 
 // With one row the sum is split, and its chunks could then pass for rows.

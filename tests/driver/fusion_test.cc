@@ -218,6 +218,13 @@ TEST(Schedule, LongReductionsAreSplit) {
   }
 }
 
+TEST(Schedule, ASplitReductionKeepsItsRowsLong) {
+  const Fused fused = fuse({{256, 1000}, {256, 1}},
+                           [](const Values& x) { return Values{sum(exp(x[0] - x[1]) * x[0])}; });
+  EXPECT_THAT(fused.explanation, HasSubstr("a split reduction"));
+  EXPECT_THAT(fused.emit("kernels"), HasSubstr(" < 1000)"));
+}
+
 TEST(Schedule, NarrowAxesAndTransposesNeedNoGather) {
   const auto boxes = [](const Values& x) {
     const Values side = split_with_num(x[0], 4, 1);
@@ -239,6 +246,8 @@ TEST(Schedule, UnrollingAShortAxisKeepsEachTilesOwnValues) {
     return Values{concat({halves[0] - reach, halves[0] + reach}, 1)};
   });
   EXPECT_EQ(fused.kernels, 1);
+  EXPECT_THAT(fused.emit("llvm", "avx2"), HasSubstr("fmul <8 x float>"));
+  EXPECT_THAT(fused.emit("llvm", "avx2"), Not(HasSubstr("llvm.masked.gather")));
 }
 
 TEST(Schedule, DynamicShapesGetFullVectorsAndAMaskedTail) {
