@@ -42,6 +42,9 @@ constexpr std::int64_t kChunkWork = 1 << 16;
 constexpr std::int64_t kShortestSplitRow = 256;
 // A column reduction reads this many rows side by side: more streams defeat the prefetcher.
 constexpr std::int64_t kRowsPerChunk = 16;
+// Or all of them, where they span so few elements and threads have enough columns to share.
+constexpr double kShortStrip = 16 << 10;
+constexpr double kEnoughStripTiles = 4096;
 // Or fewer, where its other loops make up this many terms.
 constexpr double kTermsPerChunk = 256;
 // Runs of this many elements are streams of their own. Eight side by side take twice as long.
@@ -169,6 +172,21 @@ void add_lane_schedules(const Nest& nest, std::vector<Schedule>& schedules) {
       schedules.push_back(std::move(blocked));
     }
   }
+}
+
+// Whether the terms of a tile's sum lie so close that they need no streams, and there are other
+// such strips for other threads.
+bool is_short_strip(const KernelProgram& program, const Nest& nest) {
+  const Stage& stage = nest.stages.front();
+  return program.estimate_trips(nest.tile) >= kEnoughStripTiles &&
+         std::ranges::all_of(stage.loads(), [&](const Expr* load) {
+           double span = 0;
+           for (const Dim& loop : stage.loops) {
+             const auto stride = coefficient(load->dim, loop);
+             span += stride ? program.estimate(*stride * extent_of(loop)) : kShortStrip;
+           }
+           return span < kShortStrip;
+         });
 }
 
 // The one that can give the most chunks.
@@ -332,7 +350,8 @@ void split_reductions(KernelProgram& program, const Target& target, fusion::Kern
                                                      : fills_lanes ? kShortestSplitRow
                                                                    : 1);
     const bool may_grow = !extent_of(loop).as_constant() && nest.tile.empty();
-    if ((by_columns || tiles < kEnoughTiles) && (may_grow || length > 2.0 * chunk)) {
+    const bool strides_far = by_columns && !is_short_strip(program, nest);
+    if ((strides_far || tiles < kEnoughTiles) && (may_grow || length > 2.0 * chunk)) {
       kernel.finish.push_back(split_reduction(program, nest, loop, chunk));
     }
   }

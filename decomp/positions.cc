@@ -118,13 +118,22 @@ Value indexed(Value x, std::size_t first, const Values& chosen, const Shape& ind
   }
   const Value source = sparsely_read_transpose(x, ir::product(shape));
   if (!source) return gathered(x, all, shape);
+  // The last axes that the reshape leaves alone take no division.
+  Shape regrouped = source.shape();
+  std::size_t rank = x.rank();
+  for (;
+       rank > first + chosen.size() && regrouped.size() > 1 && regrouped.back() == x.size(rank - 1);
+       --rank)
+    regrouped.pop_back();
   Value position = size_value(x.graph(), 0);
-  for (std::size_t axis = 0; axis < x.rank(); ++axis) {
+  for (std::size_t axis = 0; axis < rank; ++axis) {
     const bool is_chosen = axis >= first && axis < first + chosen.size();
     position = position * size_value(x.graph(), x.size(axis)) +
                (is_chosen ? in_range(all[axis], x.size(axis)) : all[axis]);
   }
-  return gathered(source, coordinates_of(position, source.shape()), shape);
+  Values coordinates = coordinates_of(position, regrouped);
+  coordinates.insert(coordinates.end(), all.begin() + static_cast<std::ptrdiff_t>(rank), all.end());
+  return gathered(source, coordinates, shape);
 }
 
 Value slices_at(Value x, std::size_t axis, Value positions) {

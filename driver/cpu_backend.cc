@@ -2,6 +2,7 @@
 
 #include "codegen_llvm/chains.h"
 #include "codegen_llvm/deep_products.h"
+#include "codegen_llvm/dot_products.h"
 #include "codegen_llvm/fusion_policy.h"
 #include "codegen_llvm/generate.h"
 #include "codegen_llvm/schedule.h"
@@ -61,6 +62,7 @@ class CpuBackend final : public Backend {
       cpu::separate_copies(*program, kernel);
       cpu::prepare_windows(*program, target_, kernel);
       cpu::prepare_shallow_products(*program, target_, kernel);
+      cpu::prepare_dot_products(*program, target_, kernel);
       cpu::prepare_deep_products(*program, target_, kernel);
       cpu::split_reductions(*program, target_, kernel);
       cpu::defer_transposed_stores(*program, target_, kernel);

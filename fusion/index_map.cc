@@ -4,6 +4,7 @@
 #include <optional>
 #include <ranges>
 
+#include "fusion/kernel.h"
 #include "ir/prim.gen.h"
 #include "ir/schema.h"
 
@@ -45,6 +46,8 @@ Index reshape_index(const Index& index, const Shape& from, const Shape& to) {
   return result;
 }
 
+StridedView dense(Value whole) { return {storage_of(whole), 0, dense_strides(whole.shape())}; }
+
 std::optional<StridedView> view_through(const ir::Node& movement, const StridedView& operand) {
   const Shape shape = movement.result().shape();
   Index probe;
@@ -69,6 +72,18 @@ std::optional<StridedView> view_through(const ir::Node& movement, const StridedV
 
 bool is_movement(const ir::Node& node) {
   return ir::is_view_primitive(node) && node.kind != OpKind::prim_window;
+}
+
+bool moves_last_axis(const ir::Node& node) {
+  if (node.kind != OpKind::prim_transpose) return false;
+  const ir::Ints& perm = prim::TransposeOp{node}.perm();
+  return !perm.empty() && std::cmp_not_equal(perm.back() + 1, perm.size());
+}
+
+double typical_numel(Value value) {
+  double count = 1;
+  for (const Dim& size : value.shape()) count *= typical_size(size);
+  return count;
 }
 
 Index operand_index(const ir::Node& movement, const Index& index) {
@@ -126,15 +141,19 @@ StridedView strided_view(Value value) {
     chain.push_back(value.node());
     value = value.node()->operands[0][0];
   }
-  const auto dense = [](Value whole) {
-    return StridedView{storage_of(whole), 0, dense_strides(whole.shape())};
-  };
   StridedView view = dense(value);
   for (const ir::Node* node : std::views::reverse(chain)) {
     // Only a reshape can fail, and it is dense once its operand is stored.
     view = view_through(*node, view).value_or(dense(node->result()));
   }
   return view;
+}
+
+StridedView source_of(const ir::Node& gather) {
+  const Value x = prim::GatherOp{gather}.x();
+  const ir::Node* last = storage_of(x).node();
+  const bool enlarges = typical_numel(gather.result()) > typical_numel(x);
+  return enlarges && last != nullptr && moves_last_axis(*last) ? dense(x) : strided_view(x);
 }
 
 }  // namespace canela::fusion

@@ -12,6 +12,8 @@ using Index = std::vector<ir::Dim>;
 
 /// Whether it is a reshape, transpose, slice or broadcast.
 bool is_movement(const ir::Node& node);
+bool moves_last_axis(const ir::Node& node);
+double typical_numel(ir::Value value);
 Index operand_index(const ir::Node& movement, const Index& index);
 
 ir::Dim linearize(const Index& index, const ir::Shape& shape);
@@ -34,5 +36,7 @@ struct StridedView {
 };
 /// Looks through as many movement primitives as strides can express.
 StridedView strided_view(ir::Value value);
+/// What a gather reads. One that reads elements many times gets its source transposed beforehand.
+StridedView source_of(const ir::Node& gather);
 
 }  // namespace canela::fusion

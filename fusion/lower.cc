@@ -270,7 +270,7 @@ class Lowering {
 
   const Expr* compute_gather(const Node& node, const Element& element) {
     const prim::GatherOp gather{node};
-    const StridedView source = strided_view(gather.x());
+    const StridedView source = source_of(node);
     Dim address = source.offset;
     const Expr* offset = nullptr;
     const Expr* guard = element.guard;

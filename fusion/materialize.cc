@@ -35,12 +35,6 @@ constexpr double kCheapDivisionRun = 32;
 // A contraction packs an operand once for each block of the other, unless it is constant.
 constexpr double kTimesPacked = 2;
 
-double typical_numel(Value value) {
-  double count = 1;
-  for (const Dim& size : value.shape()) count *= typical_size(size);
-  return count;
-}
-
 // Whether splitting loops can spare the innermost one a division by the reshape's sizes.
 bool regroups_evenly(const Node& reshape) {
   Shape from = reshape.operands[0][0].shape();
@@ -69,12 +63,6 @@ bool regroups(const Node& node) {
   std::erase(from, Dim(1));
   std::erase(to, Dim(1));
   return from != to;
-}
-
-bool moves_last_axis(const Node& node) {
-  if (node.kind != OpKind::prim_transpose) return false;
-  const ir::Ints& perm = prim::TransposeOp{node}.perm();
-  return !perm.empty() && std::cmp_not_equal(perm.back() + 1, perm.size());
 }
 
 // What computing one element in place takes, from the buffers known so far.
@@ -129,7 +117,7 @@ class Materializer {
         keep(node->result());
         for (const Value operand : stored_operands(*node)) keep(operand);
       }
-      if (node->kind == OpKind::prim_gather) keep(strided_view(prim::GatherOp{*node}.x()).base);
+      if (node->kind == OpKind::prim_gather) keep(source_of(*node).base);
     }
     for (const Node* node : graph_.nodes()) measure(*node);
     for (const Node* node : std::views::reverse(graph_.nodes())) decide(*node);

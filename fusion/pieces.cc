@@ -4,6 +4,7 @@
 #include <array>
 #include <ranges>
 
+#include "fusion/accesses.h"
 #include "fusion/loop_transforms.h"
 
 namespace canela::fusion {
@@ -11,6 +12,8 @@ namespace {
 
 // Separate nests would each touch part of such a row's cache lines and pages.
 constexpr double kShortRow = 1024;
+// Shorter axes are transposed by shuffles, in any schedule.
+constexpr double kShortestBlock = 16;
 // Compile time grows faster than the size of a nest: 200 pieces in one take over 10 seconds.
 constexpr std::size_t kMaxPiecesInARow = 8;
 // Concats along several axes multiply their pieces; past the budget, selects remain.
@@ -63,7 +66,7 @@ class Cutter {
       const auto point = find_cut(conditions, *index);
       if (!point) continue;
       if (is_pointwise(program_, nest) && conditions.size() < kMaxPiecesInARow &&
-          is_short_row(nest.tile, index)) {
+          is_short_row(nest.tile, index) && !transposes(nest)) {
         narrow_tile(nest, {nest.tile.begin(), index});
         break;
       }
@@ -84,6 +87,17 @@ class Cutter {
     // With no tile left, a row that grew in a later call would run on one thread.
     const bool stays_parallel = first != tile.begin() || trip_count(row).as_constant();
     return stays_parallel && program_.estimate_trips(row) <= kShortRow;
+  }
+
+  // Such a piece needs a nest of its own, to run in blocks.
+  bool transposes(const Nest& nest) const {
+    const Dim& last = nest.tile.back();
+    return std::ranges::any_of(nest.stages.front().loads(), [&](const Expr* load) {
+      const auto across = index_moving(load->dim, nest.tile, 1);
+      return across && across != last && contains(load->dim, last) &&
+             program_.estimate(extent_of(last)) >= kShortestBlock &&
+             program_.estimate(extent_of(*across)) >= kShortestBlock;
+    });
   }
 
   void cut(Stage stage, std::vector<Stage>& pieces) {

@@ -35,6 +35,8 @@ struct State {
   double cost_otherwise = 0;
   /// The distinct orders that its consumers read it in.
   std::vector<Order> demands;
+  /// The gathers that read it, as the corners of an interpolation do. One transposition serves all.
+  int gathers = 0;
   bool follows_convolution = false;
   /// Only views separate it from a convolution.
   bool feeds_convolution = false;
@@ -82,6 +84,9 @@ class Chooser {
 
   std::unordered_map<const Node*, Layout> choose() {
     const auto& nodes = graph_.nodes();
+    for (const Node* node : nodes) {
+      if (node->kind == prim_gather) ++state(node->operands[0][0]).gathers;
+    }
     for (const Value input : graph_.inputs()) measure(input).offer_only_row_major();
     for (std::size_t i = 0; i < nodes.size(); ++i) {
       const Node& node = *nodes[i];
@@ -179,8 +184,14 @@ class Chooser {
 
   double operand_cost(const Node& node, const Layout& layout) {
     double cost = 0;
-    for (const Value x : node.all_operands()) cost += state(x).cost_in(layout.of_operand(x));
+    for (const Value x : node.all_operands())
+      cost += share_of(node, x) * state(x).cost_in(layout.of_operand(x));
     return cost;
+  }
+
+  double share_of(const Node& node, Value operand) {
+    const bool is_source = node.kind == prim_gather && operand == node.operands[0][0];
+    return is_source ? 1.0 / state(operand).gathers : 1;
   }
 
   void make_offers(const Node& node, const AxisMap& map) {
@@ -190,7 +201,7 @@ class Chooser {
     double otherwise = 0;
     for (const Value operand : node.all_operands()) {
       own.follows_convolution |= state(operand).follows_convolution;
-      otherwise += state(operand).cost_otherwise;
+      otherwise += share_of(node, operand) * state(operand).cost_otherwise;
     }
     if (node.kind == prim_broadcast) {
       // The repeated axes can go anywhere.

@@ -253,6 +253,26 @@ TEST(Contraction, TheChannelsOfABatchAreTransposedAndNotGathered) {
   EXPECT_THAT(layer.emit("llvm", "avx512"), Not(HasSubstr("masked.gather")));
 }
 
+TEST(Contraction, OneFilterIsASumAlongTheChannels) {
+  for (const bool is_constant : {false, true}) {
+    Case head({{{-1, -9, -10, 44}}, {{1, 44, 3, 3}, is_constant}}, [](const Values& x) {
+      return conv2d(x[0], x[1], {1, 1}, {1, 1}, {1, 1}, 1, "EXPLICIT", "NHWC");
+    });
+    head.check();
+    EXPECT_THAT(head.report.text, Not(HasSubstr("split")));
+  }
+}
+
+TEST(Contraction, AResultIsTransposedBeforeItIsEnlarged) {
+  Case head({{{1, 8, 12, 16}}, {{19, 8, 1, 1}, true}}, [](const Values& x) {
+    return interpolate(conv2d(x[0], x[1]), {}, {}, {}, "bilinear", {2.0});
+  });
+  head.tolerance = 1e-4;
+  head.check();
+  EXPECT_THAT(head.emit("primitives"), testing::ContainsRegex("\\[1, 19, 24, 32\\] = prim.gather"));
+  EXPECT_THAT(head.emit("llvm"), HasSubstr("avx2.permd"));
+}
+
 TEST(Contraction, ConstantWeightsArePackedOnce) {
   const auto scaled = [](const Values& x) { return matmul(x[0], x[1]) * 0.5; };
   const std::string kernels = Case({{{-30, 64}}, {{64, 96}, true}}, scaled).emit("kernels");

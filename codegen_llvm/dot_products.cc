@@ -1,0 +1,54 @@
+#include "codegen_llvm/dot_products.h"
+
+#include <algorithm>
+
+#include "codegen_llvm/product.h"
+#include "codegen_llvm/window.h"
+#include "fusion/accesses.h"
+#include "fusion/hoist.h"
+#include "fusion/indices.h"
+
+namespace canela::cpu {
+namespace {
+
+// Copying a weight takes as long as gathering it does, so it must serve a few results.
+constexpr double kFewestUsesOfWeight = 4;
+
+// The loop along which the factor is contiguous, if it fills a vector.
+std::optional<Dim> lane_of(const fusion::KernelProgram& program, const Target& target,
+                           const fusion::Stage& stage, const fusion::Expr* factor) {
+  std::vector<Dim> addresses;
+  for (const fusion::Expr* load : loads_under(factor)) addresses.push_back(load->dim);
+  const auto lane =
+      fusion::index_moving(fusion::main_address(addresses, stage.loops), stage.loops, 1);
+  return lane && program.estimate(fusion::extent_of(*lane)) >= target.lanes() ? lane : std::nullopt;
+}
+
+}  // namespace
+
+void prepare_dot_products(fusion::KernelProgram& program, const Target& target,
+                          fusion::Kernel& kernel) {
+  for (fusion::Nest& nest : kernel.nests) {
+    fusion::Stage& stage = nest.stages.front();
+    std::vector<const fusion::Expr*> factors = stage.stores.front().factors();
+    if (factors.size() != 2 || stage.loops.size() < 2 || find_window(nest) ||
+        as_product(program, target, nest))
+      continue;
+    for (const std::size_t side : {1, 0}) {
+      const fusion::Expr*& weight = factors[side];
+      const std::vector<Dim> own = used_by(weight, nest.tile);
+      const auto lane = lane_of(program, target, stage, factors[1 - side]);
+      if (!lane || !varies(*weight, *lane) || lane_of(program, target, stage, weight) == lane ||
+          program.estimate_trips(fusion::without(nest.tile, own)) < kFewestUsesOfWeight) {
+        continue;
+      }
+      const std::vector<Dim> taps = used_by(weight, fusion::without(stage.loops, {*lane}));
+      weight = hoist(program, kernel, fusion::joined(fusion::joined(own, taps), {*lane}), weight);
+      stage.stores.front().value =
+          program.exprs.apply(ir::OpKind::prim_mul, weight->dtype, factors);
+      break;
+    }
+  }
+}
+
+}  // namespace canela::cpu
