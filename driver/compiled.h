@@ -46,7 +46,8 @@ struct Settings {
   std::shared_ptr<Profile> profile = nullptr;
   /// The inputs that gradients are wanted for. Empty: forward only. Otherwise no result is a View.
   std::vector<std::size_t> differentiated = {};
-  /// For tests: unless 0, all kernels that may form a chain do, with bands of this size.
+  /// For tests: unless 0, all kernels that may form a chain do, with bands of this size, and even
+  /// the smallest parts of a concat are placed in it.
   std::int64_t forced_band = 0;
 };
 

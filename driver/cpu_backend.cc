@@ -69,7 +69,9 @@ class CpuBackend final : public Backend {
     }
     fusion::gather_preparations(*program);
     cpu::chain_kernels(*program, target_, forced_band_);
-    fusion::place_parts(*program);
+    // Shorter runs would share their cache lines with other parts.
+    fusion::place_parts(*program,
+                        forced_band_ == 0 ? static_cast<double>(cpu::elements_in_line(f32)) : 1);
     return program;
   }
 

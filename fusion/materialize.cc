@@ -65,6 +65,16 @@ bool regroups(const Node& node) {
   return from != to;
 }
 
+// The last axis that it reduces, counted from the end, if a long one that it keeps follows.
+std::optional<std::size_t> column_loop(const Node& node) {
+  if (!combiner_of(node.kind) || node.kind == OpKind::prim_contract) return std::nullopt;
+  const Value x = node.operands[0][0];
+  const ir::Ints& axes = prim::ReduceSumOp{node}.axes();
+  if (axes.empty() || x.size(x.rank() - 1) == 1 || std::cmp_equal(axes.back() + 1, x.rank()))
+    return std::nullopt;
+  return x.rank() - 1 - axes.back();
+}
+
 // What computing one element in place takes, from the buffers known so far.
 struct Inlined {
   double cost = 1;
@@ -100,6 +110,8 @@ struct Use {
   bool is_divided = false;
   /// Only views and concats lie between it and a buffer.
   bool is_copied = false;
+  /// A sum down columns loops along this axis, counted from the last, within each vector.
+  std::optional<std::size_t> inner_loop = {};
 };
 using Uses = std::map<std::size_t, Use>;
 
@@ -260,7 +272,8 @@ class Materializer {
                {.evaluations = size,
                 .consumer_size = size,
                 .can_be_cut = !reduces,
-                .is_copied = true}}};
+                .is_copied = true,
+                .inner_loop = column_loop(node)}}};
     }
     const auto is_copied = [](const auto& entry) { return entry.second.is_copied; };
     if (costs_.places_parts && node.kind == OpKind::prim_concat &&
@@ -299,9 +312,12 @@ class Materializer {
       for (std::size_t rank = operand.rank(); rank > 0 && operand.size(rank - 1) == 1; --rank) {
         hoisted_over *= typical_size(result.size(rank - 1));
       }
+      const std::size_t loop = use.inner_loop.value_or(operand.rank());
+      const bool varies_in_loop =
+          loop < operand.rank() && operand.size(operand.rank() - 1 - loop) != 1;
       if (operand.numel() == 1) {
         use.evaluations = 1;
-      } else if (use.is_aligned && hoisted_over > kScalarSlowdown) {
+      } else if (use.is_aligned && hoisted_over > kScalarSlowdown && !varies_in_loop) {
         use.evaluations *= kScalarSlowdown / std::min(hoisted_over, costs_.longest_reuse);
         use.is_aligned = false;
       }

@@ -11,9 +11,6 @@
 namespace canela::fusion {
 namespace {
 
-// Shorter runs would share their cache lines with other parts, and fill no vector.
-constexpr double kShortestPlacedRun = 16;
-
 struct Access {
   BufferId buffer;
   Dim address;
@@ -39,7 +36,8 @@ bool has_plain_accesses(const Nest& nest, BufferId id) {
 
 class Placer {
  public:
-  explicit Placer(KernelProgram& program) : program_(program) {
+  Placer(KernelProgram& program, double shortest_run)
+      : program_(program), shortest_run_(shortest_run) {
     for (Kernel& kernel : program.kernels) {
       if (kernel.routine)
         fixed_.insert(kernel.routine->buffers.begin(), kernel.routine->buffers.end());
@@ -122,7 +120,7 @@ class Placer {
     });
     const auto run = index_moving(whole.address, indices, 1);
     if (part.address != dense_address(indices) || own.size != trip_count(indices) || !run ||
-        program_.estimate(extent_of(*run)) < kShortestPlacedRun ||
+        program_.estimate(extent_of(*run)) < shortest_run_ ||
         (*run != indices.back() && !may_be_transposed(part.buffer))) {
       return std::nullopt;
     }
@@ -161,6 +159,7 @@ class Placer {
   }
 
   KernelProgram& program_;
+  double shortest_run_;
   std::unordered_map<BufferId, std::vector<User>> users_;
   // A routine takes them dense, or others lie in them.
   std::set<BufferId> fixed_;
@@ -168,6 +167,8 @@ class Placer {
 
 }  // namespace
 
-void place_parts(KernelProgram& program) { Placer(program).run(); }
+void place_parts(KernelProgram& program, double shortest_run) {
+  Placer(program, shortest_run).run();
+}
 
 }  // namespace canela::fusion

@@ -169,6 +169,12 @@ TEST(Fusion, AnExpensiveBroadcastOperandIsComputedOnce) {
   EXPECT_EQ(fused.kernels, 2);
 }
 
+TEST(Fusion, WhatASumDownColumnsCannotHoistIsComputedOnce) {
+  const Fused fused = fuse({{6, 13, 1}, {3000}},
+                           [](const Values& x) { return Values{sum(exp(x[0]) * x[1], {1})}; });
+  EXPECT_EQ(fused.kernels, 2);
+}
+
 TEST(Fusion, ExplainsARefusal) {
   const Fused fused =
       fuse({{40, 50}}, [](const Values& x) { return Values{sum(softmax(x[0]), {0})}; });

@@ -89,6 +89,7 @@ class RandomBuilder {
   Term weights(DType dtype, const Shape& shape);
   Term matmul(Term x);
   Term convolve(Term x, bool is_channels_first);
+  Term branch_and_join(Term x);
   Term epilogue(Term x, std::size_t channels);
 
   ir::Graph& graph() { return *result_.graph; }

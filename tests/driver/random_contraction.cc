@@ -201,6 +201,33 @@ Term RandomBuilder::convolve(Term x, bool is_channels_first) {
   return one_in(4) ? pool(y) : y;
 }
 
+// A concat of contractions, which may then store straight into it, or a window on a part.
+Term RandomBuilder::branch_and_join(Term x) {
+  const bool is_channels_first = one_in(2);
+  if (one_in(4)) return convolve(slice_axis(x, below(x.value.rank())), is_channels_first);
+  const Term other = operand(x.value.dtype(), x.value.shape());
+  const auto branch = [&, start = random_](const Term& source) {
+    random_ = start;  // The same choices mostly give the same shape.
+    return one_in(2) ? matmul(source) : convolve(source, is_channels_first);
+  };
+  const Term first = branch(x);
+  const Term second = branch(other);
+  if (first.value.type() != second.value.type() || first.value.rank() == 0 ||
+      largest(first.value.numel()) > kMaxElements / 3) {
+    return first;
+  }
+  ir::Values parts{first.value, second.value};
+  if (one_in(3)) parts.push_back(first.value);
+  const Term all = either(prim::concat(parts, below(first.value.rank())), first, second);
+  if (one_in(3)) result_.outputs.push_back(unary(first));
+  if (one_in(2))
+    return one_in(2)
+               ? convolve(ir::is_float(all.value.dtype()) ? clamp(all, 4) : all, is_channels_first)
+               : pool(all);
+  result_.outputs.push_back(one_in(2) ? all : transpose(all));
+  return all;
+}
+
 // Per-channel scales and biases, an activation, a residual.
 Term RandomBuilder::epilogue(Term x, std::size_t channels) {
   const DType dtype = x.value.dtype();

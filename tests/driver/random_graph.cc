@@ -229,7 +229,7 @@ ir::Value RandomBuilder::size_like(Value like, const Dim& size) {
 Term RandomBuilder::step(const Term& x) {
   if (x.value.rank() == 0) return one_in(2) ? broadcast(x) : unary(x);
   // clang-format off
-  switch (below(29)) {
+  switch (below(31)) {
     case 0: case 1: case 2: return reshape(x);
     case 3: case 4: return transpose(x);
     case 5: case 6: return slice(x);
@@ -247,6 +247,7 @@ Term RandomBuilder::step(const Term& x) {
     case 22: return matmul(x);
     case 23: return convolve(x, /*is_channels_first=*/!one_in(3));
     case 24: case 25: return routine(x);
+    case 26: case 27: return branch_and_join(x);
     default: return binary(x, operand(x.value.dtype(), x.value.shape()));
   }
   // clang-format on
