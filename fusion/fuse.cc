@@ -11,6 +11,10 @@
 namespace canela::fusion {
 namespace {
 
+// What is made of indices alone, such as a grid of anchors, adds to the memory that a program
+// holds.
+constexpr double kLargestTableBytes = 1 << 20;
+
 // Removes the conditions that always hold, and the guards of loads that cannot leave their buffer.
 void drop_needless_masks(KernelProgram& program, IntegerSets& sets, Stage& stage) {
   ExprPool& exprs = program.exprs;
@@ -32,7 +36,9 @@ bool move_to_setup(KernelProgram& program, const Producer& producer) {
   const Store& store = producer.store();
   Buffer& buffer = program.buffers[store.buffer];
   const std::vector<Dim> indices = joined(producer.nest.tile, producer.stage().loops);
-  if (buffer.kind != Buffer::Kind::temporary || producer.stage().loads().empty() ||
+  const bool is_large_table =
+      producer.stage().loads().empty() && program.estimate(bytes_of(buffer)) > kLargestTableBytes;
+  if (buffer.kind != Buffer::Kind::temporary || is_large_table ||
       !is_known(program, indices, store.value)) {
     return false;
   }

@@ -15,6 +15,16 @@ bool replace_in(std::vector<Dim>& loops, const Dim& index, const std::vector<Dim
   return true;
 }
 
+// Whether it is the nest's own, unlike that of a band, and no extent depends on it, as on a
+// chunk's.
+bool is_free(const Nest& nest, const Dim& index) {
+  std::vector<Dim> all = nest.tile;
+  for (const Stage& stage : nest.stages) all = joined(std::move(all), stage.loops);
+  return holds(all, index) && std::ranges::none_of(all, [&](const Dim& other) {
+           return contains(extent_of(other), index);
+         });
+}
+
 // An index, and an extent at which splitting it would simplify a division.
 using SplitPoint = std::pair<Dim, Dim>;
 
@@ -112,7 +122,7 @@ void replace_index(KernelProgram& program, Nest& nest, const Dim& index, const D
 std::optional<Dim> split_index(KernelProgram& program, Nest& nest, const Dim& index,
                                const Dim& inner_extent) {
   const auto outer_extent = divide_exactly(extent_of(index), inner_extent);
-  if (!outer_extent || *outer_extent == 1 || inner_extent == 1 ||
+  if (!is_free(nest, index) || !outer_extent || *outer_extent == 1 || inner_extent == 1 ||
       !provably_nonnegative(*outer_extent) || !provably_nonnegative(inner_extent)) {
     return std::nullopt;
   }

@@ -92,7 +92,7 @@ class Placer {
     stores.erase(stores.begin() + static_cast<std::ptrdiff_t>(position));
     const Access from{load.id, load.dim};
     const Access to{store.buffer, store.address};
-    // Within one function, a buffer's memory may be reached through its own id alone.
+    // The rest of the nest would still have the part's old addresses.
     const auto is_apart = [&](BufferId id) { return std::ranges::count(rest.buffers(), id) == 0; };
     for (const auto& [part, whole] : {std::pair(from, to), std::pair(to, from)}) {
       const auto place = place_of(part, whole, indices);
@@ -131,11 +131,11 @@ class Placer {
   bool may_be_transposed(BufferId id) const {
     const std::vector<User>& users = users_.at(id);
     const Nest& writer = *users.front().nest;
-    return users.size() == 2 && writer.contracts() && writer.stored().back() == id &&
-           std::ranges::count(writer.stored(), Buffer::Kind::local,
-                              [&](BufferId stored) { return program_.buffers[stored].kind; }) +
-                   1 ==
-               std::ssize(writer.stored());
+    const auto has_no_other_order = [&](BufferId stored) {
+      return stored == id || program_.buffers[stored].kind == Buffer::Kind::local;
+    };
+    return users.size() == 2 && writer.contracts() &&
+           std::ranges::all_of(writer.stored(), has_no_other_order);
   }
 
   // Unless some nest but the `copy` would then have to divide to find its elements.

@@ -358,6 +358,15 @@ TEST_F(Placement, ContractionsStoreStraightIntoTheirConcat) {
   }
 }
 
+TEST_F(Placement, TheChunksOfASplitReductionFindTheirPart) {
+  Case pooled({{{8, 4}}, {{4, 65536}, true}, {{8, 16}}}, [](const Values& x) {
+    const Value part = matmul(x[0], x[1]);
+    return Values{concat({part, x[2]}, 1), max(reshape(part, {-1}))};
+  });
+  pooled.check();
+  EXPECT_THAT(pooled.report.text, HasSubstr("a split reduction"));
+}
+
 TEST_F(Placement, AWindowReadsItsPartOfASplitInPlace) {
   Case mixed({{{-1, -2, -3, 64}}, {{32, 1, 3, 3}, true}},
              [](const Values& x) { return depthwise(slice(x[0], {3}, {16}, {48}), x[1]); });

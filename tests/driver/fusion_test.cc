@@ -175,6 +175,16 @@ TEST(Fusion, WhatASumDownColumnsCannotHoistIsComputedOnce) {
   EXPECT_EQ(fused.kernels, 2);
 }
 
+TEST(Fusion, ATableOfPositionsIsComputedAsItIsCompiled) {
+  Builder builder;
+  const Value x = builder.input("x", f32, {"n", 3000});
+  const Program program = builder.finish({x + sin(arange(builder, 0, 3000, 1, f32))});
+  const std::string kernels = driver::emit(program, "kernels", {});
+  EXPECT_LT(kernels.find("sin("), kernels.find("kernel 0")) << kernels;
+  const Tensor y = compile(program).run({ir::make_literal(f32, {2, 3000})})[0];
+  EXPECT_NEAR(y.data<float>()[3007], std::sin(7), 1e-6);
+}
+
 TEST(Fusion, ExplainsARefusal) {
   const Fused fused =
       fuse({{40, 50}}, [](const Values& x) { return Values{sum(softmax(x[0]), {0})}; });
