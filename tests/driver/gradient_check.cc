@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <cmath>
 #include <random>
-#include <ranges>
 #include <utility>
 
 #include "decomp/decompose.h"
@@ -51,18 +50,52 @@ void require_near(const Tensor& actual, const Tensor& expected, double tolerance
   }
 }
 
-// Whole numbers often meet exactly at the kink of a min, a max or an abs, where rounding alone
-// would pick the gradient.
-std::vector<std::vector<Tensor>> without_ties(std::vector<std::vector<Tensor>> calls) {
-  std::mt19937 random(calls.size());
-  std::uniform_real_distribution<double> factor(0.9, 1);
-  for (Tensor& input : std::views::join(calls)) {
+// Each floating-point element times a random factor from `least` to 1.
+std::vector<Tensor> shrunk(std::vector<Tensor> inputs, double least, std::mt19937& random) {
+  std::uniform_real_distribution<double> factor(least, 1);
+  for (Tensor& input : inputs) {
     if (!ir::is_float(input.dtype())) continue;
     const Tensor whole = std::exchange(input, Tensor::empty(input.dtype(), input.shape()));
     for (std::int64_t i = 0; i < whole.numel(); ++i)
       ir::store(input, i, ir::as_double(ir::load(whole, i)) * factor(random));
   }
+  return inputs;
+}
+
+// Whole numbers often meet exactly at the kink of a min, a max or an abs, where rounding alone
+// would pick the gradient.
+std::vector<std::vector<Tensor>> without_ties(std::vector<std::vector<Tensor>> calls) {
+  std::mt19937 random(calls.size());
+  for (std::vector<Tensor>& inputs : calls) inputs = shrunk(inputs, 0.9, random);
   return calls;
+}
+
+std::vector<std::size_t> float_inputs(const ir::Graph& program) {
+  std::vector<std::size_t> positions;
+  for (const ir::Value input : program.inputs()) {
+    if (ir::is_float(input.dtype())) positions.push_back(input.input_position().value());
+  }
+  return positions;
+}
+
+// Whether the interpreter fails the check against itself once the inputs move by the last bit of a
+// float32, as with the cosine of a large sum.
+bool is_ill_conditioned(const ir::Graph& program, const std::vector<std::vector<Tensor>>& calls,
+                        double tolerance) {
+  std::mt19937 random(calls.size());
+  const std::vector<std::size_t> wanted = float_inputs(program);
+  return std::ranges::any_of(calls, [&](const std::vector<Tensor>& inputs) {
+    const std::vector<Tensor> expected = interpreted_gradients(program, inputs, wanted);
+    const std::vector<Tensor> moved =
+        interpreted_gradients(program, shrunk(inputs, 1 - 0x1p-22, random), wanted);
+    try {
+      for (std::size_t i = 0; i < wanted.size(); ++i)
+        require_near(moved[i], expected[i], tolerance, i);
+    } catch (const Error&) {
+      return true;
+    }
+    return false;
+  });
 }
 
 // For each abs, max and min, on which side of its kink every element lies.
@@ -103,10 +136,7 @@ int check_gradients(const std::shared_ptr<const ir::Graph>& program,
                     const std::vector<std::vector<Tensor>>& calls, driver::Settings settings,
                     double tolerance) {
   settings.wait_for_call = true;
-  for (const ir::Value input : program->inputs()) {
-    if (ir::is_float(input.dtype()))
-      settings.differentiated.push_back(input.input_position().value());
-  }
+  settings.differentiated = float_inputs(*program);
   if (settings.differentiated.empty()) return 0;
   driver::Compiled compiled(program, settings);
   for (std::vector<Tensor> inputs : calls) {
@@ -140,15 +170,16 @@ Check gradient_check(const driver::Settings& settings) {
         graph->nodes(), [](const ir::Node* node) { return ir::is_half(node->result().dtype()); });
     log("differentiating");
     const auto calls = is_exact(random) ? random.calls : without_ties(random.calls);
+    const double tolerance = has_halves ? 5e-2 : 1e-3;
     try {
-      check_gradients(graph, calls, settings, has_halves ? 5e-2 : 1e-3);
+      check_gradients(graph, calls, settings, tolerance);
     } catch (const Error& error) {
-      if (is_exact(random) || !std::string_view(error.what()).starts_with("the gradient of") ||
-          !disagree_on_a_kink(sides_of_kinks(graph_of(random, outputs)), calls, settings)) {
-        throw;
-      }
-      dprintf(STDOUT_FILENO, "seed %s is undecided: rounding moves a value across a kink\n",
-              std::to_string(seed).c_str());
+      if (is_exact(random) || !std::string_view(error.what()).starts_with("the gradient of")) throw;
+      const bool is_at_kink =
+          disagree_on_a_kink(sides_of_kinks(graph_of(random, outputs)), calls, settings);
+      if (!is_at_kink && !is_ill_conditioned(*graph, calls, tolerance)) throw;
+      dprintf(STDOUT_FILENO, "seed %s is undecided: %s\n", std::to_string(seed).c_str(),
+              is_at_kink ? "rounding moves a value across a kink" : "it is ill-conditioned");
     }
   };
 }

@@ -15,7 +15,7 @@ int check_gradients(const std::shared_ptr<const ir::Graph>& program,
                     const std::vector<std::vector<Tensor>>& calls, driver::Settings settings,
                     double tolerance);
 
-/// The same for a random graph, unless rounding puts a value on the other side of a kink.
+/// The same for a random graph, unless rounding alone can be shown to decide its gradients.
 Check gradient_check(const driver::Settings& settings);
 
 }  // namespace canela::fuzz
