@@ -3,6 +3,7 @@ import sys
 import threading
 from pathlib import Path
 
+import paddle
 import pytest
 
 import canela
@@ -19,11 +20,12 @@ def test_a_case_with_a_dynamic_batch_gets_every_ratio():
         assert text in run.stdout
 
 
-def test_each_form_is_a_compilation_of_its_own(no_grad):
+def test_each_form_is_a_compilation_of_its_own():
     file = next(Path(__file__).parents[2].glob("bench/cases/*group_norm*"))
-    calls = scaling.calls_of(loaders.load(file, loaders.variants(file)[0]))
-    with pytest.raises(canela.Error, match="size"):
-        calls["static"].func(*calls["larger"].args)
+    with paddle.no_grad():
+        calls = scaling.calls_of(loaders.load(file, loaders.variants(file)[0]))
+        with pytest.raises(canela.Error, match="size"):
+            calls["static"].func(*calls["larger"].args)
 
 
 def test_a_mean_takes_only_the_cases_that_have_the_ratio():

@@ -356,11 +356,15 @@ def test_a_later_call_may_reach_a_branch_that_only_paddle_can_train():
             y = lstm(x)[0]
         return y
 
-    fast = canela.to_static(function)
-    for sign in (1, 1, -1):
-        x = (paddle.ones([2, 4, 3]) * sign).detach()
+    def gradient(function, sign):
+        x = paddle.full([2, 4, 3], sign)
         x.stop_gradient = False
-        assert_same(paddle.grad(fast(x).sum(), x), paddle.grad(function(x).sum(), x))
+        function(x).sum().backward()
+        return x.grad
+
+    fast = canela.to_static(function)
+    for sign in (1.0, 1.0, -1.0):
+        assert_same(gradient(fast, sign), gradient(function, sign))
 
 
 def test_an_op_whose_gradient_canela_lacks_runs_in_paddle():
