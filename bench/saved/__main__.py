@@ -80,8 +80,11 @@ def measure(
         ):
             if key[0] == "canela":
                 raise CallError(f"Canela is wrong: {problem}")
-            print(f"  left out {' '.join(key)}, which differs: {problem}", file=sys.stderr)
-            del workers[key]
+            # A peer's coarse sigmoid must not hide its speed. Paddle has other configurations.
+            fate = "left out" if key[0] == PADDLE else "timed"
+            print(f"  {fate} {' '.join(key).strip()}, which differs: {problem}", file=sys.stderr)
+            if key[0] == PADDLE:
+                del workers[key]
 
     turns = {repr(key): partial(worker.call, "turn") for key, worker in workers.items()}
     times = timing.interleave(turns, seconds, timing.ROUNDS)
