@@ -177,12 +177,14 @@ class Chainer {
     if (forced_band_ == 0 &&
         !is_worth_keeping(program_, target_, writer, link, later.nests.front()))
       return false;
-    auto chain = extended(program_, sets_, start, later.nests.front(), link);
+    std::optional<BandShape> band;
+    auto chain =
+        extended(program_, sets_, start, later.nests.front(), link, [&](const Chain& tried) {
+          band = forced_band_ == 0 ? choose_band(program_, target_, tried)
+                                   : BandShape{forced_band_ % tried.axes.size(), forced_band_};
+          return band.has_value();
+        });
     if (!chain) return false;
-    const auto band = forced_band_ == 0
-                          ? choose_band(program_, target_, *chain)
-                          : BandShape{forced_band_ % chain->axes.size(), forced_band_};
-    if (!band) return false;
 
     open_[to] = {*std::move(chain), band};
     open_.erase(from);

@@ -83,7 +83,7 @@ std::vector<BufferId> Chain::links() const {
 }
 
 std::optional<Chain> extended(KernelProgram& program, IntegerSets& sets, Chain chain, Nest next,
-                              BufferId link) {
+                              BufferId link, const std::function<bool(const Chain&)>& is_useful) {
   std::deque<Dim> ours(chain.axes.begin(), chain.axes.end());
   if (chain.nests.size() == 1) ours = leading_indices(program, chain.nests.front(), link);
   std::deque<Dim> theirs = leading_indices(program, next, link);
@@ -99,7 +99,7 @@ std::optional<Chain> extended(KernelProgram& program, IntegerSets& sets, Chain c
     chain.axes.push_back(axis);
   }
   chain.nests.push_back(std::move(next));
-  for (; !chain.axes.empty(); chain.axes.pop_back()) {
+  for (; !chain.axes.empty() && is_useful(chain); chain.axes.pop_back()) {
     if (keeps_to_axes(program, sets, chain)) return chain;
   }
   return std::nullopt;

@@ -26,9 +26,10 @@ struct BandShape {
   std::int64_t size;
 };
 
-/// Adds a nest that loads `link` from the chain. Nothing if they can share no axis.
+/// Adds a nest that loads `link` from the chain. Nothing if they can share no axis, or if the axes
+/// that they can share are not useful. That is asked first, since a proof takes longer.
 std::optional<Chain> extended(KernelProgram& program, IntegerSets& sets, Chain chain, Nest next,
-                              BufferId link);
+                              BufferId link, const std::function<bool(const Chain&)>& is_useful);
 
 /// Makes the chain the kernel's nests. Links that are not `read_elsewhere` shrink to one band.
 void cut_into_bands(KernelProgram& program, Chain chain, BandShape shape,

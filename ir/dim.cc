@@ -39,11 +39,15 @@ void append_scaled(std::vector<Dim::Term>& terms, const Dim& dim, std::int64_t f
 }
 
 Dim add_scaled(const Dim& a, const Dim& b, std::int64_t factor) {
+  const std::int64_t constant =
+      checked_add(a.constant_term(), checked_mul(b.constant_term(), factor));
+  if (b.as_constant()) return a.with_constant_term(constant);
+  if (a.as_constant() && factor == 1) return b.with_constant_term(constant);
   std::vector<Dim::Term> terms;
   terms.reserve(a.terms().size() + b.terms().size());
   append_scaled(terms, a, 1);
   append_scaled(terms, b, factor);
-  return {std::move(terms), checked_add(a.constant_term(), checked_mul(b.constant_term(), factor))};
+  return {std::move(terms), constant};
 }
 
 // An initializer list would copy each level.
@@ -135,6 +139,12 @@ std::optional<std::int64_t> Dim::as_constant() const {
   return constant_;
 }
 
+Dim Dim::with_constant_term(std::int64_t constant) const {
+  Dim shifted = *this;
+  shifted.constant_ = constant;
+  return shifted;
+}
+
 const Atom* Dim::as_atom() const {
   if (constant_ != 0 || terms().size() != 1) return nullptr;
   const Term& term = terms().front();
@@ -191,12 +201,8 @@ int compare(const Dim& a, const Dim& b) {
   return 0;
 }
 
-Dim operator+(const Dim& a, const Dim& b) {
-  if (a == 0) return b;
-  return b == 0 ? a : add_scaled(a, b, 1);
-}
-
-Dim operator-(const Dim& a, const Dim& b) { return b == 0 ? a : add_scaled(a, b, -1); }
+Dim operator+(const Dim& a, const Dim& b) { return add_scaled(a, b, 1); }
+Dim operator-(const Dim& a, const Dim& b) { return add_scaled(a, b, -1); }
 Dim operator-(const Dim& a) { return 0 - a; }
 
 Dim operator*(const Dim& a, const Dim& b) {

@@ -42,6 +42,8 @@ class Dim {
   std::span<const Term> terms() const;
   std::int64_t constant_term() const { return constant_; }
   std::optional<std::int64_t> as_constant() const;
+  /// The same terms, which it shares, with another constant.
+  Dim with_constant_term(std::int64_t constant) const;
   /// The atom that this is, or null.
   const Atom* as_atom() const;
 
@@ -129,8 +131,21 @@ struct std::hash<canela::ir::Dim> {
 
 namespace canela::ir {
 
+/// Lets a map be searched for an atom without making a Dim of it, which allocates.
+struct ByAtom {
+  using is_transparent = void;  // NOLINT(readability-identifier-naming)
+  std::size_t operator()(const Atom& atom) const { return atom.hash; }
+  std::size_t operator()(const Dim& dim) const {
+    return dim.as_atom() != nullptr ? dim.as_atom()->hash : dim.hash();
+  }
+  bool operator()(const Dim& a, const Dim& b) const { return a == b; }
+  bool operator()(const Atom& a, const Dim& b) const {
+    return b.as_atom() != nullptr && compare(a, *b.as_atom()) == 0;
+  }
+};
+
 /// Atoms and what replaces them.
-using Substitution = std::unordered_map<Dim, Dim>;
+using Substitution = std::unordered_map<Dim, Dim, ByAtom, ByAtom>;
 /// Replaces all at once, and simplifies.
 Dim substitute(const Dim& dim, const Substitution& substitution);
 

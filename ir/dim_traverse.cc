@@ -26,8 +26,20 @@ bool holds(const Dim& dim, const Atom& wanted) {
   return false;
 }
 
+bool is_changed(const Dim& dim, const Substitution& substitution) {
+  for (const Dim::Term& term : dim.terms()) {
+    for (const AtomRef& atom : term.factors) {
+      if (substitution.contains(*atom)) return true;
+      if (atom->is_leaf()) continue;
+      if (is_changed(atom->operand, substitution) || is_changed(atom->divisor, substitution))
+        return true;
+    }
+  }
+  return false;
+}
+
 std::optional<Dim> replacement(const AtomRef& atom, const Substitution& substitution) {
-  if (const auto found = substitution.find(Dim(atom)); found != substitution.end()) {
+  if (const auto found = substitution.find(*atom); found != substitution.end()) {
     return found->second;
   }
   if (atom->is_leaf()) return std::nullopt;
@@ -84,7 +96,7 @@ std::optional<std::int64_t> constant_stride(const Dim& address, const Dim& index
 }
 
 Dim substitute(const Dim& dim, const Substitution& substitution) {
-  if (substitution.empty()) return dim;
+  if (!is_changed(dim, substitution)) return dim;
   std::vector<Dim::Term> kept;
   Dim changed;
   for (const Dim::Term& term : dim.terms()) {
