@@ -13,6 +13,9 @@ using fusion::Expr;
 using fusion::trip_count;
 using llvm::Value;
 
+// Errors are then those of the MKL in Paddle.
+constexpr std::int64_t kMostTerms = 128;
+
 std::vector<BufferId> buffers_of(const Contraction& plan) {
   fusion::Nest all = plan.epilogue.nest;
   for (const Schedule& pack : plan.packs) all.stages.push_back(pack.nest.stages.front());
@@ -99,6 +102,7 @@ class ContractionEmitter {
          {.rows = loops_.emit(blocks_.rows.count()),
           .taps = loops_.emit(trip_count(blocks_.taps)),
           .steps = loops_.emit(trip_count(blocks_.run)),
+          .most_terms = builder_.getInt64(kMostTerms),
           .table = frame_.pointer(plan_.left.pointers, 0),
           .table_stride = builder_.getInt64(plan_.left.stride),
           .left_offset = loops_.emit(plan_.left.offset),

@@ -24,9 +24,9 @@ llvm::Function* declare(llvm::Module& module, const PanelKernel& kernel) {
   llvm::Type* integer = types.getInt64Ty();
   llvm::Type* pointer = types.getPtrTy();
   llvm::FunctionCallee function = module.getOrInsertFunction(
-      kernel.name(), types.getVoidTy(), integer, integer, integer, pointer, integer, integer,
-      pointer, pointer, integer, integer, pointer, integer, types.getInt1Ty(), pointer, integer,
-      integer, integer);
+      kernel.name(), types.getVoidTy(), integer, integer, integer, integer, pointer, integer,
+      integer, pointer, pointer, integer, integer, pointer, integer, types.getInt1Ty(), pointer,
+      integer, integer, integer);
   return llvm::cast<llvm::Function>(function.getCallee());
 }
 
@@ -41,7 +41,9 @@ class PanelEmitter {
         lanes_(target.lanes_of(kernel.dtype)),
         vector_(llvm::FixedVectorType::get(element_, lanes_)),
         tile_(loops_.variable(builder_.getInt64Ty())),
-        ahead_(loops_.variable(builder_.getPtrTy())) {
+        ahead_(loops_.variable(builder_.getPtrTy())),
+        room_(loops_.variable(builder_.getInt64Ty())),
+        is_first_(loops_.variable(builder_.getInt1Ty())) {
     ArgumentList arguments;
     for (llvm::Argument& argument : function.args()) arguments[argument.getArgNo()] = &argument;
     in_ = std::bit_cast<PanelArguments>(arguments);
@@ -88,11 +90,10 @@ class PanelEmitter {
         ahead_);
     ahead_stride_ = builder_.CreateSelect(builder_.CreateICmpSLE(tile, in_.ahead_last_tile),
                                           in_.ahead_stride, integer(0));
-    Accumulators sums;
-    for (int i = 0; i < height * kernel_.vectors; ++i) {
-      builder_.CreateStore(llvm::Constant::getNullValue(vector_),
-                           sums.emplace_back(loops_.variable(vector_)));
-    }
+    Accumulators sums(static_cast<std::size_t>(height) * kernel_.vectors);
+    std::ranges::generate(sums, [&] { return loops_.variable(vector_); });
+    start_again(sums, in_.is_first);
+    Value* corner = advance(in_.sums, first_row, in_.sums_stride);
     llvm::Type* pointer = builder_.getPtrTy();
     loops_.range(integer(0), in_.taps, 1, [&](Value* tap) {
       Value* entries = builder_.CreateGEP(
@@ -106,13 +107,34 @@ class PanelEmitter {
         has_data = builder_.CreateOr(has_data, builder_.CreateICmpNE(entry, in_.padding));
         lefts.push_back(builder_.CreateGEP(element_, entry, in_.left_offset));
       }
-      loops_.when(has_data,
-                  [&] { emit_run(lefts, advance(in_.right, tap, in_.right_tap_stride), sums); });
+      Value* right = advance(in_.right, tap, in_.right_tap_stride);
+      loops_.range(integer(0), in_.steps, in_.most_terms, [&](Value* begin) {
+        Value* count = loops_.smaller(in_.most_terms, builder_.CreateSub(in_.steps, begin));
+        // Padding counts too, so that a row's rounding does not depend on the rest of its tile.
+        make_room(count, corner, sums);
+        loops_.when(has_data, [&] { emit_run(lefts, right, begin, count, sums); });
+      });
     });
-    emit_stores(advance(in_.sums, first_row, in_.sums_stride), sums);
+    emit_stores(corner, sums);
   }
 
-  void emit_run(const Vectors& lefts, Value* right, const Accumulators& sums) {
+  void start_again(const Accumulators& sums, Value* is_first) {
+    for (llvm::AllocaInst* sum : sums)
+      builder_.CreateStore(llvm::Constant::getNullValue(vector_), sum);
+    builder_.CreateStore(in_.most_terms, room_);
+    builder_.CreateStore(is_first, is_first_);
+  }
+
+  void make_room(Value* terms, Value* corner, const Accumulators& sums) {
+    loops_.when(builder_.CreateICmpSLT(read(room_), terms), [&] {
+      emit_stores(corner, sums);
+      start_again(sums, builder_.getFalse());
+    });
+    builder_.CreateStore(builder_.CreateSub(read(room_), terms), room_);
+  }
+
+  void emit_run(const Vectors& lefts, Value* right, Value* begin, Value* count,
+                const Accumulators& sums) {
     const auto step = [&](Value* position) {
       Value* columns = advance(right, position, in_.right_stride);
       Vectors vectors;
@@ -130,13 +152,13 @@ class PanelEmitter {
         }
       }
     };
-    Value* whole =
-        builder_.CreateSub(in_.steps, builder_.CreateURem(in_.steps, integer(kernel_.unroll)));
-    loops_.range(integer(0), whole, kernel_.unroll, [&](Value* position) {
+    Value* end = builder_.CreateAdd(begin, count);
+    Value* whole = builder_.CreateSub(end, builder_.CreateURem(count, integer(kernel_.unroll)));
+    loops_.range(begin, whole, kernel_.unroll, [&](Value* position) {
       emit_prefetch();
       for (int i = 0; i < kernel_.unroll; ++i) step(builder_.CreateAdd(position, integer(i)));
     });
-    loops_.range(whole, in_.steps, 1, step);
+    loops_.range(whole, end, 1, step);
   }
 
   void emit_prefetch() {
@@ -148,7 +170,6 @@ class PanelEmitter {
     builder_.CreateStore(builder_.CreateGEP(element_, line, ahead_stride_), ahead_);
   }
 
-  // Each block of depth is summed by itself, which keeps the rounding errors of long sums small.
   void emit_stores(Value* corner, const Accumulators& sums) {
     const auto each_sum = [&](const auto& visit) {
       for (int i = 0; i < std::ssize(sums); ++i) {
@@ -156,7 +177,7 @@ class PanelEmitter {
         visit(sums[i], builder_.CreateConstGEP1_64(vector_, row, i % kernel_.vectors));
       }
     };
-    loops_.when(builder_.CreateNot(in_.is_first), [&] {
+    loops_.when(builder_.CreateNot(read(is_first_)), [&] {
       each_sum([&](llvm::AllocaInst* sum, Value* place) {
         builder_.CreateStore(builder_.CreateFAdd(read(sum), load(vector_, place)), sum);
       });
@@ -175,6 +196,9 @@ class PanelEmitter {
   llvm::Type* vector_;
   llvm::AllocaInst* tile_;
   llvm::AllocaInst* ahead_;
+  // The terms that the accumulators may still take, and whether nothing is stored yet.
+  llvm::AllocaInst* room_;
+  llvm::AllocaInst* is_first_;
   Value* ahead_stride_ = nullptr;
   PanelArguments in_{};
 };

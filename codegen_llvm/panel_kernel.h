@@ -33,6 +33,9 @@ struct PanelArguments {
   llvm::Value* rows;
   llvm::Value* taps;
   llvm::Value* steps;
+  /// An accumulator takes no more before it is added to `sums`: its rounding error grows as the
+  /// root of this.
+  llvm::Value* most_terms;
   /// For each tap, a pointer for each row: `steps` elements follow at `left_offset` from it. Rows
   /// are read up to a whole number of the shorter tiles.
   llvm::Value* table;

@@ -15,7 +15,7 @@ using fusion::extent_of;
 using fusion::joined;
 using fusion::KernelProgram;
 
-// One accumulator takes all the channels.
+// Channels are not cut into blocks, so more would push a block's planes out of the cache.
 constexpr std::int64_t kMostChannels = 512;
 // A block's planes stay in the second-level cache, and each weight that is read serves this often.
 constexpr double kSquaresInBlock = 24;

@@ -8,6 +8,10 @@ namespace {
 using fusion::dense_address;
 using llvm::Value;
 
+// The transforms magnify the sums' rounding errors four times, so accumulators take few terms. That
+// costs up to a tenth of the time. With many channels, adding up runs of 16 would undo their gain.
+std::int64_t channels_at_once(std::int64_t channels) { return channels <= 64 ? 16 : 32; }
+
 class WinogradEmitter {
  public:
   WinogradEmitter(Frame& frame, const Winograd& plan)
@@ -64,6 +68,7 @@ class WinogradEmitter {
          {.rows = loops_.emit(plan_.squares.count()),
           .taps = integer(1),
           .steps = integer(plan_.channels),
+          .most_terms = integer(channels_at_once(plan_.channels)),
           .table = row_table(),
           .table_stride = integer(0),
           .left_offset = loops_.emit(plan_.plane * plan_.left.plane_stride),

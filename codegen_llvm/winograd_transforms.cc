@@ -15,8 +15,8 @@ namespace {
 
 using llvm::Value;
 
-// With these, errors are under twice those of a direct sum. The usual 1 and 2 give six times.
-constexpr std::array kPairsOfFour = {0.75, 1.5};
+// Of all sixteenths, these magnify rounding errors least: four times. The usual 1 and 2 give nine.
+constexpr std::array kPairsOfFour = {0.625, 1.5};
 constexpr std::array kPairsOfTwo = {1.0};
 
 // The product of x² - p² over the pairs but `left_out`, as coefficients of 1, x², x⁴...

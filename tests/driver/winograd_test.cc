@@ -62,6 +62,19 @@ class Convolved : Convolution {
     }
   }
 
+  /// The root of the mean square, over that of the results, in units of float32's rounding.
+  double error(const Tensor& x) const {
+    const Tensor expected = direct(x);
+    const Tensor result = executable_.run({x})[0];
+    double errors = 0;
+    double squares = 0;
+    for (std::int64_t i = 0; i < expected.numel(); ++i) {
+      errors += std::pow(result.data<float>()[i] - expected.data<float>()[i], 2);
+      squares += std::pow(expected.data<float>()[i], 2);
+    }
+    return std::sqrt(errors / squares) * 0x1p24;
+  }
+
  private:
   Program build() const {
     Builder builder;
@@ -132,6 +145,19 @@ TEST(Winograd, SmallImagesGetSmallerWeights) {
   }
   EXPECT_THAT(Convolved({.channels = 96, .outputs = 96, .likely_side = 3}).code(),
               testing::Not(HasSubstr("winograd")));
+}
+
+// Deep networks magnify these, and Inception-v3 leaves twice Paddle's error if they are larger.
+TEST(Winograd, RoundingErrorsDoNotGrowWithTheChannels) {
+  for (const std::int64_t channels : {32, 128, 512}) {
+    const Tensor x = normal_tensor({1, 12, 12, channels});
+    const Convolved squares({.channels = channels, .outputs = 64, .likely_side = 56});
+    EXPECT_THAT(squares.code(), HasSubstr("winograd_4x4"));
+    EXPECT_LT(squares.error(x), 13) << channels;
+    const Convolved direct({.channels = channels, .outputs = 64, .likely_side = 2});
+    EXPECT_THAT(direct.code(), testing::Not(HasSubstr("winograd")));
+    EXPECT_LT(direct.error(x), 4) << channels;
+  }
 }
 
 TEST(Winograd, WhatIsNotFiniteReachesOnlyItsOwnWindows) {
