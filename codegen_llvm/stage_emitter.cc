@@ -4,7 +4,9 @@
 #include <unordered_set>
 
 #include "codegen_llvm/schedule.h"
+#include "codegen_llvm/vector_math.h"
 #include "ir/reduction.h"
+#include "ir/scalar_eval.h"
 
 namespace canela::cpu {
 namespace {
@@ -28,6 +30,14 @@ constexpr int kPolynomialCost = 12;
 
 bool is_at_most(const Dim& count, std::int64_t limit) {
   return provably_nonnegative(limit - count);
+}
+
+// As a softmax's logits are.
+bool is_clamped_for_exp(const Expr& x) {
+  return x.is_apply(OpKind::prim_max) && std::ranges::any_of(x.operands, [](const Expr* bound) {
+           return bound->kind == Expr::Kind::constant &&
+                  ir::as_double(bound->value) >= VectorMath::kLeastOfNormalExp;
+         });
 }
 
 }  // namespace
@@ -250,6 +260,9 @@ Value* StageEmitter::compute(const Expr& expr, const Lanes& lanes, const Values&
   if (expr.op == OpKind::prim_cast) return elementwise_.cast(operands[0], dtype, expr.dtype);
   if (expr.op == OpKind::prim_select) {
     return builder_.CreateSelect(operands[0], operands[1], operands[2]);
+  }
+  if (expr.op == OpKind::prim_exp && dtype == f32 && is_clamped_for_exp(*expr.operands[0])) {
+    return VectorMath(builder_, target_, operands[0]).normal_exp(operands[0]);
   }
   return elementwise_.apply(expr.op, dtype, operands);
 }

@@ -20,6 +20,7 @@ constexpr float kLn2High = 0.693359375F;
 constexpr float kLn2Low = -2.12194440e-4F;
 // Adding this rounds a float to an integer, and leaves that integer in the low bits.
 constexpr float kRounder = 0x1.8p23F;
+constexpr float kBias = 127;
 
 bool is_double(const llvm::Value* x) { return x->getType()->getScalarType()->isDoubleTy(); }
 
@@ -38,33 +39,37 @@ llvm::Value* VectorMath::polynomial(Value* x, std::initializer_list<float> coeff
   return sum;
 }
 
-// exp(x) = exp(r) * 2^n, where x = r + n ln 2. The power is applied in two halves, so that the last
-// product rounds to a subnormal or overflows as it should.
-llvm::Value* VectorMath::exp_of(Value* x, bool may_overflow) {
-  // Here n is -254 and both halves are zero, so a masked logit makes no subnormal on its way.
-  x = at_least(x, float32(-176));
+VectorMath::Exponential VectorMath::split_exp(Value* x, float most, float bias, float scale) {
   // Only n needs an upper bound: past it r grows, and the result is infinite all the same. As r
   // also carries a NaN, the bound may be an integer minimum, which leaves the multipliers free.
-  Value* bounded = x;
-  if (may_overflow && target_.isa == Isa::sse2) {
-    bounded = at_most(x, float32(90));
-  } else if (may_overflow) {
-    bounded = float_of(
-        builder_.CreateBinaryIntrinsic(llvm::Intrinsic::smin, bits_of(x), bits_of(float32(90))));
-  }
-  Value* rounder = float32(kRounder + 2 * 127);
+  Value* bounded = target_.isa == Isa::sse2
+                       ? at_most(x, float32(most))
+                       : float_of(builder_.CreateBinaryIntrinsic(llvm::Intrinsic::smin, bits_of(x),
+                                                                 bits_of(float32(most))));
+  Value* rounder = float32(kRounder + bias);
   Value* shifted = multiply_add(bounded, float32(kLog2E), rounder);
   Value* n = builder_.CreateFSub(shifted, rounder);
   Value* r = multiply_add(n, float32(-kLn2Low), multiply_add(n, float32(-kLn2High), x));
-  Value* exp_r =
-      polynomial(r, {1, 0.999999464F, 0.499991447F, 0.166681737F, 0.0418985449F, 0.00826265104F});
-  Value* half = builder_.CreateAnd(builder_.CreateShl(bits_of(shifted), 22), 0x7f800000);
-  Value* rest = builder_.CreateSub(builder_.CreateShl(bits_of(shifted), 23), half);
-  return builder_.CreateFMul(builder_.CreateFMul(exp_r, float_of(half)), float_of(rest));
+  return {polynomial(r, {scale, scale * 0.999999464F, scale * 0.499991447F, scale * 0.166681737F,
+                         scale * 0.0418985449F, scale * 0.00826265104F}),
+          bits_of(shifted)};
 }
 
+// The power is applied in two halves, so that the last product rounds to a subnormal or overflows
+// as it should.
 llvm::Value* VectorMath::exp(Value* x) {
-  return is_double(x) ? sleef("exp", x) : exp_of(x, /*may_overflow=*/true);
+  if (is_double(x)) return sleef("exp", x);
+  // Here n is -254 and both halves are zero, so a masked logit makes no subnormal on its way.
+  const auto [fraction, exponent] = split_exp(at_least(x, float32(-176)), 90, 2 * kBias, 1);
+  Value* half = builder_.CreateAnd(builder_.CreateShl(exponent, 22), 0x7f800000);
+  Value* rest = builder_.CreateSub(builder_.CreateShl(exponent, 23), half);
+  return builder_.CreateFMul(builder_.CreateFMul(fraction, float_of(half)), float_of(rest));
+}
+
+// As 2 exp(r) * 2^(n - 1), since n reaches 128 before the result overflows.
+llvm::Value* VectorMath::normal_exp(Value* x) {
+  const auto [fraction, exponent] = split_exp(x, 89, kBias - 1, 2);
+  return builder_.CreateFMul(fraction, float_of(builder_.CreateShl(exponent, 23)));
 }
 
 // log(x) = log(1 + f) + n ln 2, with 1 + f between the square roots of 1/2 and 2.
@@ -88,21 +93,27 @@ llvm::Value* VectorMath::log(Value* x) {
   return float_of(select(builder_.CreateFCmpULT(x, float32(0)), int32(~0U), bits_of(result)));
 }
 
-// With e = exp(-|x|) it is 1 / (1 + e), or e / (1 + e) for negative x: nothing overflows.
+// 1 / (1 + exp(-x)) would overflow while the result is still a subnormal. So float64 takes e / (1 +
+// e) with e = exp(x) for a negative x, and float32 scales both sides by 2^-64.
 llvm::Value* VectorMath::sigmoid(Value* x) {
-  Value* negative = builder_.CreateFNeg(abs(x));
-  Value* e = is_double(x) ? exp(negative) : exp_of(negative, /*may_overflow=*/false);
-  llvm::Type* integers = lanes_of(builder_.getIntNTy(x->getType()->getScalarSizeInBits()));
-  Value* one = same_type(x, 1);
-  Value* numerator = select(builder_.CreateIsNeg(builder_.CreateBitCast(x, integers)), e, one);
-  return builder_.CreateFDiv(numerator, builder_.CreateFAdd(e, one));
+  if (is_double(x)) {
+    Value* e = exp(builder_.CreateFNeg(abs(x)));
+    Value* one = same_type(x, 1);
+    Value* is_negative = builder_.CreateFCmpOLT(x, same_type(x, 0));
+    return builder_.CreateFDiv(select(is_negative, e, one), builder_.CreateFAdd(e, one));
+  }
+  const auto [fraction, exponent] =
+      split_exp(at_least(builder_.CreateFNeg(x), float32(-40)), 132, kBias - 64, 1);
+  Value* one = float32(0x1p-64F);
+  return builder_.CreateFDiv(
+      one, multiply_add(fraction, float_of(builder_.CreateShl(exponent, 23)), one));
 }
 
 // |tanh(x)| = -e / (e + 2), where e = expm1(-2|x|) = 2^n expm1(2r) + (2^n - 1).
 llvm::Value* VectorMath::tanh(Value* x) {
   if (is_double(x)) return sleef("tanh", x);
   Value* magnitude = at_most(abs(x), float32(10));
-  Value* rounder = float32(kRounder + 127);
+  Value* rounder = float32(kRounder + kBias);
   Value* shifted = multiply_add(magnitude, float32(-2 * kLog2E), rounder);
   Value* power = float_of(builder_.CreateShl(bits_of(shifted), 23));
   // One part of ln 2 is enough, as its error shrinks with 2^n.

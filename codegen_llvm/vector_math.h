@@ -20,6 +20,10 @@ class VectorMath : private Lanewise {
   Value* tanh(Value* x);
   Value* erf(Value* x);
 
+  /// The same as `exp` in fewer steps, for float32 that is NaN or at least `kLeastOfNormalExp`.
+  Value* normal_exp(Value* x);
+  static constexpr double kLeastOfNormalExp = -86;
+
   // From SLEEF, with the ranges that it leaves out filled in.
   Value* log1p(Value* x);
   Value* sinh(Value* x) { return hyperbolic("sinh", x); }
@@ -35,7 +39,13 @@ class VectorMath : private Lanewise {
  private:
   /// The constant term comes first.
   Value* polynomial(Value* x, std::initializer_list<float> coefficients);
-  Value* exp_of(Value* x, bool may_overflow);
+  /// exp(x) = exp(r) * 2^n, where x = r + n ln 2.
+  struct Exponential {
+    Value* fraction;  // scale * exp(r)
+    Value* exponent;  // An integer whose low bits are n + bias.
+  };
+  /// n goes no higher than it does for `most`.
+  Exponential split_exp(Value* x, float most, float bias, float scale);
   Value* hyperbolic(std::string_view name, Value* x);
 };
 

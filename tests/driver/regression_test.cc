@@ -2,6 +2,9 @@
 #include <fmt/ranges.h>
 #include <gmock/gmock.h>
 
+#include <bit>
+#include <cmath>
+
 #include "codegen_llvm/target.h"
 #include "driver/compiled.h"
 #include "ir/interpreter.h"
@@ -67,6 +70,32 @@ TEST(RegressionTest, StreamedStoresCoverRowsAtEveryAlignment) {
     %spread = prim.broadcast(%top, shape=[2101, 1001])
     %y = prim.sub(%x, %spread)
     return %y)");
+}
+
+// A clamp that rules out subnormal results selects a shorter exponential.
+TEST(RegressionTest, ExpOfAClampedValueIsExpOfThatValue) {
+  const Tensor x = Tensor::empty(f32, {1 << 16});
+  for (std::int64_t i = 0; i < x.numel(); ++i) x.data<float>()[i] = (i - 32768) / 300.0;
+  std::ranges::copy(std::array{NAN, -NAN, INFINITY, -INFINITY, 3e38F, 88.72283F, 88.72284F},
+                    x.data<float>());
+  const auto bits = [](const Tensor& y, std::int64_t i) {
+    const float value = y.data<float>()[i];
+    return std::bit_cast<std::uint32_t>(std::isnan(value) ? NAN : value);
+  };
+  for (const double bound : {-100.0, -86.0, 0.0}) {
+    Builder builder;
+    const Value input = builder.input("x", f32, {"n"});
+    const Value clamped = maximum(input, full(builder, {}, bound));
+    const Program program = builder.finish({clamped, exp(clamped), exp(input)});
+    for (const cpu::Isa isa : cpu::host_isas()) {
+      const Executable executable = compile(program, {.cpu_isa = std::string(name_of(isa))});
+      const std::vector<Tensor> results = executable.run({x});
+      const Tensor expected = executable.run({results[0]})[2];
+      for (std::int64_t i = 0; i < x.numel(); ++i) {
+        ASSERT_EQ(bits(results[1], i), bits(expected, i)) << x.data<float>()[i];
+      }
+    }
+  }
 }
 
 TEST(RegressionTest, NonzeroDoesNotTakeTheCountThatAnotherStates) {
