@@ -4,17 +4,18 @@
 #include <limits>
 #include <map>
 
+#include "codegen_llvm/remaining_depth.h"
 #include "codegen_llvm/shallow_products.h"
 
 namespace canela::cpu {
 namespace {
 
 Launches::Launch schedule(fusion::KernelProgram& program, const Target& target,
-                          const fusion::Nest& nest) {
+                          const fusion::Nest& nest, const RemainingDepth& depth) {
   if (const auto product = as_product(program, target, nest)) {
     if (auto shallow = schedule_shallow(program, target, nest, *product))
       return *std::move(shallow);
-    if (auto winograd = schedule_winograd(program, target, nest, *product))
+    if (auto winograd = schedule_winograd(program, target, nest, *product, depth.after(nest)))
       return *std::move(winograd);
     return schedule_contraction(program, target, nest, *product);
   }
@@ -51,6 +52,7 @@ std::int64_t urgency(const fusion::KernelProgram& program, const fusion::Nest& n
 
 Launches schedule_launches(fusion::KernelProgram& program, const Target& target) {
   Launches scheduled{program, target};
+  const RemainingDepth depth(program);
   for (std::size_t kernel = 0; kernel < program.kernels.size(); ++kernel) {
     if (const auto& routine = program.kernels[kernel].routine)
       scheduled.steps.push_back({{}, kernel, &*routine});
@@ -59,7 +61,7 @@ Launches schedule_launches(fusion::KernelProgram& program, const Target& target)
       if (nests == &program.kernels[kernel].nests)
         scheduled.steps.back().bands = program.kernels[kernel].bands;
       for (const fusion::Nest& nest : *nests) {
-        scheduled.steps.back().launches.push_back(schedule(program, target, nest));
+        scheduled.steps.back().launches.push_back(schedule(program, target, nest, depth));
       }
     }
   }

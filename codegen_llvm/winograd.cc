@@ -30,6 +30,9 @@ constexpr double kWeightByteCost = 0.35;
 constexpr double kScatteredResultCost = 2;
 // Larger weights and longer compilation are not worth less than this.
 constexpr double kLargestShareOfDirect = 0.8;
+// Squares of 4x4 have three times the rounding error of the other schedules, and each later layer
+// magnifies it. Past this depth, VGG-19 and Inception-v3 end with over twice Paddle's error.
+constexpr double kMostDepthAfterFour = 10;
 
 // The row of the product that each tap slides along, if the window is 3x3 with steps of 1.
 std::optional<std::array<Dim, 2>> sliding_rows(const Product& product) {
@@ -71,8 +74,9 @@ class WinogradScheduler {
     }
   }
 
-  std::optional<Winograd> schedule() {
-    out_.form = {cost_with({2}) < cost_with({4}) ? 2 : 4};
+  std::optional<Winograd> schedule(double remaining_depth) {
+    const bool is_magnified = remaining_depth > kMostDepthAfterFour;
+    out_.form = {is_magnified || cost_with({2}) < cost_with({4}) ? 2 : 4};
     const double direct = cost_of_products(9, program_.estimate_trips(product_.rows));
     if (cost_with(out_.form) > kLargestShareOfDirect * direct) return std::nullopt;
     cut_into_items();
@@ -262,7 +266,8 @@ class WinogradScheduler {
 }  // namespace
 
 std::optional<Winograd> schedule_winograd(KernelProgram& program, const Target& target,
-                                          const fusion::Nest& nest, const Product& product) {
+                                          const fusion::Nest& nest, const Product& product,
+                                          double remaining_depth) {
   if (!product.is_right_known || product.left_in_place == nullptr || product.left->dtype != f32 ||
       product.taps.size() != 2 || product.run.size() != 1) {
     return std::nullopt;
@@ -270,7 +275,7 @@ std::optional<Winograd> schedule_winograd(KernelProgram& program, const Target& 
   const std::int64_t channels = extent_of(product.run.front()).constant_term();
   const auto rows = sliding_rows(product);
   if (!rows || channels < target.lanes() || channels > kMostChannels) return std::nullopt;
-  return WinogradScheduler(program, target, nest, product, *rows).schedule();
+  return WinogradScheduler(program, target, nest, product, *rows).schedule(remaining_depth);
 }
 
 }  // namespace canela::cpu

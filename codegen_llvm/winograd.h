@@ -57,6 +57,7 @@ struct Winograd {
 /// Nothing unless the product is such a convolution, and is much cheaper this way. Adds scratch
 /// buffers to the program, and transforms the weights once.
 std::optional<Winograd> schedule_winograd(fusion::KernelProgram& program, const Target& target,
-                                          const fusion::Nest& nest, const Product& product);
+                                          const fusion::Nest& nest, const Product& product,
+                                          double remaining_depth);
 
 }  // namespace canela::cpu

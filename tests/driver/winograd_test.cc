@@ -34,6 +34,17 @@ Tensor normal_tensor(const ir::Ints& shape) {
   return tensor;
 }
 
+// The root of the mean square, over that of the results, in units of float32's rounding.
+double relative_error(const Tensor& result, const Tensor& expected) {
+  double errors = 0;
+  double squares = 0;
+  for (std::int64_t i = 0; i < expected.numel(); ++i) {
+    errors += std::pow(result.data<float>()[i] - expected.data<float>()[i], 2);
+    squares += std::pow(expected.data<float>()[i], 2);
+  }
+  return std::sqrt(errors / squares) * 0x1p24;
+}
+
 class Convolved : Convolution {
  public:
   explicit Convolved(const Convolution& layer)
@@ -62,18 +73,7 @@ class Convolved : Convolution {
     }
   }
 
-  /// The root of the mean square, over that of the results, in units of float32's rounding.
-  double error(const Tensor& x) const {
-    const Tensor expected = direct(x);
-    const Tensor result = executable_.run({x})[0];
-    double errors = 0;
-    double squares = 0;
-    for (std::int64_t i = 0; i < expected.numel(); ++i) {
-      errors += std::pow(result.data<float>()[i] - expected.data<float>()[i], 2);
-      squares += std::pow(expected.data<float>()[i], 2);
-    }
-    return std::sqrt(errors / squares) * 0x1p24;
-  }
+  double error(const Tensor& x) const { return relative_error(executable_.run({x})[0], direct(x)); }
 
  private:
   Program build() const {
@@ -147,7 +147,6 @@ TEST(Winograd, SmallImagesGetSmallerWeights) {
               testing::Not(HasSubstr("winograd")));
 }
 
-// Deep networks magnify these, and Inception-v3 leaves twice Paddle's error if they are larger.
 TEST(Winograd, RoundingErrorsDoNotGrowWithTheChannels) {
   for (const std::int64_t channels : {32, 128, 512}) {
     const Tensor x = normal_tensor({1, 12, 12, channels});
@@ -158,6 +157,46 @@ TEST(Winograd, RoundingErrorsDoNotGrowWithTheChannels) {
     EXPECT_THAT(direct.code(), testing::Not(HasSubstr("winograd")));
     EXPECT_LT(direct.error(x), 4) << channels;
   }
+}
+
+struct Network {
+  static constexpr std::int64_t kChannels = 64;
+  static constexpr std::int64_t kSide = 32;
+  DType dtype = f32;
+  bool has_shortcuts = false;
+  bool has_constant_weights = true;
+
+  static Tensor image() { return normal_tensor({1, kSide, kSide, kChannels}); }
+  static Tensor weights() { return normal_tensor({kChannels, kChannels, 3, 3}); }
+
+  // Each layer restores a mean of 0 and a variance of 1 as a batch norm does, so errors grow.
+  Program build() const {
+    Builder builder;
+    Value x = cast(builder.input("x", f32, {1, kSide, kSide, kChannels}), dtype);
+    const Value given = builder.input("w", f32, {kChannels, kChannels, 3, 3});
+    const Value w = cast((has_constant_weights ? builder.constant(weights()) : given) / 24, dtype);
+    for (int layer = 0; layer < 19; ++layer) {
+      const Value y = relu(conv2d(x, w, {1, 1}, {1, 1}, {1, 1}, 1, "EXPLICIT", "NHWC"));
+      x = (y - 0.40625) * 1.75 + (has_shortcuts ? Operand(x) : 0);
+    }
+    return builder.finish({cast(x, f32)});
+  }
+
+  Tensor run() const { return compile(build()).run({image(), weights()})[0]; }
+  std::string code() const { return driver::emit(build(), "llvm", {}); }
+};
+
+TEST(Winograd, ADeepNetworkKeepsToTheErrorOfDirectSums) {
+  EXPECT_THAT(Network{}.code(),
+              testing::AllOf(HasSubstr("winograd_2x2"), HasSubstr("winograd_4x4")));
+  const Tensor exact = Network{.dtype = f64}.run();
+  EXPECT_LT(relative_error(Network{}.run(), exact),
+            1.5 * relative_error(Network{.has_constant_weights = false}.run(), exact));
+}
+
+TEST(Winograd, ShortcutsKeepTheLargerSquares) {
+  EXPECT_THAT(Network{.has_shortcuts = true}.code(),
+              testing::AllOf(testing::Not(HasSubstr("winograd_2x2")), HasSubstr("winograd_4x4")));
 }
 
 TEST(Winograd, WhatIsNotFiniteReachesOnlyItsOwnWindows) {
