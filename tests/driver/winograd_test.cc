@@ -191,7 +191,7 @@ TEST(Winograd, ADeepNetworkKeepsToTheErrorOfDirectSums) {
               testing::AllOf(HasSubstr("winograd_2x2"), HasSubstr("winograd_4x4")));
   const Tensor exact = Network{.dtype = f64}.run();
   EXPECT_LT(relative_error(Network{}.run(), exact),
-            1.5 * relative_error(Network{.has_constant_weights = false}.run(), exact));
+            1.25 * relative_error(Network{.has_constant_weights = false}.run(), exact));
 }
 
 TEST(Winograd, ShortcutsKeepTheLargerSquares) {
