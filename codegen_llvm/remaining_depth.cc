@@ -2,14 +2,15 @@
 
 #include <algorithm>
 
+#include "ir/prim.gen.h"
+
 namespace canela::cpu {
 namespace {
 
 bool is_wide_window(const ir::Node& node) {
-  if (node.kind != ir::OpKind::prim_window) return false;
-  const ir::Shape shape = node.result().shape();
-  return std::any_of(shape.begin() + std::ssize(node.operands.front().front().shape()), shape.end(),
-                     [](const ir::Dim& size) { return size != 1; });
+  return node.kind == ir::OpKind::prim_window &&
+         std::ranges::any_of(ir::prim::WindowOp{node}.sizes(),
+                             [](const ir::Dim& size) { return size != 1; });
 }
 
 }  // namespace

@@ -102,6 +102,7 @@ llvm::Value* VectorMath::sigmoid(Value* x) {
     Value* is_negative = builder_.CreateFCmpOLT(x, same_type(x, 0));
     return builder_.CreateFDiv(select(is_negative, e, one), builder_.CreateFAdd(e, one));
   }
+  // Between these bounds 2^(n - 64) is normal, and past them the result is already 1 or 0.
   const auto [fraction, exponent] =
       split_exp(at_least(builder_.CreateFNeg(x), float32(-40)), 132, kBias - 64, 1);
   Value* one = float32(0x1p-64F);

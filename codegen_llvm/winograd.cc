@@ -31,7 +31,8 @@ constexpr double kScatteredResultCost = 2;
 // Larger weights and longer compilation are not worth less than this.
 constexpr double kLargestShareOfDirect = 0.8;
 // Squares of 4x4 have three times the rounding error of the other schedules, and each later layer
-// magnifies it. Past this depth, VGG-19 and Inception-v3 end with over twice Paddle's error.
+// magnifies it. With no limit, VGG-19 and Inception-v3 end with over twice Paddle's error. With
+// this one they are level with it, and ResNet-18 and -50 keep their squares.
 constexpr double kMostDepthAfterFour = 10;
 
 // The row of the product that each tap slides along, if the window is 3x3 with steps of 1.
