@@ -52,15 +52,23 @@ struct Job {
   unsigned float_mode;
 };
 
-constexpr std::int64_t kMaxTickets = 1 << 23;
+constexpr std::int64_t kMaxTickets = 1 << 20;
+constexpr int kEpochBits = 11;
 
-/// The tickets left in one worker's share. They carry the number of workers, so that a worker
-/// that comes late from a wider job cannot join a narrower one.
+/// The tickets left in one worker's share.
 struct Tickets {
-  std::uint64_t begin : 24;
-  std::uint64_t end : 24;
-  std::uint64_t workers : 16;
+  std::uint64_t begin : 21;
+  std::uint64_t end : 21;
+  std::uint64_t workers : 11;
+  std::uint64_t epoch : kEpochBits;
+
+  /// A worker that is late from an earlier job has not woken its children for this one, so it may
+  /// not join. Epochs wrap, so the count of workers is what keeps it out of a narrower job.
+  [[nodiscard]] bool has_one_for(int worker, std::uint32_t called_in) const {
+    return begin < end && worker < workers && epoch == called_in % (1U << kEpochBits);
+  }
 };
+static_assert(kMaxThreads < 1 << 11);
 
 // 128 bytes apart, because processors fetch cache lines in pairs.
 struct Worker {
@@ -82,7 +90,7 @@ class ThreadPool {
     if (busy_.exchange(true, acquire)) return false;
     while (threads_ + 1 < workers && start_thread(threads_ + 1)) ++threads_;
     deal(job, std::min(workers, threads_ + 1));
-    work(0);
+    work(0, epoch_);
     const auto finished = [&] { return unfinished_.load(acquire) == 0; };
     if (!spin_until(finished)) {
       while (!finished()) sched_yield();
@@ -114,7 +122,8 @@ class ThreadPool {
     for (std::uint64_t i = shares; i-- > 0;) {
       Worker& worker = workers_[i];
       worker.job = job;
-      worker.tickets.store({tickets * i / shares, tickets * (i + 1) / shares, shares}, release);
+      worker.tickets.store({tickets * i / shares, tickets * (i + 1) / shares, shares, epoch_},
+                           release);
       worker.epoch.store(epoch_, release);
     }
   }
@@ -123,7 +132,7 @@ class ThreadPool {
     Worker& worker = workers_[self];
     for (;;) {
       const std::uint32_t seen = worker.epoch.load(acquire);
-      work(self);
+      work(self, seen);
       const auto called = [&] { return worker.epoch.load() != seen; };
       if (spin_until(called)) continue;
       worker.asleep = 1;
@@ -132,10 +141,10 @@ class ThreadPool {
     }
   }
 
-  void work(int self) {
+  void work(int self, std::uint32_t epoch) {
     const int workers = workers_[self].tickets.load(acquire).workers;
     wake_children(self, workers);
-    for (int i = 0; i < workers; ++i) drain((self + i) % workers, self);
+    for (int i = 0; i < workers; ++i) drain((self + i) % workers, self, epoch);
   }
 
   // Waking is a system call, so it spreads as a tree rather than holding up the caller.
@@ -149,11 +158,11 @@ class ThreadPool {
 
   // The owner takes tickets from the front and thieves from the back, so that the owner keeps the
   // data it had in the last call.
-  void drain(int owner, int self) {
+  void drain(int owner, int self, std::uint32_t epoch) {
     Worker& share = workers_[owner];
     std::int64_t done = 0;
     Tickets left = share.tickets.load(relaxed);
-    while (left.begin < left.end && self < left.workers) {
+    while (left.has_one_for(self, epoch)) {
       Tickets rest = left;
       const std::int64_t ticket = owner == self ? rest.begin++ : --rest.end;
       if (!share.tickets.compare_exchange_weak(left, rest, acquire, relaxed)) continue;

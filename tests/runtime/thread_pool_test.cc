@@ -57,7 +57,7 @@ TEST_F(ThreadPoolTest, RunsEachIndexOnce) {
 }
 
 TEST_F(ThreadPoolTest, RunsMoreIndicesThanItHasTickets) {
-  EXPECT_TRUE(keeps_its_contract((1 << 23) + 3, 2));
+  EXPECT_TRUE(keeps_its_contract((1 << 20) + 3, 2));
 }
 
 TEST_F(ThreadPoolTest, SleepingWorkersWakeAndTakeTheirOwnShare) {
@@ -65,6 +65,14 @@ TEST_F(ThreadPoolTest, SleepingWorkersWakeAndTakeTheirOwnShare) {
   for (int i = 0; i < 3; ++i) {
     on_each_worker(8, [](std::int64_t index, int worker) { EXPECT_EQ(index, worker); });
     std::this_thread::sleep_for(std::chrono::milliseconds(20));
+  }
+}
+
+TEST_F(ThreadPoolTest, AWorkerLateFromOneCallTakesItsOwnShareOfTheNext) {
+  set_num_threads(8);
+  for (int i = 0; i < 2000; ++i) {
+    ASSERT_TRUE(keeps_its_contract(8, 8));
+    on_each_worker(2 + i % 7, [](std::int64_t index, int worker) { EXPECT_EQ(index, worker); });
   }
 }
 
