@@ -160,7 +160,8 @@ void contract(const Tensor& result, const Tensor& x, const Tensor& y) {
            b + (i * strides[2][axis]));
     }
   };
-  add(add, 0, totals.data<Wide>(), left.data<Wide>(), right.data<Wide>());
+  const auto wide = [](const Tensor& tensor) { return static_cast<Wide*>(tensor.data()); };
+  add(add, 0, wide(totals), wide(left), wide(right));
   copy_all(result, totals);
 }
 

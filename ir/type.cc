@@ -59,6 +59,21 @@ Tensor::Tensor(void* data, DType dtype, std::vector<std::int64_t> shape,
       numel_(count_elements(shape_)),
       owner_(std::move(owner)) {}
 
+void Tensor::require_elements(Kind kind, std::size_t bytes) const {
+  const Kind own = dtype_ == boolean      ? Kind::truth
+                   : dtype_ == u8         ? Kind::unsigned_integer
+                   : ir::is_float(dtype_) ? Kind::floating
+                                          : Kind::signed_integer;
+  // C++20 has no half types, so their elements are read as bits, or through a class.
+  const bool stands_for_half =
+      ir::is_half(dtype_) && (kind == Kind::unsigned_integer || kind == Kind::other);
+  if (bytes == size_of(dtype_) && (kind == own || stands_for_half)) return;
+  constexpr std::array kKinds{"bool", "signed integer", "unsigned integer", "floating-point type",
+                              "type"};
+  fail("Tensor::data<T>(): the elements are {}, but T is a {}-byte {}", name_of(dtype_), bytes,
+       kKinds.at(static_cast<std::size_t>(kind)));
+}
+
 namespace ir {
 
 std::optional<DType> dtype_named(std::string_view name) {

@@ -83,7 +83,7 @@ TEST(Text, KeepsEveryBitOfAConstant) {
   std::mt19937 random(0);
   for (const DType dtype : {i8, i16, i32, i64, u8, f16, bf16, f32, f64}) {
     const Tensor data = make_literal(dtype, {size_of(dtype) == 2 ? 1 << 16 : 1 << 13});
-    const std::span words(data.data<std::uint16_t>(), data.nbytes() / 2);
+    const std::span words(static_cast<std::uint16_t*>(data.data()), data.nbytes() / 2);
     std::iota(words.begin(), words.end(), 0);
     if (size_of(dtype) != 2) std::ranges::generate(words, random);
     Graph graph;
