@@ -84,7 +84,7 @@ class Op:
     @cached_property
     def gives_gradients(self) -> list[bool]:
         """For each operand, whether Paddle gives it one. It gives none to a label, for one."""
-        if self.blocks or not self.is_tracked:
+        if self.blocks or self.name in traits.ARRAY_ACCESSES or not self.is_tracked:
             return [self.is_tracked] * len(self.operands)
         return self.source.get_input_grad_semantics()
 

@@ -16,6 +16,8 @@ BATCH_NORMS = ("batch_norm", "sync_batch_norm")
 # Paddle's gradient of these is not their derivative, or is shared among all equal elements.
 OWN_GRADIENTS = ("spectral_norm", "median", "nanmedian")
 ARRAY = "1.t_dense_tensor_array"
+# Paddle declares no gradient for their array, though its elements get theirs.
+ARRAY_ACCESSES = ("array_length", "array_pop", "array_read", "array_write_", "slice_array_dense")
 FLOATS = ("0.t_f16", "0.t_bf16", "0.t_f32", "0.t_f64", "0.t_c64", "0.t_c128", ARRAY)
 """The types that may have gradients."""
 
