@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -43,14 +43,8 @@ def difference(got: Values, expected: Values, run_float64: Callable[[], Values])
         return f"only one side has {', '.join(sorted(got.keys() ^ expected.keys()))}"
     run_float64 = cache(run_float64)
     for name, want in expected.items():
-        problem = _exact_difference(got[name], want)
-        if not problem and (excess := _beyond_tolerance(got[name], want)):
-            try:
-                verdict = _arbitrate(got[name].data, want.data, run_float64().get(name))
-            except NoArbiterError as error:
-                verdict = str(error)
-            problem = verdict and f"{excess}; {verdict}"
-        if problem:
+        exact = partial(_exact, run_float64, name, want.data.shape)
+        if problem := _type_difference(got[name], want) or _judge(got[name], want, exact):
             return f"{name}: {problem}"
     return None
 
@@ -77,35 +71,58 @@ def identical(a: Value, b: Value) -> bool:
     return np.array_equal(a.data, b.data) or np.array_equal(a.data, b.data, equal_nan=True)
 
 
-def _exact_difference(got: Value, want: Value) -> str | None:
-    """Checks all that no tolerance excuses."""
+def _exact(run_float64: Callable[[], Values], name: str, shape: tuple[int, ...]) -> NDArray[Any]:
+    value = run_float64().get(name)
+    if value is None or value.data.shape != shape:
+        raise NoArbiterError("the float64 run gives another shape")
+    return value.data
+
+
+def _type_difference(got: Value, want: Value) -> str | None:
     if got.dtype != want.dtype:
         return f"dtype {got.dtype}, Paddle's is {want.dtype}"
     if got.data.shape != want.data.shape:
         return f"shape {list(got.data.shape)}, Paddle's is {list(want.data.shape)}"
-    differs = got.data != want.data
-    if want.dtype in TOLERANCES and differs.any():
-        differs &= ~(np.isfinite(got.data) & np.isfinite(want.data))
-        differs &= ~(np.isnan(got.data) & np.isnan(want.data))
-    return _first(differs, got.data, want.data)
+    return None
 
 
-def _beyond_tolerance(got: Value, want: Value) -> str | None:
-    if want.dtype not in TOLERANCES or np.array_equal(got.data, want.data):
+def _judge(got: Value, want: Value, exact: Callable[[], NDArray[Any]]) -> str | None:
+    ours, theirs = got.data, want.data
+    if np.array_equal(ours, theirs):
         return None
-    rtol, atol = TOLERANCES[want.dtype]
-    finite = np.isfinite(want.data)
-    ours, theirs = _widen(got.data, finite), _widen(want.data, finite)
+    if want.dtype not in TOLERANCES:
+        return _first(ours != theirs, ours, theirs)
+    # Where only one side has a NaN, the float64 run's value takes the place of Paddle's.
+    disputed = np.isnan(ours) != np.isnan(theirs)
+    problem = _first(disputed, ours, theirs)
+    try:
+        if problem:
+            with np.errstate(over="ignore"):
+                theirs = np.where(disputed, exact(), theirs).astype(theirs.dtype)
+        is_finite = np.isfinite(ours) & np.isfinite(theirs)
+        is_same = (ours == theirs) | (np.isnan(ours) & np.isnan(theirs))
+        if problem := _first(~is_finite & ~is_same, ours, theirs):
+            return problem
+        if problem := _beyond_tolerance(ours, theirs, want.dtype):
+            verdict = _arbitrate(ours, theirs, exact())
+            return verdict and f"{problem}; {verdict}"
+    except NoArbiterError as error:
+        return f"{problem}; {error}"
+    return None
+
+
+def _beyond_tolerance(got: NDArray[Any], want: NDArray[Any], dtype: str) -> str | None:
+    rtol, atol = TOLERANCES[dtype]
+    finite = np.isfinite(want)
+    ours, theirs = _widen(got, finite), _widen(want, finite)
     magnitude = np.abs(theirs)
     allowed = rtol * magnitude + atol * magnitude.max()
-    return _first(np.abs(ours - theirs) > allowed, got.data, want.data)
+    return _first(np.abs(ours - theirs) > allowed, got, want)
 
 
-def _arbitrate(got: NDArray[Any], want: NDArray[Any], exact: Value | None) -> str | None:
-    if exact is None or exact.data.shape != want.shape:
-        return "the float64 run gives another shape"
+def _arbitrate(got: NDArray[Any], want: NDArray[Any], exact: NDArray[Any]) -> str | None:
     finite = np.isfinite(want)
-    truth = _widen(exact.data, finite)
+    truth = _widen(exact, finite)
     if not np.isfinite(truth).all():
         return "the float64 run is not finite there"
     ours, theirs = (np.abs(_widen(data, finite) - truth).max() for data in (got, want))

@@ -104,7 +104,9 @@ def cotangent(output: int, shape: Sequence[int]) -> NDArray[np.float32]:
 
 
 def weights(net: paddle.nn.Layer) -> dict[str, paddle.Tensor]:
-    return dict([*net.named_parameters(), *net.named_buffers()])
+    """Without the buffers that hold no tensor, such as a recurrent layer's dropout state."""
+    buffers = [(name, x) for name, x in net.named_buffers() if x._is_initialized()]
+    return dict([*net.named_parameters(), *buffers])
 
 
 def trained(net: paddle.nn.Layer, inputs: list[paddle.Tensor]) -> dict[str, paddle.Tensor]:

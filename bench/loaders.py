@@ -58,6 +58,13 @@ def test_class(file: Path, variant: str) -> type[unittest.TestCase]:
     return getattr(_import(file), variant)
 
 
+def reset_paddle(trains: bool) -> None:
+    """An earlier case may have changed these for the whole process."""
+    paddle.disable_static()
+    paddle.set_default_dtype("float32")
+    paddle.set_grad_enabled(trains)
+
+
 def _seed() -> None:
     paddle.seed(SEED)
     np.random.seed(SEED)

@@ -5,13 +5,11 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from statistics import geometric_mean
 
 from bench.peers import PEERS
-from bench.result import Result
+from bench.result import NEAR_FLOOR, Result
 
 MEGABYTE = 1_000_000
 # The kernel counts resident pages in batches, so smaller differences in a peak mean nothing.
 PEAK_RESOLUTION = 512 << 10
-# A case this close to its floor cannot be expected to go faster.
-NEAR_FLOOR = 1.15
 # The speed-up that GraphNet's score gives a sample that fails.
 GRAPHNET_PENALTY = 0.1
 CONTENDERS = ("canela", "paddle", *PEERS)
@@ -90,7 +88,7 @@ def _cells(r: Result) -> dict[str, str]:
         "speed-up": ratio(r.speedup),
         **{f"{peer} us": _number(r.time_us.get(peer)) for peer in PEERS},
         "vs best peer": ratio(r.peer_speedup),
-        "floor us": _number(r.floor_us),
+        "floor us": _number(r.least_us),
         "canela MB": _megabytes(r.peak_bytes.get("canela")),
         "paddle MB": _megabytes(r.peak_bytes.get("paddle")),
         "faults": _number(r.page_faults),
@@ -167,7 +165,11 @@ def _speed(
         if ratios:
             mean = geometric_mean(ratios)
             yield f"Speed-up over {rival}, {title}: {mean:.2f}x (n={len(ratios)})"
-    slower = (f"{r.label} ({ratio:.2f}x)" for r, ratio in timed if ratio < 1)
+    slower = (
+        f"{r.label} ({ratio:.2f}x{', but at its floor' if r.is_near_floor else ''})"
+        for r, ratio in timed
+        if ratio < 1
+    )
     yield f"Slower than {rival}: {_listed(slower)}"
 
 
@@ -184,9 +186,9 @@ def _graphnet_score(results: Sequence[Result]) -> Iterable[str]:
 
 
 def _floor(covered: Sequence[Result]) -> Iterable[str]:
-    if ratios := {r.label: r.time_us["canela"] / r.floor_us for r in covered if r.floor_us}:
-        near = (label for label, ratio in ratios.items() if ratio <= NEAR_FLOOR)
-        yield f"Within {NEAR_FLOOR - 1:.0%} of the floor: {_listed(near)}"
+    if any(r.least_us for r in covered):
+        near = (r.label for r in covered if r.is_near_floor)
+        yield f"Within {NEAR_FLOOR - 1:.0%} of the floor, which meets any target: {_listed(near)}"
 
 
 def _peak_rate(covered: Sequence[Result]) -> Iterable[str]:

@@ -6,6 +6,8 @@ from typing import Literal
 from bench.peers import PEERS
 
 Status = Literal["pass", "wrong", "error", "invalid"]
+# A case this close to its floor cannot be expected to go faster, and has met any target.
+NEAR_FLOOR = 1.15
 
 
 @dataclass
@@ -61,6 +63,15 @@ class Result:
     @property
     def share_of_peak(self) -> float | None:
         return self.fma_us and self.fma_us / self.time_us["canela"]
+
+    @property
+    def least_us(self) -> float | None:
+        """The floor: the longer of the times to copy its bytes and to do its arithmetic."""
+        return max(filter(None, (self.floor_us, self.fma_us)), default=None)
+
+    @property
+    def is_near_floor(self) -> bool:
+        return self.least_us is not None and self.time_us["canela"] <= NEAR_FLOOR * self.least_us
 
     @property
     def label(self) -> str:

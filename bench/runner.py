@@ -48,6 +48,7 @@ class Runner(ExitStack):
         self._options = options
         self._scratch = self.enter_context(tempfile.TemporaryDirectory(prefix="canela-bench-"))
         self._session = self._worker("bench.session:Session", options.timeout)
+        self._plain = self._worker("bench.plain:Plain", options.timeout)
         peer_worker = partial(self._worker, timeout=PEER_TIMEOUTS * options.timeout)
         self._lineup = Lineup(options.peers, peer_worker, Path(self._scratch), options.train)
 
@@ -91,7 +92,10 @@ class Runner(ExitStack):
         try:
             result.input_bytes, result.flops, result.notes = self._load(job)
         except CallError as error:
-            result.status, result.reason = "invalid", f"Paddle cannot run it: {error}"
+            if failure := self._paddles_failure(job):
+                result.status, result.reason = "invalid", f"Paddle cannot run it: {failure}"
+            else:
+                result.status, result.reason = "error", f"the harness cannot run it: {error}"
             return result
         try:
             self._check(result)
@@ -108,19 +112,15 @@ class Runner(ExitStack):
             result.status, result.reason = "error", str(error)
         return result
 
-    def _check(self, result: Result) -> None:
+    def _paddles_failure(self, job: Job) -> str | None:
         try:
-            checked = self._session.call("check", result.frozen, self._options.device)
-            result.reason, result.passes_own_atol = checked
-        except WorkerLostError:
-            raise
-        except CallError:
-            try:
-                self._session.call("trace_static")
-            except CallError as error:
-                result.status, result.reason = "invalid", f"Paddle cannot trace it: {error}"
-                return
-            raise
+            return self._plain.call("failure", job.file, job.variant, self._options.train)
+        except WorkerLostError as error:
+            return str(error)
+
+    def _check(self, result: Result) -> None:
+        checked = self._session.call("check", result.frozen, self._options.device)
+        result.reason, result.passes_own_atol = checked
         result.status = "wrong" if result.reason else "pass"
         result.kernels, result.fallback_ops, result.compilations, result.compile_ms = (
             self._session.call("explain")
@@ -150,6 +150,13 @@ class Runner(ExitStack):
         if self._options.peers:
             turns |= self._lineup.enter(job.file, job.variant, result, partial(call, "check_peer"))
             turns["floor"] = limits.copy_turn(call("least_traffic"), self._options.threads)
+            if result.flops is None and not result.trained and "static" in modes:
+                try:
+                    result.flops = call("count_flops") or None
+                except CallError as error:
+                    if isinstance(error, WorkerLostError):
+                        raise
+                    result.notes.append(f"its floor leaves out arithmetic: {error}")
         if result.flops:
             turns["fma"] = limits.fma_turn(result.flops, self._options.threads)
 

@@ -11,7 +11,18 @@ from pathlib import Path
 import paddle
 
 import canela
-from bench import arbiter, compare, contender, draws, loaders, memory, own_tests, shrink, timing
+from bench import (
+    arbiter,
+    compare,
+    contender,
+    draws,
+    flops,
+    loaders,
+    memory,
+    own_tests,
+    shrink,
+    timing,
+)
 from bench.compare import Values
 from bench.contender import Contender
 from bench.worker import one_line
@@ -34,8 +45,7 @@ class Session:
 
     def own_test_failure(self, file: Path, variant: str) -> str | None:
         print(f"--- {file} {variant}, its own test")
-        paddle.disable_static()
-        paddle.set_default_dtype("float32")
+        loaders.reset_paddle(trains=True)
         return own_tests.failure(file, variant)
 
     def load(
@@ -46,10 +56,7 @@ class Session:
         self._contenders: dict[str, Contender] = {}
         canela.trim_memory()
         memory.release_freed_blocks()
-        # A case may have changed these for the whole process.
-        paddle.disable_static()
-        paddle.set_default_dtype("float32")
-        paddle.set_grad_enabled(trains)
+        loaders.reset_paddle(trains)
 
         case = loaders.load(file, variant, trains=trains)
         self._case = case = case if max_elements is None else shrink.shrunk(case, max_elements)
@@ -103,11 +110,6 @@ class Session:
         report = canela.explain(self._contenders["canela"].function)
         return report.kernels, list(report.fallback_ops), report.compilations, report.compile_ms
 
-    def trace_static(self) -> None:
-        """Raises if Paddle cannot turn the case into a program, which Canela starts from."""
-        net = self._static().function  # Its `forward` does not keep it alive.
-        net.forward.get_concrete_program(*self._case.inputs)
-
     def add_static(self) -> None:
         if "static" not in self._contenders:
             self._add("static", self._static())
@@ -137,6 +139,9 @@ class Session:
     def least_traffic(self) -> int:
         """The bytes moved by reading each input and weight once, and writing each output."""
         return sum(value.data.nbytes for value in self._expected.values())
+
+    def count_flops(self) -> int:
+        return flops.count(self._case)
 
     def check_peer(self, outputs: Values) -> str | None:
         # paddle2onnx turns a result with no axes into a vector of one element.

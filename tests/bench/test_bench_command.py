@@ -84,6 +84,55 @@ def test_filter_and_check_only(folder, tmp_path):
     assert [(row["status"], row["time_us"]) for row in rows] == [("invalid", {}), ("pass", {})]
 
 
+LAYERS = """
+import threading, unittest
+import paddle
+from paddle import nn
+
+class Lstm(unittest.TestCase):
+    def setUp(self):
+        self.net, self.inputs = self.layer(), [paddle.rand([2, 3, 4])]
+
+    def layer(self):
+        return nn.LSTM(4, 5, num_layers=2, direction="bidirect")
+
+class Gru(Lstm):
+    def layer(self):
+        return nn.GRU(4, 5)
+
+class CannotBeCopied(Lstm):
+    def layer(self):
+        net = nn.Linear(4, 5)
+        net.lock = threading.Lock()
+        return net
+
+class HasNoNet(Lstm):
+    def layer(self):
+        return None
+
+class FailsInSetUp(Lstm):
+    def layer(self):
+        return paddle.ones([2]).reshape([3])
+
+class FailsInPaddle(Lstm):
+    def layer(self):
+        return nn.Linear(7, 5)
+"""
+
+
+@pytest.mark.parametrize("mode", [[], ["--train"]])
+def test_only_what_paddle_alone_cannot_run_is_invalid(tmp_path, mode):
+    (tmp_path / "test_sub_graph_layers.py").write_text(LAYERS)
+    bench(tmp_path, "--out", tmp_path, "--check-only", *mode)
+    rows = json.loads((tmp_path / "results.json").read_text())
+    assert [(row["status"], str(row["reason"]).partition(":")[0]) for row in rows] == [
+        *[("pass", "None")] * 2,
+        *[("error", "the harness cannot run it")] * 2,
+        *[("invalid", "Paddle cannot run it")] * 2,
+    ]
+    assert mode or all(row["kernels"] and not row["fallback_ops"] for row in rows[:2])
+
+
 SIZED = """
 import unittest
 import paddle

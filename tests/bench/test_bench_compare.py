@@ -52,8 +52,6 @@ def test_equal_values_pass(values):
     [
         (output([1], "float64"), output([1]), "dtype float64, Paddle's is float32"),
         (output([1]), output(1), "shape [1], Paddle's is []"),
-        (output([1, NAN]), output([1, 2]), "at [1]: nan, Paddle's is 2.0"),
-        (output([1, 2]), output([1, NAN]), "at [1]: 2.0, Paddle's is nan"),
         (output([-INF]), output([INF]), "-inf, Paddle's is inf"),
         (output([2**60 + 1], "int64"), output([2**60], "int64"), "1 of 1 values differ"),
         (output(True, "bool"), output(False, "bool"), "True, Paddle's is False"),
@@ -73,6 +71,32 @@ def test_error_against_float64_may_be_twice_paddles(got, passes):
 @pytest.mark.parametrize("exact", [[NAN], [INF], [5, 5]])
 def test_an_unusable_float64_run_excuses_nothing(exact):
     assert "float64 run" in difference(output([5]), output([1]), lambda: output(exact, "float64"))
+
+
+@pytest.mark.parametrize(
+    ("got", "paddles", "exact", "passes"),
+    [
+        (NAN, 2, NAN, True),
+        (2, NAN, 2.00001, True),
+        (INF, NAN, 1e300, True),
+        (NAN, 2, 2, False),
+        (2, NAN, NAN, False),
+        (2, NAN, 3, False),
+        (2, NAN, INF, False),
+        (NAN, NAN, 2, True),
+    ],
+)
+def test_float64_decides_where_only_one_side_has_a_nan(got, paddles, exact, passes):
+    problem = difference(
+        output([1, got]), output([1, paddles]), lambda: output([1, exact], "float64")
+    )
+    assert (problem is None) == passes
+
+
+def test_a_nan_excuses_no_other_value_and_needs_a_float64_run():
+    assert difference(output([5, NAN]), output([1, 2]), lambda: output([1, NAN], "float64"))
+    problem = difference(output([1, NAN]), output([1, 2]), no_arbiter)
+    assert problem.endswith("at [1]: nan, Paddle's is 2.0; no float64 run")
 
 
 def test_own_atol_is_absolute():

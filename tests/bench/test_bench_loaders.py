@@ -7,7 +7,7 @@ import paddle
 import pytest
 
 import canela
-from bench import arbiter, compare, discovery, loaders, shrink
+from bench import arbiter, compare, discovery, flops, loaders, shrink
 from bench.contender import Contender
 
 BASE = """
@@ -194,6 +194,20 @@ def test_bundled_cases_load():
     notes = [loaders.load(file, *loaders.variants(file)).notes for file in files]
     assert notes
     assert not any(notes)
+
+
+@pytest.mark.parametrize(
+    ("net", "shape", "multiplications"),
+    [
+        (paddle.nn.Linear(4, 5), [2, 3, 4], 2 * 3 * 4 * 5),
+        (paddle.nn.Conv2D(4, 6, 3, stride=2, groups=2), [1, 4, 9, 9], 6 * 4 * 4 * 2 * 3 * 3),
+        (paddle.nn.Conv2D(4, 4, 3, groups=4), [1, 4, 9, 9], 4 * 7 * 7 * 3 * 3),
+        (paddle.nn.Conv2DTranspose(4, 6, 2, stride=2), [1, 4, 9, 9], 4 * 9 * 9 * 6 * 2 * 2),
+        (paddle.nn.ReLU(), [4], 0),
+    ],
+)
+def test_flops_are_those_of_the_direct_algorithm(net, shape, multiplications):
+    assert flops.count(loaders.Case(net, [paddle.rand(shape)], None, None)) == 2 * multiplications
 
 
 def observe(file):

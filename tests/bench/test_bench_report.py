@@ -1,3 +1,7 @@
+import dataclasses
+import json
+from pathlib import Path
+
 import numpy as np
 import pytest
 
@@ -30,6 +34,25 @@ def test_only_covered_cases_count_towards_a_mean():
         "bad: wrong: output 0 differs",
     ):
         assert line in text
+
+
+def test_the_floor_is_the_longer_of_copying_and_arithmetic():
+    results = [
+        timed("copies", 9, floor_us=8.8, fma_us=1),
+        timed("multiplies", 20, floor_us=1, fma_us=8.8),
+        timed("far", 9, floor_us=8.6, fma_us=8.6),
+        timed("unmeasured", 20),
+    ]
+    text = report.summary(results)
+    assert "Within 15% of the floor, which meets any target: copies, multiplies\n" in text
+    assert "Slower than Paddle: copies (0.90x, but at its floor), far (0.90x)\n" in text
+
+
+def test_json_format_1_still_opens():
+    rows = json.loads((Path(__file__).parents[1] / "stored" / "results_1.json").read_bytes())
+    results = [Result(**row) for row in rows]
+    assert [dataclasses.asdict(result) for result in results] == rows
+    assert "Cases: 1 (1 pass, 0 wrong, 0 error, 0 invalid)" in report.summary(results)
 
 
 def test_graphnets_score_is_over_to_static_and_counts_failures():
