@@ -12,6 +12,8 @@ import paddle
 from numpy.typing import NDArray
 from paddle.base import core
 
+from bench.saved import files
+
 PRODUCTS = ("conv2d", "depthwise_conv2d", "conv2d_transpose", "matmul")
 # The operands that multiply, or are variances.
 NEAR_ONE = {"batch_norm": (2, 3), "layer_norm": (1,), "multiply": (0, 1)}
@@ -35,6 +37,7 @@ def read_as_pir(path: Path) -> tuple[Any, dict[str, list[int]]]:
     }
     block = desc.block(0)
     for op in map(block.op, range(block.op_size())):
+        op.check_attrs()  # Gives the attributes that are newer than the file their defaults.
         # Paddle's translator cannot join a 0-D size with others, and old files expect one axis.
         if op.type() == "slice" and list(block.find_var(op.output("Out")[0].encode()).shape()) == [
             1
@@ -106,10 +109,8 @@ def complete(model_folder: Path, out_folder: Path) -> Path:
 
     The model takes batches of float32 images.
     """
-    (source,) = [p for p in model_folder.iterdir() if p.suffix in (".json", ".pdmodel")] or [
-        model_folder / "__model__"
-    ]
-    if not source.suffix or source.with_suffix(".pdiparams").exists():
+    source = files.program_file(model_folder)
+    if not source.suffix or files.weights_file(source):
         return source
     rng = np.random.default_rng(0)
     with paddle.base.framework._dygraph_guard(None):

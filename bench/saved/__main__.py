@@ -3,26 +3,30 @@
 import argparse
 import dataclasses
 import os
+import re
 import statistics
 import sys
 import tempfile
 from collections import defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack
 from functools import cache, partial
 from pathlib import Path
 
-import numpy as np
-
-from bench import compare, random_weights, report, timing
+from bench import compare, report, timing
 from bench.peers import Loaded, Model
 from bench.saved.engines import PADDLE_CONFIGURATIONS
-from bench.worker import CallError, Worker, thread_environment
+from bench.worker import CallError, StartError, Worker, thread_environment
 
 TIMEOUT_SECONDS = 300
 PADDLE = "paddle_inference"
 ONNX_PEERS = ("onnxruntime", "openvino")
 THREAD_SAFE = ("canela", "onnxruntime")
+EXAMPLE = "PP-OCRv5_mobile_det:1,3,640,640"
+INTERRUPTED = 130
+
+# An engine's name, and its configuration.
+Key = tuple[str, str]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -31,14 +35,6 @@ class Figures:
     loaded: Loaded
     configuration: str
     traffic: timing.Traffic
-
-
-def describe(argument: str, scratch: Path) -> Model:
-    folder, _, sizes = argument.rpartition(":")
-    file = random_weights.complete(Path(folder), scratch / "weighted")
-    shape = [int(size) for size in sizes.split(",")]
-    x = np.random.default_rng(0).uniform(-1, 1, shape).astype(np.float32)
-    return Model(file, "", [x], {}, scratch / "model")
 
 
 def serve(workers: Mapping[str, Worker], callers: int, seconds: float) -> dict[str, timing.Traffic]:
@@ -51,40 +47,58 @@ def serve(workers: Mapping[str, Worker], callers: int, seconds: float) -> dict[s
     return totals
 
 
-def measure(
-    model: Model, start: Callable[[str], Worker], seconds: float, callers: int
-) -> dict[str, Figures]:
-    """Canela's figures are with a warm cache, and Paddle's from its fastest configuration."""
-    start("bench.saved.engines:Canela").call("load", model)
-    converter = start("bench.saved.convert:Converter")
-    converter.call("convert", model)
-    run_float64 = cache(partial(converter.call, "run_float64", model))
-    factories = {
-        ("canela", ""): "bench.saved.engines:Canela",
-        **{(PADDLE, c): "bench.saved.engines:PaddleInference" for c in PADDLE_CONFIGURATIONS},
-        **{(name, ""): f"bench.peers.{name}:Runner" for name in ONNX_PEERS},
-    }
-    workers, loads = {}, {}
-    for key, factory in factories.items():
-        try:
-            worker = start(factory)
-            loads[key] = worker.call("load", dataclasses.replace(model, variant=key[1]))
-            workers[key] = worker
-        except CallError as error:
-            if key in (("canela", ""), (PADDLE, "plain")):
-                raise
-            print(f"  left out {' '.join(key)}: {error}"[:200], file=sys.stderr)
+def run_float64(converter: Worker, model: Model) -> compare.Values:
+    try:
+        return converter.call("run_float64", model)
+    except CallError as error:
+        raise compare.NoArbiterError(f"Paddle cannot run it in float64: {error}") from error
+
+
+def check(loads: Mapping[Key, Loaded], arbiter: Callable[[], compare.Values]) -> Iterator[Key]:
+    """Yields the configurations of Paddle that are too far from its plain kernels to be timed."""
+    reference = next((loads[key] for key in loads if key[1].startswith("plain")), None)
+    if reference is None:
+        raise CallError("Paddle Inference cannot run it, so nothing checks Canela")
     for key, loaded in loads.items():
-        if problem := compare.difference(
-            loaded.outputs, loads[PADDLE, "plain"].outputs, run_float64
-        ):
+        if problem := compare.difference(loaded.outputs, reference.outputs, arbiter):
             if key[0] == "canela":
                 raise CallError(f"Canela is wrong: {problem}")
             # A peer's coarse sigmoid must not hide its speed. Paddle has other configurations.
             fate = "left out" if key[0] == PADDLE else "timed"
             print(f"  {fate} {' '.join(key).strip()}, which differs: {problem}", file=sys.stderr)
             if key[0] == PADDLE:
-                del workers[key]
+                yield key
+
+
+def measure(
+    argument: str, scratch: Path, start: Callable[[str], Worker], seconds: float, callers: int
+) -> dict[str, Figures]:
+    """Canela's figures are with a warm cache, and Paddle's from its fastest configuration."""
+    folder, _, sizes = argument.rpartition(":")
+    converter = start("bench.saved.convert:Converter")
+    model = converter.call("describe", Path(folder), list(map(int, sizes.split(","))), scratch)
+    start("bench.saved.engines:Canela").call("load", model)
+    factories = {
+        ("canela", ""): "bench.saved.engines:Canela",
+        **{(PADDLE, c): "bench.saved.engines:PaddleInference" for c in PADDLE_CONFIGURATIONS},
+    }
+    try:
+        converter.call("convert", model)
+        factories |= {(name, ""): f"bench.peers.{name}:Runner" for name in ONNX_PEERS}
+    except CallError as error:
+        print(f"  left out {' and '.join(ONNX_PEERS)}: {error}"[:200], file=sys.stderr)
+    workers, loads = {}, {}
+    for key, factory in factories.items():
+        try:
+            worker = start(factory)
+            loads[key] = worker.call("load", dataclasses.replace(model, variant=key[1]))
+            workers[key] = worker
+        except (CallError, StartError) as error:
+            if key[0] == "canela":
+                raise
+            print(f"  left out {' '.join(key).strip()}: {error}"[:200], file=sys.stderr)
+    for key in check(loads, cache(partial(run_float64, converter, model))):
+        del workers[key]
 
     turns = {repr(key): partial(worker.call, "turn") for key, worker in workers.items()}
     times = timing.interleave(turns, seconds, timing.ROUNDS)
@@ -101,7 +115,7 @@ def tables(results: Mapping[str, Mapping[str, Figures]], callers: int) -> str:
     def table(title: str, cell: Callable[[Figures], str], *names: str) -> str:
         rows = [
             {
-                "case": case,
+                "case": Path(case).name,
                 **{name: cell(figures[name]) if name in figures else "" for name in names},
             }
             for case, figures in results.items()
@@ -126,36 +140,50 @@ def tables(results: Mapping[str, Mapping[str, Figures]], callers: int) -> str:
     return "\n\n".join(parts)
 
 
-def main() -> None:
+def run(argument: str, options: argparse.Namespace) -> dict[str, Figures]:
+    with ExitStack() as stack:
+        scratch = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        env = {**thread_environment(options.threads), "CANELA_CACHE_DIR": str(scratch)}
+
+        def start(factory: str) -> Worker:
+            worker = Worker(factory, options.threads, env, options.log, TIMEOUT_SECONDS)
+            stack.callback(worker.close)
+            return worker
+
+        return measure(argument, scratch, start, options.seconds, options.callers)
+
+
+def folder_and_shape(text: str) -> str:
+    if not re.fullmatch(r".+:\d+(,\d+)*", text):
+        raise argparse.ArgumentTypeError(f"expected one such as {EXAMPLE}, got {text!r}")
+    return text.replace("/:", ":")  # As a shell completes a folder's name.
+
+
+def main() -> int:
     parser = argparse.ArgumentParser(prog="bench.saved", description=__doc__)
-    parser.add_argument(
-        "models", nargs="+", metavar="FOLDER:SHAPE", help="such as PP-OCRv5_mobile_det:1,3,640,640"
-    )
-    parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)))
-    parser.add_argument("--seconds", type=float, default=2, help="timing per engine and model")
-    parser.add_argument("--callers", type=int, default=1, help="also time this many at once")
-    parser.add_argument("--log", type=Path, default=Path(os.devnull), help="the engines' output")
+    add = parser.add_argument
+    add("models", nargs="+", type=folder_and_shape, metavar="FOLDER:SHAPE", help=EXAMPLE)
+    add("--threads", type=int, default=len(os.sched_getaffinity(0)))
+    add("--seconds", type=float, default=2, help="timing per engine and model")
+    add("--callers", type=int, default=1, help="also time this many at once")
+    add("--log", type=Path, default=Path(os.devnull), help="the engines' output")
     options = parser.parse_args()
-    results = {}
-    for argument in options.models:
-        print(argument, file=sys.stderr)
-        with ExitStack() as stack:
-            scratch = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-            env = {**thread_environment(options.threads), "CANELA_CACHE_DIR": str(scratch)}
-
-            def start(factory: str, stack: ExitStack = stack, env: dict[str, str] = env) -> Worker:
-                worker = Worker(factory, options.threads, env, options.log, TIMEOUT_SECONDS)
-                stack.callback(worker.close)
-                return worker
-
+    results, failures, status = {}, [], 0
+    try:
+        for argument in options.models:
+            print(argument, file=sys.stderr)
             try:
-                model = describe(argument, scratch)
-                figures = measure(model, start, options.seconds, options.callers)
-            except CallError as error:
-                sys.exit(f"{argument}: {error}")
-        results[Path(argument).name] = figures
-    print(tables(results, options.callers))
+                results[argument] = run(argument, options)
+            except (CallError, StartError, OSError) as error:
+                print(f"  failed: {error}", file=sys.stderr)
+                failures.append(f"Failed, {argument}: {error}")
+                status = 1
+    except KeyboardInterrupt:
+        status = INTERRUPTED
+    parts = [tables(results, options.callers)] if results else []
+    print("\n\n".join(parts + failures))
+    return status
 
 
 if __name__ == "__main__":
-    main()
+    sys.exit(main())

@@ -1,25 +1,38 @@
-"""Makes the ONNX and float64 forms of a saved model, in its own worker: converters can crash."""
+"""Makes the forms of a saved model that engines need, in its own worker: Paddle can crash.
+
+The ONNX packages are imported at first use, so that the rest runs without them.
+"""
 
 import re
 from pathlib import Path
 
 import numpy as np
-import onnx
 import paddle
-import paddle2onnx
 
+from bench import random_weights
 from bench.compare import Value, Values
 from bench.export import to_onnx
 from bench.peers import Array, Model, input_name
 from bench.random_weights import read_as_pir
+from bench.saved import files
 
 
 def _as_pir(model: Model) -> Path:
     if model.file.suffix == ".json":
         return model.file
+    import paddle2onnx
+
+    weights = files.weights_file(model.file)
     with paddle.pir_utils.OldIrGuard():
         executor = paddle.static.Executor(paddle.CPUPlace())
-        paddle.static.load_inference_model(str(model.file.with_suffix("")), executor)
+        legacy = paddle.static.deserialize_program(model.file.read_bytes())
+        paddle.static.io.load_vars(
+            executor,
+            str(model.file.parent),
+            legacy,
+            predicate=paddle.static.io.is_persistable,
+            filename=weights and weights.name,
+        )
     program, _ = read_as_pir(model.file)
     paddle2onnx.convert.load_parameter(program)
     paddle2onnx.convert.save_program(program, str(model.prefix))
@@ -40,8 +53,15 @@ class Converter:
     def __init__(self, threads: int) -> None:
         pass
 
+    def describe(self, folder: Path, shape: list[int], scratch: Path) -> Model:
+        file = random_weights.complete(folder, scratch / "weighted")
+        x = np.random.default_rng(0).uniform(-1, 1, shape).astype(np.float32)
+        return Model(file, "", [x], {}, scratch / "model")
+
     def convert(self, model: Model) -> None:
         """The inputs get static shapes, and the names that the peers look for."""
+        import onnx
+
         file = _as_pir(model)
         if file != model.file:
             _narrow_lists(file)

@@ -5,9 +5,10 @@ from functools import partial
 from typing import Any
 
 from bench.peers import Call, Model, Peer, timed
+from bench.saved import files
 
-# oneDNN under each of Paddle's two IRs, then plain kernels. Each fails on some models.
-PADDLE_CONFIGURATIONS = ("onednn", "onednn, old IR", "plain")
+# oneDNN and plain kernels, under each of Paddle's two IRs. Each fails on some models.
+PADDLE_CONFIGURATIONS = ("onednn", "onednn, old IR", "plain", "plain, old IR")
 
 
 class Engine(Peer):
@@ -41,7 +42,11 @@ class PaddleInference(Engine):
         self._inference = inference
 
     def open(self, model: Model) -> Call:
-        config = self._inference.Config(str(model.file), str(model.file.with_suffix(".pdiparams")))
+        weights = files.weights_file(model.file)
+        if weights or model.file.suffix:
+            config = self._inference.Config(str(model.file), str(weights or ""))
+        else:
+            config = self._inference.Config(str(model.file.parent))
         config.disable_gpu()
         config.disable_glog_info()
         config.set_cpu_math_library_num_threads(self.threads)
