@@ -81,7 +81,8 @@ class Worker:
         search_path = [str(Path(__file__).resolve().parents[1]), os.environ.get("PYTHONPATH")]
         with theirs, self._log.open("ab") as log:
             process = subprocess.Popen(
-                [sys.executable, "-u", "-m", __name__, str(theirs.fileno())],
+                # -P: the current folder may hold another copy of this package.
+                [sys.executable, "-u", "-P", "-m", __name__, str(theirs.fileno())],
                 pass_fds=[theirs.fileno()],
                 stdin=subprocess.DEVNULL,
                 stdout=log,

@@ -3,6 +3,7 @@
 import argparse
 import itertools
 import json
+import math
 import os
 import shutil
 import sys
@@ -14,7 +15,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from bench.gpu import bridge, report, suite
+from bench.gpu import bridge, output, report, suite
 from bench.gpu.jobs import Jobs, Outcome
 from bench.worker import CallError, StartError, Worker, one_line
 
@@ -26,21 +27,35 @@ SHARES = {"checks": 0.27, "timings": 0.5, "sanitizer": 0.23}
 STEP_SHARE = 0.18
 # Each has a CUDA context of its own.
 MAX_PROCESSES = 8
+REHEARSED_SEEDS = 2
 TOOLS = ("memcheck", "racecheck", "synccheck", "initcheck")
-CHECK = (sys.executable, "-m", "bench.gpu.check")
+SANITIZER_OPTIONS = (
+    "--error-exitcode=99",
+    "--require-cuda-init=no",  # Some tests only generate code.
+    "--report-api-errors=no",  # Canela checks each status itself, and recovers from some.
+)
+# -P: the current folder may be a checkout, whose `bench` is not the pack's.
+CHECK = (sys.executable, "-P", "-m", "bench.gpu.check")
 TOOLKIT = Path(os.environ.get("CUDA_HOME", "/usr/local/cuda"))
 
 
 class Phases:
     def __init__(self, args: argparse.Namespace, scratch: str) -> None:
         self._args = args
-        self._limit = STEP_SHARE * args.seconds
+        # The stand-ins are so slow that no duration shows a hang.
+        self._limit = math.inf if args.rehearse else STEP_SHARE * args.seconds
         self._cpus = len(os.sched_getaffinity(0))
         self._env = _environment(scratch)
-        self._logs = args.out / "logs"
-        self._logs.mkdir(parents=True, exist_ok=True)
+        if args.rehearse:
+            self._env.setdefault("CANELA_FUZZ_COUNT", str(REHEARSED_SEEDS))
+        self._scratch, self._logs = Path(scratch), Path(scratch, "logs")
+        self._logs.mkdir()
         self._jobs = Jobs(self._env, self._logs, min(self._cpus, MAX_PROCESSES))
         self._cases = [name for name in suite.SHAPES if args.k in name]
+
+    def logs(self) -> list[Path]:
+        """With the programs on which a fuzzer failed."""
+        return [*self._logs.iterdir(), *self._scratch.glob("seed*.canela")]
 
     def machine(self, deadline: float) -> str:
         query = ["nvidia-smi", "--query-gpu=name,driver_version", "--format=csv,noheader"]
@@ -60,11 +75,11 @@ class Phases:
         if program is None:
             raise FileNotFoundError(f"compute-sanitizer is neither on PATH nor in {TOOLKIT}/bin")
         commands = {
-            f"{tool} {name}": [program, "--tool", tool, "--error-exitcode", "99", *CHECK, argument]
+            f"{tool} {name}": [program, f"--tool={tool}", *SANITIZER_OPTIONS, *CHECK, argument]
             for (name, argument), tool in itertools.product(self._checks(deadline).items(), TOOLS)
         }
         # It slows a kernel down many times, so no duration shows a hang.
-        return self._jobs.run_all(commands, float("inf"), deadline)
+        return self._jobs.run_all(commands, math.inf, deadline)
 
     def timings(self, deadline: float) -> Iterator[Outcome]:
         log, size = self._logs / "timings.log", "small" if self._args.rehearse else "large"
@@ -92,7 +107,7 @@ class Phases:
 
     def _checks(self, deadline: float) -> dict[str, str]:
         """The argument of each: the suite's cases, then the C++ tests, from each group in turn."""
-        listing = Path(self._env["TMPDIR"], "tests.json")
+        listing = self._scratch / "tests.json"
         if not listing.exists():
             command = [*CHECK, "--gtest_list_tests", f"--gtest_output=json:{listing}"]
             outcome = self._jobs.run("list", command, self._limit, deadline)
@@ -108,17 +123,18 @@ class Phases:
 
 
 def _environment(scratch: str) -> dict[str, str]:
-    def extended(name: str, *folders: Path) -> str:
-        return os.pathsep.join(filter(None, [os.environ.get(name), *map(str, folders)]))
+    def joined(*parts: Path | str | None) -> str:
+        return os.pathsep.join(str(part) for part in parts if part)
 
     # PyTorch's wheels bring cuDNN, which the toolkit lacks. They come first so that all engines
     # use the same libraries.
     wheels = sorted(Path(sysconfig.get_path("platlib")).glob("nvidia/*/lib"))
     return {
         **os.environ,
-        "PATH": extended("PATH", TOOLKIT / "bin"),
-        "LD_LIBRARY_PATH": extended("LD_LIBRARY_PATH", *wheels, TOOLKIT / "lib64"),
-        "PYTHONPATH": extended("PYTHONPATH", bridge.PACK),
+        "PATH": joined(os.environ.get("PATH"), TOOLKIT / "bin"),
+        "LD_LIBRARY_PATH": joined(os.environ.get("LD_LIBRARY_PATH"), *wheels, TOOLKIT / "lib64"),
+        "PYTHONPATH": joined(bridge.PACK, os.environ.get("PYTHONPATH")),
+        "CANELA_CACHE_DIR": f"{scratch}/canela",
         "PYTHONDONTWRITEBYTECODE": "1",
         "PYTHONFAULTHANDLER": "1",
         "TMPDIR": scratch,
@@ -129,25 +145,39 @@ def _environment(scratch: str) -> dict[str, str]:
 
 
 def main(argv: list[str] | None = None) -> int:
-    start, args = time.monotonic(), _parser().parse_args(argv)
+    start, parser = time.monotonic(), _parser()
+    args = parser.parse_args(argv)
     names = [name for name in SHARES if name in (args.only or SHARES)]
-    json_file = args.out / "results.json"
+    results: dict[str, Any] = {"version": VERSION, "rehearsal": args.rehearse}
+
+    def save() -> None:
+        results["seconds"] = round(time.monotonic() - start, 1)
+        results["targets"] = report.targets(results.get("timings", []))
+        output.write_results(args.out, results, report.text(results, names))
+
+    try:
+        args.out.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        parser.error(f"--out: {error}")
     with tempfile.TemporaryDirectory(prefix="canela-gpu-", ignore_cleanup_errors=True) as scratch:
         phases = Phases(args, scratch)
-        results: dict[str, Any] = {"version": VERSION, "rehearsal": args.rehearse}
         results["gpu"] = phases.machine(start + args.seconds)
         deadline = start
         for name in names:
             deadline += args.seconds * SHARES[name] / sum(map(SHARES.__getitem__, names))
-            for outcome in _until_it_fails(phases, name, deadline):
-                results.setdefault(name, []).append(outcome)
-                results["seconds"] = round(time.monotonic() - start, 1)
-                results["targets"] = report.targets(results.get("timings", []))
-                json_file.write_text(json.dumps(results, indent=1) + "\n", encoding="utf-8")
-                if outcome["status"] != "skipped":
-                    print(f"{name}: {outcome['name']}: {outcome['status']}", flush=True)
-    print(f"\n{report.text(results, names)}\n\nWrote {json_file}, and logs beside it")
-    return int(any(o["status"] == "fail" for name in names for o in results.get(name, ())))
+            try:
+                for outcome in _until_it_fails(phases, name, deadline):
+                    results.setdefault(name, []).append(outcome)
+                    save()
+                    if outcome["status"] != "skipped":
+                        print(f"{name}: {outcome['name']}: {outcome['status']}", flush=True)
+            finally:
+                save()
+                output.write_logs(args.out, phases.logs())
+    print(f"\n{report.text(results, names)}\n")
+    print(f"Wrote {output.SUMMARY}, {output.RESULTS} and {output.LOGS} in {args.out}")
+    statuses = {outcome["status"] for name in names for outcome in results.get(name, ())}
+    return int("fail" in statuses or "pass" not in statuses)
 
 
 def _until_it_fails(phases: Phases, name: str, deadline: float) -> Iterator[Outcome]:
@@ -165,7 +195,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--seconds", type=float, default=SECONDS, metavar="S", help="for all phases (%(default)s)")
     add("--only", action="append", choices=SHARES, help="run this phase; may be repeated")
     add("-k", default="", metavar="TEXT", help="run the cases and tests whose names contain it")
-    add("--rehearse", action="store_true", help="time small sizes, with the peers on the CPU")
+    add("--rehearse", action="store_true", help="few seeds, small sizes, and peers on the CPU")
     return parser
 
 

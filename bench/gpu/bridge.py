@@ -1,6 +1,8 @@
 """Canela on float32 arrays through ctypes: the extension module serves only one Python."""
 
 import ctypes
+import os
+import sys
 from collections.abc import Callable, Sequence
 from ctypes import c_bool, c_char_p, c_int, c_int64, c_size_t, c_void_p
 from functools import cache
@@ -90,9 +92,12 @@ def interpret(file: Path, arrays: Sequence[Array]) -> Array:
     return Tensor(_checked("interpret", file.read_bytes(), _handles(inputs), len(inputs))).numpy()
 
 
-def run_tests(arguments: Sequence[str]) -> int:
-    """Takes GoogleTest's arguments, and gives its exit status."""
-    argv = [b"canela_test", *map(str.encode, arguments)]
+def run_tests() -> int:
+    """Gives GoogleTest this process's command line, and returns its exit status.
+
+    That is the whole line, with Python and its options, since a death test runs it again.
+    """
+    argv = [os.fsencode(word) for word in (sys.executable, *sys.orig_argv[1:])]
     return _function("test")(len(argv), (c_char_p * (len(argv) + 1))(*argv))
 
 

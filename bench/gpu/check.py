@@ -44,5 +44,5 @@ def _check(file: Path, arrays: list[suite.Array], expected: suite.Array, cuts: l
 
 if __name__ == "__main__":
     if sys.argv[1] not in suite.SHAPES:
-        sys.exit(bridge.run_tests(sys.argv[1:]))
+        sys.exit(bridge.run_tests())
     check_case(sys.argv[1])

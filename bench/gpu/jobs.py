@@ -13,6 +13,8 @@ from typing import Any
 
 Outcome = dict[str, Any]
 TAIL_CHARACTERS = 1500
+# As in some virtual machines. Every CUDA call then fails, which says nothing about Canela.
+SANITIZER_REFUSAL = "Device not supported. Please refer to"
 
 
 class Jobs:
@@ -41,6 +43,8 @@ class Jobs:
             return {**outcome, "status": "skipped", "reason": "time ran out while it ran"}
         if status == 0 and "[  SKIPPED ]" in output:
             return {**outcome, "status": "skipped", "reason": "the test does not apply here"}
+        if SANITIZER_REFUSAL in output:
+            return {**outcome, "status": "skipped", "reason": "the tool does not support this GPU"}
         if status == 0:
             return {**outcome, "status": "pass"}
         ending = "no end in time" if status is None else f"exit status {status}"

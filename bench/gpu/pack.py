@@ -8,7 +8,7 @@ from pathlib import Path
 
 from bench.gpu import bridge, export
 
-MAX_BYTES = 50_000_000
+MAX_BYTES = 44_000_000
 # Every Linux has these, and PyTorch may need newer ones than the packing machine's.
 SYSTEM_LIBRARIES = re.compile(r"lib(c|m|dl|rt|pthread|gcc_s|stdc\+\+)\.so")
 RUN = '''"""Checks and times Canela on this machine's GPU. See --help."""

@@ -24,6 +24,20 @@ def test_every_job_is_accounted_for(tmp_path):
     assert [outcome["status"] for outcome in outcomes] == ["skipped", "skipped"]
 
 
+def test_a_gpu_that_the_sanitizer_refuses_is_no_failure_of_canela(tmp_path):
+    refusal = 'Error: Device not supported. Please refer to the "Supported Devices" section'
+    command = ["sh", "-c", f"echo '{refusal}'; exit 99"]
+    outcome = Jobs(os.environ, tmp_path, 1).run("memcheck", command, 60, time.monotonic() + 600)
+    assert outcome["status"] == "skipped"
+
+
+def test_a_case_at_its_floor_has_met_the_speedup_target():
+    for copy, is_met in (88, True), (86, False):
+        times = {"canela": 100, "copy": copy, "inductor": 90}
+        targets = report.targets([{"name": name, "time_us": times} for name in suite.SHAPES])
+        assert targets["speedup_met"] == is_met
+
+
 def test_a_target_is_met_only_with_every_case():
     times = {"canela": 100, "copy": 90, "inductor": 110}
     timings = [{"name": name, "time_us": times} for name in suite.SHAPES]

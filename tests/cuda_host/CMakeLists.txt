@@ -5,6 +5,7 @@ find_library(CUDA_HOST_REAL_NVRTC libnvrtc.so.13 HINTS ${CANELA_CUDA_INCLUDE_DIR
 execute_process(COMMAND ${CUDA_HOST_COMPILER} -print-file-name=libclang_rt.asan-x86_64.so
   OUTPUT_VARIABLE CUDA_HOST_SANITIZER OUTPUT_STRIP_TRAILING_WHITESPACE)
 configure_file(run.in run @ONLY)
+configure_file(compute-sanitizer compute-sanitizer COPYONLY)
 
 set(CMAKE_UNITY_BUILD OFF) # So that clang-tidy finds the settings in this folder.
 add_custom_target(cuda_host)

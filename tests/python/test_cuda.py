@@ -6,6 +6,7 @@ import os
 import re
 import subprocess
 import sys
+import tarfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -67,12 +68,29 @@ def test_gradients_of_bundled_cases_match_paddle(tmp_path):
     assert [(result["status"], result["fallback_ops"]) for result in results] == [("pass", [])] * 4
 
 
-@needs_cuda
-def test_a_pack_runs_from_another_folder(tmp_path):
-    folder = tmp_path / "pack é"
+@pytest.fixture(scope="module")
+def packed(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("packs") / "pack é"
     assert pack.pack(BRIDGE, folder) < pack.MAX_BYTES
-    printed = on_stand_in("-E", folder / "run.py", "--only=checks", "-k", "b2_rms", cwd=tmp_path)
-    assert "checks: 1 pass, 0 fail, 0 skipped" in printed
+    return folder / "run.py"
+
+
+@needs_cuda
+def test_a_pack_runs_beside_a_checkout_and_leaves_three_files(packed, tmp_path):
+    phases = "--only=checks", "--only=sanitizer"
+    on_stand_in("-E", packed, *phases, "-k", "h_column", "--out", tmp_path, cwd=ROOT)
+    assert {f.name for f in tmp_path.iterdir()} == {"logs.tar.gz", "results.json", "summary.md"}
+    summary = (tmp_path / "summary.md").read_text()
+    assert "checks: 1 pass, 0 fail, 0 skipped\nsanitizer: 4 pass, 0 fail, 0 skipped" in summary
+    with tarfile.open(tmp_path / "logs.tar.gz") as logs:
+        assert {"logs/h_column_sum.log", "logs/racecheck_h_column_sum.log"} < {*logs.getnames()}
+
+
+@needs_cuda
+def test_a_pack_runs_both_fuzzers_which_start_it_again(packed, tmp_path, monkeypatch):
+    monkeypatch.setenv("CANELA_FUZZ_COUNT", "1")
+    printed = on_stand_in("-E", packed, "--only=checks", "-k", "RandomGraphTest", cwd=tmp_path)
+    assert "checks: 2 pass, 0 fail, 0 skipped" in printed
 
 
 @pytest.fixture(scope="module")
