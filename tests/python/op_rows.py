@@ -64,18 +64,30 @@ class Row:
     reference: Callable
     recompiles: bool
     trains: bool
+    gradient_error: str | None
 
 
-def row(ops, function, *inputs, sizes=USUAL_SIZES, reference=None, recompiles=False, trains=True):
+def row(
+    ops,
+    function,
+    *inputs,
+    sizes=USUAL_SIZES,
+    reference=None,
+    recompiles=False,
+    trains=True,
+    gradient_error=None,
+):
     """`function` must trace to all of `ops`, and give what it gives in eager Paddle.
 
     `reference` stands in where eager Paddle has no CPU kernel. `recompiles` allows one of `sizes`
     to cost another compilation. `trains` is False where Paddle's gradient is undefined, or is
-    listed among the differences in docs/adding-an-op.md.
+    listed in docs/differences.md; difference quotients then take its place. `gradient_error` is
+    a pattern for what Paddle's backward pass must raise.
     """
     if not any(N in source.shape for source in inputs):
         sizes = sizes[:1]
-    return Row(ops.split(), function, inputs, sizes, reference or function, recompiles, trains)
+    reference = reference or function
+    return Row(ops.split(), function, inputs, sizes, reference, recompiles, trains, gradient_error)
 
 
 def each(ops, *inputs, **options):

@@ -31,6 +31,12 @@ SPECIAL_FUNCTIONS = [
     row("lgamma digamma", lambda x: [paddle.gammaln(x), paddle.digamma(x)], between(1, 9)),
 ]
 
+
+def legacy_norms(x, is_test):
+    clipped = [_C_ops.clip_by_norm(x, limit) for limit in (1.0, 99.0)]
+    return [_C_ops.l1_norm(x), _C_ops.norm(x, 1, 0.5, is_test)[0], *clipped]
+
+
 DIAGONALS = [
     row("diagonal trace", diagonals, normal(N, 3, 4)),
     row("diagonal trace", diagonals, ints(-9, 9, 2, 3, 4, dtype="int32")),
@@ -66,12 +72,10 @@ NORMS = [
     each("dist", given([1, INF]), given([NAN, 2])),
     row(
         "l1_norm l2_normalize clip_by_norm",
-        lambda x: [
-            _C_ops.l1_norm(x),
-            _C_ops.norm(x, 1, 0.5, True)[0],
-            *(_C_ops.clip_by_norm(x, limit) for limit in (1.0, 99.0)),
-        ],
+        lambda x: legacy_norms(x, is_test=True),
         normal(N, 4),
+        # In test mode Paddle keeps nothing for the backward pass.
+        reference=lambda x: legacy_norms(x, is_test=False),
         sizes=NOT_EMPTY,
     ),
     row("renorm", lambda x: [x.renorm(2, 0, 7), x.renorm(1.5, -1, 9)], normal(N, 3, 4)),

@@ -165,7 +165,16 @@ SELECTION = [
 ]
 
 SCATTERING = [
-    row("scatter", scatters, normal(3, 40), ints(-3, 3, N), normal(6, 40), trains=False),
+    row(
+        "scatter",
+        scatters,
+        normal(3, 40),
+        ints(-3, 3, N),
+        normal(6, 40),
+        # Paddle's backward kernel takes no spare rows of updates.
+        reference=lambda x, i, new: scatters(x, i, new if new.stop_gradient else new[: len(i)]),
+    ),
+    row("scatter", scatters, normal(3, 4), given([-1, 0], "int64"), normal(3, 4), trains=False),
     row("scatter", scatters, normal(3, 4), ints(0, 3, N), normal(N, 4)),
     row("scatter", scatters, ties(3, dtype="int32"), ints(0, 3, 4, 1), ties(4, dtype="int32")),
     row("scatter", scatters, normal(3, 2), given(1, "int32"), normal(2)),

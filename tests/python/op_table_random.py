@@ -57,12 +57,12 @@ def dropouts(x):
 
 def other_dropouts(x, p, seed):
     return [
+        F.dropout(x, 0.5, inplace=True),  # First, since the others save x for their gradients.
         F.dropout(x, 0.4, axis=[0, 2]),
         F.dropout2d(x),
         F.dropout(x, p),
         _C_ops.dropout(x, seed, 0.5, False, "upscale_in_train", 0, False),
         _C_ops.dropout(x, None, 0.5, False, "upscale_in_train", 9, True),
-        F.dropout(x, 0.5, inplace=True),
     ]
 
 

@@ -115,6 +115,8 @@ def recurrent(mode, layers, directions, hidden, *lengths, dtype="float32", batch
         *(static(between(-0.4, 0.4, *shape, dtype=dtype)) for shape in shapes),
         *lengths,
         sizes=(6, 4) if lengths else NOT_EMPTY,
+        # In test mode Paddle keeps nothing for the backward pass.
+        gradient_error="Tensor holds no memory" if is_test else None,
     )
 
 

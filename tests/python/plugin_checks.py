@@ -33,13 +33,23 @@ def assert_same(actual, expected):
         assert actual == expected
 
 
-def check(function, *inputs, **options):
-    """Checks results and writes to inputs, in a first call and a repeated one. Gives the report."""
+def assert_kernels_ran(fast, expected=True):
+    """A call that is quietly left to Paddle agrees with Paddle, and so proves nothing."""
+    report = canela.explain(fast)
+    assert (report.kernels > 0) == expected, report
+
+
+def check(function, *inputs, runs_kernels=True, **options):
+    """Checks results and writes to inputs, in a first call and a repeated one. Gives the report.
+
+    `runs_kernels` is False for a function that only makes views, or that Paddle runs whole.
+    """
     fast = canela.to_static(function, **options)
     for _ in range(2):
         ours, theirs = ([x.clone() for x in inputs] for _ in range(2))
         paddle.seed(7)
         actual = fast(*ours)
+        assert_kernels_ran(fast, runs_kernels)
         paddle.seed(7)
         with draws.like_canela(left_to_paddle=canela.explain(fast).fallback_ops):
             assert_same(actual, function(*theirs))
@@ -61,7 +71,7 @@ def backward(outputs):
     ).backward()
 
 
-def check_training(function, *inputs, use=backward, **options):
+def check_training(function, *inputs, use=backward, runs_kernels=True, **options):
     """As `check`, with the gradients that `use(outputs)` leaves. Gives the report."""
     twin = copy.deepcopy(function)
     fast = canela.to_static(twin, **options)
@@ -81,6 +91,7 @@ def check_training(function, *inputs, use=backward, **options):
 
     for _ in range(2):
         actual = step(fast, twin, contextlib.nullcontext())
+        assert_kernels_ran(fast, runs_kernels)
         drawing = draws.like_canela(left_to_paddle=canela.explain(fast).fallback_ops)
         assert_same(actual, step(function, function, drawing))
     return canela.explain(fast)

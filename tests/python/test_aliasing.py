@@ -63,7 +63,7 @@ def test_an_input_is_written_after_it_is_read(size):
     ],
 )
 def test_a_write_that_a_view_sees_runs_in_paddle(function):
-    report = check(function, arange(2, 2))
+    report = check(function, arange(2, 2), runs_kernels=False)
     assert report.kernels == 0
     assert report.fallback_ops
     with pytest.raises(canela.Error, match="strict=True"):
@@ -195,7 +195,9 @@ def test_the_bare_batch_norm_op_updates_its_statistics_too(denied, monkeypatch):
         return paddle._C_ops.batch_norm(x, *vectors, False, 0.9, 1e-5, "NCHW", False, False)[:3]
 
     monkeypatch.setenv("CANELA_DENY_OPS", denied)
-    report = check(function, rand(4, 3, 2, 2), *(rand(3) + 1 for _ in range(4)))
+    report = check(
+        function, rand(4, 3, 2, 2), *(rand(3) + 1 for _ in range(4)), runs_kernels=not denied
+    )
     assert report.fallback_ops == (["batch_norm_"] if denied else [])
 
 

@@ -110,7 +110,9 @@ def filling(x):
     "function", [detaching, flagging, under_no_grad, calling_untracked, filling]
 )
 def test_what_the_function_tells_autograd(function, full_graph):
-    check_training(function, leaf(4), strict=True, full_graph=full_graph)
+    # Paddle's bytecode tracer leaves a function that has a `with` to eager Paddle.
+    is_traced = full_graph or function is not under_no_grad
+    check_training(function, leaf(4), strict=True, full_graph=full_graph, runs_kernels=is_traced)
 
 
 def test_a_write_to_an_input_joins_its_history():
@@ -159,15 +161,15 @@ def differentiating(x):
     ],
 )
 def test_what_a_trace_would_lose_runs_in_paddle(function, reason):
-    assert reason in check_training(function, leaf(4)).details
-    check_training(function, leaf(4), full_graph=False)
+    assert reason in check_training(function, leaf(4), runs_kernels=False).details
+    check_training(function, leaf(4), full_graph=False, runs_kernels=False)
 
 
 def test_a_hook_in_rewritten_source_is_kept():
     def function(x):
         return hooking(x.exp() if x.sum() > -100 else x)
 
-    check_training(function, leaf(4))
+    check_training(function, leaf(4), runs_kernels=False)
 
 
 def test_equal_gradients_do_not_share_memory():
@@ -331,9 +333,12 @@ def test_auto_cast_has_no_effect_on_a_cpu(full_graph):
         with paddle.amp.auto_cast():
             return x @ x
 
-    check_training(function, leaf(4, 4), strict=True, full_graph=full_graph)
+    # Paddle's bytecode tracer leaves a function that has a `with` to eager Paddle.
+    check_training(
+        function, leaf(4, 4), strict=True, full_graph=full_graph, runs_kernels=full_graph
+    )
     with paddle.amp.auto_cast(dtype="bfloat16"):
-        check_training(nn.Linear(4, 2), leaf(3, 4), strict=True, full_graph=full_graph)
+        check_training(TwoHeads(), leaf(3, 4), strict=True, full_graph=full_graph)
 
 
 def test_an_overwritten_input_loses_its_old_gradient():
@@ -365,6 +370,10 @@ def test_a_later_call_may_reach_a_branch_that_only_paddle_can_train():
     fast = canela.to_static(function)
     for sign in (1.0, 1.0, -1.0):
         assert_same(gradient(fast, sign), gradient(function, sign))
+
+
+def test_gradients_pass_through_the_arrays_of_a_loop_over_cells():
+    check_training(nn.BiRNN(nn.LSTMCell(3, 2), nn.LSTMCell(3, 2)), leaf(2, 4, 3), strict=True)
 
 
 def test_an_op_whose_gradient_canela_lacks_runs_in_paddle():

@@ -116,11 +116,11 @@ def overwrite_what_may_be_the_input(x):
 
 def test_a_write_that_may_reach_an_input_runs_in_paddle():
     for x in arange(4), -arange(4):
-        assert "scale" in check(overwrite_what_may_be_the_input, x).fallback_ops
+        assert "scale" in check(overwrite_what_may_be_the_input, x, runs_kernels=False).fallback_ops
 
 
 def test_an_op_that_canela_lacks_leaves_it_all_to_paddle(monkeypatch):
     monkeypatch.setenv("CANELA_DENY_OPS", "concat")
-    report = check(branch, -arange(3))
+    report = check(branch, -arange(3), runs_kernels=False)
     assert {"if", "concat"} <= set(report.fallback_ops)
     assert report.kernels == 0

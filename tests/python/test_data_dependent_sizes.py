@@ -4,7 +4,7 @@ import paddle
 import paddle.nn.functional as F
 import pytest
 from paddle.static import InputSpec
-from plugin_checks import assert_same, rand
+from plugin_checks import assert_kernels_ran, assert_same, rand
 
 import canela
 
@@ -16,8 +16,9 @@ def dynamic(function, *inputs):
 
 def check_calls(function, *calls):
     fast = dynamic(function, *calls[0])
-    for inputs in calls:
+    for inputs in *calls, calls[0]:
         assert_same(fast(*inputs), function(*inputs))
+    assert_kernels_ran(fast)
     report = canela.explain(fast)
     assert report.compilations == 1
     return report

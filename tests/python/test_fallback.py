@@ -129,7 +129,7 @@ def test_an_op_refused_during_a_call_repeats_no_earlier_effect(deny):
 
 
 def test_what_paddle_cannot_trace_runs_eagerly():
-    report = check(lambda x: x + float(x.numpy().max()), rand(3))
+    report = check(lambda x: x + float(x.numpy().max()), rand(3), runs_kernels=False)
     assert report.fallback_ops == ["<untraced>"]
     assert "cannot trace" in report.details
 
@@ -164,7 +164,7 @@ UNTRACEABLE = {
 
 @pytest.mark.parametrize("reason", UNTRACEABLE)
 def test_what_paddle_would_trace_wrongly_runs_eagerly(reason):
-    assert reason in check(UNTRACEABLE[reason], rand(4, 3)).details
+    assert reason in check(UNTRACEABLE[reason], rand(4, 3), runs_kernels=False).details
 
 
 def test_a_size_that_depends_on_data_can_be_read():

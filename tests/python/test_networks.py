@@ -8,6 +8,7 @@ import pytest
 from paddle import nn
 from paddle.static import InputSpec
 from paddle.vision import models
+from plugin_checks import assert_kernels_ran
 
 import canela
 
@@ -36,7 +37,9 @@ def with_statistics(net):
 def assert_agree(fast, net, shape):
     x = paddle.randn(shape)
     expected = net(x).numpy()
-    np.testing.assert_allclose(fast(x).numpy(), expected, 1e-4, 1e-5 * np.abs(expected).max())
+    for _ in range(2):
+        np.testing.assert_allclose(fast(x).numpy(), expected, 1e-4, 1e-5 * np.abs(expected).max())
+        assert_kernels_ran(fast)
 
 
 class Residual(nn.Layer):

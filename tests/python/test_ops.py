@@ -1,7 +1,6 @@
 """Every composite op against eager Paddle, with static and with dynamic shapes.
 
 CANELA_TEST_DEVICE=cuda compiles for a GPU. CANELA_TEST_ROWS=N takes N rows, evenly spread.
-Gradients are checked for every third row, or with CANELA_TEST_GRADIENT_STEP=1 for all.
 """
 
 import os
@@ -23,8 +22,7 @@ ROWS = all_rows()
 DEVICE = os.environ.get("CANELA_TEST_DEVICE", "cpu")
 COUNT = min(int(os.environ.get("CANELA_TEST_ROWS", len(ROWS))), len(ROWS))
 CHOSEN = [ROWS[i * len(ROWS) // COUNT] for i in range(COUNT)]
-GRADIENT_STEP = int(os.environ.get("CANELA_TEST_GRADIENT_STEP", 3))
-TRAINED = [row for row in CHOSEN if row.trains and any("float" in x.dtype for x in row.inputs)]
+TRAINED = [row for row in CHOSEN if any("float" in x.dtype for x in row.inputs)]
 # Given one, Paddle's backward kernels of these run outside their buffers.
 NO_NEGATIVE_INDICES = {
     "scatter",
@@ -35,6 +33,7 @@ NO_NEGATIVE_INDICES = {
     "index_add",
     "gather",
 }
+STEP = 2.0**-20
 each_row = pytest.mark.parametrize("row", CHOSEN, ids=lambda row: "-".join(row.ops))
 
 
@@ -68,16 +67,28 @@ def assert_same(got, expected, what):
     np.testing.assert_allclose(got, expected, rtol=rtol, atol=atol * scale, err_msg=what)
 
 
+def at_least_twice(sizes):
+    """A repeated call takes another path than the one that compiles."""
+    return sizes if sizes[1:] else sizes * 2
+
+
+def are_views(results, inputs):
+    return all(y.size == 0 or any(map(y._is_shared_buffer_with, inputs)) for y in results)
+
+
 @each_row
 @pytest.mark.parametrize("is_dynamic", [False, True], ids=["static", "dynamic"])
 def test_matches_eager_paddle(row, is_dynamic):
     # Paddle's source transformer cannot tell one lambda of a table from the next.
     function = paddle.jit.not_to_static(row.function)
     compiled = canela.to_static(function, specs(row, is_dynamic), strict=True, device=DEVICE)
-    for n in row.sizes if is_dynamic else row.sizes[:1]:
+    sizes = row.sizes if is_dynamic else row.sizes[:1]
+    for n in at_least_twice(sizes):
         ours, theirs = arguments(row, n), arguments(row, n)
         paddle.seed(n)
         got = paddle.utils.flatten([compiled(*ours), ours])
+        report = canela.explain(compiled)
+        assert n != sizes[0] or report.kernels or are_views(got, ours), report
         paddle.seed(n)
         with draws.like_canela():
             expected = paddle.utils.flatten([row.reference(*theirs), theirs])
@@ -86,13 +97,18 @@ def test_matches_eager_paddle(row, is_dynamic):
     assert row.recompiles or canela.explain(compiled).compilations == 1
 
 
-def gradients(function, row, n):
-    """Of the inputs, with zeros for one that none reaches."""
+def leaves_of(row, n):
     leaves = arguments(row, n)
     for x in leaves:
         x.stop_gradient = not x.is_floating_point()
-        if x.is_integer() and NO_NEGATIVE_INDICES.intersection(row.ops):
+        if x.is_integer() and row.trains and NO_NEGATIVE_INDICES.intersection(row.ops):
             x.set_value(paddle.where(x < 0, -1 - x, x))
+    return leaves
+
+
+def gradients(function, row, n):
+    """Of the inputs, with zeros for one that none reaches, and whether any result has a history."""
+    leaves = leaves_of(row, n)
     paddle.seed(n)
     outputs = paddle.utils.flatten(function(*(x.clone() for x in leaves)))
     losses = [
@@ -102,27 +118,64 @@ def gradients(function, row, n):
     ]
     if losses:
         sum(losses).backward()
-    return [paddle.zeros_like(x) if x.grad is None else x.grad for x in leaves]
+    return [paddle.zeros_like(x) if x.grad is None else x.grad for x in leaves], bool(losses)
 
 
-@pytest.mark.parametrize("row", TRAINED[::GRADIENT_STEP], ids=lambda row: "-".join(row.ops))
+def paddles_gradients(row, n):
+    with draws.like_canela():
+        expected, has_history = gradients(row.reference, row, n)
+        if not has_history:  # The reference may be NumPy's.
+            expected, _ = gradients(row.function, row, n)
+    return expected
+
+
+@paddle.no_grad()
+@np.errstate(all="ignore")
+def difference_quotients(row, n):
+    """From Paddle's forward pass in float64. NaN where there is none, as at a kink."""
+    leaves = leaves_of(row, n)
+    arrays = [x.astype("float64").numpy() if x.is_floating_point() else x.numpy() for x in leaves]
+
+    def terms():
+        outputs = enumerate(paddle.utils.flatten(row.reference(*map(paddle.to_tensor, arrays))))
+        floats = [y.numpy() * cotangent(i, y.shape) for i, y in outputs if y.is_floating_point()]
+        return np.concatenate(floats, axis=None)
+
+    def slope(array, at, step):
+        old = array[at]
+        array[at] += step
+        moved, step = terms(), array[at] - old
+        array[at] = old
+        is_same = (moved == unmoved) | (np.isnan(moved) & np.isnan(unmoved))
+        if is_same.all() and not np.isfinite(unmoved).all():
+            return np.nan  # It may reach a result that is not finite, and so cannot move.
+        return np.where(is_same, 0, moved - unmoved).sum() / step
+
+    unmoved, quotients = terms(), []
+    for x, array in zip(leaves, arrays, strict=True):
+        slopes = np.zeros(array.shape)
+        for at in np.ndindex(array.shape) if x.is_floating_point() else ():
+            left, right = slope(array, at, -STEP), slope(array, at, STEP)
+            slopes[at] = (left + right) / 2 if np.isclose(left, right, 1e-4, 1e-4) else np.nan
+        quotients.append(paddle.to_tensor(slopes).astype(x.dtype))
+    return quotients
+
+
+@pytest.mark.parametrize("row", TRAINED, ids=lambda row: "-".join(row.ops))
 def test_gradients_match_eager_paddle(row):
+    if row.gradient_error:
+        with pytest.raises(RuntimeError, match=row.gradient_error):
+            paddles_gradients(row, row.sizes[0])
+        return
     function = paddle.jit.not_to_static(row.function)
     is_strict = not set(row.ops) & {"rnn", *traits.OWN_GRADIENTS}
     compiled = canela.to_static(function, specs(row, True), strict=is_strict, device=DEVICE)
     # A gradient is as coarse as the coarsest input.
     coarsest = min((x.dtype for x in row.inputs if "float" in x.dtype), key=lambda d: d[-2:])
-    for n in filter(None, row.sizes):
-        try:
-            with draws.like_canela():
-                expected = gradients(row.reference, row, n)
-                if row.reference is not row.function and not any(
-                    to_numpy(g).any() for g in expected
-                ):
-                    expected = gradients(row.function, row, n)  # The reference is NumPy's.
-        except RuntimeError as error:
-            pytest.skip(f"Paddle has no gradient: {str(error)[:200]}")
-        for i, (ours, theirs) in enumerate(zip(gradients(compiled, row, n), expected, strict=True)):
+    for n in at_least_twice([n for n in row.sizes if n]):
+        expected = paddles_gradients(row, n) if row.trains else difference_quotients(row, n)
+        got, _ = gradients(compiled, row, n)
+        for i, (ours, theirs) in enumerate(zip(got, expected, strict=True)):
             assert (ours.dtype, ours.shape) == (theirs.dtype, theirs.shape)
             # Where Paddle's is not finite, the order of its arithmetic decides what it is.
             kept = np.isfinite(to_numpy(theirs))

@@ -221,7 +221,7 @@ def test_a_call_that_auto_cast_would_change_runs_in_paddle():
 
 def test_a_tensor_that_canela_cannot_read_runs_in_paddle():
     z = paddle.to_tensor([1 + 2j])
-    assert "not a dense CPU or GPU tensor" in str(check(lambda z: z * z, z))
+    assert "not a dense CPU or GPU tensor" in str(check(lambda z: z * z, z, runs_kernels=False))
     with pytest.raises(canela.Error, match="input 'z' is not a dense CPU or GPU tensor"):
         canela.to_static(lambda z: z * z, strict=True)(z)
 

@@ -73,7 +73,7 @@ def test_agrees_with_eager_paddle(family, seed):
     shapes = [[size if isinstance(size, int) else -1 for size in shape] for shape in case.shapes]
     specs = [InputSpec(shape, dtype) for shape in shapes] if is_dynamic else None
     fast, reference = compiled(case.function, specs), case.reference or case.function
-    for _ in range(3 if is_dynamic else 1):
+    for _ in range(3 if is_dynamic else 2):
         inputs = draw_inputs(rng, case, dtype)
         what = f"{case.function} of {dtype} {[x.shape for x in inputs]}"
         widened = [x.astype("float64") if dtype in CHECKED_IN_FLOAT64 else x for x in inputs]
@@ -135,7 +135,8 @@ def test_an_axis_shorter_than_the_window(length):
         return F.conv2d(x, w, stride=2), F.max_pool2d(x, 3, 2), F.conv2d(x, w, padding="SAME")
 
     specs = [InputSpec([1, 2, -1, 6]), InputSpec([4, 2, 3, 3])]
-    check(function, rand(1, 2, length, 6), rand(4, 2, 3, 3), input_spec=specs, strict=True)
+    inputs = rand(1, 2, length, 6), rand(4, 2, 3, 3)
+    check(function, *inputs, input_spec=specs, strict=True, runs_kernels=length > 0)
 
 
 def test_nearest_rounds_as_paddle_does():
