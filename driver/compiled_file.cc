@@ -1,10 +1,9 @@
 #include "driver/compiled_file.h"
 
-#include <unistd.h>
-
 #include <fstream>
 #include <protozero/pbf_writer.hpp>
 
+#include "driver/output_file.h"
 #include "frontend/input_file.h"
 #include "frontend/protobuf.h"
 #include "ir/error.h"
@@ -190,16 +189,10 @@ void CompiledFile::write(const std::filesystem::path& path) const {
     fail("{}: exceeds 1 GiB of program and code", path.string());
   const FileHeader header{kMagic, kFileVersion, manifest.size(), runtime::digest_of({manifest})};
 
-  const std::string draft = fmt::format("{}.{}.part", path.string(), gettid());
-  std::ofstream stream(draft, std::ios::binary);
-  stream.write(reinterpret_cast<const char*>(&header), sizeof header) << manifest;
-  for (const Tensor& weight : weights) stream << bytes_in(weight);
-  stream.close();
-  if (!stream || std::rename(draft.c_str(), path.c_str()) != 0) {
-    const std::string cause = std::generic_category().message(errno);
-    unlink(draft.c_str());
-    fail("cannot write {}: {}", path.string(), cause);
-  }
+  std::vector<std::string_view> parts{{reinterpret_cast<const char*>(&header), sizeof header},
+                                      manifest};
+  for (const Tensor& weight : weights) parts.push_back(bytes_in(weight));
+  write_output_file(path, parts);
 }
 
 }  // namespace canela::driver

@@ -6,8 +6,8 @@
 
 #include <atomic>
 #include <cstdlib>
-#include <fstream>
 
+#include "driver/output_file.h"
 #include "ir/error.h"
 
 namespace canela::driver {
@@ -51,10 +51,10 @@ std::filesystem::path Dump::save(std::string_view name, const std::string& text)
   const auto folder = folder_.value_or(std::filesystem::temp_directory_path(ignored));
   std::filesystem::create_directories(folder, ignored);
   auto path = folder / fmt::format("{}.{}", stem_, name);
-  std::ofstream file(path, std::ios::binary);
-  if (!(file << text << std::flush)) {
-    fail("cannot write '{}': {}; set CANELA_DUMP to a writable folder", path.string(),
-         std::generic_category().message(errno));
+  try {
+    write_output_file(path, {text});
+  } catch (const Error& error) {
+    fail("{}; set CANELA_DUMP to a writable folder", error.what());
   }
   return path;
 }

@@ -13,6 +13,7 @@
 #include <vector>
 
 #include "ir/error.h"
+#include "runtime/descriptor.h"
 
 namespace canela::runtime {
 namespace {
@@ -22,20 +23,6 @@ namespace fs = std::filesystem;
 // The number is the version of the format.
 constexpr const char* kEntriesFolder = "code-1";
 constexpr std::uint32_t kDefaultCacheMiB = 512;
-
-class Descriptor {
- public:
-  explicit Descriptor(int number) : number_(number) {}
-  Descriptor(const Descriptor&) = delete;
-  Descriptor& operator=(const Descriptor&) = delete;
-  ~Descriptor() {
-    if (number_ >= 0) close(number_);
-  }
-  int get() const { return number_; }
-
- private:
-  int number_;
-};
 
 std::string_view variable(const char* name) {
   const char* value = std::getenv(name);

@@ -8,6 +8,7 @@
 #include <fstream>
 
 #include "driver/cli/sizes.h"
+#include "driver/output_file.h"
 #include "ir/error.h"
 #include "ir/type.h"
 
@@ -112,12 +113,10 @@ void write_npy(const std::filesystem::path& path, const Tensor& tensor) {
   header.append(kHeaderAlignment - 1 - (before + header.size()) % kHeaderAlignment, ' ') += '\n';
   const std::array<char, 4> version_and_length = {1, 0, static_cast<char>(header.size()),
                                                   static_cast<char>(header.size() >> 8)};
-  std::ofstream file(path, std::ios::binary);
-  (file << kNpyMagic).write(version_and_length.data(), 4) << header;
-  file.write(tensor.data<char>(), static_cast<std::streamsize>(tensor.nbytes()));
-  if (!file.flush()) {
-    fail("cannot write {}: {}", path.string(), std::generic_category().message(errno));
-  }
+  driver::write_output_file(path, {kNpyMagic,
+                                   {version_and_length.data(), version_and_length.size()},
+                                   header,
+                                   {tensor.data<char>(), tensor.nbytes()}});
 }
 
 }  // namespace canela::cli
