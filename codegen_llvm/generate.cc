@@ -11,6 +11,7 @@
 #include "codegen_llvm/nest_emitter.h"
 #include "codegen_llvm/routines/routines.h"
 #include "codegen_llvm/winograd_emitter.h"
+#include "ir/interrupt.h"
 #include "runtime/thread_pool.h"
 
 namespace canela::cpu {
@@ -112,6 +113,7 @@ runtime::CpuCode generate(const Launches& launches, const runtime::CodeCache& ca
   const auto library = std::make_shared<Library>(objects);
   for (Unit& unit : units) {
     if (!unit.step) continue;
+    check_interrupt();
     unit.launch.function =
         reinterpret_cast<runtime::NestFunction>(library->function(unit.function()));
     steps[*unit.step].launches.push_back(std::move(unit.launch));

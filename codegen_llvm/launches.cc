@@ -6,6 +6,7 @@
 
 #include "codegen_llvm/remaining_depth.h"
 #include "codegen_llvm/shallow_products.h"
+#include "ir/interrupt.h"
 
 namespace canela::cpu {
 namespace {
@@ -61,6 +62,7 @@ Launches schedule_launches(fusion::KernelProgram& program, const Target& target)
       if (nests == &program.kernels[kernel].nests)
         scheduled.steps.back().bands = program.kernels[kernel].bands;
       for (const fusion::Nest& nest : *nests) {
+        check_interrupt();
         scheduled.steps.back().launches.push_back(schedule(program, target, nest, depth));
       }
     }

@@ -6,6 +6,7 @@
 
 #include "decomp/differentiate.h"
 #include "driver/pipeline.h"
+#include "ir/interrupt.h"
 #include "passes/split.h"
 
 namespace canela::driver {
@@ -42,7 +43,7 @@ class Backward {
   std::vector<bool> differentiable_;
   std::vector<std::size_t> shared_outputs_;
 
-  mutable std::mutex mutex_;
+  mutable InterruptibleMutex mutex_;
   mutable std::vector<std::shared_ptr<const Code>> codes_;  // The newest is last.
   mutable double compile_ms_ = 0;
 };

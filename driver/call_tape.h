@@ -3,6 +3,7 @@
 
 #include "driver/backward.h"
 #include "driver/call.h"
+#include "ir/interrupt.h"
 
 namespace canela::driver {
 
@@ -27,7 +28,7 @@ class BoundBackward : public std::enable_shared_from_this<BoundBackward> {
   const std::shared_ptr<const Backward> backward_;
   const ir::Bindings bindings_;
   std::vector<std::pair<DType, std::vector<std::int64_t>>> output_types_;
-  mutable std::mutex mutex_;
+  mutable InterruptibleMutex mutex_;
   mutable std::shared_ptr<const Ready> latest_;
 };
 

@@ -14,6 +14,7 @@
 #include "fusion/hoist.h"
 #include "fusion/placement.h"
 #include "ir/error.h"
+#include "ir/interrupt.h"
 
 namespace canela::driver {
 namespace {
@@ -59,6 +60,7 @@ class CpuBackend final : public Backend {
   std::unique_ptr<fusion::KernelProgram> fuse(const ir::Graph& primitives) const override {
     auto program = fusion::fuse(primitives, cpu::FusionPolicy());
     for (fusion::Kernel& kernel : program->kernels) {
+      check_interrupt();
       cpu::separate_copies(*program, kernel);
       cpu::prepare_windows(*program, target_, kernel);
       cpu::prepare_shallow_products(*program, target_, kernel);

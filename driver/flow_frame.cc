@@ -4,6 +4,7 @@
 
 #include "ir/composite_kind.gen.h"
 #include "ir/error.h"
+#include "ir/interrupt.h"
 
 namespace canela::driver {
 
@@ -83,6 +84,7 @@ FlowFrame::Contents FlowFrame::run_regions(const FlowStep& step) {
     return run_region(step.regions[holds(values[0], step) ? 0 : 1], {});
   // The region yields what the loop takes: a condition, then the carried values.
   for (;;) {
+    check_interrupt();
     const bool goes_on = holds(values.front(), step);
     values.erase(values.begin());
     if (!goes_on) return values;

@@ -5,6 +5,7 @@
 #include <mutex>
 
 #include "driver/piece.h"
+#include "ir/interrupt.h"
 
 namespace canela::driver {
 
@@ -19,7 +20,7 @@ class Adder {
 
   Settings settings_;
   const std::shared_ptr<const Backend> backend_;
-  std::mutex mutex_;
+  InterruptibleMutex mutex_;
   std::map<DType, Variants> variants_;
 };
 

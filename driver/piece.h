@@ -4,6 +4,7 @@
 #include <mutex>
 
 #include "driver/variants.h"
+#include "ir/interrupt.h"
 
 namespace canela::driver {
 
@@ -69,7 +70,7 @@ class Piece {
   const Outline outline_;
   const Settings settings_;
   const std::shared_ptr<const Backend> backend_;
-  mutable std::mutex mutex_;
+  mutable InterruptibleMutex mutex_;
   std::vector<Typed> typed_;  // The newest is last.
 };
 

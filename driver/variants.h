@@ -7,6 +7,7 @@
 #include "driver/call.h"
 #include "driver/host_inputs.h"
 #include "driver/runner.h"
+#include "ir/interrupt.h"
 
 namespace canela::driver {
 
@@ -55,7 +56,7 @@ class Variants final : public Runner {
   /// Whether some variant takes sizes from inputs that may be on a GPU.
   std::atomic<bool> reads_device_ = false;
 
-  std::mutex compiling_;
+  InterruptibleMutex compiling_;
   mutable std::mutex mutex_;  // Guards what follows, and is only ever held briefly.
   List variants_;
   std::vector<std::shared_ptr<const Call>> calls_;  // Most recently used first.

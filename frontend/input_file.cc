@@ -3,6 +3,8 @@
 #include <cerrno>
 #include <system_error>
 
+#include "ir/interrupt.h"
+
 namespace canela::frontend {
 namespace {
 
@@ -32,6 +34,7 @@ void InputFile::expect(std::uint64_t bytes) const {
 }
 
 void InputFile::read(void* into, std::uint64_t bytes) {
+  check_interrupt();
   expect(bytes);
   if (!stream_.read(static_cast<char*>(into), static_cast<std::streamsize>(bytes)))
     fail("it could not be read to its end");

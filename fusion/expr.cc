@@ -4,6 +4,8 @@
 #include <bit>
 #include <utility>
 
+#include "ir/interrupt.h"
+
 namespace canela::fusion {
 namespace {
 
@@ -67,6 +69,7 @@ const Expr* ExprPool::check(const Expr* value, const Expr* failed, std::size_t f
 }
 
 const Expr* ExprPool::make(Expr expr) {
+  check_interrupt();
   if (const auto found = interned_.find(&expr); found != interned_.end()) return *found;
   if (const Expr* folded = fold(expr)) return folded;
   return *interned_.insert(&storage_.emplace_back(std::move(expr))).first;

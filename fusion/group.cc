@@ -5,6 +5,7 @@
 #include <set>
 
 #include "fusion/merge.h"
+#include "ir/interrupt.h"
 
 namespace canela::fusion {
 namespace {
@@ -56,6 +57,7 @@ class Grouper {
       for (const BufferId read : producer.reads()) readers_[read].insert(producer.buffer());
     }
     for (const Producer* producer : with_contractions_late(producers)) {
+      check_interrupt();
       const std::size_t home = place(*producer);
       writer_[producer->buffer()] = home;
       kernels_[home].add_origins(producer->origins);

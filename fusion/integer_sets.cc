@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "ir/error.h"
+#include "ir/interrupt.h"
 
 namespace canela::fusion {
 namespace {
@@ -94,6 +95,7 @@ bool fails_at_a_corner(const Dim& dim, std::span<const Dim> given) {
 }  // namespace
 
 bool IntegerSets::nonnegative(const Dim& dim, std::span<const Dim> given) {
+  check_interrupt();
   if (provably_nonnegative(dim)) return true;
   if (dim.as_constant() || dim.complexity() > kMaxComplexity) return false;
   if (fails_at_a_corner(dim, given)) return false;

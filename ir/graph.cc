@@ -5,6 +5,7 @@
 
 #include "ir/error.h"
 #include "ir/infer.h"
+#include "ir/interrupt.h"
 #include "ir/schema.h"
 
 namespace canela::ir {
@@ -62,6 +63,7 @@ void Graph::adopt_inputs() {
 }
 
 const Node& Graph::add(Operation operation, std::vector<std::size_t> result_counts) {
+  check_interrupt();
   const OpInfo& info = operation.info();
   check_schema(operation, *this);
 

@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "ir/error.h"
+#include "ir/interrupt.h"
 #include "ir/liveness.h"
 #include "ir/scalar_eval.h"
 #include "ir/tensor_eval.h"
@@ -64,6 +65,7 @@ class Interpreter {
   }
 
   Tensor compute(const Node& node, const Tensors& operands) const {
+    check_interrupt();
     try {
       const Type type = node.result().type();
       Tensor result = make_literal(held_as(type.dtype), evaluate(type.shape, bindings_));

@@ -8,6 +8,7 @@
 #include <ranges>
 
 #include "ir/estimate.h"
+#include "ir/interrupt.h"
 #include "ir/prim.gen.h"
 #include "ir/reduction.h"
 #include "ir/schema.h"
@@ -89,6 +90,7 @@ class Chooser {
     }
     for (const Value input : graph_.inputs()) measure(input).offer_only_row_major();
     for (std::size_t i = 0; i < nodes.size(); ++i) {
+      check_interrupt();
       const Node& node = *nodes[i];
       for (const Value result : node.all_results()) measure(result).offer_only_row_major();
       if (is_convolution(node)) state(node.result()).follows_convolution = true;
@@ -104,6 +106,7 @@ class Chooser {
     std::unordered_map<const Node*, Layout> layouts;
     for (const Value result : graph_.results()) state(result).demand(row_major(result.rank()));
     for (std::size_t i = nodes.size(); i-- > 0;) {
+      check_interrupt();
       const Node& node = *nodes[i];
       if (const auto& map = maps_[i]) {
         Layout layout = settle(node, *map);

@@ -3,6 +3,8 @@
 
 #include <algorithm>
 
+#include "ir/interrupt.h"
+
 namespace canela::passes {
 
 void FlowNetwork::connect(std::size_t from, std::size_t to, double capacity) {
@@ -15,6 +17,7 @@ void FlowNetwork::connect(std::size_t from, std::size_t to, double capacity) {
 std::vector<bool> FlowNetwork::sink_side(std::size_t source, std::size_t sink) {
   std::vector<int> distances = distances_from(source);
   for (; distances[sink] >= 0; distances = distances_from(source)) {
+    check_interrupt();
     saturate_shortest_paths(source, sink, distances);
   }
   std::vector<bool> side;

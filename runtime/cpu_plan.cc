@@ -131,7 +131,9 @@ void BoundTasks::run(std::span<const Tensor> inputs, std::span<const Tensor> out
 void BoundTasks::run(const BoundStep& step, std::span<void* const> arguments, std::byte* scratch,
                      int threads) const {
   std::atomic<const Failure*> failure = nullptr;
+  TaskGate gate;
   const auto run_task = [&](std::int64_t index, int worker) {
+    if (!gate.is_open()) return;
     const Task& task = step.tasks[index];
     const std::int64_t at_once = task.launches > 1 ? 1 : task.end - task.begin;
     for (std::int64_t item = task.begin; item < task.end; item += at_once) {
@@ -152,6 +154,7 @@ void BoundTasks::run(const BoundStep& step, std::span<void* const> arguments, st
   } else {
     for (std::int64_t i = 0; i < std::ssize(step.tasks); ++i) run_task(i, 0);
   }
+  gate.rethrow();
   if (const Failure* found = failure) found->raise(bindings());
 }
 

@@ -13,6 +13,9 @@
 #include <memory>
 #include <mutex>
 
+#include "ir/interrupt.h"
+#include "runtime/descriptor.h"
+
 namespace canela::runtime {
 namespace {
 
@@ -51,6 +54,7 @@ bool write_all(int file, std::span<const Tensor> tensors) {
       done += count;
     }
     start += whole_pages(tensor);
+    check_interrupt();
   }
   return true;
 }
@@ -58,12 +62,10 @@ bool write_all(int file, std::span<const Tensor> tensors) {
 std::shared_ptr<std::byte> map_copies(std::span<const Tensor> tensors, const char* folder) {
   std::size_t bytes = 0;
   for (const Tensor& tensor : tensors) bytes += whole_pages(tensor);
-  const int file = open(folder, O_TMPFILE | O_EXCL | O_RDWR | O_CLOEXEC, S_IRUSR | S_IWUSR);
-  if (file < 0) return nullptr;
-  void* pages = is_disk_with_room(file, bytes) && write_all(file, tensors)
-                    ? mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0)
-                    : MAP_FAILED;
-  close(file);
+  const Descriptor file(open(folder, O_TMPFILE | O_EXCL | O_RDWR | O_CLOEXEC, S_IRUSR | S_IWUSR));
+  if (file.get() < 0 || !is_disk_with_room(file.get(), bytes) || !write_all(file.get(), tensors))
+    return nullptr;
+  void* pages = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, file.get(), 0);
   if (pages == MAP_FAILED) return nullptr;
 
   const std::shared_ptr<std::byte> mapping(static_cast<std::byte*>(pages),

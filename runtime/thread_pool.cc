@@ -222,7 +222,10 @@ void parallel_for(std::int64_t count, int max_workers, Task task, void* context)
 
 void for_each_in_parallel(std::size_t count, const std::function<void(std::size_t)>& function) {
   std::vector<std::exception_ptr> errors(count);
+  TaskGate gate;
   const auto attempt = [&](std::int64_t i, int /*worker*/) {
+    if (!gate.is_open()) return;
+    const Interruptible not_within_a_task([] {});
     try {
       function(i);
     } catch (...) {
@@ -230,6 +233,7 @@ void for_each_in_parallel(std::size_t count, const std::function<void(std::size_
     }
   };
   parallel_for(static_cast<std::int64_t>(count), num_threads(), attempt);
+  gate.rethrow();
   for (const std::exception_ptr& error : errors) {
     if (error) std::rethrow_exception(error);
   }

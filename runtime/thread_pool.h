@@ -1,8 +1,12 @@
 #pragma once
 
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
+#include <exception>
 #include <functional>
+
+#include "ir/interrupt.h"
 
 namespace canela::runtime {
 
@@ -22,7 +26,33 @@ void parallel_for(std::int64_t count, int max_workers, Function function) {
   parallel_for(count, max_workers, task, &function);
 }
 
+/// Lets the caller of `parallel_for` be interrupted between its tasks.
+class TaskGate {
+ public:
+  /// Whether to run the next task. Once the caller has been interrupted, no thread should.
+  bool is_open() {
+    if (is_closed_.load(std::memory_order_relaxed)) return false;
+    try {
+      check_interrupt();
+      return true;
+    } catch (...) {
+      interruption_ = std::current_exception();
+      is_closed_ = true;
+      return false;
+    }
+  }
+
+  void rethrow() const {
+    if (interruption_) std::rethrow_exception(interruption_);
+  }
+
+ private:
+  std::atomic<bool> is_closed_ = false;
+  std::exception_ptr interruption_;  // The pool's own threads are never interrupted.
+};
+
 /// For long tasks that may throw, on the whole pool. Rethrows the first error once all are done.
+/// It is interruptible between tasks, and not within one.
 void for_each_in_parallel(std::size_t count, const std::function<void(std::size_t)>& function);
 
 }  // namespace canela::runtime
