@@ -59,6 +59,9 @@ Value in_format(Value x, const std::string& data_format) {
 
 }  // namespace
 
+// These cancel, but first tell `take_views` where eager Paddle would copy.
+Value contiguous(Value x) { return prim::reshape(prim::reshape(x, {x.numel()}), x.shape()); }
+
 Value reshape(Value x, const Shape& shape) {
   Shape sizes;
   std::optional<std::size_t> open;

@@ -60,6 +60,11 @@ struct View {
   std::vector<std::int64_t> shape;
   std::vector<std::int64_t> strides;
   std::int64_t offset;
+  /// For a view of an input, the window at each op on the way that may copy, and null if there is
+  /// none. Eager Paddle does copy if the input has strides under which one of them has none.
+  std::shared_ptr<const std::vector<View>> steps = nullptr;
+  /// For a step: it also copies unless it is dense.
+  bool must_be_dense = false;
 };
 using Result = std::variant<Tensor, View>;
 

@@ -13,23 +13,62 @@ ir::Value viewed_by(ir::Value value) {
   return value;
 }
 
+SymbolicView window_of(ir::Value value, bool is_of_result, std::size_t base) {
+  fusion::StridedView view = fusion::strided_view(value);
+  return {is_of_result, base, value.shape(), std::move(view.strides), std::move(view.offset)};
+}
+
+bool is_from_contiguous(const ir::Node& primitive) { return primitive.origin.op == "contiguous"; }
+
+// In eager Paddle, a reshape copies if strides cannot express it.
+bool copies(const ir::Node& reshape) {
+  const fusion::StridedView view = fusion::strided_view(reshape.result());
+  const ir::Value operand = reshape.operands[0][0];
+  return view.base != fusion::strided_view(operand).base ||
+         (is_from_contiguous(reshape) && reshape.result().rank() == 1 && view.strides[0] != 1);
+}
+
+/// How eager Paddle comes by the memory of a value, if all inputs are dense.
+struct Lineage {
+  ir::Value owner;
+  std::vector<const ir::Node*> reshapes;
+};
+
+Lineage lineage_of(ir::Value value) {
+  Lineage lineage{value, {}};
+  for (const ir::Node* node = value.node(); node != nullptr && fusion::is_movement(*node);
+       node = lineage.owner.node()) {
+    if (node->kind == ir::OpKind::prim_reshape) {
+      if (copies(*node)) break;
+      lineage.reshapes.push_back(node);
+    }
+    lineage.owner = node->operands[0][0];
+  }
+  return lineage;
+}
+
 std::optional<SymbolicView> as_view(const ir::Graph& program, const ir::Graph& primitives,
                                     std::size_t output) {
   const ir::Value viewed = viewed_by(program.outputs()[output]);
   const ir::Value value = primitives.outputs()[output];
   const fusion::StridedView view = fusion::strided_view(value);
   if (!std::ranges::all_of(view.strides, ir::provably_nonnegative)) return std::nullopt;
-  const auto of = [&](bool is_of_result, std::size_t base) {
-    return SymbolicView{is_of_result, base, value.shape(), view.strides, view.offset};
-  };
+  const Lineage lineage = lineage_of(value);
   if (const auto input = viewed.input_position()) {
-    return view.base.input_position() == input ? std::optional(of(false, *input)) : std::nullopt;
+    if (view.base.input_position() != input || lineage.owner != view.base) return std::nullopt;
+    SymbolicView window = window_of(value, false, *input);
+    for (const ir::Node* reshape : lineage.reshapes) {
+      window.steps.push_back(window_of(reshape->result(), false, *input));
+      window.steps.back().must_be_dense = is_from_contiguous(*reshape);
+    }
+    return window;
   }
   // The first output that holds all of the memory is computed.
   for (std::size_t other = 0; other < program.outputs().size(); ++other) {
-    if (fusion::storage_of(primitives.outputs()[other]) == view.base &&
-        viewed_by(program.outputs()[other]) == viewed) {
-      return other == output ? std::nullopt : std::optional(of(true, other));
+    const ir::Value whole = primitives.outputs()[other];
+    if (fusion::storage_of(whole) == view.base && viewed_by(program.outputs()[other]) == viewed &&
+        lineage_of(whole).owner == lineage.owner) {
+      return other == output ? std::nullopt : std::optional(window_of(value, true, other));
     }
   }
   return std::nullopt;
@@ -47,6 +86,12 @@ View SymbolicView::bind(const ir::Bindings& bindings) const {
     if (view.shape[axis] == 0) view.offset = 0;
     dense = view.strides[axis] * view.shape[axis];
   }
+  view.must_be_dense = must_be_dense;
+  if (steps.empty()) return view;
+  std::vector<View> bound;
+  bound.reserve(steps.size());
+  for (const SymbolicView& step : steps) bound.push_back(step.bind(bindings));
+  view.steps = std::make_shared<const std::vector<View>>(std::move(bound));
   return view;
 }
 

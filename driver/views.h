@@ -15,6 +15,8 @@ struct SymbolicView {
   ir::Shape shape;
   ir::Shape strides;
   ir::Dim offset;
+  std::vector<SymbolicView> steps = {};
+  bool must_be_dense = false;
 
   View bind(const ir::Bindings& bindings) const;
 };

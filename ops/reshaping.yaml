@@ -37,6 +37,10 @@ transpose:
   view: true
   inplace: {out: x}
   legacy: {names: [transpose2, transpose], perm: axis, ignores: [data_format]}
+contiguous:
+  doc: x itself. As a result it is a view only if its elements are in row-major order, with no gaps.
+  operands: [x]
+  view: true
 
 broadcast_tensors:
   doc: Broadcasts each tensor to their common shape.

@@ -20,6 +20,25 @@ std::vector<std::int64_t> dense_strides(Sizes shape) {
   return strides;
 }
 
+bool is_row_major(Sizes shape, Sizes strides) {
+  std::int64_t expected = 1;
+  for (std::size_t i = strides.size(); i-- > 0;) {
+    if (shape[i] > 1 && strides[i] != expected) return false;
+    expected *= shape[i];
+  }
+  return true;
+}
+
+// Joins each axis to the next, where the two walk memory as one.
+void merge_axes(std::vector<std::int64_t>& shape, std::vector<std::int64_t>& strides) {
+  for (std::int64_t i = std::ssize(shape) - 1; i-- > 0;) {
+    if (shape[i] > 1 && strides[i] != strides[i + 1] * shape[i + 1]) continue;
+    shape[i + 1] *= shape[i];
+    shape.erase(shape.begin() + i);
+    strides.erase(strides.begin() + i);
+  }
+}
+
 template <std::int64_t kBytes>
 void copy_elements(Sizes shape, std::byte* to, const std::int64_t* to_strides,
                    const std::byte* from, const std::int64_t* from_strides) {
@@ -86,14 +105,7 @@ bool may_overlap_itself(const Strided& array) {
 
 bool Strided::is_empty() const { return std::ranges::find(shape, 0) != shape.end(); }
 
-bool Strided::is_dense() const {
-  std::int64_t expected = 1;
-  for (std::size_t i = strides.size(); i-- > 0;) {
-    if (shape[i] > 1 && strides[i] != expected) return is_empty();
-    expected *= shape[i];
-  }
-  return true;
-}
+bool Strided::is_dense() const { return is_row_major(shape, strides) || is_empty(); }
 
 bool writes_overlap(std::span<const Strided> arrays, std::span<const std::size_t> written) {
   if (written.empty()) return false;
@@ -177,9 +189,18 @@ std::optional<driver::View> DenseArguments::on_original(const driver::View& view
   const auto original = std::ranges::find(originals_, view.base, &Original::input);
   if (original == originals_.end()) return view;
 
+  for (const driver::View& step :
+       view.steps ? std::span(*view.steps) : std::span<const driver::View>()) {
+    const auto window = on_original(step);
+    if (!window || (step.must_be_dense && !is_row_major(window->shape, window->strides)))
+      return std::nullopt;
+  }
+
   // Read the offset and each stride as an index into the copy. The map to the original is linear
   // as long as no index carries into the axis before it.
-  const std::vector<std::int64_t>& shape = tensors_[view.base].shape();
+  std::vector<std::int64_t> shape = tensors_[view.base].shape();
+  std::vector<std::int64_t> strides = original->strides;
+  merge_axes(shape, strides);
   const std::vector<std::int64_t> dense = dense_strides(shape);
   std::vector<std::int64_t> lowest(shape.size());
   std::vector<std::int64_t> highest(shape.size());
@@ -190,7 +211,7 @@ std::optional<driver::View> DenseArguments::on_original(const driver::View& view
       distance %= dense[axis];
       lowest[axis] += std::min(index * least, index * most);
       highest[axis] += std::max(index * least, index * most);
-      translated += index * original->strides[axis];
+      translated += index * strides[axis];
     }
     return translated;
   };

@@ -237,4 +237,5 @@ def test_every_op_has_a_row():
     composites = {op.name for op in load_ops() if op.paddle and not op.is_flow}
     # Paddle cannot trace these on a CPU, so they have tests of their own.
     composites -= {"flash_attn", "memory_efficient_attention"}
+    composites -= {"contiguous"}  # Paddle's own tracer lacks it. It is in test_views.py.
     assert {op for row in ROWS for op in row.ops} == composites - {"rms_norm", "sync_batch_norm"}
