@@ -5,12 +5,14 @@
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
 
+#include <array>
 #include <bit>
 #include <optional>
 #include <utility>
 
 #include "canela/error.h"
 #include "python/dlpack.h"
+#include "python/threads.h"
 
 namespace canela::python {
 namespace {
@@ -39,7 +41,7 @@ class DeviceResult {
   const Tensor& tensor() const { return tensor_; }
 
   Tensor download() const {
-    const nb::gil_scoped_release released;
+    const Released released;
     return tensor_.to(Device::cpu(), stream_);
   }
 
@@ -63,18 +65,44 @@ class DeviceResult {
   bool is_used_elsewhere_ = false;
 };
 
+// What its `__dlpack__` gives, or else itself. nanobind would ask too, but reads a capsule of any
+// version as version 1.
+nb::object capsule_of(nb::handle object) {
+  // Never freed, because Python has gone by the time statics are destroyed.
+  static PyObject* const name = PyUnicode_InternFromString("__dlpack__");
+  static PyObject* const keywords = Py_BuildValue("(N)", PyUnicode_InternFromString("max_version"));
+  static PyObject* const version = Py_BuildValue("(II)", dlpack::kMajorVersion, 0);
+  if (PyCapsule_CheckExact(object.ptr())) return nb::borrow(object);
+  const std::array arguments{object.ptr(), version};
+  // A producer from before DLPack 1 takes no keyword.
+  for (PyObject* const names : {keywords, static_cast<PyObject*>(nullptr)}) {
+    if (PyObject* capsule = PyObject_VectorcallMethod(name, arguments.data(), 1, names))
+      return nb::steal(capsule);
+    if (PyErr_ExceptionMatches(PyExc_Exception) == 0) throw nb::python_error();
+    PyErr_Clear();
+  }
+  return nb::borrow(object);
+}
+
 }  // namespace
 
 Stream stream_of(std::uintptr_t handle) { return {std::bit_cast<void*>(handle)}; }
 
 InputArray import_array(nb::handle object, std::size_t position, Device device, bool is_written) {
+  const nb::object source = capsule_of(object);
+  const dlpack::Managed* managed = dlpack::versioned_in(source);
+  if (managed != nullptr && managed->version.major != dlpack::kMajorVersion) {
+    throw Error(fmt::format("input {}: it has DLPack version {}.{}, and Canela reads version {}",
+                            position, managed->version.major, managed->version.minor,
+                            dlpack::kMajorVersion));
+  }
   // A capsule can be opened only once, so a failed attempt must come first.
   nb::ndarray<> writable;
   InputArray array;
-  const bool is_writable = is_written && nb::try_cast(object, writable, /*convert=*/false);
+  const bool is_writable = is_written && nb::try_cast(source, writable, /*convert=*/false);
   if (is_writable) array = InputArray(writable);
   const bool is_array =
-      (is_writable || nb::try_cast(object, array, /*convert=*/false)) && array.is_valid();
+      (is_writable || nb::try_cast(source, array, /*convert=*/false)) && array.is_valid();
 
   const bool has_handshake = PyCapsule_CheckExact(object.ptr()) != 0;
   const auto place =
@@ -113,9 +141,7 @@ Strided strided(const InputArray& array) {
 
 nb::object to_numpy(Tensor tensor) {
   const std::vector<std::size_t> shape = sizes_of(tensor);
-  // NumPy has no bfloat16. Paddle too hands over its bits as uint16.
-  const dlpack::Element element =
-      tensor.dtype() == bf16 ? nb::dtype<std::uint16_t>() : dlpack::element_of(tensor.dtype());
+  const dlpack::Element element = dlpack::for_numpy(dlpack::element_of(tensor.dtype()));
   void* const data = tensor.data();
   const nb::capsule owner(new Tensor(std::move(tensor)),
                           [](void* held) noexcept { delete static_cast<Tensor*>(held); });

@@ -19,6 +19,7 @@
 #include "python/errors.h"
 #include "python/executable.h"
 #include "python/paddle_api.h"
+#include "python/threads.h"
 
 namespace canela::python {
 namespace {
@@ -299,6 +300,7 @@ class Dispatcher {
 // A raw slot, because nanobind's own dispatch costs as much as the rest of a small call.
 PyObject* call_slot(PyObject* self, PyObject* args, PyObject* kwargs) noexcept {
   try {
+    park_at_exit();
     if (!nb::inst_ready(self)) throw Error("the Dispatcher was not initialized");
     return nb::inst_ptr<Dispatcher>(self)->call(self, args, kwargs).release().ptr();
   } catch (...) {

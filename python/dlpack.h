@@ -17,6 +17,8 @@ using Element = nanobind::dlpack::dtype;
 inline constexpr std::int32_t kCpu = 1;
 inline constexpr std::int32_t kCuda = 2;
 
+inline constexpr std::uint32_t kMajorVersion = 1;
+
 struct Version {
   std::uint32_t major;
   std::uint32_t minor;
@@ -42,6 +44,21 @@ struct Exchange {
   int (*current_stream)(std::int32_t device_type, std::int32_t device_id, void** stream);
 };
 
+/// Null for any other object, and for a capsule that has been opened.
+inline const Managed* versioned_in(nanobind::handle capsule) {
+  constexpr const char* kName = "dltensor_versioned";
+  if (PyCapsule_IsValid(capsule.ptr(), kName) == 0) return nullptr;
+  return static_cast<const Managed*>(PyCapsule_GetPointer(capsule.ptr(), kName));
+}
+
+/// As that, for a capsule with or without a version. Null too if its layout is not known.
+inline const Array* array_in(nanobind::handle capsule) {
+  if (const Managed* managed = versioned_in(capsule))
+    return managed->version.major == kMajorVersion ? &managed->array : nullptr;
+  if (PyCapsule_IsValid(capsule.ptr(), "dltensor") == 0) return nullptr;
+  return static_cast<const Array*>(PyCapsule_GetPointer(capsule.ptr(), "dltensor"));
+}
+
 inline std::int32_t type_of(Device device) { return device == Device::cpu() ? kCpu : kCuda; }
 
 inline std::optional<Device> device_of(std::int32_t type, std::int32_t id) {
@@ -59,6 +76,11 @@ inline Element element_of(DType dtype) {
   if (dtype == u8) return element(Code::UInt, bits);
   if (dtype == bf16) return element(Code::Bfloat, bits);
   return element(dtype >= f16 ? Code::Float : Code::Int, bits);
+}
+
+/// NumPy has no bfloat16. Paddle too hands over its bits as uint16.
+inline Element for_numpy(Element element) {
+  return element == element_of(bf16) ? nanobind::dtype<std::uint16_t>() : element;
 }
 
 inline std::optional<DType> dtype_of(Element element) {

@@ -8,6 +8,7 @@
 #include "ir/type.h"
 #include "python/paddle_api.h"
 #include "python/tape.h"
+#include "python/threads.h"
 
 namespace canela::python {
 namespace {
@@ -119,6 +120,7 @@ nb::tuple Executable::record_on_paddle(Tensors inputs, std::optional<std::uint64
 
 nb::list Executable::run_on_arrays(const nb::tuple& inputs, std::uintptr_t stream_handle,
                                    nb::handle stream_owner) {
+  park_at_exit();
   const Stream stream = stream_of(stream_handle);
   std::vector<InputArray> held;
   std::vector<Strided> arrays;

@@ -19,8 +19,10 @@
 #include "python/dispatcher.h"
 #include "python/errors.h"
 #include "python/executable.h"
+#include "python/lent_memory.h"
 #include "python/paddle_api.h"
 #include "python/tape.h"
+#include "python/threads.h"
 #include "runtime/disk_copy.h"
 
 namespace canela::python {
@@ -54,7 +56,7 @@ Executable* from_paddle_json(std::string_view json, const nb::dict& constants,
     }
     tensors.emplace(nb::cast<std::string>(name), std::move(value));
   }
-  const nb::gil_scoped_release released;
+  const Released released;
   return new Executable(driver::read_paddle_json(json, tensors),
                         {.options = {.device = device, .allow_tf32 = allow_tf32},
                          .wait_for_call = true,
@@ -81,7 +83,7 @@ Executable* from_file(const std::filesystem::path& path, const std::string& devi
                       bool allow_tf32,
                       const std::map<std::string, std::vector<std::int64_t>>& shapes,
                       bool compile_in_run) {
-  const nb::gil_scoped_release released;
+  const Released released;
   return new Executable(driver::load(path, {.device = device,
                                             .max_threads = max_threads,
                                             .allow_tf32 = allow_tf32,
@@ -97,6 +99,21 @@ nb::list described(const std::vector<TensorInfo>& infos) {
     all.append(nb::make_tuple(nb::bytes(name.data(), name.size()), canela::name_of(dtype), sizes));
   }
   return all;
+}
+
+std::vector<TensorInfo> outputs_of(const Executable& executable) {
+  const Released released;  // It takes a lock whose holder may be waiting for the GIL.
+  return executable.compiled().outputs();
+}
+
+nb::object call_and_note_error(nb::handle notes, const nb::callable& function,
+                               const nb::args& args) {
+  try {
+    return function(*args);
+  } catch (const nb::python_error& error) {
+    notes.attr("error") = error.value();
+    throw;
+  }
 }
 
 std::string name_of(Device device) {
@@ -118,7 +135,7 @@ void bind_executable(nb::module_& module) {
       .def_static("from_paddle_json", from_paddle_json, nb::keep_alive<0, 2>())
       .def_static("from_file", from_file)
       .def("inputs", [](const Executable& self) { return described(self.compiled().inputs()); })
-      .def("outputs", [](const Executable& self) { return described(self.compiled().outputs()); })
+      .def("outputs", [](const Executable& self) { return described(outputs_of(self)); })
       .def(
           "run_on_paddle",
           [](Executable& self, const nb::list& inputs, std::optional<std::uint64_t> seed) {
@@ -133,7 +150,7 @@ void bind_executable(nb::module_& module) {
           nb::arg(), nb::arg().none())
       .def("run_on_arrays", &Executable::run_on_arrays, nb::arg(), nb::arg(), nb::arg().none())
       .def_prop_ro("device", [](const Executable& self) { return name_of(self.device()); })
-      .def("report", &Executable::report, nb::call_guard<nb::gil_scoped_release>());
+      .def("report", &Executable::report, nb::call_guard<Released>());
 }
 
 }  // namespace
@@ -150,14 +167,16 @@ NB_MODULE(_core, module) {  // NOLINT(performance-unnecessary-value-param)
   bind_device_result(module);
   bind_dispatcher(module);
   bind_tape(module);
-  module.def("set_num_threads", set_num_threads, nb::arg("count"),
-             nb::call_guard<nb::gil_scoped_release>(), "Sets the size of Canela's thread pool.");
+  module.def("set_num_threads", set_num_threads, nb::arg("count"), nb::call_guard<Released>(),
+             "Sets the size of Canela's thread pool.");
   module.def("trim_memory", trim_memory, "Returns the memory pool's idle blocks to the system.");
   module.def("copy_to_disk", copy_to_disk);
   module.def("has_paddle_op", driver::has_paddle_op);
   module.def("is_paddle_random", driver::is_paddle_random);
   module.def("is_paddle_view", driver::is_paddle_view);
   module.def("draw_seed", [] { return PaddleApi::get().draw_seed(); });
+  module.def("call_and_note_error", call_and_note_error);
+  module.def("open_capsule_of_result", open_capsule_of_result, nb::arg().none());
   module.def("device_of", device_of);
   module.def("writes_overlap",
              [](const nb::list& tensors, const std::vector<std::size_t>& written) {

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "canela/error.h"
+#include "python/lent_memory.h"
 
 namespace canela::python {
 namespace {
@@ -17,15 +18,24 @@ const dlpack::Exchange* exchange_of(nb::handle tensor_type) {
   if (PyCapsule_IsValid(capsule.ptr(), "dlpack_exchange_api") != 0) {
     const auto* exchange = static_cast<const dlpack::Exchange*>(
         PyCapsule_GetPointer(capsule.ptr(), "dlpack_exchange_api"));
-    if (exchange->version.major == 1 && exchange->array_from_object != nullptr) return exchange;
+    if (exchange->version.major == dlpack::kMajorVersion && exchange->array_from_object != nullptr)
+      return exchange;
   }
   throw Error("this Paddle has no DLPack 1 exchange table; Canela needs paddlepaddle 3.3");
 }
 
 struct Export {
+  Export(Tensor result, Stream stream)
+      : tensor(std::move(result)),
+        filler(tensor.numel() == 0 ? std::optional(Tensor::empty(u8, {1}, tensor.device(), stream))
+                                   : std::nullopt),
+        memory(filler ? *filler : tensor) {}
+
   Tensor tensor;
-  /// Lends its address to an empty tensor.
-  std::optional<Tensor> filler = {};
+  /// Lends its address to an empty tensor. Paddle finds a deleter by the data's address, so no two
+  /// live tensors may share one.
+  std::optional<Tensor> filler;
+  LentMemory memory;
   dlpack::Managed managed = {};
 };
 
@@ -83,13 +93,11 @@ std::optional<Strided> PaddleApi::read(nb::handle tensor) const {
 
 nb::object PaddleApi::wrap(Tensor tensor, Stream stream) const {
   const Device device = tensor.device();
-  auto owner = std::make_unique<Export>(Export{std::move(tensor)});
+  auto owner = std::make_unique<Export>(std::move(tensor), stream);
   dlpack::Managed& managed = owner->managed;
   managed.version = exchange_->version;
   managed.context = owner.get();
   managed.deleter = [](dlpack::Managed* self) { delete static_cast<Export*>(self->context); };
-  // Paddle finds a deleter by the data's address, so no two live tensors may share one.
-  if (owner->tensor.numel() == 0) owner->filler = Tensor::empty(u8, {1}, device, stream);
   managed.array.data = owner->filler ? owner->filler->data() : owner->tensor.data();
   managed.array.device = {dlpack::type_of(device), device.index};
   managed.array.ndim = static_cast<std::int32_t>(owner->tensor.shape().size());

@@ -7,6 +7,7 @@
 
 #include "canela/error.h"
 #include "python/paddle_api.h"
+#include "python/threads.h"
 
 namespace canela::python {
 
@@ -30,7 +31,7 @@ void Tensors::add_seed(std::uint64_t& seed) {
 std::vector<driver::Result> run_released(DenseArguments& arguments, Placement placement,
                                          std::span<const std::size_t> written, Stream stream,
                                          const Work& work) {
-  const nb::gil_scoped_release released;
+  const Released released;
   std::vector<driver::Result> results = arguments.run(placement.device, work, written, stream);
   for (std::size_t i = 0; placement.is_staged && i < results.size(); ++i) {
     if (auto* tensor = std::get_if<Tensor>(&results[i])) *tensor = tensor->to({}, stream);

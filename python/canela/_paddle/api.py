@@ -10,7 +10,7 @@ import paddle
 from paddle.nn import Layer
 
 from canela._core import Error
-from canela._paddle import internals
+from canela._paddle import internals, reimport, signals
 from canela._paddle.function import Function
 from canela._paddle.options import Options
 from canela._paddle.wrapper import Wrapper
@@ -53,6 +53,8 @@ def _function_to_save(function: Any) -> Any:
 
 _paddles_function_to_save = getattr(*internals.FUNCTION_TO_SAVE)
 setattr(*internals.FUNCTION_TO_SAVE, _function_to_save)
+reimport.install()
+signals.install()
 
 
 @functools.cache

@@ -15,7 +15,6 @@ the tape's key, so the tape lasts as long as Paddle would keep an op's saved ten
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import partial
 from typing import Any
 
 import paddle
@@ -29,6 +28,7 @@ from canela._paddle.internals import (
     lend_elements,
     version_of,
 )
+from canela._paddle.signals import hook
 
 _view = eager_ops.transpose
 _IDENTITIES = [list(range(rank)) for rank in range(10)]  # Paddle has up to nine axes.
@@ -62,7 +62,7 @@ def join(
             continue
         links.append(link := _view(tensor, _IDENTITIES[len(shape)]))
         leaf = tensor if tensor.is_leaf else None
-        add_gradient_hook(link, partial(backward.give, i, shape, tensor.dtype, leaf))
+        add_gradient_hook(link, hook(backward.give, i, shape, tensor.dtype, leaf))
         lend_elements(token, link)
     if len(links) == 1:
         return
@@ -73,13 +73,13 @@ def join(
         backward.saved.append((outputs[i], version_of(outputs[i]), "a result"))
 
     is_alone = len(carrying) == 1 and first.dtype == paddle.float32
-    add_gradient_hook(joined, partial(backward.run, carrying[0] if is_alone else None))
+    add_gradient_hook(joined, hook(backward.run, carrying[0] if is_alone else None))
     for i in carrying:
         output, link = outputs[i], joined
         if not is_alone:
             dtype = output.dtype
             link = _view(link, [0, 1]) if dtype == paddle.float32 else eager_ops.cast(link, dtype)
-            add_gradient_hook(link, partial(backward.take, i, link.detach()))
+            add_gradient_hook(link, hook(backward.take, i, link.detach()))
         lend_elements(output, link)
         outputs[i] = _view(link, _IDENTITIES[len(output.shape)])
 
@@ -125,7 +125,7 @@ class _Backward:
         if gradient is not None:
             return gradient
         if leaf is not None and leaf.grad is None:
-            after_backward(partial(_forget_zeros, leaf))
+            after_backward(hook(_forget_zeros, leaf))
         return eager_ops.full(shape, 0, dtype, self._token.place)
 
 

@@ -22,6 +22,7 @@ Tensors = dict[int, paddle.Tensor]
 # Paddle's description of an op may be missing, or be that of its sparse namesake. Then the order in
 # PIR serves, but for these. Tensors end in "!".
 _SIGNATURES = {
+    "contiguous": "x!",
     "empty": "shape dtype place",
     "full_like": "x! value dtype place",
     "share_data": "x!",
@@ -31,6 +32,8 @@ _SIGNATURES = {
 }
 _FUNCTIONS = {
     "batch_norm_": ops.batch_norm,
+    # The method would change the tensor itself.
+    "contiguous": lambda x: x if x.is_contiguous() else x.clone(),
     "sync_batch_norm": ops.sync_batch_norm_,
     "share_data": paddle.Tensor.detach,
 }

@@ -54,10 +54,46 @@ def like_eager() -> Iterator[None]:
         exact_numbers(),
         # Python would iterate by indexing, which never fails in a trace and so never ends.
         patched(paddle.pir.Value, "__iter__", None),
+        patched(paddle.pir.Value, "contiguous", _contiguous),
+        patched(paddle.pir.Value, "is_contiguous", _is_contiguous),
+        _to_tensor_copies(),
         _sizes_from_a_tensor(),
         _no_auto_cast_on_the_cpu(),
     ):
         yield
+
+
+def _maker(value: Any) -> str:
+    """The op that gives the value. "data" stands for all that only hand a tensor on."""
+    op = value.get_defining_op()
+    name = "data" if op is None else op.name().removeprefix("pd_op.")
+    if name in ("builtin.split", "builtin.slice"):
+        return _maker(op.operand_source(0))
+    return "data" if name in ("builtin.parameter", "if", "while") else name
+
+
+def _contiguous(value: Any) -> Any:
+    """The tracer's own method returns the value, which may be a strided view."""
+    if _maker(value) != "data" and not traits.has_view_kernel(_maker(value)):
+        return value
+    result = paddle.assign(value)
+    result.get_defining_op().set_bool_attr(traits.CONTIGUOUS, True)
+    return result
+
+
+def _is_contiguous(value: Any) -> bool:
+    if traits.has_view_kernel(_maker(value)):
+        raise Refusal("it asks whether a view is contiguous")
+    return True
+
+
+def _to_tensor_copies() -> contextlib.AbstractContextManager[None]:
+    original = getattr(*internals.TO_TENSOR)
+
+    def to_tensor(data: Any, *args: Any) -> Any:
+        return original(paddle.assign(data) if isinstance(data, paddle.pir.Value) else data, *args)
+
+    return patched(*internals.TO_TENSOR, to_tensor)
 
 
 def _no_auto_cast_on_the_cpu() -> contextlib.AbstractContextManager[None]:

@@ -36,7 +36,7 @@ class Piece:
         self._frozen = frozen
         self._place = place
         self._origins: list[Op | None] = []
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()  # A signal handler may call the function again.
 
         self._is_training = differentiated is not None
         carrying = differentiated or frozenset()

@@ -37,6 +37,8 @@ class Plan:
         self.pieces: list[Piece] = []
         """Every piece that it has had."""
         self._frozen = frozen
+        # They are copied, since the caller may write to a result.
+        self._frozen_outputs = [t for t in program.outputs if program.owner(t) in frozen]
         self._differentiated = gradient_flow.differentiated(program, wanted) if wanted else None
         self._place = place
         self._strict = strict
@@ -71,6 +73,7 @@ class Plan:
             for tensor in step.cut.last_uses:
                 del tensors[tensor]
             done += 1
+        tensors |= {tensor: tensors[tensor].clone() for tensor in self._frozen_outputs}
         return [tensors[tensor] for tensor in self.program.outputs]
 
     def direct(self) -> Direct | None:
@@ -78,7 +81,7 @@ class Plan:
         place among the inputs and the piece's results."""
         match self._steps:
             case [Piece(executable=Executable() as executable) as piece] if (
-                self._differentiated is None
+                self._differentiated is None and not self._frozen_outputs
             ):
                 places = {tensor: i for i, tensor in enumerate(self.inputs + piece.cut.outputs)}
                 outputs = [places[tensor] for tensor in self.program.outputs]

@@ -10,7 +10,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from canela._paddle import internals, traits
+from canela._paddle import internals, signals, traits
 from canela._paddle.program import Block, Op, Program, Slot, Type, flatten
 from canela._paddle.refusal import Refusal
 
@@ -39,7 +39,7 @@ def read(
 
 
 def _name(op: Any) -> str:
-    return op.name().removeprefix("pd_op.")
+    return traits.CONTIGUOUS if op.has_attr(traits.CONTIGUOUS) else op.name().removeprefix("pd_op.")
 
 
 def _all_names(ops: list[Any]) -> list[str]:
@@ -54,6 +54,8 @@ def _serialize(source: Any) -> list[Any]:
         try:
             internals.serialize_program(source, str(path), trainable=False)
         except Exception as error:  # Paddle maps its C++ errors onto many types.
+            if signals.is_from_a_handler(error):
+                raise
             raise Refusal(f"Paddle cannot save its program: {error}") from None
         return json.loads(path.read_bytes())["program"]["regions"][0]["blocks"][0]["ops"]
 
@@ -151,7 +153,7 @@ class _Reader:
                 raise Refusal(f"{name} changes a dtype or a rank in place")
         writes = tuple(flatten(results[i] for i in overwrites))
         # The layer's name would keep equal programs apart.
-        attributes = [attribute for attribute in attributes if attribute["N"] != "struct_name"]
+        attributes = [a for a in attributes if a["N"] not in ("struct_name", traits.CONTIGUOUS)]
         slots = tuple(operands), tuple(results), writes
         self.ops.append(Op(len(self.ops), name, *slots, attributes, op, self._is_tracked(op)))
         return results

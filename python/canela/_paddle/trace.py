@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import paddle
 
 from canela._core import device_of
-from canela._paddle import internals, mending, nested, reader
+from canela._paddle import internals, mending, nested, reader, signals
 from canela._paddle.arguments import UNREADABLE, Arguments, Sizes, dtype_name
 from canela._paddle.gradient_marks import gradient_marks
 from canela._paddle.program import Program
@@ -51,7 +51,9 @@ def trace(
     except _NeedsRewriting as refusal:
         try:
             rewritten = converted(function)
-        except Exception:  # Paddle's rewriter does not know all of Python.
+        except Exception as error:  # Paddle's rewriter does not know all of Python.
+            if signals.is_from_a_handler(error):
+                raise
             raise refusal from None
     watch.saw_placeholder = False
     return trace_as_written(rewritten, arguments, sizes, watch)
@@ -66,6 +68,8 @@ def trace_as_written(
     except Refusal:
         raise
     except Exception as error:  # If the fault is the user's, Paddle's eager run reports it better.
+        if signals.is_from_a_handler(error):
+            raise
         summary = next(iter(str(error).strip().splitlines()), "")
         raise _NeedsRewriting(
             f"Paddle cannot trace it: {type(error).__name__}: {summary}"

@@ -12,6 +12,8 @@ from canela._paddle import internals
 INTEGER_LIST = "full_int_array"
 CONSTANTS = ("full", INTEGER_LIST)
 DETACH = "share_data"
+CONTIGUOUS = "contiguous"
+"""Paddle's tracer lacks this op. It is traced as an `assign` with an attribute of this name."""
 BATCH_NORMS = ("batch_norm", "sync_batch_norm")
 # Paddle's gradient of these is not their derivative, or is shared among all equal elements.
 OWN_GRADIENTS = ("spectral_norm", "median", "nanmedian")
