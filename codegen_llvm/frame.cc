@@ -30,7 +30,7 @@ Frame::Frame(const Site& site, std::vector<BufferId> buffers)
       items_(bands_.indices.empty()
                  ? WorkItems(builder_, loops_, body_->getArg(1), body_->getArg(2))
                  : WorkItems(builder_, loops_)),
-      memory_(builder_, loops_),
+      memory_(builder_, loops_, target_),
       stages_(program_, target_, builder_, loops_, memory_) {
   const Elementwise types(builder_, target_);
   for (std::size_t i = 0; i < buffers_.size(); ++i) {

@@ -68,7 +68,8 @@ Value* Memory::load(const Array& array, const Dim& unfixed, const Lanes& lanes, 
 Value* Memory::load_run(const Array& array, Value* start, const Lanes& lanes, Value* guard) {
   llvm::Type* type = type_of(array, lanes.width);
   if (lanes.dynamic_count != nullptr || is_vector(guard)) {
-    return builder_.CreateMaskedLoad(type, start, alignment(array), active(lanes, guard),
+    return builder_.CreateMaskedLoad(type, start, alignment(array),
+                                     mask_for_load(array, active(lanes, guard)),
                                      llvm::Constant::getNullValue(type));
   }
   if (lanes.count == 0) return llvm::Constant::getNullValue(type);
@@ -251,6 +252,22 @@ Lanes Memory::piece_of_records(const Lanes& lanes, int stride, int piece, int un
 Value* Memory::active(const Lanes& lanes, Value* guard) {
   Value* mask = loops_.mask(lanes);
   return guard == nullptr ? mask : builder_.CreateAnd(loops_.splat(guard, lanes.width), mask);
+}
+
+// AVX2's masked moves read only the sign of each lane of the mask, so LLVM 19 may reduce a false
+// lane to a constant such as 1. Its combineMaskedLoadConstantMask then takes any lane but 0 as
+// true, and loads the whole register. A fence, which costs no instruction, keeps the lanes from
+// being seen as constants. Stores and gathers have no such step, and other sets and sizes no such
+// masks.
+Value* Memory::mask_for_load(const Array& array, Value* mask) {
+  const unsigned bits = array.element->getScalarSizeInBits();
+  if (target_.isa != Isa::avx2 || bits < 32) return mask;
+  llvm::Type* integers = mask->getType()->getWithNewBitWidth(bits);
+  llvm::Type* floats =
+      integers->getWithNewType(bits == 32 ? builder_.getFloatTy() : builder_.getDoubleTy());
+  Value* signs = builder_.CreateBitCast(builder_.CreateSExt(mask, integers), floats);
+  return builder_.CreateIsNeg(
+      builder_.CreateBitCast(builder_.CreateArithmeticFence(signs, floats), integers));
 }
 
 Value* Memory::zeros() {

@@ -4,6 +4,7 @@
 
 #include "codegen_llvm/loops.h"
 #include "codegen_llvm/shuffles.h"
+#include "codegen_llvm/target.h"
 #include "fusion/kernel.h"
 
 namespace canela::cpu {
@@ -23,7 +24,8 @@ struct Array {
 /// for a lane that is out of range. Values have their type in memory.
 class Memory {
  public:
-  Memory(llvm::IRBuilder<>& builder, Loops& loops) : builder_(builder), loops_(loops) {}
+  Memory(llvm::IRBuilder<>& builder, Loops& loops, const Target& target)
+      : builder_(builder), loops_(loops), target_(target) {}
 
   /// `unfixed` is an address that may still hold the indices of unrolled loops. `guard` and
   /// `offset` may be null, scalars or vectors. The result is a scalar if every lane reads one
@@ -65,10 +67,12 @@ class Memory {
   void scatter(const Pending& store);
   Lanes piece_of_records(const Lanes& lanes, int stride, int piece, int unused_at_end);
   llvm::Value* active(const Lanes& lanes, llvm::Value* guard);
+  llvm::Value* mask_for_load(const Array& array, llvm::Value* mask);
   llvm::Value* zeros();
 
   llvm::IRBuilder<>& builder_;
   Loops& loops_;
+  const Target& target_;
   std::vector<Pending> pending_;
   llvm::Value* zeros_ = nullptr;
 };

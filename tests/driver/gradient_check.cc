@@ -166,8 +166,10 @@ Check gradient_check(const driver::Settings& settings) {
                     const Log& log) {
     const auto graph = graph_of(random, outputs);
     if (std::ranges::count(graph->nodes(), ir::OpKind::prim_recur, &ir::Node::kind) > 0) return;
-    const bool has_halves = std::ranges::any_of(
-        graph->nodes(), [](const ir::Node* node) { return ir::is_half(node->result().dtype()); });
+    const auto primitives = decomp::decompose(*graph, {.example = random.calls.front()});
+    const bool has_halves = std::ranges::any_of(primitives->nodes(), [](const ir::Node* node) {
+      return ir::is_half(node->result().dtype());
+    });
     log("differentiating");
     const auto calls = is_exact(random) ? random.calls : without_ties(random.calls);
     const double tolerance = has_halves ? 5e-2 : 1e-3;

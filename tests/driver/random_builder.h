@@ -1,9 +1,8 @@
 #pragma once
 
 #include <algorithm>
-#include <initializer_list>
-#include <random>
 
+#include "tests/driver/dice.h"
 #include "tests/driver/random_graph.h"
 
 namespace canela::fuzz {
@@ -13,22 +12,15 @@ inline constexpr std::int64_t kMaxElements = 600'000;
 
 /// Grows a RandomGraph. The sizes of the calls are chosen first, so each step can see how large
 /// its result gets and whether it is ever empty.
-class RandomBuilder {
+class RandomBuilder : Dice {
  public:
-  explicit RandomBuilder(std::uint64_t seed) : random_(seed) {}
+  explicit RandomBuilder(std::uint64_t seed) : Dice(seed) {}
   RandomGraph build();
 
  private:
   using Dim = ir::Dim;
   using Shape = ir::Shape;
   using Value = ir::Value;
-
-  int below(std::size_t count) { return static_cast<int>(random_() % count); }
-  bool one_in(int count) { return below(count) == 0; }
-  template <class T>
-  T pick(std::initializer_list<T> choices) {
-    return choices.begin()[below(choices.size())];
-  }
 
   // Sizes and operands, in random_graph.cc.
   Shape choose_sizes(bool is_image);
@@ -94,7 +86,6 @@ class RandomBuilder {
 
   ir::Graph& graph() { return *result_.graph; }
 
-  std::mt19937_64 random_;
   RandomGraph result_;
   /// The symbols' values in each call.
   std::vector<ir::Bindings> sizes_;

@@ -13,8 +13,10 @@
 #include <limits>
 #include <random>
 
+#include "decomp/decompose.h"
 #include "ir/error.h"
 #include "ir/graph_copier.h"
+#include "ir/interpreter.h"
 #include "ir/scalar_eval.h"
 #include "ir/text.h"
 #include "tests/driver/guarded_call.h"
@@ -53,8 +55,7 @@ std::string failure_of(const std::function<void(const Log&)>& body) {
   return "failed " + log.substr(log.rfind('\r') + 1);
 }
 
-std::string report(const Check& check, std::uint64_t seed) {
-  const RandomGraph random = random_graph(seed);
+std::string report(const Check& check, std::uint64_t seed, const RandomGraph& random) {
   const auto attempt = [&](const std::vector<Term>& outputs) -> std::string {
     const std::string failure =
         failure_of([&](const Log& log) { check(seed, random, outputs, log); });
@@ -78,12 +79,12 @@ std::uint64_t setting(const char* name, std::uint64_t otherwise) {
 
 }  // namespace
 
-int failed_seeds(const Check& check, std::uint64_t default_count) {
+int failed_seeds(const Check& check, std::uint64_t default_count, Generator generate) {
   const std::uint64_t first = setting("CANELA_FUZZ_FIRST", 0);
   const std::uint64_t count = setting("CANELA_FUZZ_COUNT", default_count);
   int failures = 0;
   for (std::uint64_t seed = first; seed < first + count; ++seed) {
-    const std::string failure = report(check, seed);
+    const std::string failure = report(check, seed, generate(seed));
     if (failure.empty()) continue;
     ++failures;
     dprintf(STDOUT_FILENO, "%s\n", failure.c_str());
@@ -98,6 +99,12 @@ std::shared_ptr<ir::Graph> graph_of(const RandomGraph& random, const std::vector
   auto graph = std::make_shared<ir::Graph>(random.graph->shapes());
   ir::GraphCopier(*graph, ir::Liveness(*random.graph, values)).copy_graph(*random.graph);
   return graph;
+}
+
+std::vector<Tensor> expected_of(const ir::Graph& graph, const std::vector<Tensor>& inputs) {
+  const auto is_primitive = [](const ir::Node* node) { return node->info().is_primitive; };
+  if (std::ranges::all_of(graph.nodes(), is_primitive)) return ir::interpret(graph, inputs);
+  return ir::interpret(*decomp::decompose(graph, {.example = inputs}), inputs);
 }
 
 bool is_exact(const RandomGraph& random) {

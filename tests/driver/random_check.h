@@ -15,11 +15,17 @@ using Log = std::function<void(const std::string&)>;
 using Check = std::function<void(std::uint64_t seed, const RandomGraph& random,
                                  const std::vector<Term>& outputs, const Log& log)>;
 
+using Generator = RandomGraph (*)(std::uint64_t seed);
+
 /// Checks the seeds that CANELA_FUZZ_FIRST and CANELA_FUZZ_COUNT choose, each in a child process.
 /// Prints each failure and saves its program, cut down to the earliest value that fails alone.
-int failed_seeds(const Check& check, std::uint64_t default_count);
+int failed_seeds(const Check& check, std::uint64_t default_count,
+                 Generator generate = random_graph);
 
 std::shared_ptr<ir::Graph> graph_of(const RandomGraph& random, const std::vector<Term>& outputs);
+
+/// The interpreter's results for a graph that may hold composite ops.
+std::vector<Tensor> expected_of(const ir::Graph& graph, const std::vector<Tensor>& inputs);
 
 /// Whether none of its values is rounded.
 bool is_exact(const RandomGraph& random);

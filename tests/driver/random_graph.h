@@ -19,16 +19,19 @@ struct Term {
   bool is_whole = false;
 };
 
-/// A graph of primitives without outputs, and valid calls to it.
+/// A graph without outputs, and valid calls to it.
 struct RandomGraph {
   std::shared_ptr<ir::Graph> graph;
   /// In order of creation.
-  std::vector<Term> terms;
-  std::vector<Term> outputs;
+  std::vector<Term> terms = {};
+  std::vector<Term> outputs = {};
   /// The inputs of each call.
   std::vector<std::vector<Tensor>> calls;
+  /// Not so for the gradient of a window, whose padding may or may not be multiplied by the NaN.
+  bool is_defined_on_nan = true;
 };
 
+/// Of primitives.
 RandomGraph random_graph(std::uint64_t seed);
 
 }  // namespace canela::fuzz

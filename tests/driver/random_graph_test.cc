@@ -10,16 +10,17 @@
 #include "canela/resources.h"
 #include "codegen_llvm/target.h"
 #include "driver/compiled.h"
-#include "ir/interpreter.h"
 #include "tests/driver/gradient_check.h"
 #include "tests/driver/guarded_call.h"
 #include "tests/driver/random_check.h"
+#include "tests/driver/random_layer.h"
 
 namespace canela::fuzz {
 namespace {
 
 // About 25 s.
 constexpr std::uint64_t kDefaultSeeds = 72;
+constexpr std::uint64_t kDefaultLayers = 400;
 constexpr std::uint64_t kMostThreads = 4;
 
 /// With NaNs and wild indices in its inputs a call may refuse, but must stay within its memory.
@@ -48,7 +49,7 @@ void check(std::uint64_t seed, const RandomGraph& random, const std::vector<Term
   const std::shared_ptr<const ir::Graph> graph = graph_of(random, outputs);
   std::vector<std::vector<Tensor>> expected;
   expected.reserve(random.calls.size());
-  for (const auto& inputs : random.calls) expected.push_back(ir::interpret(*graph, inputs));
+  for (const auto& inputs : random.calls) expected.push_back(expected_of(*graph, inputs));
 
   if (cpu::host_isas().back() != cpu::Isa::avx512 && seed % 4 == 0) {
     log("compiling for avx512");
@@ -74,9 +75,15 @@ void check(std::uint64_t seed, const RandomGraph& random, const std::vector<Term
       require_close(actual, expected[call], outputs);
     }
   }
+  if (!random.is_defined_on_nan) return;
   const std::vector<Tensor> special = with_special_values(random, random.calls.size() / 2);
   log("with special values for " + options.cpu_isa + " on" + sizes_of(special));
-  require_close(executable.run(special), ir::interpret(*graph, special), outputs);
+  require_close(executable.run(special), expected_of(*graph, special), outputs);
+}
+
+void check_backward(std::uint64_t seed, const RandomGraph& random, const std::vector<Term>& outputs,
+                    const Log& log) {
+  gradient_check(settings_for(seed))(seed, random, outputs, log);
 }
 
 TEST(RandomGraphTest, CompiledCodeMatchesTheInterpreter) {
@@ -84,10 +91,15 @@ TEST(RandomGraphTest, CompiledCodeMatchesTheInterpreter) {
 }
 
 TEST(RandomGraphTest, CompiledGradientsMatchTheInterpreter) {
-  const Check check_backward = [](std::uint64_t seed, const auto&... rest) {
-    gradient_check(settings_for(seed))(seed, rest...);
-  };
   EXPECT_EQ(failed_seeds(check_backward, kDefaultSeeds / 2), 0);
+}
+
+TEST(RandomLayerTest, CompiledCodeMatchesTheInterpreter) {
+  EXPECT_EQ(failed_seeds(check, kDefaultLayers, random_layer), 0);
+}
+
+TEST(RandomLayerTest, CompiledGradientsMatchTheInterpreter) {
+  EXPECT_EQ(failed_seeds(check_backward, kDefaultLayers / 4, random_layer), 0);
 }
 
 TEST(RandomGraphTest, TheDefaultSeedsReachEveryKindOfPrimitive) {

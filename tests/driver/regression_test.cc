@@ -7,9 +7,9 @@
 
 #include "codegen_llvm/target.h"
 #include "driver/compiled.h"
-#include "ir/interpreter.h"
 #include "ir/scalar_eval.h"
 #include "tests/driver/guarded_call.h"
+#include "tests/driver/random_check.h"
 
 namespace canela::fuzz {
 namespace {
@@ -26,7 +26,7 @@ void expect_matches_interpreter(const std::string& text) {
     }
     inputs.push_back(input);
   }
-  const std::vector<Tensor> expected = ir::interpret(graph, inputs);
+  const std::vector<Tensor> expected = expected_of(graph, inputs);
   for (const cpu::Isa isa : cpu::host_isas()) {
     const Executable executable = compile(program, {.cpu_isa = std::string(name_of(isa))});
     for (const Guard guard : {Guard::before, Guard::after}) {
@@ -107,6 +107,19 @@ TEST(RegressionTest, NonzeroDoesNotTakeTheCountThatAnotherStates) {
   const Tensor mask = Tensor::empty(boolean, {5});
   std::fill_n(mask.data<bool>(), 5, true);
   EXPECT_EQ(executable.run({mask})[1].shape(), (ir::Ints{5, 1}));
+}
+
+TEST(RegressionTest, AMaskMayLeaveOutAWholeRegisterOfAVector) {
+  expect_matches_interpreter(R"(
+    input %x: float64[1, 1, 10, 11]
+    input %w: float64[1, 1, 6, 3]
+    %y = conv2d(%x, %w, strides=[2, 2], paddings=[3, 1])
+    return %y)");
+  expect_matches_interpreter(R"(
+    input %dy: float64[1, 1, 13, 2]
+    input %w: float64[1, 2, 2, 7]
+    %dx = conv2d_transpose(%dy, %w)
+    return %dx)");
 }
 
 TEST(RegressionTest, ALiteralIsHeldToTheLargestRank) {
