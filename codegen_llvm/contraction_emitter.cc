@@ -13,9 +13,6 @@ using fusion::Expr;
 using fusion::trip_count;
 using llvm::Value;
 
-// Errors are then those of the MKL in Paddle.
-constexpr std::int64_t kMostTerms = 128;
-
 std::vector<BufferId> buffers_of(const Contraction& plan) {
   fusion::Nest all = plan.epilogue.nest;
   for (const Schedule& pack : plan.packs) all.stages.push_back(pack.nest.stages.front());

@@ -28,6 +28,9 @@ struct PanelKernel {
   std::string name() const;
 };
 
+/// With accumulators of so many terms, a direct sum has the rounding error of the MKL in Paddle.
+inline constexpr std::int64_t kMostTerms = 128;
+
 /// The depth is `taps` runs of `steps`. Strides and offsets count elements.
 struct PanelArguments {
   llvm::Value* rows;

@@ -84,6 +84,7 @@ class WinogradScheduler {
     place_input();
     place_weights();
     finish_squares();
+    prepare_direct_sums();
     return std::move(out_);
   }
 
@@ -192,15 +193,20 @@ class WinogradScheduler {
     return sum;
   }
 
+  // Past the last column, that one repeats.
+  const Expr* weight_at(const Dim& panel, const Dim& lane) {
+    const Dim column = min(columns_.start + panel * width_ + lane, extent_of(product_.column) - 1);
+    return at(product_.right, {{product_.column, column}});
+  }
+
   // As [batch, block of columns, plane, panel, channel, lane], which an item reads in order.
   void place_weights() {
     const Dim panel = program_.new_index(ir::ceil_div(columns_.room, width_));
     const Dim lane = program_.new_index(width_);
-    const Dim column = min(columns_.start + panel * width_ + lane, extent_of(product_.column) - 1);
     const auto cast = [&](const Expr* value, DType dtype) {
       return program_.exprs.apply(ir::OpKind::prim_cast, dtype, {value});
     };
-    const Expr* wide = cast(at(product_.right, {{product_.column, column}}), f64);
+    const Expr* wide = cast(weight_at(panel, lane), f64);
     const Dim& channel = product_.run.front();
     const Expr* packed =
         precompute(program_,
@@ -229,25 +235,34 @@ class WinogradScheduler {
     std::vector<Dim> tile;
     for (std::size_t axis = 0; axis < 2; ++axis) {
       const Dim& length = extent_of(rows_[axis]);
-      tile.push_back(program_.new_index(
-          divide_exactly(length, side) ? side : min(side, length - corner_[axis])));
+      out_.extents[axis] = divide_exactly(length, side) ? side : min(side, length - corner_[axis]);
+      tile.push_back(program_.new_index(out_.extents[axis]));
       places[rows_[axis]] = corner_[axis] + tile.back();
     }
     const Dim address = (tile[0] * side + tile[1]) * out_.products.row_stride + columns_.inner;
     tile.push_back(columns_.inner);
-    out_.sums = scratch(out_.products.row_stride * side * side);
-
-    fusion::Stage direct = nest_.stages.front();
-    direct.stores.front().buffer = out_.sums;
-    direct.stores.front().address = address;
-    direct.loops = product_.depth();
-    substitute(program_, direct, places);
-    out_.direct_sums = {Schedule::Kind::rows, {tile, {std::move(direct)}}};
+    // A register tile of the direct sums may be taller than the rest of the square.
+    out_.sums = scratch(out_.products.row_stride * (side * side + product_.tile.rows));
 
     fusion::Stage epilogue =
         epilogue_of(program_, nest_, program_.exprs.load(out_.sums, f32, address));
     substitute(program_, epilogue, places);
     out_.epilogue = schedule_within(program_, target_, tile, epilogue);
+  }
+
+  // Most calls need no direct sums, so their weights are packed on demand and take no memory.
+  void prepare_direct_sums() {
+    const Dim panel = program_.new_index(extent_of(out_.panel));
+    const Dim lane = program_.new_index(width_);
+    const std::vector<Dim> indices{panel, taps_[0], taps_[1], product_.run.front(), lane};
+    Winograd::Direct& direct = out_.direct;
+    direct.weights =
+        scratch(ir::ceil_div(columns_.room, width_).constant_term() * 9 * channels_ * width_);
+    const fusion::Store copy{direct.weights, fusion::dense_address(indices),
+                             weight_at(panel, lane)};
+    direct.pack = {Schedule::Kind::rows, {indices, {{{}, {copy}}}}};
+    direct.table_stride = (out_.form.side * out_.form.side) + product_.tile.rows;
+    direct.pointers = scratch(9 * direct.table_stride, i64);
   }
 
   KernelProgram& program_;

@@ -2,6 +2,7 @@
 // products.
 #pragma once
 
+#include <array>
 #include <optional>
 
 #include "codegen_llvm/contraction.h"
@@ -46,11 +47,22 @@ struct Winograd {
   Lookahead ahead;
   Planes products;
 
-  /// One square's, with the stride of `products`.
+  /// The results of one square, whose pixels are as far apart as the rows of `products`.
   fusion::BufferId sums;
-  /// The transforms spread an infinity or a NaN over the square, so such a one is summed again.
-  Schedule direct_sums;
+  /// How many of the square's rows and columns lie within the image.
+  std::array<Dim, 2> extents;
   Schedule epilogue;
+
+  /// What a square is summed again with, directly, if the transforms did not give it accurately.
+  struct Direct {
+    /// Copies the item's weights into `weights`, as [panel, tap, channel, lane].
+    Schedule pack;
+    fusion::BufferId weights;
+    /// For each tap, a pointer for each result of the square.
+    fusion::BufferId pointers;
+    std::int64_t table_stride;
+  };
+  Direct direct;
   Dim work;
 };
 

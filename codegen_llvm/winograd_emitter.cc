@@ -1,5 +1,7 @@
 #include "codegen_llvm/winograd_emitter.h"
 
+#include <algorithm>
+
 #include "codegen_llvm/tile_loops.h"
 
 namespace canela::cpu {
@@ -15,7 +17,11 @@ std::int64_t channels_at_once(std::int64_t channels) { return channels <= 64 ? 1
 class WinogradEmitter {
  public:
   WinogradEmitter(Frame& frame, const Winograd& plan)
-      : frame_(frame), plan_(plan), builder_(frame.builder()), loops_(frame.loops()) {}
+      : frame_(frame),
+        plan_(plan),
+        builder_(frame.builder()),
+        loops_(frame.loops()),
+        lacks_direct_weights_(loops_.variable(builder_.getInt1Ty())) {}
 
   void emit() {
     frame_.clear(plan_.zeros);
@@ -23,6 +29,7 @@ class WinogradEmitter {
       each_square([&](const Dim& row) { transform_patch(row); });
       fill_row_table();
       loops_.each(std::array{plan_.plane, plan_.panel}, [&] { multiply_panel(); });
+      builder_.CreateStore(builder_.getTrue(), lacks_direct_weights_);
       each_square([&](const Dim& row) { finish_square(row); });
     });
   }
@@ -38,14 +45,18 @@ class WinogradEmitter {
         .one_by_one(plan_.places, [&] { body(dense_address(plan_.places) - squares.start); });
   }
 
-  void transform_patch(const Dim& row) {
-    // One square would be too near for memory's latency.
-    const Dim ahead = coefficient(plan_.input_address, plan_.places.back()).value_or(0) * 2;
+  void point_to_patch() {
     loops_.each(plan_.patch, [&] {
       builder_.CreateStore(
           frame_.pointer_or(plan_.input, plan_.input_address, plan_.margins, plan_.zeros),
           frame_.pointer(plan_.pointers, dense_address(plan_.patch)));
     });
+  }
+
+  void transform_patch(const Dim& row) {
+    // One square would be too near for memory's latency.
+    const Dim ahead = coefficient(plan_.input_address, plan_.places.back()).value_or(0) * 2;
+    point_to_patch();
     call_input_transform(builder_, plan_.form, frame_.pointer(plan_.pointers, 0),
                          integer(plan_.channels),
                          frame_.pointer(plan_.left.buffer, row * plan_.left.row_stride),
@@ -87,29 +98,84 @@ class WinogradEmitter {
 
   void finish_square(const Dim& row) {
     const Winograd::Planes& products = plan_.products;
-    Value* is_finite = call_output_transform(
-        builder_, plan_.form, frame_.pointer(products.buffer, row * products.row_stride),
-        integer(products.plane_stride),
-        loops_.emit(fusion::extent_of(plan_.panel) * plan_.panel_width),
-        frame_.pointer(plan_.sums, 0), integer(products.row_stride));
-    loops_.usually(is_finite, [] {}, [&] { emit_all_tiles(frame_, plan_.direct_sums); });
+    Value* is_accurate = call_output_transform(
+        builder_, plan_.form,
+        {.planes = frame_.pointer(products.buffer, row * products.row_stride),
+         .plane_stride = integer(products.plane_stride),
+         .columns = loops_.emit(fusion::extent_of(plan_.panel) * plan_.panel_width),
+         .results = frame_.pointer(plan_.sums, 0),
+         .result_stride = integer(products.row_stride),
+         .height = loops_.emit(plan_.extents[0]),
+         .width = loops_.emit(plan_.extents[1])});
+    loops_.usually(is_accurate, [] {}, [&] { sum_directly(); });
     emit_all_tiles(frame_, plan_.epilogue);
+  }
+
+  void sum_directly() {
+    const Winograd::Direct& direct = plan_.direct;
+    loops_.when(builder_.CreateLoad(builder_.getInt1Ty(), lacks_direct_weights_),
+                [&] { emit_all_tiles(frame_, direct.pack); });
+    builder_.CreateStore(builder_.getFalse(), lacks_direct_weights_);
+    point_to_windows();
+    const std::int64_t tap_stride = plan_.channels * plan_.panel_width;
+    loops_.each({&plan_.panel, 1}, [&] {
+      Value* weights = frame_.pointer(direct.weights, plan_.panel * 9 * tap_stride);
+      call(builder_, plan_.kernel,
+           {.rows = integer(std::int64_t{plan_.form.side} * plan_.form.side),
+            .taps = integer(9),
+            .steps = integer(plan_.channels),
+            .most_terms = integer(kMostTerms),
+            .table = frame_.pointer(direct.pointers, 0),
+            .table_stride = integer(direct.table_stride),
+            .left_offset = integer(0),
+            .padding = frame_.pointer(plan_.zeros, 0),
+            .right = weights,
+            .right_stride = integer(plan_.panel_width),
+            .right_tap_stride = integer(tap_stride),
+            .sums = frame_.pointer(plan_.sums, plan_.panel * plan_.panel_width),
+            .sums_stride = integer(plan_.products.row_stride),
+            .is_first = builder_.getTrue(),
+            .ahead = weights,
+            .ahead_stride = integer(0),
+            .ahead_tile_stride = integer(0),
+            .ahead_last_tile = integer(0)});
+    });
+  }
+
+  // The windows of a square's results all lie in its patch.
+  void point_to_windows() {
+    point_to_patch();
+    const int side = plan_.form.side;
+    const std::array entry{Dim::index(-4, 3), Dim::index(-5, 3),
+                           Dim::index(-6, plan_.direct.table_stride)};
+    const Dim result = min(entry[2], (side * side) - 1);
+    const Dim pixel =
+        (entry[0] + floor_div(result, side)) * plan_.form.patch() + entry[1] + mod(result, side);
+    loops_.each(entry, [&] {
+      Value* start =
+          builder_.CreateLoad(builder_.getPtrTy(), frame_.pointer(plan_.pointers, pixel));
+      builder_.CreateStore(start, frame_.pointer(plan_.direct.pointers, dense_address(entry)));
+    });
   }
 
   Frame& frame_;
   const Winograd& plan_;
   llvm::IRBuilder<>& builder_;
   Loops& loops_;
+  llvm::AllocaInst* lacks_direct_weights_;
 };
 
 }  // namespace
 
 runtime::Launch emit_launch(const Site& site, const Winograd& winograd) {
   fusion::Nest both = winograd.epilogue.nest;
-  both.stages.push_back(winograd.direct_sums.nest.stages.front());
+  both.stages.push_back(winograd.direct.pack.nest.stages.front());
   std::vector<fusion::BufferId> buffers = both.buffers();
-  buffers.insert(buffers.end(), {winograd.zeros, winograd.pointers, winograd.left.buffer,
-                                 winograd.right->id, winograd.products.buffer});
+  for (const fusion::BufferId id :
+       {winograd.input, winograd.zeros, winograd.pointers, winograd.left.buffer, winograd.right->id,
+        winograd.products.buffer, winograd.sums, winograd.direct.pointers}) {
+    if (std::ranges::find(buffers, id) == buffers.end()) buffers.push_back(id);
+  }
   Frame frame(site, std::move(buffers));
   WinogradEmitter(frame, winograd).emit();
   site.module.compile_quickly();

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 #include <llvm/IR/Module.h>
 
+#include <bit>
 #include <cmath>
 
 #include "codegen_llvm/loops.h"
@@ -18,6 +19,14 @@ using llvm::Value;
 // Of all sixteenths, these magnify rounding errors least: four times. The usual 1 and 2 give nine.
 constexpr std::array kPairsOfFour = {0.625, 1.5};
 constexpr std::array kPairsOfTwo = {1.0};
+// A square is accurate if its largest product is at most so many times the largest result of each
+// of its pixels. Errors then stay near 1e-5 of that result. In a trained ResNet-18, on a photograph
+// and on a page of lines, the ratio is mostly under 4 and never above 13.
+constexpr float kMostCancellation = 32;
+// Results are sums of products, with factors that add up to under 128, and so cannot overflow.
+constexpr float kLargestProduct = 0x1p120F;
+
+using OutputArgumentList = std::array<Value*, sizeof(OutputArguments) / sizeof(Value*)>;
 
 // The product of x² - p² over the pairs but `left_out`, as coefficients of 1, x², x⁴...
 std::vector<double> even_polynomial(WinogradForm form, double left_out = 0) {
@@ -42,12 +51,12 @@ llvm::Function* declare_input_transform(llvm::Module& module, WinogradForm form)
 
 llvm::Function* declare_output_transform(llvm::Module& module, WinogradForm form) {
   llvm::IRBuilder<> types(module.getContext());
-  return llvm::cast<llvm::Function>(module
-                                        .getOrInsertFunction(form.name() + "_output",
-                                                             types.getInt1Ty(), types.getPtrTy(),
-                                                             types.getInt64Ty(), types.getInt64Ty(),
-                                                             types.getPtrTy(), types.getInt64Ty())
-                                        .getCallee());
+  llvm::Type* integer = types.getInt64Ty();
+  llvm::Type* pointer = types.getPtrTy();
+  llvm::FunctionCallee function =
+      module.getOrInsertFunction(form.name() + "_output", types.getInt1Ty(), pointer, integer,
+                                 integer, pointer, integer, integer, integer);
+  return llvm::cast<llvm::Function>(function.getCallee());
 }
 
 // Each transform runs down the columns into a square on the stack, and then along its rows.
@@ -84,22 +93,31 @@ class TransformEmitter {
   }
 
   void emit_output() {
-    llvm::AllocaInst* probe = loops_.variable(vector_);
-    builder_.CreateStore(number(0), probe);
-    loops_.range(integer(0), function_.getArg(2), target_.lanes(), [&](Value* column) {
-      Value* planes = advance(function_.getArg(0), column);
+    OutputArgumentList arguments;
+    for (llvm::Argument& argument : function_.args()) arguments[argument.getArgNo()] = &argument;
+    const auto in = std::bit_cast<OutputArguments>(arguments);
+    llvm::Type* words = vector_->getWithNewType(builder_.getInt32Ty());
+    llvm::AllocaInst* largest = loops_.variable(words);
+    builder_.CreateStore(llvm::Constant::getNullValue(words), largest);
+    loops_.range(integer(0), in.columns, target_.lanes(), [&](Value* column) {
+      Value* planes = advance(in.planes, column);
       const auto product = [&](Value* place) {
-        return load(advance(planes, builder_.CreateMul(place, function_.getArg(1))));
+        Value* value = load(advance(planes, builder_.CreateMul(place, in.plane_stride)));
+        // Without their signs, the bits of floats are in order, and those of NaN come last.
+        Value* magnitude = builder_.CreateBitCast(abs(value), words);
+        builder_.CreateStore(builder_.CreateBinaryIntrinsic(llvm::Intrinsic::smax, magnitude,
+                                                            builder_.CreateLoad(words, largest)),
+                             largest);
+        return value;
       };
-      Value* results = advance(function_.getArg(3), column);
+      Value* results = advance(in.results, column);
       along_both_axes(&TransformEmitter::to_results, product, [&](Value* place, Value* value) {
-        store(value, advance(results, builder_.CreateMul(place, function_.getArg(4))));
-        // Times zero, whatever is not finite is NaN.
-        builder_.CreateStore(multiply_add(0, value, builder_.CreateLoad(vector_, probe)), probe);
+        store(value, advance(results, builder_.CreateMul(place, in.result_stride)));
       });
     });
-    Value* probed = builder_.CreateLoad(vector_, probe);
-    builder_.CreateRet(builder_.CreateAndReduce(builder_.CreateFCmpORD(probed, probed)));
+    Value* bits =
+        builder_.CreateIntMaxReduce(builder_.CreateLoad(words, largest), /*IsSigned=*/true);
+    return_accuracy(in, builder_.CreateBitCast(bits, builder_.getFloatTy()));
   }
 
  private:
@@ -114,6 +132,42 @@ class TransformEmitter {
   void store(Value* value, Value* pointer) { builder_.CreateAlignedStore(value, pointer, kAlign); }
   Value* place_of(Value* row, Value* column, std::int64_t width) {
     return builder_.CreateAdd(builder_.CreateMul(row, integer(width)), column);
+  }
+
+  Value* abs(Value* value) { return builder_.CreateUnaryIntrinsic(llvm::Intrinsic::fabs, value); }
+  llvm::BasicBlock* new_block() {
+    return llvm::BasicBlock::Create(function_.getContext(), "", &function_);
+  }
+
+  // The search for a pixel's large result mostly ends at its first vector.
+  void return_accuracy(const OutputArguments& in, Value* largest_product) {
+    const auto scalar = [&](float value) {
+      return llvm::ConstantFP::get(builder_.getFloatTy(), value);
+    };
+    llvm::BasicBlock* inaccurate = new_block();
+    llvm::IRBuilder<>(inaccurate).CreateRet(builder_.getFalse());
+    llvm::BasicBlock* finite = new_block();
+    builder_.CreateCondBr(builder_.CreateFCmpOLT(largest_product, scalar(kLargestProduct)), finite,
+                          inaccurate);
+    builder_.SetInsertPoint(finite);
+    Value* least = loops_.splat(builder_.CreateFMul(largest_product, scalar(1 / kMostCancellation)),
+                                target_.lanes());
+    loops_.range(integer(0), in.height, 1, [&](Value* y) {
+      loops_.range(integer(0), in.width, 1, [&](Value* x) {
+        Value* pixel =
+            advance(in.results, builder_.CreateMul(place_of(y, x, form_.side), in.result_stride));
+        llvm::BasicBlock* found = new_block();
+        loops_.range(integer(0), in.columns, target_.lanes(), [&](Value* column) {
+          Value* is_large = builder_.CreateFCmpOGE(abs(load(advance(pixel, column))), least);
+          llvm::BasicBlock* next = new_block();
+          builder_.CreateCondBr(builder_.CreateOrReduce(is_large), found, next);
+          builder_.SetInsertPoint(next);
+        });
+        builder_.CreateBr(inaccurate);
+        builder_.SetInsertPoint(found);
+      });
+    });
+    builder_.CreateRet(builder_.getTrue());
   }
 
   // `sum` may be null.
@@ -216,11 +270,10 @@ void call_input_transform(llvm::IRBuilderBase& builder, WinogradForm form, Value
                      {patch, channels, planes, plane_stride, ahead});
 }
 
-Value* call_output_transform(llvm::IRBuilderBase& builder, WinogradForm form, Value* planes,
-                             Value* plane_stride, Value* columns, Value* results,
-                             Value* result_stride) {
+Value* call_output_transform(llvm::IRBuilderBase& builder, WinogradForm form,
+                             const OutputArguments& arguments) {
   return builder.CreateCall(declare_output_transform(*builder.GetInsertBlock()->getModule(), form),
-                            {planes, plane_stride, columns, results, result_stride});
+                            std::bit_cast<OutputArgumentList>(arguments));
 }
 
 void emit_transforms(WinogradForm form, const Target& target, Module& module) {

@@ -34,11 +34,25 @@ void call_input_transform(llvm::IRBuilderBase& builder, WinogradForm form, llvm:
                           llvm::Value* channels, llvm::Value* planes, llvm::Value* plane_stride,
                           llvm::Value* ahead);
 
-/// `columns` is whole vectors. Returns whether every result is finite.
+/// Strides count elements.
+struct OutputArguments {
+  llvm::Value* planes;
+  llvm::Value* plane_stride;
+  /// Whole vectors.
+  llvm::Value* columns;
+  llvm::Value* results;
+  llvm::Value* result_stride;
+  /// Of the part of the square that is wanted.
+  llvm::Value* height;
+  llvm::Value* width;
+};
+
+/// Returns whether the results are accurate. Each is a sum of products that cancel, so it carries
+/// the rounding error of the largest product, and any infinity or NaN, even one that comes from
+/// outside its own window. They are accurate if every pixel has a result that is not far smaller
+/// than that product.
 llvm::Value* call_output_transform(llvm::IRBuilderBase& builder, WinogradForm form,
-                                   llvm::Value* planes, llvm::Value* plane_stride,
-                                   llvm::Value* columns, llvm::Value* results,
-                                   llvm::Value* result_stride);
+                                   const OutputArguments& arguments);
 
 /// Defines both functions in an empty module.
 void emit_transforms(WinogradForm form, const Target& target, Module& module);

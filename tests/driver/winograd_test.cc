@@ -73,6 +73,23 @@ class Convolved : Convolution {
     }
   }
 
+  // The largest error at any pixel, over that pixel's own largest result.
+  double worst_local_error(const Tensor& x) const {
+    const Tensor expected = direct(x);
+    const Tensor result = executable_.run({x})[0];
+    double worst = 0;
+    for (std::int64_t pixel = 0; pixel < expected.numel(); pixel += outputs) {
+      float error = 0;
+      float largest = 0;
+      for (std::int64_t i = pixel; i < pixel + outputs; ++i) {
+        error = std::max(error, std::abs(result.data<float>()[i] - expected.data<float>()[i]));
+        largest = std::max(largest, std::abs(expected.data<float>()[i]));
+      }
+      worst = std::max<double>(worst, error / largest);
+    }
+    return worst;
+  }
+
   double error(const Tensor& x) const { return relative_error(executable_.run({x})[0], direct(x)); }
 
  private:
@@ -197,6 +214,28 @@ TEST(Winograd, ADeepNetworkKeepsToTheErrorOfDirectSums) {
 TEST(Winograd, ShortcutsKeepTheLargerSquares) {
   EXPECT_THAT(Network{.has_shortcuts = true}.code(),
               testing::AllOf(testing::Not(HasSubstr("winograd_2x2")), HasSubstr("winograd_4x4")));
+}
+
+TEST(Winograd, AnOutlierReachesOnlyItsOwnWindows) {
+  for (const cpu::Isa isa : cpu::host_isas()) {
+    const Convolved layer(
+        {.channels = 32, .outputs = 40, .likely_side = 56, .isa = std::string(name_of(isa))});
+    EXPECT_THAT(layer.code(), HasSubstr("winograd_4x4"));
+    for (const float outlier : {1e2F, 3e2F, 1e3F, -1e4F, 1e6F, 1e8F}) {
+      // Each image has it at another place of a patch, in one channel.
+      const Tensor x = normal_tensor({36, 7, 6, 32});
+      for (std::int64_t image = 0; image < 36; ++image)
+        x.data<float>()[(image * 42 + image) * 32 + image % 32] = outlier;
+      EXPECT_LT(layer.worst_local_error(x), 2e-5) << outlier << " on " << name_of(isa);
+    }
+  }
+}
+
+TEST(Winograd, AWindowOfZerosGivesZeroBesideOthers) {
+  const Convolved layer({.channels = 32, .outputs = 150, .likely_side = 56});
+  const Tensor x = ir::make_literal(f32, {1, 9, 9, 32});
+  x.data<float>()[(2 * 9 + 2) * 32L] = 1e3F;
+  EXPECT_LT(layer.worst_local_error(x), 2e-7);
 }
 
 TEST(Winograd, WhatIsNotFiniteReachesOnlyItsOwnWindows) {
