@@ -23,7 +23,11 @@ Tensor random_tensor(DType dtype, std::vector<std::int64_t> shape, std::mt19937&
   return tensor;
 }
 
-std::vector<std::int64_t> fixed_shape(const TensorInfo& input) {
+// For an input that the command line says nothing about. A saved model's `shapes` are only guesses.
+std::vector<std::int64_t> default_shape(const TensorInfo& input, const driver::Settings& settings) {
+  const bool is_compiled_file = settings.code.bundled != nullptr;
+  if (is_compiled_file && settings.options.shapes.contains(input.name))
+    return settings.options.shapes.at(input.name);
   std::vector<std::int64_t> shape;
   for (const Size& size : input.shape) {
     const auto* fixed = std::get_if<std::int64_t>(&size.value);
@@ -67,7 +71,8 @@ std::vector<Tensor> gather_inputs(const driver::Model& model, const std::vector<
     } else {
       tensors.push_back(file != unnamed.end()
                             ? read_npy(*file++)
-                            : random_tensor(inputs[i].dtype, fixed_shape(inputs[i]), generator));
+                            : random_tensor(inputs[i].dtype,
+                                            default_shape(inputs[i], model.settings), generator));
     }
   }
   if (file != unnamed.end()) fail("{}: the model has no input left for it", *file);

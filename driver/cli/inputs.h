@@ -8,7 +8,8 @@
 namespace canela::cli {
 
 /// A tensor for each of the model's inputs. `files` are "NAME=FILE", or else files for the first
-/// inputs that are left. The others are random, if `shaped` names them or their sizes are fixed.
+/// inputs that are left. The others are random, if `shaped` names them, a compiled file has their
+/// shapes, or their sizes are fixed.
 std::vector<Tensor> gather_inputs(const driver::Model& model, const std::vector<std::string>& files,
                                   const std::vector<std::string>& shaped);
 

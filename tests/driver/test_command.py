@@ -97,6 +97,17 @@ def test_runs_a_compiled_file_on_arrays(order, tmp_path):
     np.testing.assert_allclose(np.load(tmp_path / "out" / "output0.npy"), expected, rtol=1e-5)
 
 
+def test_a_compiled_file_runs_with_its_own_shapes(tmp_path):
+    path = tmp_path / "m.cnl"
+    output_of("compile", EXAMPLE, "--shape", "x=2,5,768", "-o", path)
+    assert output_of("run", path).startswith("output0: float32[2, 5, 768]")
+    assert output_of("run", path, "--shape", "x=3,1,768").startswith("output0: float32[3, 1, 768]")
+    np.save(tmp_path / "x.npy", np.ones((1, 4, 768), "float32"))
+    assert output_of("run", path, tmp_path / "x.npy").startswith("output0: float32[1, 4, 768]")
+    output_of("compile", EXAMPLE, "-o", path)
+    assert "input 'x' has no fixed shape" in canela("run", path).stderr
+
+
 @pytest.mark.parametrize("dtype", ["bool", "int8", "uint8", "int64", "float16", "float64"])
 @pytest.mark.parametrize("shape", [(), (3,), (0, 2)])
 def test_an_array_comes_back_as_it_went(dtype, shape, tmp_path):
