@@ -6,6 +6,7 @@
 #include "driver/compiled_file.h"
 #include "driver/dry_backend.h"
 #include "driver/runner.h"
+#include "frontend/file_kind.h"
 #include "frontend/saved_model.h"
 #include "ir/error.h"
 #include "ir/text.h"
@@ -74,10 +75,13 @@ Model from_text_file(const std::filesystem::path& path, const CompileOptions& op
     text.append(block.data(), file.read(block.data(), block.size()).gcount());
   }
   if (!file && !file.eof()) fail("{}: {}", path.string(), std::generic_category().message(errno));
+  if (text.empty()) fail("{}: the file is empty", path.string());
   try {
     return {Program::from_text(text), {options}};
   } catch (const Error& error) {
-    fail("{}:{}", path.string(), error.what());
+    const bool is_text_ir = frontend::kind_of_file(text) == frontend::FileKind::text_ir;
+    fail("{}:{}{}", path.string(), error.what(),
+         is_text_ir ? "" : "; this is not text IR, a Paddle program or a compiled file");
   }
 }
 

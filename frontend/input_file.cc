@@ -3,15 +3,10 @@
 #include <cerrno>
 #include <system_error>
 
+#include "frontend/file_kind.h"
 #include "ir/interrupt.h"
 
 namespace canela::frontend {
-namespace {
-
-constexpr std::string_view kLfsPointer = "version https://git-lfs";
-constexpr std::uint64_t kMaxPointerBytes = 1024;
-
-}  // namespace
 
 InputFile::InputFile(const std::filesystem::path& path) {
   // This refuses a pipe too, which opening would wait for.
@@ -21,12 +16,7 @@ InputFile::InputFile(const std::filesystem::path& path) {
   if (error) fail("cannot read it: {}", error.message());
   stream_.open(path, std::ios::binary);
   if (!stream_) fail("cannot read it: {}", std::generic_category().message(errno));
-  if (left_ > kMaxPointerBytes) return;
-  std::string start(kLfsPointer.size(), '\0');
-  stream_.read(start.data(), std::ssize(start));
-  if (start == kLfsPointer) fail("this is a Git LFS pointer, not the file: run `git lfs pull`");
-  stream_.clear();
-  stream_.seekg(0);
+  refuse_foreign_format(head_of(path));
 }
 
 void InputFile::expect(std::uint64_t bytes) const {

@@ -11,6 +11,7 @@
 namespace canela::frontend {
 
 /// Reads a regular file from its start. It never allocates for more bytes than are left.
+/// An archive, a checkpoint or the like is refused as what it is.
 class InputFile {
  public:
   explicit InputFile(const std::filesystem::path& path);

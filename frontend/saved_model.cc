@@ -6,6 +6,7 @@
 #include <set>
 #include <system_error>
 
+#include "frontend/file_kind.h"
 #include "frontend/input_file.h"
 #include "frontend/legacy_reader.h"
 #include "frontend/pir_reader.h"
@@ -25,44 +26,85 @@ fs::path with_extension(fs::path path, const char* extension) {
   return path.replace_extension(extension);
 }
 
-// Folders hold other JSON too, such as a tokenizer's. Paddle writes the header first.
-bool looks_like_pir(const fs::path& file) {
-  try {
-    InputFile input(file);
-    return input.read(std::min<std::uint64_t>(input.left(), 256)).find("\"base_code\"") !=
-           std::string::npos;
-  } catch (const Error&) {
-    return false;
-  }
+bool has_program_extension(const fs::path& file) {
+  return file.extension() == ".json" || file.extension() == ".pdmodel";
 }
 
-bool is_legacy_name(const fs::path& file) {
-  return file.extension() == ".pdmodel" || file.filename() == "__model__" ||
-         file.filename() == "model";
+bool has_legacy_name(const fs::path& file) {
+  return file.extension() == ".pdmodel" || file.filename() == "__model__";
+}
+
+bool is_program(const fs::path& file) {
+  const FileKind kind = kind_of_file(head_of(file));
+  return kind == FileKind::pir || kind == FileKind::program_desc;
+}
+
+// Of NAME.json and NAME.pdmodel, the first that is a program: the other may be a side file. Failing
+// that, the one that is likelier to be a damaged program, so that reading it says what is wrong.
+std::optional<fs::path> program_at(const std::string& prefix) {
+  fs::path pir = prefix + ".json";
+  fs::path legacy = prefix + ".pdmodel";
+  if (is_program(pir)) return pir;
+  if (is_there(legacy)) return legacy;
+  return is_there(pir) ? std::optional(pir) : std::nullopt;
+}
+
+// In order, without the hidden ones.
+std::set<fs::path> entries_of(const fs::path& folder, std::error_code& error) {
+  std::set<fs::path> entries;
+  for (fs::directory_iterator entry(folder, error), end; !error && entry != end;
+       entry.increment(error)) {
+    if (!entry->path().filename().string().starts_with('.')) entries.insert(entry->path());
+  }
+  return entries;
+}
+
+// A name does not make a program, since side files are called `model` or NAME.json too. But one
+// with weights counts however damaged it is, lest another model be loaded in its place.
+std::set<fs::path> programs_among(const std::set<fs::path>& files) {
+  std::set<fs::path> programs;
+  for (const fs::path& file : files) {
+    if (has_program_extension(file)) {
+      if (is_there(file) && (is_program(file) || is_there(with_extension(file, ".pdiparams"))))
+        programs.insert(*program_at(with_extension(file, "").string()));
+    } else if ((file.filename() == "__model__" || file.filename() == "model") && is_program(file)) {
+      programs.insert(file);
+    }
+  }
+  return programs;
+}
+
+[[noreturn]] void refuse_folder(const std::set<fs::path>& entries) {
+  constexpr std::string_view kNoModel =
+      "this folder has no Paddle model (NAME.json, NAME.pdmodel or __model__)";
+  for (const fs::path& entry : entries) {
+    std::error_code ignored;
+    if (!programs_among(entries_of(entry, ignored)).empty())
+      fail("{}, but its subfolder {} has: give that", kNoModel, entry.filename().string());
+  }
+  for (const fs::path& entry : entries) {
+    if (const std::string_view format = foreign_format(head_of(entry)); !format.empty())
+      fail("{}; {} is {}", kNoModel, entry.filename().string(), format);
+  }
+  fail("{}", kNoModel);
 }
 
 fs::path program_in(const fs::path& folder) {
-  std::set<fs::path> found;
   std::error_code error;
-  for (fs::directory_iterator entry(folder, error), end; !error && entry != end;
-       entry.increment(error)) {
-    const fs::path& file = entry->path();
-    if (file.filename().string().starts_with('.') || !is_there(file)) continue;
-    const bool is_pir = file.extension() == ".json" &&
-                        (is_there(with_extension(file, ".pdiparams")) || looks_like_pir(file));
-    if (is_pir || is_legacy_name(file)) found.insert(file);
-  }
+  const std::set<fs::path> entries = entries_of(folder, error);
   if (error) fail("cannot read it: {}", error.message());
-  // One model may be there in both formats.
-  std::vector<std::string> names;
-  for (const fs::path& file : found) {
-    if (file.extension() != ".pdmodel" || !found.contains(with_extension(file, ".json")))
-      names.push_back(file.filename().string());
-  }
-  if (names.empty()) fail("this folder has no Paddle model (NAME.json, NAME.pdmodel or __model__)");
-  if (names.size() > 1)
+  const std::set<fs::path> programs = programs_among(entries);
+  if (programs.size() == 1) return *programs.begin();
+  if (programs.size() > 1) {
+    std::vector<std::string> names;
+    names.reserve(programs.size());
+    for (const fs::path& file : programs) names.push_back(file.filename().string());
     fail("this folder has several models, so name one: {}", fmt::join(names, ", "));
-  return folder / names.front();
+  }
+  // Reading a damaged program says what is wrong with it.
+  const auto damaged = std::ranges::find_if(entries, has_legacy_name);
+  if (damaged == entries.end()) refuse_folder(entries);
+  return *damaged;
 }
 
 std::vector<fs::path> combined_files(const fs::path& program) {
@@ -93,8 +135,11 @@ std::vector<Tensor> weights_of(const fs::path& program, const std::vector<Parame
   files.reserve(parameters.size());
   for (const Parameter& parameter : parameters) files.push_back(own_file(program, parameter.name));
   if (std::ranges::none_of(files, is_there)) {
-    fail("{}: its weights are missing: expected {} beside it, or a file for each parameter",
-         program.string(), combined.front().filename().string());
+    fail("{}: its weights are missing: expected {} beside it, or a file for each parameter{}",
+         program.string(), combined.front().filename().string(),
+         is_there(with_extension(program, ".pdparams"))
+             ? "; the .pdparams file is a checkpoint, so export the model with paddle.jit.save"
+             : "");
   }
   std::vector<Tensor> tensors;
   tensors.reserve(files.size());
@@ -109,24 +154,34 @@ SavedProgram open_program(const fs::path& file) {
   if (input.left() > kMaxProgramBytes)
     fail("expected a program of at most {} MB, got {} bytes", kMaxProgramBytes >> 20, input.left());
   std::string bytes = input.read(input.left());
-  return file.extension() == ".json" ? open_pir(bytes) : open_legacy(std::move(bytes));
+  const FileKind kind = kind_of_file(std::string_view(bytes).substr(0, kHeadBytes));
+  if (kind == FileKind::weights) fail("this file has weights, where a program is expected");
+  const bool is_pir =
+      kind == FileKind::pir || (kind != FileKind::program_desc && file.extension() == ".json");
+  return is_pir ? open_pir(bytes) : open_legacy(std::move(bytes));
 }
 
 }  // namespace
 
 std::optional<fs::path> find_saved_model(const fs::path& path) {
-  std::error_code error;
-  if (is_there(path) && (path.extension() == ".json" || is_legacy_name(path))) return path;
+  const FileKind kind = kind_of_file(head_of(path));
+  if (kind == FileKind::text_ir) return std::nullopt;
+  if (is_there(path) && (is_program(path) || has_program_extension(path) || has_legacy_name(path)))
+    return path;
   const bool is_weights = path.extension() == ".pdiparams";
-  if (is_there(path) && !is_weights) return std::nullopt;
-  const std::string prefix = (is_weights ? with_extension(path, "") : path).string();
-  for (const char* extension : {".json", ".pdmodel"}) {
-    if (is_there(prefix + extension)) return prefix + extension;
-  }
-  if (fs::is_directory(path, error)) return naming(path, [&] { return program_in(path); });
-  if (is_there(path))
-    fail("{}: these weights have no .json or .pdmodel beside them", path.string());
-  return std::nullopt;
+  auto program = program_at((is_weights ? with_extension(path, "") : path).string());
+  std::error_code ignored;
+  const bool is_folder = fs::is_directory(path, ignored);
+  // The NAME.json beside a folder NAME may be only its configuration.
+  if (program && (!is_folder || is_program(*program))) return program;
+  return naming(path, [&]() -> std::optional<fs::path> {
+    if (is_folder) return program_in(path);
+    refuse_foreign_format(head_of(path));
+    if (is_weights && is_there(path))
+      fail("these weights have no .json or .pdmodel beside them, which holds the program");
+    if (kind == FileKind::weights) fail("this file has only weights: give the model's folder");
+    return std::nullopt;
+  });
 }
 
 SavedModel read_saved_model(const fs::path& program_file,

@@ -18,7 +18,8 @@ struct SavedModel {
 };
 
 /// The program file of the Paddle model that `path` names (the file, its prefix or its folder);
-/// nothing if it is some other kind of file. Throws for a folder with no model or several.
+/// nothing if it may be text IR. Throws for a folder with no model or several, and for a file that
+/// is known to be something else.
 std::optional<std::filesystem::path> find_saved_model(const std::filesystem::path& path);
 
 /// Inputs in feed order, outputs in fetch order, weights as constants. `keep` gets all the weights

@@ -1,7 +1,12 @@
 """A bad model gets an error that names the file and the cause."""
 
+import bz2
 import contextlib
+import io
+import lzma
 import os
+import pickle
+import shutil
 import struct
 
 import numpy as np
@@ -80,12 +85,83 @@ def test_folders_with_no_model_or_several(tmp_path):
     refused(tmp_path / "m.pdiparams", r"no \.json or \.pdmodel beside them")
 
 
+def test_a_damaged_model_is_not_passed_over_for_another(tmp_path):
+    for name in "a", "b":
+        affine().save(tmp_path, "y", name=f"{name}.pdmodel", weights=f"{name}.pdiparams")
+    (tmp_path / "b.pdmodel").write_bytes(b"")
+    refused(tmp_path, "several models")
+
+
+@pytest.mark.parametrize(
+    ("kind", "cause"),
+    [
+        ("tar", "a tar archive"),
+        ("gztar", "a gzip archive"),
+        ("xztar", "a compressed archive"),
+        ("zip", "a zip archive"),
+    ],
+)
+def test_an_archive_is_to_be_unpacked(kind, cause, tmp_path):
+    (tmp_path / "infer").mkdir()
+    affine().save(tmp_path / "infer", "y")
+    (tmp_path / "downloads").mkdir()
+    archive = shutil.make_archive(tmp_path / "downloads" / "m", kind, tmp_path, "infer")
+    refused(archive, f"this is {cause}.*unpack it")
+    refused(tmp_path / "downloads", rf"no Paddle model.*; m\.[a-z.]+ is {cause}")
+    shutil.unpack_archive(archive, tmp_path / "downloads")
+    refused(tmp_path / "downloads", "but its subfolder infer has")
+
+
+def npy_bytes():
+    np.save(file := io.BytesIO(), normal(2))
+    return file.getvalue()
+
+
+FOREIGN = {
+    "a Python pickle.*paddle.jit.save": pickle.dumps({"w": normal(2)}, 4),
+    "a compressed archive .bzip2": bz2.compress(b""),
+    "a compressed archive .*xz": lzma.compress(b""),
+    "an ONNX model": b"\x08\x08\x12\x07pytorch",
+    "a safetensors file": struct.pack("<Q", 7) + b'{"w":{}}',
+    "a NumPy array": npy_bytes(),
+    "a Git LFS pointer": b"version https://git-lfs.github.com/spec/v1\n",
+    "an HTML or XML page": b"<!DOCTYPE html>",
+    "the metadata that macOS keeps": b"\0\5\x16\7\0\2",
+    "UTF-16 text": "canela 1".encode("utf-16"),
+}
+
+
+@pytest.mark.parametrize("cause", FOREIGN)
+@pytest.mark.parametrize("name", ["m.pdparams", "m.cnl", "m.pdmodel", "m.pdiparams"])
+def test_a_file_of_another_kind_is_called_what_it_is(cause, name, tmp_path):
+    affine().save(tmp_path, "y")
+    (tmp_path / name).write_bytes(FOREIGN[cause])
+    refused(tmp_path / name, f"{name}: this is {cause}")
+
+
+def test_a_checkpoint_is_no_model(tmp_path):
+    (tmp_path / "m.pdparams").write_bytes(pickle.dumps({}))
+    refused(tmp_path, r"no Paddle model.*m\.pdparams is a Python pickle")
+    affine().save(tmp_path, "y", weights=None)
+    refused(tmp_path, r"weights are missing.*\.pdparams file is a checkpoint")
+
+
+def test_a_configuration_is_no_model(tmp_path):
+    (tmp_path / "inference.yml").write_text("Global:\n")
+    refused(tmp_path / "inference.yml", "not text IR, a Paddle program or a compiled file")
+
+
 @pytest.mark.parametrize(
     ("name", "content", "cause"),
     [
         ("m.pdmodel", b"", "the file is empty"),
         ("m.pdmodel", b"\n\xff\xff\xff\xff\x07", "a field is longer than what is left"),
-        ("m.pdmodel", b"<html>", "damaged, or is not a Paddle file"),
+        ("m.pdmodel", b"Not Found", "damaged, or is not a Paddle file"),
+        ("m.pdmodel", BIAS, "has weights, where a program is expected"),
+        ("__params__", BIAS, "only weights: give the model's folder"),
+        ("m.pdiparams", BIAS, r"no \.json or \.pdmodel beside them"),
+        ("m.canela", b"", "the file is empty"),
+        ("m.cnl", b"", "the file is empty"),
         ("m.pdmodel", b"\n\x02\x08\x00", "it has no outputs"),
         ("m.pdmodel", b"version https://git-lfs.github.com/spec/v1\n", "Git LFS"),
         ("m.json", b'{"base_code": {"magic": "pir", "version": 5}}', "at most 4, got 5"),
