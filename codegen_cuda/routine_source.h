@@ -255,6 +255,45 @@ INLINE void recur(const T* inputs, const T* weights, const T* bias, const T* sta
     }
   }
 }
+
+// A block for each sequence, and a thread for each tag. One thread then follows the best path back.
+template <class T>
+INLINE void viterbi(T lowest, const T* emissions, const T* transitions, const T* start, const T* stop,
+                    const Index* lengths, T* out, T* scores, int* previous, Index batch, Index steps, Index tags) {
+  for (Index b = blockIdx.x; b < batch; b += gridDim.x) {
+    const Index length = smaller(larger(lengths[b], Index(0)), steps);
+    const Index rows = larger(length, Index(1));
+    for (Index t = 0; t < rows; ++t) {
+      const Index row = (b * steps + t) * tags;
+      for (Index to = threadIdx.x; to < tags; to += 256) {
+        T best = t == 0 ? start[to] : lowest;
+        int best_from = 0;
+        for (Index from = 0; t > 0 && from < tags; ++from) {
+          const T score = scores[row - tags + from] + transitions[from * tags + to];
+          if (score > best) best = score, best_from = int(from);
+        }
+        best += emissions[row + to];
+        scores[row + to] = t == length - 1 ? best + stop[to] : best;
+        previous[row + to] = best_from;
+      }
+      __syncthreads();
+    }
+    T* result = out + b * (steps + 1);
+    for (Index t = length + threadIdx.x; t < steps; t += 256) result[t] = 0;
+    if (threadIdx.x != 0) continue;
+    const T* last = scores + (b * steps + rows - 1) * tags;
+    T best = lowest;
+    Index tag = 0;
+    for (Index j = 0; j < tags; ++j) {
+      if (last[j] > best) best = last[j], tag = j;
+    }
+    result[steps] = best;
+    for (Index t = length - 1; t >= 0; --t) {
+      result[t] = T(tag);
+      tag = previous[(b * steps + t) * tags + tag];
+    }
+  }
+}
 )cuda";
 
 }  // namespace canela::cuda

@@ -58,6 +58,9 @@ class RoutinePlanner {
       case ir::OpKind::prim_recur:
         recur({node});
         break;
+      case ir::OpKind::prim_viterbi:
+        viterbi({node});
+        break;
       default:
         internal_error("{} has no GPU routine", node.info().name);
     }
@@ -179,6 +182,17 @@ class RoutinePlanner {
     buffers.push_back(temporary(inputs.dtype(), lines * inputs.size(3)));
     add(fmt::format("recur<{}, {}>(", ir::gate_count(cell), cell == ir::Cell::relu), buffers,
         {inputs.size(0), lines, inputs.size(2), op.state().size(3)}, lines);
+  }
+
+  void viterbi(prim::ViterbiOp op) {
+    const ir::Value emissions = op.emissions();
+    std::vector<BufferId> buffers = buffers_;
+    buffers.push_back(temporary(emissions.dtype(), emissions.numel()));
+    buffers.push_back(temporary(i32, emissions.numel()));
+    add(fmt::format(
+            "viterbi({}, ",
+            literal(ir::identity_of(ir::OpKind::prim_max, emissions.dtype()), emissions.dtype())),
+        buffers, emissions.shape(), emissions.size(0));
   }
 
   fusion::KernelProgram& program_;

@@ -1,4 +1,5 @@
 // The rules of ops/arithmetic.yaml.
+#include <algorithm>
 #include <cmath>
 #include <limits>
 
@@ -102,14 +103,18 @@ Value remainder(Value x, Value y) {
 Value pow(Value x, Scalar y) {
   const double exponent = ir::as_double(y);
   if (is_float(x.dtype())) return float_power(x, exponent);
-  const bool is_countable = exponent >= 0 && exponent < 0x1p62;
-  if (!is_countable) unsupported("an integer to the power {}", exponent);
+  if (!(std::abs(exponent) < 0x1p62)) unsupported("an integer to the power {}", exponent);
+  if (exponent <= -1) {
+    return as(elementwise_pow(as(x, i64), prim::scalar(x.graph(), exponent, i64)), x.dtype());
+  }
   return by_squaring(x, static_cast<std::int64_t>(exponent));
 }
 
 Value elementwise_pow(Value x, Value y) {
   if (!is_float(x.dtype())) {
-    return as(prim::rint(elementwise_pow(as(x, f64), as(y, f64))), x.dtype());
+    const Value power = as(prim::rint(elementwise_pow(as(x, f64), as(y, f64))), x.dtype());
+    // No integer holds infinity, and Paddle gives 0 in its place.
+    return select(eq(x, 0) & (y < 0), 0, power);
   }
   const auto exponent = uniform_value(y);
   if (!exponent) return binary(prim::pow, x, y);
@@ -132,7 +137,12 @@ Value scale(Value x, Value scale, double bias, bool bias_after_scale) {
 Value add_n(const Values& inputs) {
   Value total = inputs.front();
   for (std::size_t i = 1; i < inputs.size(); ++i) {
-    require_shape(inputs[i], total.shape(), "inputs");
+    if (std::min(total.rank(), inputs[i].rank()) > 0) {
+      require_shape(inputs[i], total.shape(), "inputs");
+    } else {
+      shapes(total).require_equal(total.numel() * inputs[i].numel(), 1,
+                                  "the number of elements beside a 0-D tensor in 'inputs'");
+    }
     total = add(total, inputs[i]);
   }
   return total;
@@ -143,10 +153,14 @@ Value lerp(Value x, Value y, Value weight) { return x + weight * (y - x); }
 Value clip(Value x, Value min, Value max) {
   const auto low = uniform_value(min);
   const auto high = uniform_value(max);
-  if (low && high && ir::as_double(*low) > ir::as_double(*high)) {
+  min = as(min, x.dtype());
+  max = as(max, x.dtype());
+  if (!low || !high) {
+    min = checked(min, min <= max, "expected min <= max");
+  } else if (!(ir::as_double(*low) <= ir::as_double(*high))) {
     fail("expected min <= max, got {} and {}", ir::as_double(*low), ir::as_double(*high));
   }
-  const Value y = clamp(x, as(min, x.dtype()), as(max, x.dtype()));
+  const Value y = clamp(x, min, max);
   // The gradient passes at the bounds, and none goes to them.
   return with_gradient(y, x, [=](Value g) { return select(eq(x, y), g, 0); });
 }

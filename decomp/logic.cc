@@ -43,7 +43,6 @@ Value allclose(Value x, Value y, Value rtol, Value atol, bool equal_nan) {
 
 // Compares what the two have in common, so that unequal sizes need no guard.
 Value equal_all(Value x, Value y) {
-  require_same_dtype(x, y);
   Graph& graph = x.graph();
   Value same = prim::scalar(graph, std::int64_t{x.rank() == y.rank()}, boolean);
   if (x.rank() != y.rank()) return same;
@@ -53,7 +52,11 @@ Value equal_all(Value x, Value y) {
     x = slice_along(x, axis, 0, common);
     y = slice_along(y, axis, 0, common);
   }
-  return same & all(equal(x, y), {}, false);
+  if (x.dtype() == y.dtype()) return same & all(equal(x, y), {}, false);
+  // Paddle looks at the dtypes only if it has elements to compare.
+  return checked(same, ~same | is_empty(x),
+                 fmt::format("expected operands of one dtype, got {} and {}", name_of(x.dtype()),
+                             name_of(y.dtype())));
 }
 
 Value is_empty(Value x) { return eq(numel(x), 0); }

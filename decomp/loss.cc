@@ -34,7 +34,8 @@ Values cross_entropy_with_softmax(Value input, Value label, bool soft_label, boo
     // Paddle takes the labels to add up to 1.
     to_logits = [=](Value g) { return g * (softmax.value().probabilities() - shares); };
   } else {
-    const Value target = indices(label, "label");
+    // Paddle truncates labels that are floats.
+    const Value target = as(label, i64);
     const Value is_ignored = eq(target, ignore_index);
     const Value picked = widen(picked_along(input, classes, select(is_ignored, 0, target)));
     loss = select(is_ignored, 0, -log_probability(picked));
@@ -53,7 +54,7 @@ Values cross_entropy_with_softmax(Value input, Value label, bool soft_label, boo
 Value sigmoid_cross_entropy_with_logits(Value x, Value label, Value pos_weight, bool normalize,
                                         std::int64_t ignore_index) {
   require_shape(label, x.shape(), "label");
-  if (pos_weight) require_shape(pos_weight, x.shape(), "pos_weight");
+  if (pos_weight) pos_weight = read_as(pos_weight, x.shape(), "pos_weight");
   label = detached(label);
   pos_weight = detached(pos_weight);
   const Value tail = prim::log(1 + prim::exp(-prim::abs(x)));
@@ -66,6 +67,7 @@ Value sigmoid_cross_entropy_with_logits(Value x, Value label, Value pos_weight, 
 
 Value bce_loss(Value input, Value label) {
   require_shape(label, input.shape(), "label");
+  input = checked(input, (input >= 0) & (input <= 1), "expected probabilities in [0, 1]");
   const Value loss = (label - 1) * larger(prim::log(1 - input), kLowestBinaryLog) -
                      label * larger(prim::log(input), kLowestBinaryLog);
   return with_gradient(loss, input, [=](Value g) {
@@ -94,14 +96,14 @@ Value kldiv_loss(Value x, Value label, const std::string& reduction, bool log_ta
   if (reduction == "sum") return total_of(loss);
   if (reduction == "mean") return mean_all(loss);
   if (reduction != "batchmean") unsupported("the reduction '{}'", reduction);
-  require_min_rank(x, 1, "x");
+  if (x.rank() == 0) return loss;
   return total_of(loss) / size_value(x.graph(), max(x.size(0), 1), x.dtype());
 }
 
 Value nll_loss(Value input, Value label, Value weight, std::int64_t ignore_index,
                const std::string& reduction) {
   require_min_rank(input, 2, "input");
-  require_shape(label, spliced(input.shape(), 1, 1, {}), "label");
+  label = read_as(label, spliced(input.shape(), 1, 1, {}), "label");
   const DType dtype = floats(input, "input").dtype();
   const Value is_ignored = eq(indices(label, "label"), ignore_index);
   const Value target = select(is_ignored, 0, indices(label, "label"));
@@ -125,10 +127,10 @@ Value nll_loss(Value input, Value label, Value weight, std::int64_t ignore_index
 }
 
 Value label_smooth(Value label, Value prior_dist, double epsilon) {
-  require_min_rank(label, 1, "label");
-  const Dim classes = label.size(label.rank() - 1);
-  const Value prior = prior_dist ? reshaped(prior_dist, {classes})
-                                 : 1 / size_value(label.graph(), classes, label.dtype());
+  const Dim classes = label.rank() == 0 ? 1 : label.size(label.rank() - 1);
+  const Value prior = prior_dist
+                          ? reshaped(prior_dist, label.rank() == 0 ? Shape{} : Shape{classes})
+                          : 1 / size_value(label.graph(), classes, label.dtype());
   return (1 - epsilon) * label + epsilon * prior;
 }
 

@@ -128,8 +128,16 @@ Values argsort(Value x, std::int64_t axis, bool descending) {
 Values topk(Value x, const Dim& k, std::int64_t axis, bool largest) {
   const OrderedAxis line(x, axis);
   shapes(x).require_at_least(k, line.is_0d ? 1 : 0, "'k'");
+  if (line.is_0d) return top_one(line, largest);
+  if (!shapes(x).decide_at_least(line.size(), k, /*likely=*/true) &&
+      shapes(x).decide_equal(x.numel(), 0, /*likely=*/false)) {
+    // Paddle's top of nothing.
+    const Shape shape = with_size(x.shape(), line.axis, k);
+    return {filled(x.graph(), shape, std::numeric_limits<double>::quiet_NaN(), x.dtype()),
+            filled(x.graph(), shape, std::int64_t{0}, i64)};
+  }
   line.require_size(k);
-  if (k == 1 || line.is_0d) return top_one(line, largest);
+  if (k == 1) return top_one(line, largest);
   return line.picked(sorted_positions(line.x, line.axis, k, largest), true);
 }
 

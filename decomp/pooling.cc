@@ -101,7 +101,6 @@ class AdaptivePool {
   AdaptivePool(Value x, std::size_t first, const Shape& counts)
       : x_(x), first_(first), shape_(x.shape()) {
     for (std::size_t axis = first; axis < first + counts.size(); ++axis) {
-      shapes(x).require_at_least(x.size(axis), 1, fmt::format("the size of axis {}", axis));
       if (counts[axis - first] != -1) shape_[axis] = counts[axis - first];
       shapes(x).require_at_least(shape_[axis], 1, "the size of the result");
       const auto size = divide_exactly(x.size(axis), shape_[axis]);
@@ -135,7 +134,7 @@ class AdaptivePool {
   static Dim largest_window(const Dim& length, const Dim& count) {
     const std::int64_t common =
         std::gcd(length.as_constant().value_or(1), count.as_constant().value_or(1));
-    return ceil_div(length + count - common, count);
+    return min(ceil_div(length + count - common, count), length);
   }
 
   // Of the windows along one axis of `shape`.

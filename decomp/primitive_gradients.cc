@@ -142,6 +142,7 @@ Value primitive_gradient(const ir::Node& node, std::size_t operand, Value g) {
     case prim_scan:
       return scan_gradient(node, g);
     case prim_recur:
+    case prim_viterbi:
       unsupported("its gradient is not implemented");
 
     case prim_gather:  // The sweep collects those of one table, and scatters them together.

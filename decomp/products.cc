@@ -159,6 +159,8 @@ std::size_t cross_product_axis(Value x, std::int64_t axis) {
 Value matmul(Value x, Value y, bool transpose_x, bool transpose_y) {
   require_min_rank(x, 1, "x");
   require_min_rank(y, 1, "y");
+  // As eager Paddle's `@` does, which its tracer leaves out.
+  if (is_float(x.dtype())) y = as(y, x.dtype());
   require_same_dtype(x, y);
   const std::string operands = shapes_of({x, y});
   if (x.dtype() == i8) {

@@ -1,4 +1,5 @@
 // The rules of ops/recurrent.yaml.
+#include "decomp/pullback.h"
 #include "decomp/rules.gen.h"
 #include "ir/cell.h"
 
@@ -26,7 +27,7 @@ Values rnn(Value x, const Values& pre_state, const Values& weight_list, Value se
     require_same_dtype(x, state);
     require_shape(state, {num_layers * directions, batch, hidden}, "pre_state");
   }
-  if (sequence_length) require_shape(sequence_length, {batch}, "sequence_length");
+  if (sequence_length) sequence_length = read_as(sequence_length, {batch}, "sequence_length");
   const Value lengths = sequence_length ? indices(sequence_length, "sequence_length")
                                         : broadcast_to(size_value(x.graph(), steps), {batch});
   const Value first_states = widen(stack(pre_state, 0));
@@ -38,8 +39,7 @@ Values rnn(Value x, const Values& pre_state, const Values& weight_list, Value se
     for (std::int64_t direction = 0; direction < directions; ++direction) {
       const Value part = weight_list[first + 2 * direction];
       require_same_dtype(x, part);
-      require_shape(part, shape, "weight_list");
-      parts.push_back(widen(part));
+      parts.push_back(widen(read_as(part, shape, "weight_list")));
     }
     return parts;
   };
@@ -67,6 +67,30 @@ Values rnn(Value x, const Values& pre_state, const Values& weight_list, Value se
   const Value mask = filled(x.graph(), is_test ? Shape{0} : sequence.shape(), 1.0, u8);
   results.insert(results.begin(), {as(sequence, x.dtype()), mask});
   return results;
+}
+
+Values viterbi_decode(Value potentials, Value transition_params, Value lengths,
+                      bool include_bos_eos_tag) {
+  require_rank(potentials, 3, "potentials");
+  require_same_dtype(potentials, transition_params);
+  const Dim steps = potentials.size(1);
+  const Dim tags = potentials.size(2);
+  require_shape(transition_params, {tags, tags}, "transition_params");
+  require_shape(lengths, {potentials.size(0)}, "lengths");
+  ir::ShapeEnv& env = shapes(potentials);
+  if (include_bos_eos_tag) env.require_at_least(tags, 2, "the number of tags");
+  const Value transitions = floats(transition_params, "transition_params");
+  const auto boundary = [&](const Dim& row) {
+    return include_bos_eos_tag ? reshaped(slice_along(transitions, 0, row, 1), {tags})
+                               : filled(transitions.graph(), {tags}, 0.0, transitions.dtype());
+  };
+  lengths = indices(lengths, "lengths");
+  const Dim longest = observed_size(larger(max_over(lengths, {0}), 0), "the longest of 'lengths'");
+  env.require_at_least(steps, longest, "the steps of 'potentials', for the longest of 'lengths'");
+  const Value result = detached(prim::viterbi(widen(potentials), transitions, boundary(tags - 1),
+                                              boundary(tags - 2), lengths));
+  return {as(reshaped(slice_along(result, 1, steps, 1), lengths.shape()), potentials.dtype()),
+          as(slice_along(result, 1, 0, longest), i64)};
 }
 
 }  // namespace canela::decomp::rules

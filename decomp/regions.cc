@@ -16,7 +16,6 @@ constexpr std::int64_t kPixelsWorthASample = 4;
 // Where the boxes of each image end, as a row.
 Value ends_of_images(Value counts, std::string_view name) {
   if (!counts) unsupported("boxes with no '{}', which need a LoD", name);
-  require_rank(counts, 1, name);
   counts = indices(counts, name);
   counts = checked(counts, counts >= 0, fmt::format("'{}' has a negative count", name));
   return reshaped(prim::scan(reshaped(counts, {1, counts.numel(), 1}), "add"), {1, counts.numel()});

@@ -77,8 +77,7 @@ Value masked_select(Value x, Value mask) {
 Value repeat_interleave_with_tensor_index(Value x, Value repeats, std::int64_t axis,
                                           std::int64_t output_size) {
   const std::size_t along = checked_axis(axis, x.rank());
-  require_shape(repeats, {x.size(along)}, "repeats");
-  repeats = indices(repeats, "repeats");
+  repeats = indices(read_as(repeats, {x.size(along)}, "repeats"), "repeats");
   repeats = checked(repeats, repeats >= 0, "expected no negative entry in 'repeats'");
   const Dim total = observed_size(sum_over(repeats, {0}), "the sum of 'repeats'");
   if (output_size > 0) shapes(x).require_equal(total, output_size, "the sum of 'repeats'");

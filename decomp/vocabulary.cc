@@ -99,6 +99,16 @@ void require_shape(Value x, const Shape& shape, std::string_view name) {
   }
 }
 
+Value read_as(Value x, const Shape& shape, std::string_view name) {
+  if (x.rank() == shape.size()) {
+    require_shape(x, shape, name);
+    return x;
+  }
+  shapes(x).require_equal(x.numel(), ir::product(shape),
+                          fmt::format("the number of elements in '{}'", name));
+  return reshaped(x, shape);
+}
+
 std::string shapes_of(const Values& values) {
   std::vector<std::string> texts;
   for (const Value value : values) texts.push_back(shapes(value).describe(value.shape()));

@@ -67,6 +67,10 @@ Dim observed_size(Value count, std::string_view what);
 void require_rank(Value x, std::size_t rank, std::string_view name);
 void require_min_rank(Value x, std::size_t rank, std::string_view name);
 void require_shape(Value x, const Shape& shape, std::string_view name);
+/// x in that shape. One of another rank needs only as many elements, such as a 0-D tensor or a
+/// column for a vector: that is all that Paddle asks of an operand which its kernel reads as flat
+/// memory.
+Value read_as(Value x, const Shape& shape, std::string_view name);
 /// For messages: "[2, 3] and [n, 4]".
 std::string shapes_of(const Values& values);
 /// Counts a negative axis from the end.

@@ -333,4 +333,18 @@ Type infer_recur(Graph& /*graph*/, Value inputs, Value weights, Value bias, Valu
   return {inputs.dtype(), {inputs.size(0) + state_count(kind), inputs.size(1), directions, hidden}};
 }
 
+Type infer_viterbi(Graph& graph, Value emissions, Value transitions, Value start, Value stop,
+                   Value lengths) {
+  require_real_operand(emissions, 3);
+  for (const Value operand : {transitions, start, stop}) require_dtype(operand, emissions.dtype());
+  require_dtype(lengths, i64);
+  const Dim tags = emissions.size(2);
+  graph.shapes().require_at_least(emissions.size(1), 1, "the number of steps");
+  graph.shapes().require_at_least(tags, 1, "the number of tags");
+  require_shape(transitions, {tags, tags});
+  for (const Value operand : {start, stop}) require_shape(operand, {tags});
+  require_shape(lengths, {emissions.size(0)});
+  return {emissions.dtype(), {emissions.size(0), emissions.size(1) + 1}};
+}
+
 }  // namespace canela::ir

@@ -3,7 +3,9 @@
 
 #include <algorithm>
 #include <cmath>
+#include <limits>
 #include <numeric>
+#include <tuple>
 
 #include "ir/box_overlap.h"
 #include "ir/cell.h"
@@ -164,6 +166,49 @@ void recur(const Tensor& result, std::span<const Tensor> operands, Cell cell) {
   }
 }
 
+// The first of the largest scores, and its position.
+template <class T>
+std::pair<T, std::int64_t> best_of(std::int64_t count, const auto& score_of) {
+  std::pair<T, std::int64_t> best{-std::numeric_limits<T>::infinity(), 0};
+  for (std::int64_t i = 0; i < count; ++i) {
+    if (score_of(i) > best.first) best = {score_of(i), i};
+  }
+  return best;
+}
+
+// It adds in T, in the order that the back ends do, since each rounding may decide a tie.
+template <class T>
+void viterbi(const Tensor& result, std::span<const Tensor> operands) {
+  const auto at = [&](int operand, std::int64_t i) {
+    return static_cast<T>(as_double(load(operands[operand], i)));
+  };
+  const std::int64_t steps = operands[0].shape()[1];
+  const std::int64_t tags = operands[0].shape()[2];
+  std::vector<T> scores(steps * tags);
+  Ints previous(steps * tags);
+  for (std::int64_t b = 0; b < result.shape()[0]; ++b) {
+    const std::int64_t length = std::min(std::get<std::int64_t>(load(operands[4], b)), steps);
+    const std::int64_t last = std::max<std::int64_t>(length, 1) - 1;
+    for (std::int64_t i = 0; i < (last + 1) * tags; ++i) {
+      const std::int64_t t = i / tags;
+      const std::int64_t to = i % tags;
+      const auto step = [&](std::int64_t from) {
+        return scores[(t - 1) * tags + from] + at(1, from * tags + to);
+      };
+      std::tie(scores[i], previous[i]) =
+          t == 0 ? std::pair<T, std::int64_t>(at(2, to), 0) : best_of<T>(tags, step);
+      scores[i] += at(0, b * steps * tags + i);
+      if (t == length - 1) scores[i] += at(3, to);
+    }
+    auto [score, tag] = best_of<T>(tags, [&](std::int64_t i) { return scores[last * tags + i]; });
+    store(result, b * (steps + 1) + steps, double{score});
+    for (std::int64_t t = steps - 1; t >= 0; --t) {
+      store(result, b * (steps + 1) + t, t < length ? static_cast<double>(tag) : 0.0);
+      if (t < length) tag = previous[t * tags + tag];
+    }
+  }
+}
+
 }  // namespace
 
 void evaluate_routine(const Tensor& result, const Operation& operation,
@@ -186,6 +231,8 @@ void evaluate_routine(const Tensor& result, const Operation& operation,
                                                                                {operation});
     case OpKind::prim_recur:
       return recur(result, operands, cell_named(prim::RecurOp{operation}.cell()));
+    case OpKind::prim_viterbi:
+      return (result.dtype() == f32 ? viterbi<float> : viterbi<double>)(result, operands);
     default:
       internal_error("cannot run {}", operation.info().name);
   }

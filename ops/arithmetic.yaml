@@ -89,12 +89,12 @@ scale:
   arithmetic: promoted
   inplace: {out: x}
 clip:
-  doc: Limits each element to [min, max]. NaN stays.
+  doc: Limits each element to [min, max], which must not be empty. NaN stays.
   operands: [x]
   attributes: {min: {type: scalar, tensor: true}, max: {type: scalar, tensor: true}}
   inplace: {out: x}
 add_n:
-  doc: The sum of tensors of one shape.
+  doc: The sum of tensors of one shape. A 0-D tensor goes with any that has one element.
   operands: [inputs*]
   arithmetic: promoted
   legacy: [sum]

@@ -21,7 +21,7 @@ sigmoid_cross_entropy_with_logits:
   arithmetic: floating
   inplace: {out: x}
 bce_loss:
-  doc: The binary cross entropy of probabilities. One outside [0, 1] gives NaN.
+  doc: The binary cross entropy of probabilities. One outside [0, 1] is an error.
   operands: [input, label]
   arithmetic: floating
   inplace: {out: input}

@@ -22,7 +22,7 @@ argsort:
   results: [out, indices]
   ignores: [stable]
 topk:
-  doc: The k largest or smallest elements in order, and their positions.
+  doc: The k largest or smallest elements in order, and their positions. An empty axis gives NaN and 0.
   operands: [x]
   attributes:
     k: {type: dim, default: 1, tensor: true}

@@ -209,3 +209,10 @@ prim.recur:
   operands: [inputs, weights, bias, state, lengths]
   attributes: {cell: string}
   routine: true
+prim.viterbi:
+  doc: >-
+    The best sequence of tags for `emissions` `[b, t, n]`, where `transitions` `[n, n]` scores a step from its row to its
+    column, and `start` and `stop` `[n]` the first and the last tag. The result `[b, t + 1]` holds the tags, zeros from
+    `lengths` `[b]` on, and then the score. Of equal scores the lowest tag wins, and NaN counts as -inf.
+  operands: [emissions, transitions, start, stop, lengths]
+  routine: true

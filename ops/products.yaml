@@ -3,7 +3,7 @@
 matmul:
   doc: >-
     The matrix product over the last two axes; the others broadcast. A 1-D operand is a vector, and
-    is not transposed. int8 gives int32.
+    is not transposed. int8 gives int32. If x is floating-point, y is cast to its dtype.
   operands: [x, y]
   attributes: {transpose_x: &off {type: bool, default: false}, transpose_y: *off}
   legacy: {names: [matmul_v2], transpose_x: trans_x, transpose_y: trans_y, only: {head_number: 1}}

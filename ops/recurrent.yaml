@@ -1,4 +1,4 @@
-# Recurrent networks. The rules are in decomp/recurrent.cc.
+# Recurrences along a sequence. The rules are in decomp/recurrent.cc.
 
 rnn:
   doc: >-
@@ -14,3 +14,12 @@ rnn:
   ignores: [input_size, hidden_size, seed]
   results: [out, "dropout_state_out?", state*]
   legacy: {dropout_state_out: DropoutState}
+viterbi_decode:
+  doc: >-
+    The score and the tags of the best path through each of `potentials` `[batch, steps, tags]`. Paths are padded with zeros to
+    the longest of `lengths`. With `include_bos_eos_tag`, the last row of `transition_params` scores a path's first tag, and the
+    row before it the last.
+  operands: [potentials, transition_params, lengths]
+  attributes: {include_bos_eos_tag: {type: bool, default: true}}
+  results: [scores, path]
+  legacy: {transition_params: Transition, lengths: Length}

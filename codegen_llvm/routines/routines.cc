@@ -21,6 +21,8 @@ runtime::Launch without_buffers(const ir::Node& node) {
       return routines::suppress({node});
     case ir::OpKind::prim_recur:
       return routines::recur({node});
+    case ir::OpKind::prim_viterbi:
+      return routines::viterbi({node});
     default:
       internal_error("{} has no CPU routine", node.info().name);
   }

@@ -99,6 +99,7 @@ runtime::Launch search(ir::prim::SearchOp op);
 runtime::Launch nonzero(ir::prim::NonzeroOp op);
 runtime::Launch suppress(ir::prim::SuppressOp op);
 runtime::Launch recur(ir::prim::RecurOp op);
+runtime::Launch viterbi(ir::prim::ViterbiOp op);
 
 }  // namespace routines
 }  // namespace canela::cpu

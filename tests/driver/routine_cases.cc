@@ -54,6 +54,24 @@ RoutineCase suppression_case(std::string_view measure, DType dtype, std::string_
   return result;
 }
 
+// The scores are whole, so many paths tie. Some lengths are out of range.
+RoutineCase viterbi_case(DType dtype) {
+  RoutineCase result{fmt::format(R"(input %e: int32[b, t, n] input %w: int32[n, n]
+                     input %first: {0}[n] input %last: int32[n] input %lengths: int64[b]
+                     %emissions = prim.cast(%e, dtype={0}) %transitions = prim.cast(%w, dtype={0})
+                     %start = prim.floor(%first) %stop = prim.cast(%last, dtype={0})
+                     %y = prim.viterbi(%emissions, %transitions, %start, %stop, %lengths) return %y)",
+                                 name_of(dtype)),
+                     {}};
+  for (const auto& [b, t, n] :
+       {std::array<std::int64_t, 3>{23, 6, 11}, {2, 3, 259}, {3, 1, 1}, {0, 2, 2}}) {
+    result.calls.push_back({drawn_between(-4, 4, i32, {b, t, n}), drawn_between(-3, 3, i32, {n, n}),
+                            drawn_between(-2, 2, dtype, {n}), drawn_between(0, 3, i32, {n}),
+                            drawn_between(-2, 9, i64, {b})});
+  }
+  return result;
+}
+
 }  // namespace
 
 std::vector<RoutineCase> routine_cases() {
@@ -64,7 +82,9 @@ std::vector<RoutineCase> routine_cases() {
           recurrence_case("RNN_RELU", f64, 1),
           suppression_case("plain", f32, "threshold=0.25, decay=1.0, limit=1000"),
           suppression_case("guarded", f64, "threshold=0.9, decay=0.99, limit=1000"),
-          suppression_case("pixels", f32, "threshold=0.5, decay=1.0, limit=40")};
+          suppression_case("pixels", f32, "threshold=0.5, decay=1.0, limit=40"),
+          viterbi_case(f32),
+          viterbi_case(f64)};
 }
 
 }  // namespace canela::fuzz

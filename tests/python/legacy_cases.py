@@ -244,4 +244,13 @@ CASES = [
         {"mode": "LSTM", "input_size": 4, "hidden_size": 2, "is_test": True},
         "Out State*2 DropoutState! Reserve!",
     ),
+    *(
+        Case(
+            "viterbi_decode",
+            {"Input": X, "Transition": normal(4, 4), "Length": i64(1, 2)},
+            attributes,
+            "Scores Path",
+        )
+        for attributes in ({}, {"include_bos_eos_tag": False})
+    ),
 ]

@@ -100,6 +100,17 @@ ARITHMETIC = [
     row("pow", lambda x: [paddle.pow(x, y) for y in (0, 2, 5)], ints(-9, 9, N)),
     row("elementwise_pow", lambda x: [x**2, x**0.5, x**-1, 2**x, x**x], between(0.1, 3, N, 4)),
     row("elementwise_pow", paddle.pow, ints(-5, 5, N, 4), ints(0, 9, 4)),
+    *(
+        row("elementwise_pow", paddle.pow, given([[0], [1], [-1], [2]], d), given([-1, -2, 0], d))
+        for d in ("int32", "int64")
+    ),
+    # Eager Paddle never returns from a negative Python exponent.
+    row(
+        "pow",
+        lambda x: [paddle.pow(x, y) for y in (-1, -2)],
+        given([0, 1, -1, 2], "int64"),
+        reference=lambda x: [paddle.pow(x, paddle.to_tensor(y)) for y in (-1, -2)],
+    ),
     row("scale", lambda x: [x * 0, 1 / (x + 0), 1 / -x, 2 - x, x / 4], SPECIAL),
     row("scale", lambda x: paddle.scale(x, 2.5, 1.5, bias_after_scale=False), ints(-9, 9, N)),
     row("scale", lambda x, s: paddle.scale(x, s, 1.0), normal(N, dtype="float16"), normal(1)),
@@ -107,6 +118,13 @@ ARITHMETIC = [
     row("clip", lambda x: [x.clip(min=2), x.clip(max=2)], ints(-9, 9, N, dtype="int32")),
     row("clip", paddle.clip, normal(N, 4), given([-1]), given([0.5])),
     row("add_n", lambda x, y: paddle.add_n([x, y, x]), normal(N, 4), normal(N, 4)),
+    row(
+        "add_n",
+        lambda x, y: [paddle.add_n(xs) for xs in ([x, y], [y, x, y], [x, x, y[None]])],
+        normal(),
+        normal(1),
+        trains=False,
+    ),
     each("lerp", normal(N, 4), normal(4), between(0, 1, N, 1)),
     row("trunc_divide", lambda x, y: paddle.divide(x, y, rounding_mode="trunc"), LEFT, RIGHT),
     row(
@@ -173,6 +191,8 @@ LOGIC = [
         normal(N, 2),
         normal(1, 2),
     ),
+    each("equal_all", normal(N), ints(0, 2, 0)),
+    each("equal_all", given(1.0), given([1], "int32")),
     each("allclose equal_all", given([NAN, 1]), given([NAN, 1])),
     each("allclose equal_all", given([INF, 1e-20]), given([INF, 0])),
     each("allclose equal_all", given(2**40, "int64"), given(2**40 + 1, "int64")),

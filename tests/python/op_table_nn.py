@@ -160,6 +160,23 @@ LOSS = [
         normal(4, 3),
         normal(4, 3),
     ),
+    row("nll_loss", reductions(F.nll_loss), normal(3, 4), ints(0, 4, 3, 1)),
+    row(
+        "cross_entropy_with_softmax",
+        F.cross_entropy,
+        normal(3, 4),
+        given([0, 3, 1]),
+        trains=False,
+    ),
+    row(
+        "sigmoid_cross_entropy_with_logits",
+        lambda *xs: _C_ops.sigmoid_cross_entropy_with_logits(*xs, False, -100),
+        normal(5),
+        between(0, 1, 5),
+        between(1, 3, 5, 1),
+    ),
+    row("kldiv_loss", lambda x, y: F.kl_div(x, y, "batchmean"), normal(), between(0, 1)),
+    row("label_smooth", F.label_smooth, between(0, 1), between(0, 1)),
     row("nll_loss", reductions(F.nll_loss), normal(3, 4), given([-100] * 3, "int64")),
     row(
         "nll_loss",

@@ -120,6 +120,14 @@ def recurrent(mode, layers, directions, hidden, *lengths, dtype="float32", batch
     )
 
 
+def best_paths(*inputs):
+    return [paddle.text.viterbi_decode(*inputs, has_ends) for has_ends in (True, False)]
+
+
+def whole(*shape, dtype="float32"):
+    return ints(-2, 3, *shape, dtype=dtype)
+
+
 ROWS = [
     row(
         "affine_grid",
@@ -192,6 +200,15 @@ ROWS = [
         boxes(N, size=50),
         sizes=(40, 4),
     ),
+    *(
+        row(
+            "distribute_fpn_proposals",
+            lambda rois, count: ops.distribute_fpn_proposals(rois, 2, 3, 3, 8, False, count),
+            boxes(3),
+            given(count, "int32"),
+        )
+        for count in (3, [[3]])
+    ),
     row("prior_box", prior_boxes, normal(1, 2, N, 3), normal(1, 3, 20, 12), sizes=NOT_EMPTY),
     row(
         "yolo_box",
@@ -232,4 +249,24 @@ ROWS = [
     recurrent("GRU", 2, 2, 17, ints(1, 5, 11, dtype="int32"), batch=11),
     recurrent("RNN_TANH", 1, 1, 33),
     recurrent("RNN_RELU", 2, 1, 3, batch=1),
+    recurrent("GRU", 1, 1, 2, given([[4], [1], [2]], "int32")),
+    row(
+        "viterbi_decode", best_paths, normal(N, 9, 13), normal(13, 13), ints(1, 8, N), sizes=(6, 1)
+    ),
+    # Whole scores tie. Paddle scores a sequence of no steps by its first step.
+    row(
+        "viterbi_decode",
+        best_paths,
+        whole(6, N, 4, dtype="float64"),
+        whole(4, 4, dtype="float64"),
+        given([5, 1, 0, 2, 5, -1], "int64"),
+        sizes=(5, 8),
+    ),
+    row(
+        "viterbi_decode",
+        best_paths,
+        normal(3, 5, 4),
+        given([[0, -INF, 1, 0], [NAN, 1, -INF, 0], [1, 0, 2, 0], [0, 1, 0, 2]]),
+        given([5, 2, 1], "int64"),
+    ),
 ]

@@ -6,6 +6,7 @@ from op_rows import N, each, given, ints, normal, row, static
 from paddle import _C_ops
 
 PRODUCTS = [
+    row("matmul", lambda x, y: x @ y, normal(N, 4), ints(-3, 3, 4, dtype="float64")),
     each("matmul", normal(N, 3, 7), normal(7, 4)),
     each("matmul", normal(3, N), normal(N, 4)),
     each(
@@ -94,6 +95,7 @@ CONVOLUTIONS = [
 ]
 
 POOLING = [
+    row("pool2d", lambda x: [F.adaptive_avg_pool2d(x, n) for n in (1, [2, 3])], normal(1, 2, N, 4)),
     row(
         "pool2d",
         lambda x: [

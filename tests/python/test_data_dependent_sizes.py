@@ -144,3 +144,16 @@ def test_a_negative_count_is_an_error(function):
         fast(paddle.to_tensor([2, -9, 1]))
     good = paddle.to_tensor([2, 0, 1])
     assert_same(fast(good), function(good))
+
+
+def test_best_paths_are_cast_and_sliced_at_any_length():
+    def tag(potentials, transitions, lengths):
+        scores, paths = paddle.text.viterbi_decode(potentials, transitions, lengths)
+        return scores.astype("int64"), paths.astype("float32"), paths[:, 1:]
+
+    compiled = canela.to_static(tag, strict=True)
+    for lengths in [3, 2], [1, 4]:
+        inputs = paddle.rand([2, 4, 3]), paddle.rand([3, 3]), paddle.to_tensor(lengths)
+        for got, expected in zip(compiled(*inputs), tag(*inputs), strict=True):
+            assert (got.dtype, got.tolist()) == (expected.dtype, expected.tolist())
+    assert canela.explain(compiled).compilations == 1

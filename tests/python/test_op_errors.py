@@ -6,6 +6,12 @@ import pytest
 
 import canela
 
+NAN = float("nan")
+
+
+def decode(lengths):
+    return paddle.text.viterbi_decode(paddle.ones([2, 3, 4]), paddle.ones([4, 4]), lengths)
+
 
 def unpool(at):
     return F.max_unpool2d(paddle.ones([1, 2, 1, 1]), at.reshape([1, 2, 1, 1]), 2)
@@ -43,3 +49,25 @@ def test_a_number_out_of_range_is_an_error(function, message):
     for number in (-1, 4):
         with pytest.raises(canela.Error, match=message):
             compiled(paddle.to_tensor([0, number], "int32"))
+
+
+@pytest.mark.parametrize(
+    ("function", "good", "bad", "message"),
+    [
+        (lambda x: F.binary_cross_entropy(x, x * 0), [0.0, 1], [0.5, 1.5], r"in \[0, 1\]"),
+        (lambda x: F.binary_cross_entropy(x, x * 0), [0.0, 1], [0.5, NAN], r"in \[0, 1\]"),
+        (lambda x: x.clip(x[0], x[1]), [1.0, 1], [2.0, 1], "min <= max"),
+        (lambda x: x.clip(0, x[1]), [1.0, 1], [1, NAN], "min <= max"),
+        (lambda x: x.equal_all(paddle.ones([2], "int64")), [1.0], [1.0, 1], "float32 and int64"),
+        (lambda x: x.topk(2), [1.0, 2], [1.0], "size of axis 0"),
+        (decode, [3, 1], [4, 1], "longest of 'lengths'"),
+    ],
+)
+def test_an_operand_that_eager_paddle_refuses(function, good, bad, message):
+    good, bad = paddle.to_tensor(good), paddle.to_tensor(bad)
+    with pytest.raises((ValueError, IndexError)):
+        function(bad)
+    compiled = canela.to_static(paddle.jit.not_to_static(function), strict=True)
+    compiled(good)
+    with pytest.raises(canela.Error, match=message):
+        compiled(bad)

@@ -1,7 +1,9 @@
 """Saved models against Paddle Inference. CANELA_TEST_MODELS names a folder of real ones."""
 
+import gzip
 import json
 import os
+import pickle
 import shutil
 from pathlib import Path
 
@@ -111,8 +113,75 @@ def test_the_file_its_prefix_its_weights_or_its_folder(tagger, tmp_path):
     (folder / "._tagger.v2.pdmodel").write_text("left by macOS")
     (folder / "tagger.v2.pdmodel").write_text("the same model, in the older format")
     x = normal(2, 3, 4)
+    (tmp_path / "copy.json").write_text("{}")
     for path in folder, folder / "tagger.v2", folder / "tagger.v2.pdiparams":
         assert_close(canela.load(path)(x), canela.load(tagger)(x))
+
+
+SIDE_FILES = {
+    "model": b"settings of the forecaster",
+    "__model__": b"",
+    "params": b"{}",
+    "m": b"named like the prefix",
+    "inference.yml": b"Global:\n  model_name: m\n",
+    "config.json": b'{"program": "train.py", "base_code": 1}',
+    "m.pdiparams.info": pickle.dumps({}),
+    "m.pdparams": pickle.dumps({}),
+    "m.tar.gz": gzip.compress(b""),
+    "notes.pdmodel": b"no program, and no weights",
+    "._m.json": b"\0\5\x16\7",
+    "._m.pdiparams": b"\0\5\x16\7",
+}
+
+
+@pytest.mark.parametrize("name", ["m.json", "m.pdmodel", "model.json", "__model__", "model"])
+def test_side_files_of_any_name_are_passed_over(name, tmp_path):
+    program = tmp_path / name
+    # A configuration may have the very name that the program has in the other format.
+    for side, content in (SIDE_FILES | {f"{program.stem}.json": b"{}"}).items():
+        (tmp_path / side).write_bytes(content)
+    if program.suffix == ".json":
+        net = nn.Linear(4, 2)
+        net.weight.set_value(normal(4, 2))
+        net.bias.set_value(normal(2))
+        paddle.jit.save(net, str(program.with_suffix("")), [InputSpec([None, 4])])
+    else:
+        weights = "m.pdiparams" if program.suffix else "__params__"
+        affine().save(tmp_path, "y", name=name, weights=weights)
+    for path in tmp_path, program, program.with_suffix(""):
+        assert_close(canela.load(path)(normal(3, 4)), [normal(3, 4) @ normal(4, 2) + normal(2)])
+
+
+def test_a_program_is_known_by_its_content(tagger, tmp_path):
+    legacy = affine().save(tmp_path, "y", name="m.pb")
+    assert_close(canela.load(legacy)(normal(3, 4)), [normal(3, 4) @ normal(4, 2) + normal(2)])
+    program = json.loads(tagger.read_text())
+    (tmp_path / "m.JSON").write_text(json.dumps(dict(reversed(program.items()))))
+    shutil.copy(tagger.with_suffix(".pdiparams"), tmp_path / "m.pdiparams")
+    x = normal(2, 3, 4)
+    assert_close(canela.load(tmp_path / "m.JSON")(x), canela.load(tagger)(x))
+    (tmp_path / "model").write_text("# as it came\ncanela 1 input %x: int64[] return %x")
+    assert canela.load(tmp_path / "model")(np.array(7)) == [7]
+
+
+class Crf(nn.Layer):
+    def __init__(self):
+        super().__init__()
+        self.gru, self.decode = nn.GRU(4, 6), paddle.text.ViterbiDecoder(None)
+        self.decode.transitions = self.create_parameter([6, 6])
+
+    def forward(self, x, lengths):
+        return self.decode(self.gru(x, sequence_length=lengths)[0], lengths)
+
+
+def test_a_tagger_that_ends_in_viterbi_decoding_compiles_once(tmp_path):
+    net, specs = Crf(), [InputSpec([None, None, 4]), InputSpec([None], "int64")]
+    net.eval()
+    paddle.jit.save(net, str(tmp_path / "m"), specs)
+    model = canela.load(tmp_path, compile_in_run=False)
+    for steps, lengths in (7, [7, 2, 5]), (1, [1]), (30, [4, 21]):
+        inputs = normal(len(lengths), steps, 4), np.array(lengths)
+        assert_close(model(*inputs), [y.numpy() for y in net(*map(paddle.to_tensor, inputs))])
 
 
 @pytest.mark.parametrize("version", range(5))

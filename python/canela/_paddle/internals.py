@@ -48,6 +48,8 @@ if paddle.__version__.split(".")[:2] != TESTED_RELEASE.split("."):
 ops = _find(":_C_ops")
 eager_ops = _find("base.core:eager.ops")
 in_place_info = _find("base.libpaddle:pir.get_op_inplace_info")
+VITERBI_DECODE = _seam(":_C_ops.viterbi_decode")
+shaped_type = _find("base.libpaddle:pir.create_shaped_type")
 serialize_program = _find("base.core:serialize_pir_program")
 
 # Tensors and autograd.

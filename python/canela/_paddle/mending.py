@@ -59,6 +59,7 @@ def like_eager() -> Iterator[None]:
         _to_tensor_copies(),
         _sizes_from_a_tensor(),
         _no_auto_cast_on_the_cpu(),
+        _real_types_of_best_paths(),
     ):
         yield
 
@@ -102,6 +103,21 @@ def _no_auto_cast_on_the_cpu() -> contextlib.AbstractContextManager[None]:
         return contextlib.nullcontext()
     levels = types.SimpleNamespace(**dict.fromkeys(("O0", "OD", "O1", "O2"), internals.NO_AMP))
     return patched(*internals.AMP_LEVELS, levels)
+
+
+def _real_types_of_best_paths() -> contextlib.AbstractContextManager[None]:
+    """Paddle declares the scores int64 and the paths 0-D floats, so it would drop their casts."""
+    original = getattr(*internals.VITERBI_DECODE)
+
+    def decode(potentials: Any, transitions: Any, lengths: Any, has_ends: bool) -> Any:
+        scores, paths = original(potentials, transitions, lengths, has_ends)
+        if isinstance(scores, paddle.pir.Value):
+            batch = scores.shape
+            paths.set_type(internals.shaped_type(scores.type(), [*batch, -1]))
+            scores.set_type(internals.shaped_type(internals.into_value(potentials).type(), batch))
+        return scores, paths
+
+    return patched(*internals.VITERBI_DECODE, decode)
 
 
 @contextlib.contextmanager
