@@ -2,6 +2,7 @@
 #include <cmath>
 
 #include "decomp/rules.gen.h"
+#include "decomp/signs.h"
 #include "decomp/symbolic_values.h"
 #include "ir/scalar_eval.h"
 
@@ -30,7 +31,7 @@ Dim whole_range_length(Value start, Value end, Value step) {
   SymbolicValues symbolic;
   const Dim span = symbolic.elements(end, "'end'")[0] - symbolic.elements(start, "'start'")[0];
   const Dim by = symbolic.elements(step, "'step'")[0];
-  const int sign = shapes(step).decide_at_least(by, 0, true) ? 1 : -1;
+  const Dim sign = 1 - 2 * is_negative(shapes(step), by);
   shapes(step).require_at_least(by * sign, 1, "the magnitude of 'step'");
   return shapes(step).abbreviate(ceil_div(max(span * sign, 0), by * sign));
 }

@@ -256,7 +256,7 @@ struct NewSizes {
       sizes = spliced(sizes, sizes.size(), 0, symbolic.elements(tensor, "the new size"));
     }
     if (size_tensor.empty() && !out_size) {
-      scales = scale_tensor ? symbolic.constants(scale_tensor, "the scale") : scale;
+      scales = scale_tensor ? SymbolicValues::constants(scale_tensor, "the scale") : scale;
       sizes = spliced(depth_height_width, 0, 5 - x.rank(), {});
     }
     return resized_axes(x, is_channels_last(data_format) ? 1 : 2, sizes, scales);

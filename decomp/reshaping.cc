@@ -156,11 +156,7 @@ Value tile(Value x, const Shape& repeat_times) {
 }
 
 Value repeat_interleave(Value x, std::int64_t repeats, std::int64_t axis) {
-  const std::size_t along = checked_axis(axis, x.rank());
-  const Shape shape = x.shape();
-  const Value once = reshaped(x, spliced(shape, along + 1, 0, {1}));
-  return reshaped(broadcast_to(once, with_size(once.shape(), along + 1, repeats)),
-                  with_size(shape, along, shape[along] * repeats));
+  return each_repeated(x, checked_axis(axis, x.rank()), repeats);
 }
 
 Value pixel_shuffle(Value x, std::int64_t upscale_factor, const std::string& data_format) {

@@ -60,7 +60,7 @@ Value RuleCall::scalar_at(std::size_t index) {
 
 std::int64_t RuleCall::int_at(std::size_t index) {
   if (tensors_of(index).empty()) return attribute<std::int64_t>(index);
-  return graph_.shapes().specialize(dim_at(index), quoted_name(index));
+  return guarded_elements({scalar_at(index)}, index).front();
 }
 
 Dim RuleCall::dim_at(std::size_t index) {
@@ -70,9 +70,17 @@ Dim RuleCall::dim_at(std::size_t index) {
 
 Ints RuleCall::ints_at(std::size_t index) {
   if (tensors_of(index).empty()) return attribute<Ints>(index);
+  return guarded_elements(tensors_of(index), index);
+}
+
+Ints RuleCall::guarded_elements(const Values& tensors, std::size_t index) {
+  SymbolicValues symbolic(SymbolicValues::Positions::guarded);
+  const std::string what = quoted_name(index);
   Ints values;
-  for (const Dim& dim : dims_at(index)) {
-    values.push_back(graph_.shapes().specialize(dim, quoted_name(index)));
+  for (const Value tensor : tensors) {
+    for (const Dim& dim : symbolic.elements(tensor, what)) {
+      values.push_back(graph_.shapes().specialize(dim, what));
+    }
   }
   return values;
 }

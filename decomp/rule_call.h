@@ -49,6 +49,7 @@ class RuleCall {
 
  private:
   Values dispatch();
+  Ints guarded_elements(const Values& tensors, std::size_t index);
   const Values& tensors_of(std::size_t index) const;
   std::string quoted_name(std::size_t index) const;
 

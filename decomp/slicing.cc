@@ -3,7 +3,9 @@
 
 #include <algorithm>
 
+#include "decomp/positions.h"
 #include "decomp/rules.gen.h"
+#include "decomp/signs.h"
 
 namespace canela::decomp::rules {
 namespace {
@@ -14,17 +16,34 @@ constexpr std::int64_t kHugeBound = std::int64_t{1} << 29;
 constexpr std::int64_t kEndlessBound = std::int64_t{1} << 56;
 // Each part is a value in the graph.
 constexpr std::int64_t kMaxParts = 1 << 16;
+// The work on a size expression grows with its terms, and each part has one for where it starts.
+constexpr std::size_t kMaxTermsOfOffset = 24;
 
 // Part of one axis.
 struct Range {
   std::size_t axis;
   Dim start;
   Dim size;
-  std::int64_t step = 1;
+  /// The distance between its elements.
+  Dim stride = 1;
+  /// 1 or -1.
+  std::int64_t direction = 1;
 };
 
 Value take(Value x, const Range& range) {
-  return slice_along(x, range.axis, range.start, range.size, range.step);
+  const Dim step = range.stride * range.direction;
+  if (const auto constant = step.as_constant()) {
+    return slice_along(x, range.axis, range.start, range.size, *constant);
+  }
+  Graph& graph = x.graph();
+  return slices_at(
+      x, range.axis,
+      prim::iota(graph, range.size) * size_value(graph, step) + size_value(graph, range.start));
+}
+
+// The sum of the sizes of some parts, or a symbol for it once that has many terms.
+Dim short_offset(ir::ShapeEnv& env, const Dim& sum) {
+  return sum.terms().size() > kMaxTermsOfOffset ? env.abbreviate(sum) : sum;
 }
 
 // A bound as a position, which may lie outside the axis, but not far.
@@ -37,13 +56,13 @@ Dim position_of(ir::ShapeEnv& env, const Dim& bound, const Dim& size) {
       return value > 0 ? size : -1;
     }
   }
-  return env.decide_at_least(bound, 0, true) ? bound : bound + size;
+  return bound + size * is_negative(env, bound);
 }
 
 // Python's `start:end:step`.
-Range range_of(Value x, std::size_t axis, const Dim& start, const Dim& end, std::int64_t step) {
+Range range_of(Value x, std::size_t axis, const Dim& start, const Dim& end, Dim step) {
   if (step == 0) fail("expected a step other than 0 on axis {}", axis);
-  step = std::clamp(step, -kEndlessBound, kEndlessBound);
+  if (step.as_constant()) step = std::clamp(step.constant_term(), -kEndlessBound, kEndlessBound);
   ir::ShapeEnv& env = shapes(x);
   const auto larger = [&](const Dim& a, const Dim& b) {
     return env.known_at_least(a, b) ? a : max(a, b);
@@ -52,22 +71,38 @@ Range range_of(Value x, std::size_t axis, const Dim& start, const Dim& end, std:
     return env.known_at_least(b, a) ? a : min(a, b);
   };
   const Dim size = x.size(axis);
+  const std::int64_t direction = env.decide_at_least(step, 0, /*likely=*/true) ? 1 : -1;
+  Dim stride = step * direction;
+  env.require_at_least(stride, 1, fmt::format("the magnitude of the step on axis {}", axis));
+  // Any longer one takes the same single element, and could overflow.
+  if (!stride.as_constant()) stride = env.abbreviate(min(stride - 1, size)) + 1;
+
   const Dim from = position_of(env, start, size);
   const Dim to = position_of(env, end, size);
-  const Dim first = step > 0 ? larger(from, 0) : smaller(from, size - 1);
-  const Dim span = step > 0 ? smaller(to, size) - first : first - larger(to, -1);
-  return {axis, first, env.abbreviate(ceil_div(larger(span, 0), std::abs(step))), step};
+  const Dim first = direction > 0 ? larger(from, 0) : smaller(from, size - 1);
+  const Dim span = direction > 0 ? smaller(to, size) - first : first - larger(to, -1);
+  return {axis, first, env.abbreviate(ceil_div(larger(span, 0), stride)), stride, direction};
 }
 
 // One element, which must exist. Paddle writes the index i as i:i+1, and -1 also as -1:huge.
 Range index_of(Value x, std::size_t axis, const Dim& start, const Dim& end) {
   ir::ShapeEnv& env = shapes(x);
-  const Dim index = position_of(env, start, x.size(axis));
-  const std::string what = fmt::format("the size of axis {}", axis);
-  env.require_at_least(x.size(axis),
-                       env.known_at_least(start, 0) ? index + 1 : x.size(axis) - index, what);
+  const Dim size = x.size(axis);
+  std::string what = fmt::format("the size of axis {}", axis);
+  if (!start.as_constant()) what = fmt::format("for the index {}, {}", env.describe({start}), what);
+  Dim index;
+  if (has_steady_sign(env, start)) {
+    index = position_of(env, start, size);
+    env.require_at_least(size, env.known_at_least(start, 0) ? index + 1 : size - index, what);
+  } else {
+    env.require_at_least(size, start + 1, what);
+    env.require_at_least(size, -start, what);
+    index = mod(start, size);
+  }
   if (start != -1 && end != start + 1) {
-    env.require_equal(range_of(x, axis, start, end, 1).size, 1, what + ", which is dropped");
+    const Dim is_last = 1 - min(max(start + 1, -start - 1), 1);
+    env.require_equal(max(range_of(x, axis, start, end, 1).size, is_last), 1,
+                      what + ", which is dropped");
   }
   return {axis, index, 1};
 }
@@ -78,7 +113,7 @@ struct Selection {
 };
 
 Selection selection_of(Value x, const Ints& axes, const Shape& starts, const Shape& ends,
-                       const Ints& steps, const Ints& dropped) {
+                       const Shape& steps, const Ints& dropped) {
   if (starts.size() != axes.size() || ends.size() != axes.size() || steps.size() != axes.size()) {
     fail("expected a start, an end and a step for each of {} axes, got {}, {} and {}", axes.size(),
          starts.size(), ends.size(), steps.size());
@@ -104,16 +139,18 @@ Value take(Value x, const Selection& selection) {
 Value replaced(Value x, Range range, Value part) {
   const std::size_t axis = range.axis;
   if (range.size == 0) return x;
-  if (range.step < 0) {
+  if (range.direction < 0) {
     part = reversed(part, axis);
-    range = {axis, range.start + (range.size - 1) * range.step, range.size, -range.step};
+    range.start = range.start - (range.size - 1) * range.stride;
   }
   const Dim start = min(max(range.start, 0), x.size(axis));
-  const Dim span = range.step == 1 ? range.size : max((range.size - 1) * range.step + 1, 0);
-  if (range.step > 1) {
+  const Dim span = range.stride == 1 ? range.size : max((range.size - 1) * range.stride + 1, 0);
+  if (range.stride != 1) {
     const Value old = slice_along(x, axis, start, span);
-    const Value spread = slice_along(repeat_interleave(part, range.step, axis), axis, 0, span);
-    part = select(eq(iota_along(x.graph(), old.shape(), axis) % range.step, 0), spread, old);
+    const Value spread = slice_along(each_repeated(part, axis, range.stride), axis, 0, span);
+    const Value phase =
+        iota_along(x.graph(), old.shape(), axis) % size_value(x.graph(), range.stride);
+    part = select(eq(phase, 0), spread, old);
   }
   const Dim end = start + span;
   return joined(
@@ -130,8 +167,8 @@ Value padded(Value x, std::size_t axis, const Dim& before, const Dim& after, Val
   if (before == 0 && after == 0) return x;
   ir::ShapeEnv& env = shapes(x);
   const Dim size = x.size(axis);
-  const Dim left = env.decide_at_least(before, 0, true) ? before : 0;
-  const Dim right = env.decide_at_least(after, 0, true) ? after : 0;
+  const Dim left = positive_part(env, before);
+  const Dim right = positive_part(env, after);
   const Value kept = slice_along(x, axis, left - before, size + before - left + after - right);
   const std::string what = fmt::format("the size of axis {}", axis);
   if (mode == "constant") {
@@ -161,16 +198,16 @@ Value padded(Value x, std::size_t axis, const Dim& before, const Dim& after, Val
 
 Value slice(Value input, const Ints& axes, const Shape& starts, const Shape& ends,
             const Ints& decrease_axis) {
-  return take(input, selection_of(input, axes, starts, ends, Ints(axes.size(), 1), decrease_axis));
+  return take(input, selection_of(input, axes, starts, ends, Shape(axes.size(), 1), decrease_axis));
 }
 
 Value strided_slice(Value x, const Ints& axes, const Shape& starts, const Shape& ends,
-                    const Ints& strides) {
+                    const Shape& strides) {
   return take(x, selection_of(x, axes, starts, ends, strides, {}));
 }
 
 Value set_value_with_tensor(Value x, Value values, const Shape& starts, const Shape& ends,
-                            const Ints& steps, const Ints& axes, const Ints& decrease_axes,
+                            const Shape& steps, const Ints& axes, const Ints& decrease_axes,
                             const Ints& none_axes) {
   const auto [ranges, dropped] = selection_of(x, axes, starts, ends, steps, decrease_axes);
   Values nested{x};
@@ -193,7 +230,7 @@ Value set_value_with_tensor(Value x, Value values, const Shape& starts, const Sh
   return part;
 }
 
-Value set_value(Value x, const Shape& starts, const Shape& ends, const Ints& steps,
+Value set_value(Value x, const Shape& starts, const Shape& ends, const Shape& steps,
                 const Ints& axes, const Ints& decrease_axes, const Ints& none_axes,
                 const Ints& shape, const Scalars& values) {
   return set_value_with_tensor(x, assign_value(x.graph(), shape, x.dtype(), values), starts, ends,
@@ -207,7 +244,7 @@ Values split(Value x, const Shape& sections, std::int64_t axis) {
   Dim* open = nullptr;
   for (Dim& size : sizes) {
     if (shapes(x).decide_at_least(size, 0, true)) {
-      total = total + size;
+      total = short_offset(shapes(x), total + size);
       continue;
     }
     shapes(x).require_equal(size, -1, "a negative entry of 'sections'");
@@ -224,8 +261,14 @@ Values split(Value x, const Shape& sections, std::int64_t axis) {
   Values parts;
   Dim start;
   for (const Dim& size : sizes) {
+    const Dim end = start + size;
+    const Dim next = short_offset(shapes(x), end);
+    // These always hold. Once they are known, the gradient can join the parts side by side.
+    shapes(x).require_at_least(start, 0, what);
+    shapes(x).require_at_least(x.size(along), end, what);
+    shapes(x).require_at_least(next, end, what);
     parts.push_back(slice_along(x, along, start, size));
-    start = start + size;
+    start = next;
   }
   return parts;
 }
@@ -258,7 +301,20 @@ Values unstack(Value x, std::int64_t axis, std::int64_t num) {
 
 Value concat(const Values& x, std::int64_t axis) {
   if (x.empty()) fail("expected at least one operand, got none");
-  return prim::concat(x, static_cast<std::int64_t>(checked_axis(axis, x.front().rank())));
+  const std::size_t along = checked_axis(axis, x.front().rank());
+  Values parts;
+  Dim offset;
+  for (const Value part : x) {
+    parts.push_back(part);
+    if (part.rank() != x.front().rank()) break;  // The primitive rejects it.
+    const Dim end = offset + part.size(along);
+    offset = short_offset(shapes(part), end);
+    if (offset == end) continue;
+    // This part is empty in every call. Its size cancels the terms so far, and leaves the symbol.
+    parts.push_back(filled(part.graph(), with_size(part.shape(), along, offset - end),
+                           std::int64_t{0}, part.dtype()));
+  }
+  return prim::concat(parts, static_cast<std::int64_t>(along));
 }
 
 Value stack(const Values& x, std::int64_t axis) {

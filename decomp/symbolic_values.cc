@@ -2,7 +2,9 @@
 
 #include <algorithm>
 #include <cmath>
+#include <utility>
 
+#include "decomp/signs.h"
 #include "ir/error.h"
 #include "ir/prim.gen.h"
 #include "ir/reduction.h"
@@ -23,12 +25,14 @@ namespace prim = ir::prim;
 constexpr std::int64_t kMaxElements = 4096;
 // A longer reduction is over data rather than sizes.
 constexpr std::int64_t kMaxTerms = 32;
+// Each division of a number of either sign makes its expression several times larger.
+constexpr std::int64_t kLargestSignedExpression = 64;
 
 std::int64_t fixed(Value context, const Dim& dim) {
   return context.graph().shapes().specialize(dim, "the layout of a tensor that holds sizes");
 }
 
-// Whether its positions can be followed without a guard for every size.
+// Whether its positions can be followed with no division by a size.
 bool has_fixed_layout(Value value) {
   const Shape shape = value.shape();
   return shape.empty() || (value.graph().shapes().level_of(shape[0]) == 0 &&
@@ -38,33 +42,25 @@ bool has_fixed_layout(Value value) {
 }
 
 // Neither direction needs the outermost size, which may stay dynamic.
-Ints index_of(Value value, std::int64_t position) {
-  Ints index(value.rank());
+Shape index_of(Value value, Dim position) {
+  Shape index(value.rank());
   for (std::size_t axis = value.rank(); axis-- > 1;) {
-    const std::int64_t size = std::max<std::int64_t>(fixed(value, value.size(axis)), 1);
-    index[axis] = position % size;
-    position /= size;
+    const Dim size = max(value.size(axis), 1);
+    index[axis] = mod(position, size);
+    position = floor_div(position, size);
   }
   if (!index.empty()) index.front() = position;
   return index;
-}
-
-std::int64_t position_of(Value value, const Ints& index) {
-  Dim position;
-  for (std::size_t axis = 0; axis < index.size(); ++axis) {
-    position = position * value.size(axis) + index[axis];
-  }
-  return fixed(value, position);
 }
 
 // 1 where it holds, else 0.
 Dim is_less(const Dim& a, const Dim& b) { return min(max(b - a, 0), 1); }
 
 Dim truncated_quotient(ir::ShapeEnv& shapes, const Dim& a, const Dim& b) {
-  const int a_sign = shapes.decide_at_least(a, 0, true) ? 1 : -1;
   const int b_sign = shapes.decide_at_least(b, 0, true) ? 1 : -1;
-  shapes.require_at_least(b * b_sign, 1, "the magnitude of an integer divisor");
-  return floor_div(a * a_sign, b * b_sign) * a_sign * b_sign;
+  const Dim divisor = b * b_sign;
+  shapes.require_at_least(divisor, 1, "the magnitude of an integer divisor");
+  return floor_div(a + (divisor - 1) * is_negative(shapes, a), divisor) * b_sign;
 }
 
 std::optional<Dim> apply_to_dims(ir::ShapeEnv& shapes, OpKind kind, DType dtype, const Dim& a,
@@ -141,7 +137,7 @@ Shape SymbolicValues::elements(Value tensor, std::string_view what) {
 
 ir::Floats SymbolicValues::constants(Value tensor, std::string_view what) {
   ir::Floats numbers;
-  for (const Element& element : all_of(tensor, what)) {
+  for (const Element& element : SymbolicValues(Positions::guarded).all_of(tensor, what)) {
     const auto* dim = std::get_if<Dim>(&element);
     numbers.push_back(ir::as_double(dim != nullptr ? tensor.graph().shapes().specialize(*dim, what)
                                                    : std::get<Scalar>(element)));
@@ -167,7 +163,8 @@ std::vector<SymbolicValues::Element> SymbolicValues::all_of(Value tensor, std::s
 
 // As near its source as it can, so that a number has one symbol wherever it is moved to.
 Dim SymbolicValues::observe(Place place) {
-  while (place.value.node() != nullptr && !std::holds_alternative<Dim>(known_.at(place))) {
+  std::vector<Place> copies;
+  while (std::holds_alternative<Data>(element_at(place)) && place.value.node() != nullptr) {
     const ir::Node& node = *place.value.node();
     const std::vector<Place> sources = sources_of(place);
     const bool widens = node.kind == OpKind::prim_cast && !ir::is_float(sources[0].value.dtype()) &&
@@ -176,7 +173,7 @@ Dim SymbolicValues::observe(Place place) {
     const bool moves =
         sources.size() == 1 && !node.info().elementwise && node.kind != OpKind::prim_gather;
     if (!moves && !widens) break;
-    place = sources[0];
+    copies.push_back(std::exchange(place, sources[0]));
   }
   Element& element = known_.at(place);
   if (std::holds_alternative<Data>(element)) {
@@ -186,11 +183,12 @@ Dim SymbolicValues::observe(Place place) {
     const Value flat = prim::reshape(place.value, {place.value.numel()});
     element = observed(prim::slice(flat, {place.position}, {1}, {1}), true, what_);
   }
-  return std::get<Dim>(element);
+  for (const Place& copy : copies) known_.at(copy) = element;
+  return integer(element);
 }
 
 // Depth first with a stack of its own, since a chain of ops may be long.
-SymbolicValues::Element SymbolicValues::element_at(Place place) {
+SymbolicValues::Element SymbolicValues::element_at(const Place& place) {
   std::vector<Place> pending{place};
   while (!pending.empty()) {
     const Place next = pending.back();
@@ -213,13 +211,22 @@ SymbolicValues::Element SymbolicValues::element_at(Place place) {
   return known_.at(place);
 }
 
-std::vector<SymbolicValues::Place> SymbolicValues::sources_of(Place place) {
+SymbolicValues::Place SymbolicValues::place_in(Value value, const Shape& index) const {
+  Dim position;
+  for (std::size_t axis = 0; axis < index.size(); ++axis) {
+    position = position * value.size(axis) + index[axis];
+  }
+  if (positions_ == Positions::guarded) return {value, fixed(value, position)};
+  return {value, value.graph().shapes().resolve(position)};
+}
+
+// None if they cannot be followed.
+std::vector<SymbolicValues::Place> SymbolicValues::sources_of(const Place& place) {
   const ir::Node* node = place.value.node();
   if (node == nullptr || node->operands.empty()) return {};
-  const ir::Values operands = node->all_operands();
   std::vector<Place> sources;
   if (node->info().elementwise || node->kind == OpKind::prim_reshape) {
-    for (const Value operand : operands) sources.push_back({operand, place.position});
+    for (const Value operand : node->all_operands()) sources.push_back({operand, place.position});
     return sources;
   }
   if (node->kind == OpKind::prim_gather) return gather_sources(place);
@@ -227,9 +234,10 @@ std::vector<SymbolicValues::Place> SymbolicValues::sources_of(Place place) {
       node->info().is_routine)
     return {};
 
-  Value x = operands.front();
-  if (!has_fixed_layout(place.value) || !std::ranges::all_of(operands, has_fixed_layout)) return {};
-  Ints index = index_of(place.value, place.position);
+  const Value x = node->operands.front().front();
+  if (!has_fixed_layout(place.value) || !has_fixed_layout(x)) return {};
+  Shape index = index_of(place.value, place.position);
+  if (node->kind == OpKind::prim_concat) return concat_sources(*node, std::move(index));
   if (combiner_of(node->kind)) {
     const Ints& axes = std::get<Ints>(node->attributes.front());
     Dim count = 1;
@@ -241,60 +249,75 @@ std::vector<SymbolicValues::Place> SymbolicValues::sources_of(Place place) {
         index[axis] = rest % fixed(x, x.size(axis));
         rest /= fixed(x, x.size(axis));
       }
-      sources.push_back({x, position_of(x, index)});
+      sources.push_back(place_in(x, index));
     }
     return sources;
   }
 
   if (node->kind == OpKind::prim_broadcast) {
     for (std::size_t axis = 0; axis < index.size(); ++axis) {
-      if (index[axis] > 0 && x.graph().shapes().decide_equal(x.size(axis), 1, false)) {
+      if (index[axis] != 0 && x.size(axis) != place.value.size(axis) &&
+          x.graph().shapes().decide_equal(x.size(axis), 1, false)) {
         index[axis] = 0;
       }
     }
   } else if (node->kind == OpKind::prim_transpose) {
-    const Ints permuted = index;
+    const Shape permuted = index;
     for (std::size_t axis = 0; axis < index.size(); ++axis) {
       index[prim::TransposeOp{*node}.perm()[axis]] = permuted[axis];
     }
   } else if (node->kind == OpKind::prim_slice) {
     const prim::SliceOp slice{*node};
     for (std::size_t axis = 0; axis < index.size(); ++axis) {
-      index[axis] = fixed(x, slice.starts()[axis] + Dim(index[axis]) * slice.steps()[axis]);
-    }
-  } else if (node->kind == OpKind::prim_concat) {
-    const std::int64_t axis = prim::ConcatOp{*node}.axis();
-    for (std::size_t i = 1; i < operands.size() && index[axis] >= fixed(x, x.size(axis)); ++i) {
-      index[axis] -= fixed(x, x.size(axis));
-      x = operands[i];
+      index[axis] = slice.starts()[axis] + index[axis] * slice.steps()[axis];
     }
   }
-  return {{x, position_of(x, index)}};
+  return {place_in(x, index)};
+}
+
+std::vector<SymbolicValues::Place> SymbolicValues::concat_sources(const ir::Node& node,
+                                                                  Shape index) const {
+  const prim::ConcatOp concat{node};
+  Dim& position = index[concat.axis()];
+  const ir::ShapeEnv& shapes = node.result().graph().shapes();
+  for (const Value& part : concat.xs()) {
+    Dim size = part.size(concat.axis());
+    const bool is_last = &part == &concat.xs().back();
+    if (!is_last && positions_ == Positions::guarded && shapes.level_of(size) == 0) {
+      size = fixed(part, size);
+    }
+    if (is_last || shapes.known_at_least(size - 1, position)) return {place_in(part, index)};
+    if (!shapes.known_at_least(position, size)) break;
+    position = position - size;
+  }
+  return {};
 }
 
 // The indices until they are known, and then the element that they pick.
-std::vector<SymbolicValues::Place> SymbolicValues::gather_sources(Place place) {
+std::vector<SymbolicValues::Place> SymbolicValues::gather_sources(const Place& place) {
   const prim::GatherOp gather{*place.value.node()};
   const Value x = gather.x();
-  Ints index;
+  Shape index;
   for (const Value indices : gather.indices()) {
     const auto found = known_.find({indices, place.position});
     if (found == known_.end() || std::holds_alternative<Data>(found->second))
       return {{indices, place.position}};
     const std::size_t axis = index.size();
-    index.push_back(fixed(x, integer(found->second)));
+    index.push_back(integer(found->second));
     x.graph().shapes().require_at_least(index.back(), 0, "an index");
     x.graph().shapes().require_at_least(x.size(axis) - 1, index.back(), "the last index");
   }
-  return {{x, position_of(x, index)}};
+  return {place_in(x, index)};
 }
 
-SymbolicValues::Element SymbolicValues::compute(Place place, const std::vector<Place>& sources) {
-  const auto [value, position] = place;
+SymbolicValues::Element SymbolicValues::compute(const Place& place,
+                                                const std::vector<Place>& sources) {
+  const Value value = place.value;
+  const auto position = place.position.as_constant();
   const ir::Node* node = value.node();
   if (node == nullptr) {
-    if (ir::is_float(value.dtype())) return Data();
-    return value.graph().shapes().input_element(*value.input_position(), position);
+    if (ir::is_float(value.dtype()) || !position) return Data();
+    return value.graph().shapes().input_element(*value.input_position(), *position);
   }
   std::vector<Element> operands;
   operands.reserve(sources.size());
@@ -316,13 +339,13 @@ SymbolicValues::Element SymbolicValues::compute(Place place, const std::vector<P
       return ir::convert(prim::ScalarOp{*node}.value(), value.dtype());
     case OpKind::prim_constant: {
       const Tensor& data = prim::ConstantOp{*node}.data();
-      if (position < 0 || position >= data.numel()) return Data();
-      return ir::load(data, position);
+      if (!position || *position < 0 || *position >= data.numel()) return Data();
+      return ir::load(data, *position);
     }
     case OpKind::prim_dim:
       return prim::DimOp{*node}.value();
     case OpKind::prim_iota:
-      return Scalar(position);
+      return place.position;
     case OpKind::prim_check:
       return Data();
     case OpKind::prim_cast:
@@ -356,7 +379,10 @@ SymbolicValues::Element SymbolicValues::combine(OpKind kind, Value operand,
                                  shapes.resolve(integer(elements.back())));
   if (!dim) return Data();
   require_exact(shapes, *dim, dtype);
-  return provably_nonnegative(*dim) ? shapes.abbreviate(*dim) : *dim;
+  if (provably_nonnegative(*dim)) return shapes.abbreviate(*dim);
+  if (dim->complexity() <= kLargestSignedExpression) return *dim;
+  // A symbol that is defined is never negative.
+  return shapes.abbreviate(max(*dim, 0)) - shapes.abbreviate(max(-*dim, 0));
 }
 
 SymbolicValues::Element SymbolicValues::cast(const Element& element, Value result) const {

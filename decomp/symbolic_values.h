@@ -16,21 +16,28 @@ namespace canela::decomp {
 /// that make them. This is what lets shapes and axes be held in tensors.
 class SymbolicValues {
  public:
+  /// What to do about an element whose position each call decides, as that of `sizes[i]`.
+  enum class Positions : std::uint8_t {
+    free,     // It is followed if it can be, and else observed.
+    guarded,  // For numbers that are themselves guarded, which an observed one cannot be.
+  };
+  explicit SymbolicValues(Positions positions = Positions::free) : positions_(positions) {}
+
   /// Every element, in row-major order. One that does not follow from sizes, constants and integer
   /// inputs is observed. Throws Unsupported unless each is an integer. `what` is for messages.
   ir::Shape elements(ir::Value tensor, std::string_view what);
   /// Likewise, for any numbers. One that each call decides is guarded.
-  ir::Floats constants(ir::Value tensor, std::string_view what);
+  static ir::Floats constants(ir::Value tensor, std::string_view what);
 
  private:
   struct Place {
     ir::Value value;
-    std::int64_t position;
+    ir::Dim position;
     bool operator==(const Place&) const = default;
   };
   struct PlaceHash {
     std::size_t operator()(const Place& place) const {
-      return ir::hash_combine(place.value.id(), static_cast<std::size_t>(place.position));
+      return ir::hash_combine(place.value.id(), place.position.hash());
     }
   };
   /// It takes a kernel to tell.
@@ -39,15 +46,18 @@ class SymbolicValues {
   using Element = std::variant<ir::Scalar, ir::Dim, Data>;
 
   std::vector<Element> all_of(ir::Value tensor, std::string_view what);
-  Element element_at(Place place);
+  Element element_at(const Place& place);
   ir::Dim observe(Place place);
-  std::vector<Place> sources_of(Place place);
-  std::vector<Place> gather_sources(Place place);
-  Element compute(Place place, const std::vector<Place>& sources);
+  Place place_in(ir::Value value, const ir::Shape& index) const;
+  std::vector<Place> sources_of(const Place& place);
+  std::vector<Place> concat_sources(const ir::Node& node, ir::Shape index) const;
+  std::vector<Place> gather_sources(const Place& place);
+  Element compute(const Place& place, const std::vector<Place>& sources);
   Element combine(ir::OpKind kind, ir::Value operand, const std::vector<Element>& elements) const;
   Element cast(const Element& element, ir::Value result) const;
   ir::Dim integer(const Element& element) const;
 
+  Positions positions_;
   std::unordered_map<Place, Element, PlaceHash> known_;
   std::string_view what_;
 };

@@ -208,6 +208,13 @@ Value slice_along(Value x, std::size_t axis, const Dim& start, const Dim& size, 
                      with_size(x.shape(), axis, size));
 }
 
+Value each_repeated(Value x, std::size_t axis, const Dim& times) {
+  const Shape shape = x.shape();
+  const Value once = reshaped(x, spliced(shape, axis + 1, 0, {1}));
+  return reshaped(broadcast_to(once, with_size(once.shape(), axis + 1, times)),
+                  with_size(shape, axis, shape[axis] * times));
+}
+
 Value joined(const Values& parts, std::size_t axis) {
   Values kept = parts;
   std::erase_if(kept, [&](Value part) { return part.size(axis) == 0; });

@@ -102,6 +102,8 @@ Value slice_along(Value x, std::size_t axis, const Dim& start, const Dim& size,
 inline Value reversed(Value x, std::size_t axis) {
   return slice_along(x, axis, x.size(axis) - 1, x.size(axis), -1);
 }
+/// Each slice along the axis, `times` in a row.
+Value each_repeated(Value x, std::size_t axis, const Dim& times);
 /// Leaves out the parts that are known to be empty.
 Value joined(const Values& parts, std::size_t axis);
 /// `x[indices[0], indices[1], ...]`, with each index broadcast to `shape`.

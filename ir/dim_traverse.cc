@@ -49,6 +49,39 @@ std::optional<Dim> replacement(const AtomRef& atom, const Substitution& substitu
   return atom->kind == Atom::Kind::floor_div ? floor_div(operand, divisor) : max(operand, 0);
 }
 
+// Terms that cancel may not fit 64 bits, as when the largest bound of a slice is clamped.
+__extension__ using Wide = __int128;
+
+[[noreturn]] void fail_by_overflow(const Dim& dim) {
+  fail("a size overflows 64 bits: {}", dim.str());
+}
+
+std::int64_t narrowed(Wide value, const Dim& dim) {
+  const auto narrow = static_cast<std::int64_t>(value);
+  if (narrow != value) fail_by_overflow(dim);
+  return narrow;
+}
+
+Wide evaluate_wide(const Dim& dim, const std::function<std::int64_t(const Atom&)>& leaf_value) {
+  const auto value_of = [&](const Atom& atom) -> Wide {
+    if (atom.is_leaf()) return leaf_value(atom);
+    if (atom.kind == Atom::Kind::floor_div) {
+      return floored_quotient(evaluate(atom.operand, leaf_value),
+                              evaluate(atom.divisor, leaf_value));
+    }
+    return std::max<Wide>(evaluate_wide(atom.operand, leaf_value), 0);
+  };
+  Wide sum = dim.constant_term();
+  for (const Dim::Term& term : dim.terms()) {
+    Wide value = term.coefficient;
+    for (const AtomRef& atom : term.factors) {
+      if (__builtin_mul_overflow(value, value_of(*atom), &value)) fail_by_overflow(dim);
+    }
+    if (__builtin_add_overflow(sum, value, &sum)) fail_by_overflow(dim);
+  }
+  return sum;
+}
+
 }  // namespace
 
 void for_each_atom(const Dim& dim, const std::function<void(const AtomRef&)>& visit) {
@@ -121,20 +154,7 @@ Dim substitute(const Dim& dim, const Substitution& substitution) {
 }
 
 std::int64_t evaluate(const Dim& dim, const std::function<std::int64_t(const Atom&)>& leaf_value) {
-  const auto value_of = [&](const Atom& atom) {
-    if (atom.is_leaf()) return leaf_value(atom);
-    const std::int64_t operand = evaluate(atom.operand, leaf_value);
-    return atom.kind == Atom::Kind::floor_div
-               ? floored_quotient(operand, evaluate(atom.divisor, leaf_value))
-               : std::max<std::int64_t>(operand, 0);
-  };
-  std::int64_t sum = dim.constant_term();
-  for (const Dim::Term& term : dim.terms()) {
-    std::int64_t value = term.coefficient;
-    for (const AtomRef& atom : term.factors) value = checked_mul(value, value_of(*atom));
-    sum = checked_add(sum, value);
-  }
-  return sum;
+  return narrowed(evaluate_wide(dim, leaf_value), dim);
 }
 
 std::int64_t evaluate(const Dim& dim, const Bindings& bindings) {

@@ -12,6 +12,9 @@ namespace {
 
 using Step = Signature::Step;
 
+// A message gives only the value of a longer expression, which nobody could read.
+constexpr std::size_t kLongestSpelled = 80;
+
 bool holds(Step::Kind kind, std::int64_t a, std::int64_t b) {
   switch (kind) {
     case Step::Kind::at_least:
@@ -43,7 +46,10 @@ std::string expectation(Step::Kind kind, const std::string& b) {
 
 std::string spell(const Dim& dim, const Bindings& bindings) {
   if (dim.as_constant()) return dim.str();
-  return fmt::format("{} ({})", evaluate(dim, bindings), dim.str());
+  const std::string text = dim.str();
+  const std::int64_t value = evaluate(dim, bindings);
+  return text.size() > kLongestSpelled ? std::to_string(value)
+                                       : fmt::format("{} ({})", value, text);
 }
 
 // `what`, with the call's sizes in the shapes that it spells.

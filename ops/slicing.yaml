@@ -12,7 +12,7 @@ slice:
 strided_slice:
   doc: Python's `start:end:stride` on each of `axes`.
   operands: [x]
-  attributes: {axes: ints, starts: *bounds, ends: *bounds, strides: &steps {type: ints, tensor: true}}
+  attributes: {axes: ints, starts: *bounds, ends: *bounds, strides: *bounds}
   view: true
 set_value_with_tensor:
   doc: x with a slice replaced by `values`, which are broadcast to it.
@@ -20,7 +20,7 @@ set_value_with_tensor:
   attributes: &assignment
     starts: *bounds
     ends: *bounds
-    steps: *steps
+    steps: *bounds
     axes: ints
     decrease_axes: *none
     none_axes: *none

@@ -146,6 +146,85 @@ TEST(Shapes, OneGraphSlicesEveryLengthAsPythonDoes) {
   }
 }
 
+TEST(Shapes, OneGraphSlicesByAnyBoundsGivenAsInputs) {
+  const std::string text = R"(input %x: float32[n] input %a: int64[1] input %b: int64[1]
+      input %c: int64[1] %y = strided_slice(%x, axes=[0], starts=%a, ends=%b, strides=%c)
+      %z = set_value(%x, axes=[0], starts=%a, ends=%b, steps=%c, shape=[1], values=[-1])
+      return %y, %z)";
+  const auto inputs = [](std::int64_t n, const Ints& bounds) {
+    std::vector tensors{counting(f32, {n})};
+    for (const std::int64_t bound : bounds) {
+      *tensors.emplace_back(ir::make_literal(i64, {1})).data<std::int64_t>() = bound;
+    }
+    return tensors;
+  };
+  const Ints bounds{INT64_MIN, -5, -2, -1, 0, 1, 3, INT64_MAX};
+  for (const std::int64_t direction : {-1, 1}) {
+    const auto graph = lower(text, {.example = inputs(3, {0, 1, direction})});
+    EXPECT_EQ(guards(*graph), 1);
+    for (const std::int64_t start : bounds) {
+      for (const std::int64_t end : bounds) {
+        for (const std::int64_t stride : {1, 2, 3, INT32_MAX}) {
+          for (const std::int64_t n : {0, 1, 6}) {
+            const auto results = ir::interpret(*graph, inputs(n, {start, end, stride * direction}));
+            const Numbers picked = python_slice(n, start, end, stride * direction);
+            Numbers written = numbers(counting(f32, {n}));
+            for (const double i : picked) written[static_cast<std::size_t>(i)] = -1;
+            ASSERT_EQ(numbers(results[0]), picked) << start << ":" << end << ":" << stride;
+            ASSERT_EQ(numbers(results[1]), written) << start << ":" << end << ":" << stride;
+          }
+        }
+      }
+    }
+  }
+}
+
+TEST(Shapes, AnElementAtAChangingPositionIsNotGuarded) {
+  const std::string text = R"(input %x: float32[n] input %all: int64[m] input %i: int64[1]
+      %last = slice(%all, axes=[0], starts=[-1], ends=[9223372036854775807])
+      %both = concat([%all, %last])
+      %k = gather(%both, %i)
+      %y = roll(%x, shifts=%k) return %y)";
+  const auto graph = lower(text);
+  EXPECT_EQ(guards(*graph), 0);
+  const auto rolled_by = [&](double i) {
+    return numbers(
+        run(*graph, {counting(f32, {3}), tensor(i64, {2}, {1, -1}), tensor(i64, {1}, {i})}));
+  };
+  EXPECT_THAT(rolled_by(0), ElementsAre(2, 0, 1));
+  EXPECT_THAT(rolled_by(2), ElementsAre(1, 2, 0));
+  EXPECT_THAT(error_of([&] { rolled_by(3); }), HasSubstr("element 0 of input 'i'"));
+}
+
+TEST(Shapes, AnAxisAtAChangingPositionIsGuarded) {
+  const std::string text = R"(input %x: float32[2, 3] input %i: int64[1]
+      %axes = full_int_array(value=[1, 0]) %axis = gather(%axes, %i)
+      %y = sum(%x, axis=%axis) return %y)";
+  const std::vector inputs{counting(f32, {2, 3}), tensor(i64, {1}, {1})};
+  EXPECT_THAT(numbers(run(*lower(text, {.example = inputs}), inputs)), ElementsAre(3, 5, 7));
+}
+
+TEST(Shapes, AChainOfDivisionsOfEitherSignIsNotGuarded) {
+  std::string text = R"(input %n0: int64[] %two = full(shape=[], value=2, dtype=int64))";
+  for (int i = 0; i < 12; ++i) text += fmt::format(" %n{} = floor_divide(%n{}, %two)", i + 1, i);
+  const auto graph = lower(text + " %y = arange(start=%n12, end=3) return %y");
+  EXPECT_EQ(guards(*graph), 0);
+  EXPECT_THAT(numbers(run(*graph, {tensor(i64, {}, {-4097})})), ElementsAre(-2, -1, 0, 1, 2));
+  EXPECT_THAT(numbers(run(*graph, {tensor(i64, {}, {4097})})), ElementsAre(1, 2));
+}
+
+TEST(Shapes, APaddingOfEitherSignIsNotGuarded) {
+  const auto graph = lower(R"(input %x: float32[1, 1, 1, 1, w] input %p: int64[6]
+                              %y = pad3d(%x, paddings=%p, pad_value=9) return %y)");
+  EXPECT_EQ(guards(*graph), 0);
+  const auto padded_by = [&](double left, double right) {
+    return numbers(
+        run(*graph, {counting(f32, {1, 1, 1, 1, 3}), tensor(i64, {6}, {left, right, 0, 0, 0, 0})}));
+  };
+  EXPECT_THAT(padded_by(2, -1), ElementsAre(9, 9, 0, 1));
+  EXPECT_THAT(padded_by(-2, 1), ElementsAre(2, 9));
+}
+
 TEST(Shapes, RepeatedSlicingKeepsSizesSmall) {
   std::string text = "input %x0: float32[n]\n";
   for (int i = 0; i < 40; ++i) {
