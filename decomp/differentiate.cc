@@ -140,6 +140,7 @@ class ReverseSweep {
  private:
   void pull_back(const ir::Node& node, Value cotangent) {
     const ir::Pullbacks* own = graph_.pullbacks_of(node.result());
+    if (own == nullptr && node.kind == ir::OpKind::prim_concat) return share_out({node}, cotangent);
     const Values sources = gradient_sources(node);
     for (std::size_t i = 0; i < sources.size(); ++i) {
       if (!is_active_[sources[i].id()]) continue;
@@ -158,6 +159,17 @@ class ReverseSweep {
       const Value summed = summed_to(term, sources[i].shape());
       const DType dtype = sources[i].dtype();
       sum.add(summed.dtype() == dtype ? summed : as(summed, widened(dtype)));
+    }
+  }
+
+  // In one pass, since each part starts where the one before it ends.
+  void share_out(prim::ConcatOp concat, Value cotangent) {
+    const std::size_t axis = concat.axis();
+    Dim start;
+    for (const Value part : concat.xs()) {
+      if (is_active_[part.id()])
+        sums_[part.id()].add(slice_along(cotangent, axis, start, part.size(axis)));
+      start = start + part.size(axis);
     }
   }
 

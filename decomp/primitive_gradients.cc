@@ -21,13 +21,6 @@ Value contract_gradient(prim::ContractOp contract, bool is_for_x, Value g) {
   return is_for_x ? prim::contract(g, other, axes) : prim::contract(other, g, axes);
 }
 
-Value concat_gradient(prim::ConcatOp concat, std::size_t operand, Value g) {
-  const std::size_t axis = concat.axis();
-  Dim start;
-  for (std::size_t i = 0; i < operand; ++i) start = start + concat.xs()[i].size(axis);
-  return slice_along(g, axis, start, concat.xs()[operand].size(axis));
-}
-
 Value transpose_gradient(const Ints& perm, Value g) {
   Ints back(perm.size());
   for (const std::int64_t axis : axis_range(0, perm.size())) back[perm[axis]] = axis;
@@ -125,7 +118,7 @@ Value primitive_gradient(const ir::Node& node, std::size_t operand, Value g) {
     case prim_slice:
       return slice_gradient({node}, g);
     case prim_concat:
-      return concat_gradient({node}, operand, g);
+      internal_error("a concat's operands take their gradients together");
     case prim_window:
       return window_gradient({node}, g);
 

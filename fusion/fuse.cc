@@ -1,5 +1,9 @@
 #include "fusion/fuse.h"
 
+#include <algorithm>
+#include <iterator>
+#include <utility>
+
 #include "fusion/group.h"
 #include "fusion/hoist.h"
 #include "fusion/indices.h"
@@ -58,7 +62,7 @@ std::unique_ptr<KernelProgram> fuse(const ir::Graph& graph, const Backend& backe
   std::vector<Producer> producers;
   for (Producer& producer : lower(*program, sets, backend.recomputation())) {
     if (!producer.routine) remove_divisions(*program, producer.nest);
-    if (producer.routine || !move_to_setup(*program, producer))
+    if (!producer.is_one_nest() || !move_to_setup(*program, producer))
       producers.push_back(std::move(producer));
   }
   program->kernels = group(*program, sets, backend, producers);
@@ -70,13 +74,14 @@ std::unique_ptr<KernelProgram> fuse(const ir::Graph& graph, const Backend& backe
       read_later.insert(kernel->routine->buffers.begin(), kernel->routine->buffers.end());
       continue;
     }
-    Nest whole = std::move(kernel->nests.front());
-    kernel->nests.clear();
-    localize(*program, sets, whole, read_later);
-    if (whole.stages.empty()) continue;
-
-    // From here on a store may cover only part of its buffer.
-    kernel->nests = cut_into_pieces(*program, std::move(whole));
+    std::vector<Nest> grouped = std::exchange(kernel->nests, {});
+    if (grouped.size() == 1) localize(*program, sets, grouped.front(), read_later);
+    for (Nest& nest : grouped) {
+      if (nest.stages.empty()) continue;
+      // From here on any store may cover only part of its buffer.
+      std::ranges::move(cut_into_pieces(*program, std::move(nest)),
+                        std::back_inserter(kernel->nests));
+    }
     for (Nest& nest : kernel->nests) {
       for (Stage& stage : nest.stages) {
         drop_needless_masks(*program, sets, stage);

@@ -52,8 +52,8 @@ class Grouper {
 
   std::vector<Kernel> run(const std::vector<Producer>& producers) {
     for (const Producer& producer : producers) {
-      // A routine takes its operands from memory, wherever they are computed.
-      if (producer.routine) continue;
+      // The others take their operands from memory, wherever those are computed.
+      if (!producer.is_one_nest()) continue;
       for (const BufferId read : producer.reads()) readers_[read].insert(producer.buffer());
     }
     for (const Producer* producer : with_contractions_late(producers)) {
@@ -70,20 +70,20 @@ class Grouper {
   // Any earlier kernel would run too soon. A contraction has blocks of its own, so it joins none.
   std::size_t place(const Producer& producer) {
     refusals_.clear();
-    if (producer.routine || producer.contracts()) return start_kernel(producer);
+    if (!producer.is_one_nest() || producer.contracts()) return start_kernel(producer);
     std::optional<std::size_t> parent;
     for (const Expr* load : producer.stage().loads()) {
       const auto writer = writer_.find(load->id);
       if (writer != writer_.end()) parent = std::max(parent.value_or(0), writer->second);
     }
-    if (parent && !kernels_[*parent].routine &&
+    if (parent && can_grow(*parent) &&
         join(*parent, producer, dependency(nest_of(*parent), producer)))
       return *parent;
 
     const std::size_t first = std::max(parent ? *parent + 1 : 0,
                                        kernels_.size() - std::min(kernels_.size(), kSiblingWindow));
     for (std::size_t i = kernels_.size(); i-- > first;) {
-      if (kernels_[i].routine) continue;
+      if (!can_grow(i)) continue;
       auto anchor = shared_read(nest_of(i), producer);
       if (!anchor) anchor = shared_consumer(nest_of(i), producer);
       if (anchor && join(i, producer, *anchor)) return i;
@@ -93,10 +93,13 @@ class Grouper {
 
   std::size_t start_kernel(const Producer& producer) {
     kernels_.push_back({.nests = {}, .routine = producer.routine, .refusals = refusals_});
-    if (!producer.routine) kernels_.back().nests = {producer.nest};
+    std::vector<Nest>& nests = kernels_.back().nests;
+    if (!producer.routine) nests = {producer.nest};
+    nests.insert(nests.end(), producer.other_parts.begin(), producer.other_parts.end());
     return kernels_.size() - 1;
   }
 
+  bool can_grow(std::size_t kernel) const { return kernels_[kernel].nests.size() == 1; }
   Nest& nest_of(std::size_t kernel) { return kernels_[kernel].nests.front(); }
 
   bool join(std::size_t kernel, const Producer& producer, const Anchor& anchor) {

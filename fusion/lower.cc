@@ -74,6 +74,8 @@ class Lowering {
       }
       if (node->info().is_routine) {
         call_routine(*node);
+      } else if (is_stored_in_parts(*node)) {
+        produce_parts(*node, buffers_[value]);
       } else if (!is_constant) {
         produce(value, buffers_[value], node);
       }
@@ -133,8 +135,38 @@ class Lowering {
     }
     stage.stores = {store};
     nest.stages = {stage};
-    Producer& producer = producers_.emplace_back(Producer{std::move(nest), {}});
-    for (const auto& [position, op] : origins_) producer.origins.push_back({op, position});
+    producers_.push_back({std::move(nest), noted_origins()});
+  }
+
+  // Fills `buffer` with a concat, by a nest for each operand.
+  void produce_parts(const Node& node, BufferId buffer) {
+    known_.clear();
+    origins_.clear();
+    note(node);
+    const prim::ConcatOp concat{node};
+    const Shape shape = node.result().shape();
+    std::vector<Nest> nests;
+    Dim start;
+    for (const Value part : concat.xs()) {
+      if (part.numel() == 0) continue;
+      Nest& nest = nests.emplace_back();
+      Index index;
+      for (const Dim& size : part.shape()) {
+        index.push_back(size == 1 ? 0 : nest.tile.emplace_back(program_.new_index(size)));
+      }
+      const Expr* value = read({part, index, exprs_.truth(true)});
+      index[concat.axis()] = index[concat.axis()] + start;
+      nest.stages = {{{}, {{buffer, linearize(index, shape), value}}}};
+      start = start + part.size(concat.axis());
+    }
+    producers_.push_back({nests.front(), noted_origins(), {}, {nests.begin() + 1, nests.end()}});
+  }
+
+  std::vector<ir::Origin> noted_origins() const {
+    std::vector<ir::Origin> origins;
+    origins.reserve(origins_.size());
+    for (const auto& [position, op] : origins_) origins.push_back({op, position});
+    return origins;
   }
 
   // One of the terms that a reduction folds. Half types are widened.
@@ -343,6 +375,9 @@ std::vector<BufferId> Producer::reads() const {
   if (routine) return {routine->buffers.begin(), routine->buffers.end() - 1};
   std::vector<BufferId> buffers;
   for (const Expr* load : stage().loads()) buffers.push_back(load->id);
+  for (const Nest& part : other_parts) {
+    for (const Expr* load : part.stages.front().loads()) buffers.push_back(load->id);
+  }
   return buffers;
 }
 

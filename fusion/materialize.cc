@@ -1,6 +1,7 @@
 #include "fusion/materialize.h"
 
 #include <algorithm>
+#include <iterator>
 #include <map>
 #include <ranges>
 
@@ -75,6 +76,22 @@ std::optional<std::size_t> column_loop(const Node& node) {
   return x.rank() - 1 - axes.back();
 }
 
+// An operand that is a concat along the same axis counts as all of its own parts.
+bool has_many_parts(prim::ConcatOp concat) {
+  ir::Values pending = concat.xs();
+  std::size_t count = 0;
+  while (!pending.empty() && count <= kMaxSelectedOperands) {
+    const Value part = pending.back();
+    pending.pop_back();
+    if (part.is(OpKind::prim_concat) && prim::ConcatOp{*part.node()}.axis() == concat.axis()) {
+      std::ranges::copy(prim::ConcatOp{*part.node()}.xs(), std::back_inserter(pending));
+    } else if (part.numel() != 0) {
+      ++count;
+    }
+  }
+  return count > kMaxSelectedOperands;
+}
+
 // What computing one element in place takes, from the buffers known so far.
 struct Inlined {
   double cost = 1;
@@ -125,6 +142,7 @@ class Materializer {
     for (const Value result : graph_.results()) keep(result);
     for (const Node* node : graph_.nodes()) {
       if (combiner_of(node->kind) || node->kind == OpKind::prim_constant) keep(node->result());
+      if (is_stored_in_parts(*node)) keep(node->result());
       if (node->info().is_routine) {
         keep(node->result());
         for (const Value operand : stored_operands(*node)) keep(operand);
@@ -338,6 +356,15 @@ class Materializer {
 };
 
 }  // namespace
+
+bool is_stored_in_parts(const Node& node) {
+  if (node.kind != OpKind::prim_concat) return false;
+  const prim::ConcatOp concat{node};
+  const auto can_be_cut = [&](Value part) {
+    return provably_nonnegative(part.size(concat.axis()));
+  };
+  return !std::ranges::all_of(concat.xs(), can_be_cut) && has_many_parts(concat);
+}
 
 std::unordered_set<Value> choose_materialized(const ir::Graph& graph, Recomputation costs) {
   return Materializer(graph, costs).choose();

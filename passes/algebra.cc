@@ -91,7 +91,7 @@ Value simplify_transpose(Rewriter& rewriter, Value x, Ints perm) {
   return rewriter.add({prim_transpose, {{input_of(x)}}, {perm}});
 }
 
-Value simplify_slice(prim::SliceOp slice) {
+Value simplify_slice(Rewriter& rewriter, prim::SliceOp slice) {
   const Value x = slice.x();
   const Shape& shape = slice.shape();
   for (std::size_t axis = 0; axis < shape.size(); ++axis) {
@@ -100,12 +100,10 @@ Value simplify_slice(prim::SliceOp slice) {
   Shape starts(shape.size(), 0);
   if (slice.starts() == starts && shape == x.shape()) return x;
   if (!x.is(prim_concat)) return {};
-  const prim::ConcatOp concat{*x.node()};
-  for (const Value part : concat.xs()) {
-    if (slice.starts() == starts) return shape == part.shape() ? part : Value();
-    starts[concat.axis()] = starts[concat.axis()] + part.size(concat.axis());
-  }
-  return {};
+  const std::int64_t axis = prim::ConcatOp{*x.node()}.axis();
+  starts[axis] = slice.starts()[axis];
+  const Value part = rewriter.part_at(x, starts[axis]);
+  return part && slice.starts() == starts && shape == part.shape() ? part : Value();
 }
 
 Value simplify_concat(Rewriter& rewriter, const Values& xs, std::int64_t axis) {
@@ -182,7 +180,7 @@ Value apply_algebra(Rewriter& rewriter, const Node& node) {
     case prim_transpose:
       return simplify_transpose(rewriter, x, prim::TransposeOp{node}.perm());
     case prim_slice:
-      return simplify_slice({node});
+      return simplify_slice(rewriter, {node});
     case prim_concat:
       return simplify_concat(rewriter, operands, prim::ConcatOp{node}.axis());
     case prim_window:

@@ -4,6 +4,7 @@
 
 #include "ir/error.h"
 #include "ir/graph_copier.h"
+#include "ir/prim.gen.h"
 #include "ir/scalar_eval.h"
 
 namespace canela::passes {
@@ -73,6 +74,20 @@ Value Rewriter::splat(Scalar scalar, const Type& type) {
   if (!ones.empty()) value = add_splat({prim_reshape, {{value}}, {ones}});
   if (ones != type.shape) value = add_splat({prim_broadcast, {{value}}, {type.shape, Ints()}});
   return value;
+}
+
+Value Rewriter::part_at(Value concat, const Dim& offset) {
+  std::unordered_map<Dim, Value>& parts = parts_[concat];
+  if (parts.empty()) {
+    const prim::ConcatOp op{*concat.node()};
+    Dim start;
+    for (const Value part : op.xs()) {
+      parts.emplace(start, part);
+      start = start + part.size(op.axis());
+    }
+  }
+  const auto found = parts.find(offset);
+  return found == parts.end() ? Value() : found->second;
 }
 
 }  // namespace canela::passes

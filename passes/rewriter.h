@@ -25,6 +25,8 @@ class Rewriter {
   std::optional<ir::Scalar> splat_of(ir::Value value) const;
   /// A `prim.scalar`, reshaped and broadcast as `type` needs.
   ir::Value splat(ir::Scalar scalar, const ir::Type& type);
+  /// The operand of a concat that starts at `offset` along its axis, or null.
+  ir::Value part_at(ir::Value concat, const ir::Dim& offset);
 
  private:
   ir::Value add_as_is(ir::Operation operation);
@@ -32,6 +34,8 @@ class Rewriter {
   ir::Graph& graph_;
   ValueTable table_;
   std::unordered_map<ir::Value, ir::Scalar> splats_;
+  // Of the concats that are sliced, which may be as often as they have parts.
+  std::unordered_map<ir::Value, std::unordered_map<ir::Dim, ir::Value>> parts_;
 };
 
 /// Gives the value that takes the place of `source`. The parts of `copy`
