@@ -1,5 +1,9 @@
 """An index, a bound or a count that arrives in a tensor may change, and compiles nothing."""
 
+import os
+import subprocess
+import sys
+
 import numpy as np
 import paddle
 import pytest
@@ -156,3 +160,22 @@ def test_an_index_out_of_range_is_an_error(name, i, message):
     with pytest.raises(canela.Error, match=message):
         fast(x, number(i))
     assert canela.explain(fast).compilations == 1
+
+
+def test_loops_are_traced_safely_while_the_collector_rests():
+    """With freed memory overwritten, a handle that outlives its block crashes the next trace."""
+    script = """if True:
+        import gc, signal, canela, paddle, test_changing_indices as tests
+        gc.disable()
+        signal.alarm(100)
+        for function in [tests.over_a_range, tests.over_rows] * 5:
+            x = paddle.rand([3, 4])
+            fast = canela.to_static(function, [paddle.static.InputSpec([None, 4])], strict=True)
+            tests.assert_same(fast(x), function(x))
+    """
+    environment = os.environ | {
+        "MALLOC_PERTURB_": "165",
+        "GLIBC_TUNABLES": "glibc.malloc.tcache_count=0",
+        "PYTHONPATH": os.pathsep.join(sys.path),
+    }
+    assert subprocess.run([sys.executable, "-c", script], env=environment).returncode == 0

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import gc
 import importlib
 import inspect
 import sys
@@ -51,6 +52,7 @@ def like_eager() -> Iterator[None]:
         loaded.with_their_parameters(),
         _no_out_arguments(),
         _no_call_stacks(),
+        _own_loop_variables(),
         exact_numbers(),
         # Python would iterate by indexing, which never fails in a trace and so never ends.
         patched(paddle.pir.Value, "__iter__", None),
@@ -95,6 +97,19 @@ def _to_tensor_copies() -> contextlib.AbstractContextManager[None]:
         return original(paddle.assign(data) if isinstance(data, paddle.pir.Value) else data, *args)
 
     return patched(*internals.TO_TENSOR, to_tensor)
+
+
+def _own_loop_variables() -> contextlib.AbstractContextManager[None]:
+    """`Block.args` gives handles that point into the block, and Paddle leaves them in garbage
+    cycles. Once the block is gone, pybind11 hands such a handle out for any value at its address,
+    and a loop's result then points to freed memory."""
+    original = paddle.pir.Block.args
+
+    def args(block: Any) -> list[Any]:
+        gc.collect()  # Paddle's own traces leave them too.
+        return [paddle.pir.Value(value) for value in original(block)]
+
+    return patched(paddle.pir.Block, "args", args)
 
 
 def _no_auto_cast_on_the_cpu() -> contextlib.AbstractContextManager[None]:
