@@ -1,12 +1,13 @@
 """What the whole models share: weights like those of a trained model, and two sizes of input."""
 
 import unittest
+from collections.abc import Callable
 
 import paddle
 from paddle.static import InputSpec
 
 
-def randomize(net):
+def randomize(net: paddle.nn.Layer) -> paddle.nn.Layer:
     """Moves biases and the scales of norms off 0 and 1, where a missing one would not show.
 
     Turns dropout off, since a peer that trains cannot draw the same masks.
@@ -24,7 +25,7 @@ def randomize(net):
 
 
 @paddle.no_grad()
-def calibrate(net, images):
+def calibrate(net: paddle.nn.Layer, images: paddle.Tensor) -> paddle.nn.Layer:
     """Gives each batch norm the statistics of `images`, which keeps activations near 1."""
     net.eval()
     for layer in net.sublayers():
@@ -36,9 +37,10 @@ def calibrate(net, images):
 
 
 class VisionCase(unittest.TestCase):
-    """A subclass sets `build`, a function of paddle.vision.models."""
+    build: Callable[[], paddle.nn.Layer]
+    """A subclass sets it to a function of paddle.vision.models."""
 
-    def setUp(self):
+    def setUp(self) -> None:
         self.net = calibrate(randomize(type(self).build()), paddle.randn([2, 3, 160, 160]))
         self.input_specs = [InputSpec([-1, 3, -1, -1])]
         self.inputs = (paddle.randn([1, 3, 224, 224]),)

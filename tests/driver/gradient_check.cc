@@ -165,7 +165,10 @@ Check gradient_check(const driver::Settings& settings) {
   return [settings](std::uint64_t seed, const RandomGraph& random, const std::vector<Term>& outputs,
                     const Log& log) {
     const auto graph = graph_of(random, outputs);
-    if (std::ranges::count(graph->nodes(), ir::OpKind::prim_recur, &ir::Node::kind) > 0) return;
+    const auto has_no_gradient = [](const ir::Node* node) {
+      return node->kind == ir::OpKind::prim_recur || node->kind == ir::OpKind::prim_viterbi;
+    };
+    if (std::ranges::any_of(graph->nodes(), has_no_gradient)) return;
     const auto primitives = decomp::decompose(*graph, {.example = random.calls.front()});
     const bool has_halves = std::ranges::any_of(primitives->nodes(), [](const ir::Node* node) {
       return ir::is_half(node->result().dtype());

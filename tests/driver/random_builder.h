@@ -59,6 +59,7 @@ class RandomBuilder : Dice {
   Term compress(const Term& x);
   Term suppress(const Term& x);
   Term recur(const Term& x);
+  Term decode(const Term& x);
 
   // Arithmetic, in random_arithmetic.cc.
   Term cast(Term x, DType dtype);

@@ -18,7 +18,7 @@ Term RandomBuilder::routine(Term x) {
       x.value, {product(sizes.first(axis)), shape[axis], product(sizes.subspan(axis + 1))});
   const auto steps = {&RandomBuilder::scatter, &RandomBuilder::scan,     &RandomBuilder::sort,
                       &RandomBuilder::search,  &RandomBuilder::compress, &RandomBuilder::suppress,
-                      &RandomBuilder::recur};
+                      &RandomBuilder::recur,   &RandomBuilder::decode};
   x = (this->*pick(steps))(x);
   // Exact values are rare, so they are used again.
   return one_in(3) ? x : routine(x);
@@ -96,6 +96,22 @@ Term RandomBuilder::recur(const Term& x) {
                   expand(zero, {directions, hidden}), expand(zero, {1, batch, directions, hidden}),
                   index({batch}, x.value.size(0) + 2), "RNN_RELU"),
       real);
+}
+
+// Small whole scores, so that many paths tie.
+Term RandomBuilder::decode(const Term& x) {
+  const Dim steps = x.value.size(1);
+  const Dim tags = x.value.size(2);
+  if (may_be_empty(steps * tags) || largest(tags) > 64 || largest(steps) > 10'000) return x;
+  const Term real = ir::is_float(x.value.dtype()) ? x : cast(x, f32);
+  const auto scores = [&](Value numbers) {
+    return prim::cast(prim::rem(numbers, filled(numbers, 3)), real.value.dtype());
+  };
+  const Value ends = scores(iota({tags}, 0));
+  const Value best =
+      prim::viterbi(real.value, scores(prim::sub(iota({tags, tags}, 0), iota({tags, tags}, 1))),
+                    ends, prim::neg(ends), index({x.value.size(0)}, steps + 1));
+  return {best, 64 + ((real.bound + 4) * static_cast<double>(largest(steps))), 0, true};
 }
 
 }  // namespace canela::fuzz
