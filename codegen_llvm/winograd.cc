@@ -193,6 +193,11 @@ class WinogradScheduler {
     return sum;
   }
 
+  // A row for each result of a square, and room for the last register tile to overhang them.
+  std::int64_t direct_rows() const {
+    return (out_.form.side * out_.form.side) + product_.tile.rows;
+  }
+
   // Past the last column, that one repeats.
   const Expr* weight_at(const Dim& panel, const Dim& lane) {
     const Dim column = min(columns_.start + panel * width_ + lane, extent_of(product_.column) - 1);
@@ -241,8 +246,7 @@ class WinogradScheduler {
     }
     const Dim address = (tile[0] * side + tile[1]) * out_.products.row_stride + columns_.inner;
     tile.push_back(columns_.inner);
-    // A register tile of the direct sums may be taller than the rest of the square.
-    out_.sums = scratch(out_.products.row_stride * (side * side + product_.tile.rows));
+    out_.sums = scratch(out_.products.row_stride * direct_rows());
 
     fusion::Stage epilogue =
         epilogue_of(program_, nest_, program_.exprs.load(out_.sums, f32, address));
@@ -261,7 +265,7 @@ class WinogradScheduler {
     const fusion::Store copy{direct.weights, fusion::dense_address(indices),
                              weight_at(panel, lane)};
     direct.pack = {Schedule::Kind::rows, {indices, {{{}, {copy}}}}};
-    direct.table_stride = (out_.form.side * out_.form.side) + product_.tile.rows;
+    direct.table_stride = direct_rows();
     direct.pointers = scratch(9 * direct.table_stride, i64);
   }
 

@@ -100,6 +100,7 @@ Range index_of(Value x, std::size_t axis, const Dim& start, const Dim& end) {
     index = mod(start, size);
   }
   if (start != -1 && end != start + 1) {
+    // 1 where start is -1. Its end is then 0, so the range is empty though it means an element.
     const Dim is_last = 1 - min(max(start + 1, -start - 1), 1);
     env.require_equal(max(range_of(x, axis, start, end, 1).size, is_last), 1,
                       what + ", which is dropped");

@@ -34,10 +34,8 @@ bool has_legacy_name(const fs::path& file) {
   return file.extension() == ".pdmodel" || file.filename() == "__model__";
 }
 
-bool is_program(const fs::path& file) {
-  const FileKind kind = kind_of_file(head_of(file));
-  return kind == FileKind::pir || kind == FileKind::program_desc;
-}
+bool is_program(FileKind kind) { return kind == FileKind::pir || kind == FileKind::program_desc; }
+bool is_program(const fs::path& file) { return is_program(kind_of_file(head_of(file))); }
 
 // Of NAME.json and NAME.pdmodel, the first that is a program: the other may be a side file. Failing
 // that, the one that is likelier to be a damaged program, so that reading it says what is wrong.
@@ -164,9 +162,10 @@ SavedProgram open_program(const fs::path& file) {
 }  // namespace
 
 std::optional<fs::path> find_saved_model(const fs::path& path) {
-  const FileKind kind = kind_of_file(head_of(path));
+  const std::string head = head_of(path);
+  const FileKind kind = kind_of_file(head);
   if (kind == FileKind::text_ir) return std::nullopt;
-  if (is_there(path) && (is_program(path) || has_program_extension(path) || has_legacy_name(path)))
+  if (is_there(path) && (is_program(kind) || has_program_extension(path) || has_legacy_name(path)))
     return path;
   const bool is_weights = path.extension() == ".pdiparams";
   auto program = program_at((is_weights ? with_extension(path, "") : path).string());
@@ -176,7 +175,7 @@ std::optional<fs::path> find_saved_model(const fs::path& path) {
   if (program && (!is_folder || is_program(*program))) return program;
   return naming(path, [&]() -> std::optional<fs::path> {
     if (is_folder) return program_in(path);
-    refuse_foreign_format(head_of(path));
+    refuse_foreign_format(head);
     if (is_weights && is_there(path))
       fail("these weights have no .json or .pdmodel beside them, which holds the program");
     if (kind == FileKind::weights) fail("this file has only weights: give the model's folder");
