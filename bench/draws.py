@@ -198,8 +198,6 @@ OPS: tuple[Callable[..., Any], ...] = (
 
 def replaced(left_to_paddle: Container[str] = ()) -> list[Callable[..., Any]]:
     """The ops that Canela draws for, given a report's `fallback_ops`."""
-    if "<untraced>" in left_to_paddle:
-        return []
     return [op for op in OPS if op.__name__ not in left_to_paddle]
 
 

@@ -24,7 +24,7 @@ def failure(file: Path, variant: str) -> str | None:
     def to_static(net: Any, input_spec: Any = None, build_strategy: Any = None, **more: Any) -> Any:
         if not (getattr(build_strategy, "build_cinn_pass", False) or more.get("backend") == "CINN"):
             return paddles_to_static(net, input_spec, build_strategy, **more)
-        compiled.append(canela.to_static(net, input_spec, full_graph=more.get("full_graph", False)))
+        compiled.append(canela.to_static(net, input_spec))
         return compiled[-1]
 
     def set_flags(flags: dict[str, Any]) -> None:

@@ -188,14 +188,14 @@ Value eye(Graph& graph, const Dim& num_rows, const Dim& num_columns, DType dtype
   return as(eq(diagonal_offsets(graph, {num_rows, columns}), 0), dtype);
 }
 
-Value tril(Value x, std::int64_t diagonal) {
+Value tril(Value x, const Dim& diagonal) {
   require_min_rank(x, 2, "x");
-  return select(diagonal_offsets(x.graph(), x.shape()) <= diagonal, x, 0);
+  return select(diagonal_offsets(x.graph(), x.shape()) <= size_value(x.graph(), diagonal), x, 0);
 }
 
-Value triu(Value x, std::int64_t diagonal) {
+Value triu(Value x, const Dim& diagonal) {
   require_min_rank(x, 2, "x");
-  return select(diagonal_offsets(x.graph(), x.shape()) >= diagonal, x, 0);
+  return select(diagonal_offsets(x.graph(), x.shape()) >= size_value(x.graph(), diagonal), x, 0);
 }
 
 Value shape(Value input) { return sizes_of(input, i32); }

@@ -56,9 +56,6 @@ bool Call::fits(std::span<const Tensor> inputs) const {
 Call::BoundPhase Call::bind(std::size_t phase, ir::Bindings bindings) const {
   BoundPhase bound{variant_->phases[phase].plan->bind(std::move(bindings))};
   if (phase + 1 < variant_->phases.size()) return bound;
-  for (const auto& view : variant_->views) {
-    bound.views.push_back(view ? std::optional(view->bind(bound.plan->bindings())) : std::nullopt);
-  }
   if (variant_->backward) {
     bound.backward = std::make_shared<BoundBackward>(variant_->backward, bound.plan->bindings());
   }
@@ -122,11 +119,12 @@ Recorded Call::run(std::span<const Tensor> inputs, const CallOptions& options) c
                       Recorded recorded;
                       if (last.backward)
                         recorded.tape = last.backward->tape(inputs, computed, options);
-                      std::vector<Result>& results = recorded.results;
-                      results.reserve(last.views.size());
-                      auto next = computed.begin();
-                      for (const auto& view : last.views)
-                        results.push_back(view ? Result(*view) : std::move(*next++));
+                      recorded.results = std::move(computed);
+                      if (last.backward) {
+                        // The rest are what the backward pass reads.
+                        recorded.results.erase(recorded.results.begin() + variant_->outputs,
+                                               recorded.results.end());
+                      }
                       return recorded;
                     });
 }

@@ -56,7 +56,6 @@ class Call {
   struct BoundPhase {
     std::unique_ptr<const runtime::BoundPlan> plan;
     /// Of the last phase.
-    std::vector<std::optional<View>> views = {};
     std::shared_ptr<const BoundBackward> backward = nullptr;
   };
   using Observed = std::vector<std::int64_t>;

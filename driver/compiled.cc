@@ -9,6 +9,7 @@
 #include "driver/likely_sizes.h"
 #include "driver/loose_sizes.h"
 #include "driver/variants.h"
+#include "frontend/program_builder.h"
 #include "ir/error.h"
 
 namespace canela::driver {
@@ -85,7 +86,7 @@ auto Compiled::as_asked(std::span<const Tensor> inputs, Function function) const
   return function(seeded);
 }
 
-std::vector<Result> Compiled::run(std::span<const Tensor> inputs, Stream stream) {
+std::vector<Tensor> Compiled::run(std::span<const Tensor> inputs, Stream stream) {
   return as_asked(inputs, [&](std::span<const Tensor> all) { return runner_->run(all, stream); });
 }
 
@@ -107,6 +108,17 @@ std::vector<TensorInfo> inputs_of(const Program& program, const Settings& settin
     infos.push_back(info_of(name, type));
   if (settings.draws_seed) infos.pop_back();
   return infos;
+}
+
+bool takes_seed(const Program& program) {
+  const auto& inputs = Access::graph(program)->signature().inputs;
+  return !inputs.empty() && inputs.back().name == frontend::kSeedInput;
+}
+
+std::vector<std::size_t> written_inputs(const Program& program) {
+  std::vector<std::size_t> inputs;
+  for (const ir::Write& write : Access::graph(program)->writes()) inputs.push_back(write.input);
+  return inputs;
 }
 
 std::vector<TensorInfo> Compiled::inputs() const {

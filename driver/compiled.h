@@ -3,13 +3,11 @@
 #pragma once
 
 #include <cstdint>
-#include <map>
 #include <memory>
 #include <optional>
 #include <span>
 #include <string>
 #include <string_view>
-#include <variant>
 #include <vector>
 
 #include "canela/executable.h"
@@ -31,8 +29,6 @@ struct Settings {
   CompileOptions options = {};
   /// Generate code at the first call, whose sizes then guide broadcasts and schedules.
   bool wait_for_call = false;
-  /// Return a View for a result that shares memory with an input or another result in eager Paddle.
-  bool allow_views = false;
   /// Compile ahead for every case of each broadcast, and not just the likely one.
   bool covers_broadcasts = false;
   std::vector<std::string> output_names = {};
@@ -44,29 +40,12 @@ struct Settings {
   runtime::CodeCache code = {};
   /// Is told of every kernel that runs.
   std::shared_ptr<Profile> profile = nullptr;
-  /// The inputs that gradients are wanted for. Empty: forward only. Otherwise no result is a View.
+  /// The inputs that gradients are wanted for. Empty: forward only.
   std::vector<std::size_t> differentiated = {};
   /// For tests: unless 0, all kernels that may form a chain do, with bands of this size, and even
   /// the smallest parts of a concat are placed in it.
   std::int64_t forced_band = 0;
 };
-
-/// A result that is a strided window on an input, or on a result that is a Tensor. All figures
-/// count elements.
-struct View {
-  bool is_of_result;
-  /// Its position among the inputs or the results.
-  std::size_t base;
-  std::vector<std::int64_t> shape;
-  std::vector<std::int64_t> strides;
-  std::int64_t offset;
-  /// For a view of an input, the window at each op on the way that may copy, and null if there is
-  /// none. Eager Paddle does copy if the input has strides under which one of them has none.
-  std::shared_ptr<const std::vector<View>> steps = nullptr;
-  /// For a step: it also copies unless it is dense.
-  bool must_be_dense = false;
-};
-using Result = std::variant<Tensor, View>;
 
 /// What a forward call saved. It keeps alive, through Tensor handles, the inputs and outputs that
 /// the backward pass reads, but does not copy them.
@@ -87,7 +66,7 @@ class CANELA_API Tape {
 };
 
 struct Recorded {
-  std::vector<Result> results;
+  std::vector<Tensor> results;
   std::shared_ptr<const Tape> tape;
 };
 
@@ -113,7 +92,7 @@ class CANELA_API Compiled {
   Compiled& operator=(const Compiled&) = delete;
   ~Compiled();
 
-  std::vector<Result> run(std::span<const Tensor> inputs, Stream stream = {});
+  std::vector<Tensor> run(std::span<const Tensor> inputs, Stream stream = {});
   void run_into(std::span<const Tensor> inputs, std::span<const Tensor> outputs,
                 Stream stream = {});
   /// As `run`, and saves what the gradients of `Settings::differentiated` need.
@@ -148,19 +127,7 @@ CANELA_API void order_after(Device device, Stream waiting, Stream other);
 /// Waits for the stream's work.
 CANELA_API void synchronize(Device device, Stream stream);
 
-/// Reads Paddle's PIR JSON. Its data and parameter ops become inputs, in order, but for those
-/// named in `constants`. Throws Unsupported for an op that Canela lacks.
-CANELA_API Program read_paddle_json(std::string_view json,
-                                    const std::map<std::string, Tensor>& constants = {});
-
-/// Whether the op table has this Paddle op, such as "add" or "add_".
-CANELA_API bool has_paddle_op(std::string_view name);
-/// Whether the table says that the op's result shares its operand's memory in eager Paddle.
-CANELA_API bool is_paddle_view(std::string_view name);
-/// Whether the table gives the op a random key.
-CANELA_API bool is_paddle_random(std::string_view name);
-
-/// Whether its last input is the 0-D int64 seed that `read_paddle_json` adds for random ops.
+/// Whether its last input is the 0-D int64 seed that a reader adds for random ops.
 CANELA_API bool takes_seed(const Program& program);
 /// The positions of the inputs that a call overwrites.
 CANELA_API std::vector<std::size_t> written_inputs(const Program& program);

@@ -14,11 +14,7 @@ Executable load(const std::filesystem::path& path, const CompileOptions& options
 }
 
 std::vector<Tensor> Executable::run(const std::vector<Tensor>& inputs, Stream stream) const {
-  std::vector<driver::Result> results = compiled_->run(inputs, stream);
-  std::vector<Tensor> outputs;
-  outputs.reserve(results.size());
-  for (driver::Result& result : results) outputs.push_back(std::get<Tensor>(std::move(result)));
-  return outputs;
+  return compiled_->run(inputs, stream);
 }
 
 void Executable::run_into(const std::vector<Tensor>& inputs, const std::vector<Tensor>& outputs,

@@ -52,12 +52,6 @@ std::string explain(const Variant& variant) {
     text += explain(phase, first);
     first += phase.kernels->kernels.size();
   }
-  for (std::size_t i = 0; i < variant.views.size(); ++i) {
-    if (!variant.views[i]) continue;
-    text +=
-        fmt::format("output {} is a view of {} {}\n", i,
-                    variant.views[i]->is_of_result ? "output" : "input", variant.views[i]->base);
-  }
   return text;
 }
 

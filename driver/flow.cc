@@ -79,7 +79,7 @@ class Flow final : public Runner {
     compile_pieces(plan_, inputs);
   }
 
-  std::vector<Result> run(std::span<const Tensor> inputs, Stream stream) override {
+  std::vector<Tensor> run(std::span<const Tensor> inputs, Stream stream) override {
     return results_of(run_to_last_piece(inputs, stream).run_piece(last()).first);
   }
 
@@ -116,8 +116,8 @@ class Flow final : public Runner {
  private:
   const FlowStep& last() const { return plan_.body.steps.back(); }
 
-  static std::vector<Result> results_of(std::vector<Item> items) {
-    std::vector<Result> results;
+  static std::vector<Tensor> results_of(std::vector<Item> items) {
+    std::vector<Tensor> results;
     results.reserve(items.size());
     for (Item& item : items) results.emplace_back(std::move(item.tensor));
     return results;

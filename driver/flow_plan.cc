@@ -35,7 +35,6 @@ class FlowPlanner {
         settings_(std::move(settings)),
         backend_(std::move(backend)),
         live_(program, program.results()) {
-    settings_.allow_views = false;
     survey(program.body());
   }
 

@@ -48,7 +48,7 @@ class LooseSizes final : public Runner {
   }
 
   void compile_ahead(const ir::Bindings& likely) override { current()->compile_ahead(likely); }
-  std::vector<Result> run(std::span<const Tensor> inputs, Stream stream) override {
+  std::vector<Tensor> run(std::span<const Tensor> inputs, Stream stream) override {
     return serve(inputs, [&](Runner& runner) { return runner.run(inputs, stream); });
   }
   void run_into(std::span<const Tensor> inputs, std::span<const Tensor> outputs,

@@ -96,9 +96,9 @@ std::pair<std::vector<Item>, std::shared_ptr<const Tape>> Piece::run(
   auto [recorded, variant] = variants_for(inputs)->run_and_tell(tensors_of(inputs), stream);
   std::vector<Item> items;
   items.reserve(recorded.results.size());
-  for (Result& result : recorded.results) {
-    items.push_back(item_of(std::get<Tensor>(std::move(result)),
-                            variant->primitives->outputs()[items.size()].shape()));
+  for (Tensor& result : recorded.results) {
+    items.push_back(
+        item_of(std::move(result), variant->primitives->outputs()[items.size()].shape()));
   }
   return {std::move(items), std::move(recorded.tape)};
 }

@@ -127,12 +127,9 @@ std::vector<std::shared_ptr<const Variant>> compile_variants(
     const ir::Graph& program, const std::shared_ptr<ir::Graph>& primitives,
     const std::shared_ptr<const Backend>& backend, const Settings& settings) {
   ir::verify(*primitives);
-  std::vector<std::optional<SymbolicView>> views(program.outputs().size());
   std::optional<decomp::Reach> reach;
   if (!settings.differentiated.empty()) {
     reach = decomp::add_backward(*primitives, settings.differentiated);
-  } else if (settings.allow_views) {
-    views = take_views(program, *primitives);
   }
 
   const auto build_variant = [&] {
@@ -144,7 +141,7 @@ std::vector<std::shared_ptr<const Variant>> compile_variants(
       backward = std::make_shared<Backward>(std::move(split), *reach, backend);
     }
     auto variant = build(program, std::move(graph), *backend);
-    variant->views = views;
+    variant->outputs = std::ssize(program.outputs());
     variant->backward = std::move(backward);
     return variant;
   };

@@ -5,7 +5,6 @@
 
 #include "driver/backend.h"
 #include "driver/compiled.h"
-#include "driver/views.h"
 #include "fusion/kernel.h"
 #include "passes/phases.h"
 #include "runtime/plan.h"
@@ -28,8 +27,8 @@ struct CompiledPhase : passes::Phase {
 struct Variant {
   std::shared_ptr<const ir::Graph> primitives;
   std::vector<CompiledPhase> phases;
-  /// For each of the program's outputs. The last phase computes those that are not views.
-  std::vector<std::optional<SymbolicView>> views;
+  /// How many the program has.
+  std::ptrdiff_t outputs = 0;
   /// Null unless inputs are differentiated. The last phase then also gives what this needs.
   std::shared_ptr<const Backward> backward;
 

@@ -18,7 +18,7 @@ class Runner {
   virtual ~Runner() = default;
   /// Compiles what can be compiled without a call. `likely` has sizes for some inputs' symbols.
   virtual void compile_ahead(const ir::Bindings& likely) = 0;
-  virtual std::vector<Result> run(std::span<const Tensor> inputs, Stream stream) = 0;
+  virtual std::vector<Tensor> run(std::span<const Tensor> inputs, Stream stream) = 0;
   virtual void run_into(std::span<const Tensor> inputs, std::span<const Tensor> outputs,
                         Stream stream) = 0;
   virtual Recorded record(std::span<const Tensor> inputs, Stream stream) = 0;

@@ -63,7 +63,7 @@ auto Variants::serve(std::span<const Tensor> inputs, Stream stream, Run run) {
   internal_error("a call's data fails the guards that were made for it");
 }
 
-std::vector<Result> Variants::run(std::span<const Tensor> inputs, Stream stream) {
+std::vector<Tensor> Variants::run(std::span<const Tensor> inputs, Stream stream) {
   return record(inputs, stream).results;
 }
 

@@ -18,7 +18,7 @@ class Variants final : public Runner {
            std::shared_ptr<const Backend> backend);
 
   void compile_ahead(const ir::Bindings& likely) override;
-  std::vector<Result> run(std::span<const Tensor> inputs, Stream stream) override;
+  std::vector<Tensor> run(std::span<const Tensor> inputs, Stream stream) override;
   void run_into(std::span<const Tensor> inputs, std::span<const Tensor> outputs,
                 Stream stream) override;
   Recorded record(std::span<const Tensor> inputs, Stream stream) override;

@@ -48,6 +48,6 @@ conv3d_transpose:
     dilations: *ones3
     groups: *groups
     output_padding: *none
-    output_size: {type: dims, default: []}
+    output_size: {type: dims, default: [], tensor: true}
     padding_algorithm: *algorithm
     data_format: *format3

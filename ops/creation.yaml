@@ -114,12 +114,12 @@ eye:
 tril:
   doc: Zeroes what lies above a diagonal of the last two axes.
   operands: [x]
-  attributes: {diagonal: {type: int, default: 0}}
+  attributes: {diagonal: {type: dim, default: 0, tensor: true}}
   inplace: {out: x}
 triu:
   doc: Zeroes what lies below a diagonal of the last two axes.
   operands: [x]
-  attributes: {diagonal: {type: int, default: 0}}
+  attributes: {diagonal: {type: dim, default: 0, tensor: true}}
   inplace: {out: x}
 
 shape: {doc: The sizes as an int32 vector., operands: [input]}

@@ -27,7 +27,7 @@ fold:
   doc: The transpose of `unfold`, which adds patches up into images of `output_sizes`.
   operands: [x]
   attributes:
-    output_sizes: dims
+    output_sizes: *sizes
     kernel_sizes: ints
     strides: &ones {type: ints, default: [1, 1]}
     paddings: {type: ints, default: [0, 0, 0, 0]}

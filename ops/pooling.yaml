@@ -21,7 +21,7 @@ pool3d:
   doc: As `pool2d`, for volumes.
   operands: [x]
   attributes:
-    kernel_size: dims
+    kernel_size: {type: dims, tensor: true}
     strides: &ones3 {type: ints, default: [1, 1, 1]}
     paddings: &zeros3 {type: ints, default: [0, 0, 0]}
     pooling_type: *type
@@ -53,7 +53,7 @@ max_pool2d_with_index:
     channel, as int32. NaN is passed over.
   operands: [x]
   attributes:
-    kernel_size: dims
+    kernel_size: {type: dims, tensor: true}
     strides: *ones2
     paddings: *zeros2
     ceil_mode: *off
@@ -65,7 +65,7 @@ max_pool3d_with_index:
   doc: As `max_pool2d_with_index`, for volumes.
   operands: [x]
   attributes:
-    kernel_size: dims
+    kernel_size: {type: dims, tensor: true}
     strides: *ones3
     paddings: *zeros3
     ceil_mode: *off

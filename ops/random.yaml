@@ -79,7 +79,7 @@ randint:
 randperm:
   doc: The numbers 0 to n - 1, shuffled.
   operands: [random_key]
-  attributes: {n: dim, dtype: {type: dtype, default: i64}}
+  attributes: {n: {type: dim, tensor: true}, dtype: {type: dtype, default: i64}}
   legacy: {only: {seed: 0}}
 bernoulli:
   doc: 1 with the probability x, and else 0. A probability outside [0, 1] is an error.

@@ -10,7 +10,7 @@ interpolate:
   attributes: &attributes
     interp_method: {type: string, default: nearest}
     scale: {type: floats, default: []}
-    out_d: &unset {type: dim, default: -1}
+    out_d: &unset {type: dim, default: -1, tensor: true}
     out_h: *unset
     out_w: *unset
     align_corners: {type: bool, default: false}

@@ -1,15 +1,15 @@
 #include "python/dispatcher.h"
 
-#include <nanobind/stl/optional.h>
+#include <nanobind/stl/pair.h>
 #include <nanobind/stl/vector.h>
 
 #include <algorithm>
 #include <array>
 #include <bit>
 #include <cstdint>
+#include <cstring>
 #include <memory>
 #include <memory_resource>
-#include <optional>
 #include <string_view>
 #include <unordered_map>
 #include <utility>
@@ -18,7 +18,10 @@
 #include "ir/error.h"
 #include "python/errors.h"
 #include "python/executable.h"
+#include "python/interception.h"
 #include "python/paddle_api.h"
+#include "python/recipe.h"
+#include "python/state_guard.h"
 #include "python/threads.h"
 
 namespace canela::python {
@@ -27,7 +30,7 @@ namespace {
 constexpr int kMaxNesting = 32;
 // Each distinct set of sizes has a key. Past this, the table starts again.
 constexpr std::size_t kMaxKeys = 1024;
-// Routes of one key differ in training mode and in which gradients are wanted.
+// Routes of one key differ in their weights' types, or in the elements that Python has read.
 constexpr std::size_t kMaxRoutesPerKey = 8;
 
 using Key = std::pmr::vector<std::int64_t>;
@@ -39,7 +42,7 @@ struct KeyHash {
   }
 };
 
-/// Flattens arguments, in the order of `nested.leaves`, into tensors and a key for all the rest.
+/// Flattens arguments into tensors, and a key for the tensors' types and all the rest.
 class Call {
   // Trips to the heap would be a tenth of a small call.
   std::array<std::byte, 2048> stack_;
@@ -47,7 +50,7 @@ class Call {
 
  public:
   Call() {
-    key.reserve(40);
+    key.reserve(64);
     tensors.objects.reserve(8);
     tensors.arrays.reserve(8);
   }
@@ -71,11 +74,12 @@ class Call {
     return add_leaf(object);
   }
 
-  /// Whether just these tensors want gradients. Nothing stands for `no_grad`.
-  bool wants(const std::optional<std::vector<bool>>& wanted) const {
-    if (paddle_.is_grad_enabled() != wanted.has_value()) return false;
-    const auto wants_one = [&](nb::handle tensor) { return !paddle_.stops_gradient(tensor); };
-    return !wanted || std::ranges::equal(tensors.objects, *wanted, {}, wants_one);
+  bool add_arguments(PyObject* args, PyObject* kwargs) {
+    const bool has_key =
+        add(args) && (kwargs == nullptr || PyDict_Size(kwargs) == 0 || add(kwargs));
+    key.push_back(paddle_.is_grad_enabled() ? 1 : 0);
+    arguments_ = tensors.objects.size();
+    return has_key;
   }
 
   Tensors select(std::span<const std::size_t> positions) {
@@ -97,10 +101,18 @@ class Call {
   bool add_tensor(PyObject* tensor) {
     if (!tensors.add(tensor)) return false;
     const Strided& array = tensors.arrays.back();
+    key.push_back(std::bit_cast<std::int64_t>(Py_TYPE(tensor)));
     key.push_back(static_cast<std::int64_t>(array.dtype));
     key.push_back(array.is_on_gpu() ? array.device.index : -1);
     key.push_back(std::ssize(array.shape));
     key.insert(key.end(), array.shape.begin(), array.shape.end());
+    const bool is_dense = array.is_dense();
+    key.push_back((is_dense ? 0 : 2) + (paddle_.stops_gradient(tensor) ? 0 : 1));
+    if (!is_dense) key.insert(key.end(), array.strides.begin(), array.strides.end());
+    // Python can tell one tensor that is given twice from two equal ones.
+    const auto earlier =
+        std::span(tensors.objects).first(std::min(arguments_, tensors.objects.size()));
+    key.push_back(std::ranges::find(earlier, tensor, &nb::object::ptr) - earlier.begin());
     return true;
   }
 
@@ -123,95 +135,84 @@ class Call {
   }
 
   const PaddleApi& paddle_ = PaddleApi::get();
+  std::size_t arguments_ = SIZE_MAX;  // How many tensors are arguments, once that is known.
 };
 
-/// Builds a nested result from a recipe of `nested.recipe_of`.
-nb::object assemble(nb::handle recipe, const std::vector<nb::object>& outputs) {
-  if (PyLong_Check(recipe.ptr())) return outputs.at(nb::cast<std::size_t>(recipe));
-  const auto parts = nb::cast<nb::tuple>(recipe);
-  if (parts.size() == 1) return parts[0];
-  nb::list items;
-  for (const nb::handle child : nb::cast<nb::tuple>(parts[1])) {
-    items.append(assemble(child, outputs));
-  }
-  return parts[0](items);
+nb::bytes bytes_of(const Key& key) { return nb::bytes(key.data(), key.size() * sizeof(key[0])); }
+
+// Its key and its tensors, or None if it has no key.
+nb::object describe_call(const nb::tuple& args, const nb::dict& kwargs) {
+  Call call;
+  if (!call.add_arguments(args.ptr(), kwargs.ptr())) return nb::none();
+  return nb::make_tuple(bytes_of(call.key), call.tensors.objects);
 }
 
 /// A `route.Route`, unpacked. It owns `source`, and borrows all else from it.
 struct Route {
-  explicit Route(nb::object route) : source(std::move(route)) {
-    for (const nb::handle item : source.attr("items")) {
-      items.push_back({item[0].ptr(), item[1].ptr(), item[2].ptr()});
-    }
-    for (const nb::handle item : source.attr("lengths")) {
-      lengths.emplace_back(item[0].ptr(), nb::cast<Py_ssize_t>(item[1]));
-    }
+  explicit Route(nb::object route)
+      : source(std::move(route)),
+        guard(nb::cast<const StateGuard*>(source.attr("guard"))),
+        elements(nb::cast<decltype(elements)>(source.attr("elements"))),
+        operands(nb::cast<decltype(operands)>(source.attr("operands"))),
+        written(nb::cast<decltype(written)>(source.attr("written"))),
+        run(nb::object(source.attr("run"))),
+        recipe(nb::object(source.attr("recipe"))) {
     for (const nb::handle weight : source.attr("weights")) weights.push_back(weight.ptr());
-    wanted = nb::cast<std::optional<std::vector<bool>>>(source.attr("wanted"));
-    written = nb::cast<std::vector<std::size_t>>(source.attr("written"));
-    recipe = source.attr("recipe");
-    run = source.attr("run");
-    in_paddle = nb::cast<bool>(source.attr("in_paddle"));
-    if (const nb::object direct = source.attr("direct"); !direct.is_none()) {
-      executable = nb::cast<Executable*>(direct[0]);
-      operands = nb::cast<std::vector<std::size_t>>(direct[1]);
-      results = nb::cast<std::vector<std::size_t>>(direct[2]);
-    }
-  }
-
-  bool guards_hold() const {
-    const auto is_same = [](const Item& item) {
-      return PyDict_GetItem(item.dict, item.key) == item.value;
-    };
-    const auto has_length = [](const auto& entry) {
-      return PyDict_Size(entry.first) == entry.second;
-    };
-    return std::ranges::all_of(items, is_same) && std::ranges::all_of(lengths, has_length);
+    if (nb::isinstance<Executable>(run)) executable = nb::cast<Executable*>(run);
   }
 
   bool add_weights(Call& call) const {
     return std::ranges::all_of(weights, [&](PyObject* weight) { return call.add(weight); });
   }
 
-  struct Item {
-    PyObject* dict;
-    PyObject* key;
-    PyObject* value;
-  };
+  bool has_same_elements(const Call& call) const {
+    return std::ranges::all_of(elements, [&](const auto& entry) {
+      const auto& [position, bytes] = entry;
+      return std::memcmp(call.tensors.arrays[position].data, bytes.data(), bytes.size()) == 0;
+    });
+  }
 
   nb::object source;
-  std::vector<Item> items;
-  std::vector<std::pair<PyObject*, Py_ssize_t>> lengths;
+  const StateGuard* guard;
   std::vector<PyObject*> weights;
-  /// The dtypes, places and sizes that the weights had.
+  /// What the weights added to the key.
   Key weight_types;
-  std::optional<std::vector<bool>> wanted;
-  std::vector<std::size_t> written;
-  nb::handle recipe;
-  nb::handle run;
-  bool in_paddle;
-  Executable* executable = nullptr;
+  std::vector<std::pair<std::size_t, std::vector<std::uint8_t>>> elements;
   std::vector<std::size_t> operands;
-  std::vector<std::size_t> results;
+  std::vector<std::size_t> written;
+  nb::handle run;
+  nb::handle recipe;
+  Executable* executable = nullptr;
 };
 
 class Dispatcher {
  public:
   nb::object call(nb::handle self, PyObject* args, PyObject* kwargs) {
-    Call call;
-    const bool has_key = !PaddleApi::get().casts_automatically() && call.add(args) &&
-                         (kwargs == nullptr || PyDict_Size(kwargs) == 0 || call.add(kwargs));
-    if (has_key) {
-      if (const std::shared_ptr<const Route> route = find(call)) {
+    if (!routes_.empty() && !is_capturing() && !PaddleApi::get().casts_automatically()) {
+      Call call;
+      if (const auto route = call.add_arguments(args, kwargs) ? find(call) : nullptr) {
         latest = route->source;
-        if (route->in_paddle) return checked(PyObject_Call(route->run.ptr(), args, kwargs));
-        if (const auto outputs = run(*route, call)) return assemble(route->recipe, *outputs);
+        if (run(*route, call)) return assemble(route->recipe, call.tensors.objects);
       }
     }
-    const nb::object keywords = kwargs == nullptr ? nb::dict() : nb::borrow(kwargs);
-    const auto answer = nb::cast<nb::tuple>(self.attr("_miss")(nb::handle(args), keywords));
-    if (has_key && !answer[1].is_none()) remember(call.key, answer[1]);
-    return answer[0];
+    return self.attr("_miss")(nb::handle(args),
+                              kwargs == nullptr ? nb::dict() : nb::borrow(kwargs));
+  }
+
+  void remember(const nb::tuple& args, const nb::dict& kwargs, nb::object source) {
+    auto route = std::make_shared<Route>(std::move(source));
+    Call call;
+    if (!call.add_arguments(args.ptr(), kwargs.ptr())) return;
+    const Key key = call.key;
+    if (!route->add_weights(call)) return;
+    route->weight_types.assign(call.key.begin() + std::ssize(key), call.key.end());
+    if (routes_.size() >= kMaxKeys) forget();
+    auto& routes = routes_[key];
+    routes.insert(routes.begin(), std::move(route));
+    if (routes.size() > kMaxRoutesPerKey) {
+      const auto dropped = std::move(routes.back());
+      routes.pop_back();
+    }
   }
 
   // Dropping a route may run Python code, so it must first leave the table.
@@ -225,15 +226,10 @@ class Dispatcher {
     return 0;
   }
 
-  /// The route of the most recent call.
+  /// What tells how the most recent call ran.
   nb::object latest = nb::none();
 
  private:
-  static nb::object checked(PyObject* result) {
-    if (result == nullptr) throw nb::python_error();
-    return nb::steal(result);
-  }
-
   // On success, the route's weights have joined the call's tensors.
   std::shared_ptr<const Route> find(Call& call) const {
     const auto found = routes_.find(call.key);
@@ -241,57 +237,34 @@ class Dispatcher {
     const std::size_t key_size = call.key.size();
     const std::size_t count = call.tensors.objects.size();
     for (const auto& route : found->second) {
-      if (!route->guards_hold()) continue;
-      const bool matches =
-          route->add_weights(call) &&
+      if (route->guard->holds() && route->add_weights(call) &&
           std::ranges::equal(std::span(call.key).subspan(key_size), route->weight_types) &&
-          call.wants(route->wanted) && !writes_overlap(call.tensors.arrays, route->written);
+          route->has_same_elements(call) && !writes_overlap(call.tensors.arrays, route->written)) {
+        return route;
+      }
       call.key.resize(key_size);
-      if (matches) return route;
       call.tensors.objects.resize(count);
       call.tensors.arrays.resize(count);
     }
     return nullptr;
   }
 
-  // Nothing if the program has to be cut again, which is Python's job.
-  static std::optional<std::vector<nb::object>> run(const Route& route, Call& call) {
-    const Tensors& tensors = call.tensors;
-    if (route.executable == nullptr) {
-      try {
-        return nb::cast<std::vector<nb::object>>(route.run(tensors.objects));
-      } catch (const nb::python_error& error) {
-        if (!error.matches(nb::module_::import_("canela._paddle.refusal").attr("Refusal"))) throw;
-        return std::nullopt;
-      }
-    }
-    std::vector<nb::object> computed;
+  // Adds the results to the call's tensors. False if the data fails a check: nothing has been
+  // written then, and the function's own code must decide what becomes of the error.
+  static bool run(const Route& route, Call& call) {
+    Tensors operands = call.select(route.operands);
     try {
-      computed = route.executable->run_on_paddle(call.select(route.operands));
-    } catch (const Unsupported&) {
-      return std::nullopt;
+      std::ranges::move(route.executable != nullptr
+                            ? route.executable->run_on_paddle(std::move(operands))
+                            : nb::cast<std::vector<nb::object>>(route.run(operands.objects)),
+                        std::back_inserter(call.tensors.objects));
+    } catch (const Error&) {
+      return false;
+    } catch (const nb::python_error& error) {
+      if (!is_canelas(error)) throw;
+      return false;
     }
-    std::vector<nb::object> outputs;
-    outputs.reserve(route.results.size());
-    const std::size_t count = tensors.objects.size();
-    for (const std::size_t i : route.results) {
-      outputs.push_back(i < count ? tensors.objects[i] : computed[i - count]);
-    }
-    return outputs;
-  }
-
-  void remember(const Key& key, nb::object source) {
-    auto route = std::make_shared<Route>(std::move(source));
-    Call weights;
-    if (!route->add_weights(weights)) return;
-    route->weight_types = weights.key;
-    if (routes_.size() >= kMaxKeys) forget();
-    auto& routes = routes_[key];
-    routes.insert(routes.begin(), std::move(route));
-    if (routes.size() > kMaxRoutesPerKey) {
-      const auto dropped = std::move(routes.back());
-      routes.pop_back();
-    }
+    return true;
   }
 
   std::unordered_map<Key, std::vector<std::shared_ptr<const Route>>, KeyHash> routes_;
@@ -331,9 +304,10 @@ void bind_dispatcher(nb::module_& module) {
                                 {0, nullptr}};
   nb::class_<Dispatcher>(module, "Dispatcher", nb::type_slots(slots))
       .def(nb::init<>())
+      .def("_remember", &Dispatcher::remember)
       .def("_forget", &Dispatcher::forget)
       .def_rw("_latest", &Dispatcher::latest);
-  module.def("assemble", &assemble);
+  module.def("describe_call", describe_call);
 }
 
 }  // namespace canela::python

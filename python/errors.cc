@@ -48,6 +48,8 @@ void bind_errors(nb::module_& module) {
   nb::register_exception_translator(translate);
 }
 
+bool is_canelas(const nb::python_error& error) { return error.matches(error_type); }
+
 void set_python_error(const std::exception_ptr& exception) noexcept {
   try {
     translate(exception, nullptr);

@@ -43,24 +43,13 @@ class Executable {
   driver::Report report() const { return compiled_->report(); }
 
  private:
-  /// A call that gave nothing but views. Repeating it needs no more than Paddle's own view op.
-  struct ViewsOnly {
-    std::vector<std::pair<DType, std::vector<std::int64_t>>> types;
-    std::vector<Window> windows;
-
-    bool fits(const Tensors& inputs) const;
-  };
-
   std::optional<std::uint64_t> seed_for_call(std::optional<std::uint64_t> given) const;
-  void note_views(const Tensors& inputs, const std::vector<driver::Result>& results);
 
   std::shared_ptr<driver::Compiled> compiled_;
   std::vector<std::size_t> written_;
   bool takes_seed_ = false;
   bool is_staged_ = false;
-  // The GIL guards these.
-  std::shared_ptr<const ViewsOnly> views_only_;
-  Loans loans_;
+  Loans loans_;  // The GIL guards it.
 };
 
 }  // namespace canela::python

@@ -2,6 +2,7 @@
 #include <nanobind/stl/filesystem.h>
 #include <nanobind/stl/map.h>
 #include <nanobind/stl/optional.h>
+#include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/variant.h>
@@ -19,11 +20,14 @@
 #include "python/dispatcher.h"
 #include "python/errors.h"
 #include "python/executable.h"
+#include "python/interception.h"
 #include "python/lent_memory.h"
+#include "python/op_lists.h"
 #include "python/paddle_api.h"
+#include "python/recorder.h"
+#include "python/state_guard.h"
 #include "python/tape.h"
 #include "python/threads.h"
-#include "runtime/disk_copy.h"
 
 namespace canela::python {
 namespace {
@@ -32,51 +36,6 @@ Tensors read_all(const nb::list& tensors) {
   Tensors result;
   for (const nb::handle tensor : tensors) result.require(tensor);
   return result;
-}
-
-Tensors read_dense(const nb::list& tensors) {
-  Tensors result = read_all(tensors);
-  if (!std::ranges::all_of(result.arrays, &Strided::is_dense))
-    throw Error("expected a contiguous tensor");
-  return result;
-}
-
-// The memory of each constant must outlive the executable unchanged.
-Executable* from_paddle_json(std::string_view json, const nb::dict& constants,
-                             const std::vector<std::size_t>& differentiated,
-                             const std::string& device, bool is_staged, bool allow_tf32) {
-  std::map<std::string, Tensor> tensors;
-  const Tensors values = read_dense(constants.values());
-  const DenseArguments dense(values.arrays);
-  for (const nb::handle name : constants.keys()) {
-    Tensor value = dense.dense(tensors.size());
-    // The compiler folds constants on the host.
-    if (value.device() != Device::cpu()) {
-      value = value.to(Device::cpu(), PaddleApi::get().current_stream(value.device()));
-    }
-    tensors.emplace(nb::cast<std::string>(name), std::move(value));
-  }
-  const Released released;
-  return new Executable(driver::read_paddle_json(json, tensors),
-                        {.options = {.device = device, .allow_tf32 = allow_tf32},
-                         .wait_for_call = true,
-                         .allow_views = true,
-                         .differentiated = differentiated},
-                        is_staged);
-}
-
-nb::object copy_to_disk(const nb::list& tensors) {
-  const Tensors values = read_dense(tensors);
-  std::vector<Tensor> originals;
-  for (const Strided& array : values.arrays) {
-    originals.emplace_back(array.data, array.dtype,
-                           std::vector(array.shape.begin(), array.shape.end()));
-  }
-  const auto copies = runtime::copy_to_disk(originals);
-  if (!copies) return nb::none();
-  nb::list wrapped;
-  for (const Tensor& copy : *copies) wrapped.append(PaddleApi::get().wrap(copy, {}));
-  return wrapped;
 }
 
 Executable* from_file(const std::filesystem::path& path, const std::string& device, int max_threads,
@@ -116,13 +75,11 @@ nb::object call_and_note_error(nb::handle notes, const nb::callable& function,
   }
 }
 
-std::string name_of(Device device) {
-  return device == Device::cpu() ? "cpu" : "cuda:" + std::to_string(device.index);
-}
-
-std::optional<std::string> device_of(nb::handle tensor) {
+std::pair<std::uintptr_t, std::uintptr_t> addresses_of(nb::handle tensor) {
   const std::optional<Strided> array = PaddleApi::get().read(tensor);
-  return array ? std::optional(name_of(array->device)) : std::nullopt;
+  if (!array) return {};
+  const auto [begin, end] = array->extent();
+  return {reinterpret_cast<std::uintptr_t>(begin), reinterpret_cast<std::uintptr_t>(end)};
 }
 
 void bind_executable(nb::module_& module) {
@@ -132,7 +89,6 @@ void bind_executable(nb::module_& module) {
       .def_ro("compilations", &driver::Report::compilations)
       .def_ro("compile_ms", &driver::Report::compile_ms);
   nb::class_<Executable>(module, "Executable")
-      .def_static("from_paddle_json", from_paddle_json, nb::keep_alive<0, 2>())
       .def_static("from_file", from_file)
       .def("inputs", [](const Executable& self) { return described(self.compiled().inputs()); })
       .def("outputs", [](const Executable& self) { return described(outputs_of(self)); })
@@ -149,7 +105,7 @@ void bind_executable(nb::module_& module) {
           },
           nb::arg(), nb::arg().none())
       .def("run_on_arrays", &Executable::run_on_arrays, nb::arg(), nb::arg(), nb::arg().none())
-      .def_prop_ro("device", [](const Executable& self) { return name_of(self.device()); })
+      .def_prop_ro("device", [](const Executable& self) { return device_name(self.device()); })
       .def("report", &Executable::report, nb::call_guard<Released>());
 }
 
@@ -159,27 +115,28 @@ void bind_executable(nb::module_& module) {
 NB_MODULE(_core, module) {  // NOLINT(performance-unnecessary-value-param)
   using namespace canela;
   using namespace canela::python;
-  // Paddle's caches hold traced functions until after the interpreter has finished.
+  // Paddle's caches may hold compiled functions until after the interpreter has finished.
   nb::set_leak_warnings(false);
 
   bind_errors(module);
   bind_executable(module);
   bind_device_result(module);
   bind_dispatcher(module);
+  bind_interception(module);
+  bind_op_lists(module);
+  bind_recorder(module);
+  bind_state_guard(module);
   bind_tape(module);
   module.def("set_num_threads", set_num_threads, nb::arg("count"), nb::call_guard<Released>(),
              "Sets the size of Canela's thread pool.");
   module.def("trim_memory", trim_memory, "Returns the memory pool's idle blocks to the system.");
-  module.def("copy_to_disk", copy_to_disk);
-  module.def("has_paddle_op", driver::has_paddle_op);
-  module.def("is_paddle_random", driver::is_paddle_random);
-  module.def("is_paddle_view", driver::is_paddle_view);
   module.def("draw_seed", [] { return PaddleApi::get().draw_seed(); });
   module.def("call_and_note_error", call_and_note_error);
   module.def("open_capsule_of_result", open_capsule_of_result, nb::arg().none());
-  module.def("device_of", device_of);
-  module.def("writes_overlap",
-             [](const nb::list& tensors, const std::vector<std::size_t>& written) {
-               return writes_overlap(read_all(tensors).arrays, written);
-             });
+  module.def("layout_of", [](nb::handle tensor) { return PaddleApi::get().layout_of(tensor); });
+  module.def("addresses_of", addresses_of);
+  module.def("overlaps_itself", [](nb::handle tensor) {
+    const std::optional<Strided> array = PaddleApi::get().read(tensor);
+    return array && array->may_overlap_itself();
+  });
 }

@@ -1,6 +1,7 @@
 #include "python/paddle_api.h"
 
-#include <nanobind/stl/vector.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/string_view.h>
 
 #include <memory>
 #include <utility>
@@ -24,6 +25,12 @@ const dlpack::Exchange* exchange_of(nb::handle tensor_type) {
   throw Error("this Paddle has no DLPack 1 exchange table; Canela needs paddlepaddle 3.3");
 }
 
+nb::object tuple_of(std::span<const std::int64_t> numbers) {
+  nb::list list;
+  for (const std::int64_t number : numbers) list.append(number);
+  return nb::tuple(list);
+}
+
 struct Export {
   Export(Tensor result, Stream stream)
       : tensor(std::move(result)),
@@ -41,11 +48,9 @@ struct Export {
 
 }  // namespace
 
-Window::Window(const driver::View& view, DType dtype)
-    : input(view.base),
-      shape(nb::tuple(nb::cast(view.shape))),
-      strides(nb::tuple(nb::cast(view.strides))),
-      byte_offset(view.offset * static_cast<std::int64_t>(size_of(dtype))) {}
+std::string device_name(Device device) {
+  return device == Device::cpu() ? "cpu" : "cuda:" + std::to_string(device.index);
+}
 
 const PaddleApi& PaddleApi::get() {
   // The GIL guards this: a static's own lock could deadlock with the import. It is never freed,
@@ -59,13 +64,11 @@ PaddleApi::PaddleApi()
     : internals_(nb::module_::import_("canela._paddle.internals")),
       tensor_type_(nb::module_::import_("paddle").attr("Tensor")),
       exchange_(exchange_of(tensor_type_)),
-      as_strided_(internals_.attr("eager_ops").attr("as_strided")),
       has_grad_(internals_.attr("is_grad_enabled")),
-      next_random_(internals_.attr("cpu_generator")().attr("random")),
+      next_random_(internals_.attr("next_random")),
       amp_globals_(internals_.attr("AMP_BLOCK")[0].attr("__dict__")),
       amp_state_name_(internals_.attr("AMP_BLOCK")[1]),
-      stop_gradient_name_(interned("stop_gradient")),
-      offset_name_(interned("offset")) {}
+      stop_gradient_name_(interned("stop_gradient")) {}
 
 bool PaddleApi::is_tensor(nb::handle object) const {
   return PyObject_TypeCheck(object.ptr(), reinterpret_cast<PyTypeObject*>(tensor_type_.ptr())) != 0;
@@ -91,6 +94,14 @@ std::optional<Strided> PaddleApi::read(nb::handle tensor) const {
   return result;
 }
 
+nb::object PaddleApi::layout_of(nb::handle tensor) const {
+  const std::optional<Strided> array = read(tensor);
+  if (!array) return nb::none();
+  return nb::make_tuple(name_of(array->dtype), tuple_of(array->shape),
+                        array->is_dense() ? nb::none() : tuple_of(array->strides),
+                        device_name(array->device));
+}
+
 nb::object PaddleApi::wrap(Tensor tensor, Stream stream) const {
   const Device device = tensor.device();
   auto owner = std::make_unique<Export>(std::move(tensor), stream);
@@ -109,12 +120,6 @@ nb::object PaddleApi::wrap(Tensor tensor, Stream stream) const {
     throw nb::python_error();
   }
   return nb::steal(static_cast<PyObject*>(object));
-}
-
-nb::object PaddleApi::view(nb::handle base, const Window& window) const {
-  // Paddle counts the offset from the start of the allocation.
-  const auto start = nb::cast<std::int64_t>(nb::getattr(base, offset_name_));
-  return as_strided_(base, window.shape, window.strides, start + window.byte_offset);
 }
 
 void PaddleApi::mark_written(nb::handle tensor) const { internals_.attr("mark_written")(tensor); }

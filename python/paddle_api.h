@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <string>
 
 #include "canela/tensor.h"
 #include "driver/compiled.h"
@@ -14,15 +15,8 @@ namespace canela::python {
 
 namespace nb = nanobind;
 
-/// A driver::View, ready to be passed to Paddle.
-struct Window {
-  Window(const driver::View& view, DType dtype);
-
-  std::size_t input;
-  nb::object shape;
-  nb::object strides;
-  std::int64_t byte_offset;
-};
+/// "cpu", or such as "cuda:0".
+std::string device_name(Device device);
 
 /// The few things that a call needs from Paddle, looked up once. The first use imports Paddle.
 class PaddleApi {
@@ -32,9 +26,10 @@ class PaddleApi {
   bool is_tensor(nb::handle object) const;
   /// Nothing unless it is a dense CPU or GPU tensor with memory and one of Canela's dtypes.
   std::optional<Strided> read(nb::handle tensor) const;
+  /// Its dtype, its shape, its strides unless it is dense, and its device. None where `read` fails.
+  nb::object layout_of(nb::handle tensor) const;
   /// A Paddle tensor that shares and owns the memory, which is ready on `stream`.
   nb::object wrap(Tensor tensor, Stream stream) const;
-  nb::object view(nb::handle base, const Window& window) const;
   /// Lets autograd notice that a tensor it saved has changed.
   void mark_written(nb::handle tensor) const;
 
@@ -58,13 +53,11 @@ class PaddleApi {
   nb::object internals_;
   nb::object tensor_type_;
   const dlpack::Exchange* exchange_;
-  nb::object as_strided_;
   nb::object has_grad_;
   nb::object next_random_;
   nb::object amp_globals_;
   nb::object amp_state_name_;
   nb::object stop_gradient_name_;
-  nb::object offset_name_;
 };
 
 }  // namespace canela::python

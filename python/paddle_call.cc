@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <optional>
 #include <utility>
-#include <variant>
 
 #include "canela/error.h"
 #include "python/paddle_api.h"
@@ -28,13 +27,13 @@ void Tensors::add_seed(std::uint64_t& seed) {
   arrays.push_back({reinterpret_cast<std::byte*>(&seed), i64, {}, {}, Device::cpu()});
 }
 
-std::vector<driver::Result> run_released(DenseArguments& arguments, Placement placement,
-                                         std::span<const std::size_t> written, Stream stream,
-                                         const Work& work) {
+std::vector<Tensor> run_released(DenseArguments& arguments, Placement placement,
+                                 std::span<const std::size_t> written, Stream stream,
+                                 const Work& work) {
   const Released released;
-  std::vector<driver::Result> results = arguments.run(placement.device, work, written, stream);
+  std::vector<Tensor> results = arguments.run(placement.device, work, written, stream);
   for (std::size_t i = 0; placement.is_staged && i < results.size(); ++i) {
-    if (auto* tensor = std::get_if<Tensor>(&results[i])) *tensor = tensor->to({}, stream);
+    results[i] = results[i].to({}, stream);
   }
   return results;
 }
@@ -44,8 +43,7 @@ PaddleCall::PaddleCall(const Tensors& inputs, Placement placement)
   if (place() != Device::cpu()) stream_ = PaddleApi::get().current_stream(place());
 }
 
-std::vector<driver::Result> PaddleCall::run(std::span<const std::size_t> written,
-                                            const Work& work) {
+std::vector<Tensor> PaddleCall::run(std::span<const std::size_t> written, const Work& work) {
   const PaddleApi& paddle = PaddleApi::get();
   std::vector<std::size_t> originals;
   for (std::size_t i = 0; i < inputs_.arrays.size(); ++i) {
@@ -56,8 +54,7 @@ std::vector<driver::Result> PaddleCall::run(std::span<const std::size_t> written
     arguments_.supply(i, copies_.arrays.back());
     originals.push_back(i);
   }
-  std::vector<driver::Result> results =
-      run_released(arguments_, placement_, written, stream_, work);
+  std::vector<Tensor> results = run_released(arguments_, placement_, written, stream_, work);
   for (std::size_t i = 0; i < originals.size(); ++i) {
     if (std::ranges::count(written, originals[i]) == 0) continue;
     paddle.copy_back(copies_.objects[i], inputs_.objects[originals[i]]);

@@ -37,22 +37,21 @@ struct Placement {
 };
 
 /// Runs without the GIL, and brings the results to the CPU if the call is staged.
-std::vector<driver::Result> run_released(DenseArguments& arguments, Placement placement,
-                                         std::span<const std::size_t> written, Stream stream,
-                                         const Work& work);
+std::vector<Tensor> run_released(DenseArguments& arguments, Placement placement,
+                                 std::span<const std::size_t> written, Stream stream,
+                                 const Work& work);
 
 /// One call on Paddle's tensors, which must outlive it.
 class PaddleCall {
  public:
   PaddleCall(const Tensors& inputs, Placement placement);
 
-  std::vector<driver::Result> run(std::span<const std::size_t> written, const Work& work);
+  std::vector<Tensor> run(std::span<const std::size_t> written, const Work& work);
   nb::object wrap(Tensor result) const;
 
   /// Of Paddle's tensors.
   Device place() const { return placement_.is_staged ? Device::cpu() : placement_.device; }
   Stream stream() const { return stream_; }
-  const DenseArguments& arguments() const { return arguments_; }
   /// The tensors that stand in for strided ones on a GPU.
   const std::pmr::vector<nb::object>& copies() const { return copies_.objects; }
 

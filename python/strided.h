@@ -3,8 +3,8 @@
 #include <cstddef>
 #include <cstdint>
 #include <functional>
-#include <optional>
 #include <span>
+#include <utility>
 #include <vector>
 
 #include "canela/tensor.h"
@@ -24,13 +24,17 @@ struct Strided {
   bool is_on_gpu() const { return device.kind == Device::Kind::cuda; }
   bool is_empty() const;
   bool is_dense() const;
+  /// Its first byte, and one past its last.
+  std::pair<const std::byte*, const std::byte*> extent() const;
+  /// False if each stride steps over all that the smaller ones reach.
+  bool may_overlap_itself() const;
 };
 
 /// Whether any of the `written` arrays may share a byte with another array, or with itself.
 bool writes_overlap(std::span<const Strided> arrays, std::span<const std::size_t> written);
 
 /// What a call does with its arguments, once they are dense and on its device.
-using Work = std::function<std::vector<driver::Result>(std::span<const Tensor>)>;
+using Work = std::function<std::vector<Tensor>(std::span<const Tensor>)>;
 
 /// The arguments of one call as Canela takes them. Only those that are not dense, or not on the
 /// program's device, are copied.
@@ -43,11 +47,9 @@ class DenseArguments {
 
   /// Runs the program, and copies what it wrote to arguments on the CPU back to where it belongs.
   /// Needs no GIL.
-  std::vector<driver::Result> run(Device device, const Work& work,
-                                  std::span<const std::size_t> written, Stream stream);
+  std::vector<Tensor> run(Device device, const Work& work, std::span<const std::size_t> written,
+                          Stream stream);
 
-  /// The same elements as a window on the original argument, if strides can express that.
-  std::optional<driver::View> on_original(const driver::View& view) const;
   const Tensor& dense(std::size_t input) const { return tensors_[input]; }
 
  private:
@@ -58,8 +60,8 @@ class DenseArguments {
     std::vector<std::int64_t> strides;
   };
 
-  std::vector<driver::Result> run_on_gpu(Device device, const Work& work,
-                                         std::span<const std::size_t> written, Stream stream);
+  std::vector<Tensor> run_on_gpu(Device device, const Work& work,
+                                 std::span<const std::size_t> written, Stream stream);
 
   std::vector<Tensor> tensors_;
   std::vector<Original> originals_;

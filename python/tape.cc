@@ -3,7 +3,6 @@
 #include <nanobind/stl/vector.h>
 
 #include <utility>
-#include <variant>
 
 #include "python/paddle_api.h"
 
@@ -17,7 +16,7 @@ nb::list Tape::record(Tensors inputs, std::span<const std::size_t> written) {
   const std::size_t count = inputs.objects.size();
   if (seed_) inputs.add_seed(*seed_);
   PaddleCall call(inputs, placement_);
-  std::vector<driver::Result> results = call.run(written, [&](std::span<const Tensor> dense) {
+  std::vector<Tensor> results = call.run(written, [&](std::span<const Tensor> dense) {
     driver::Recorded recorded = compiled_.record(dense, call.stream());
     tape_ = std::move(recorded.tape);
     return std::move(recorded.results);
@@ -27,8 +26,8 @@ nb::list Tape::record(Tensors inputs, std::span<const std::size_t> written) {
   std::erase(saved_inputs_, count);
 
   nb::list outputs;
-  for (driver::Result& result : results) {
-    outputs.append(call.wrap(std::get<Tensor>(std::move(result))));
+  for (Tensor& result : results) {
+    outputs.append(call.wrap(std::move(result)));
   }
   return outputs;
 }
@@ -46,9 +45,9 @@ nb::list Tape::backward(const nb::list& cotangents) const {
 
   std::vector<bool> is_reached;
   PaddleCall call(inputs, placement_);
-  std::vector<driver::Result> results = call.run({}, [&](std::span<const Tensor> dense) {
+  std::vector<Tensor> results = call.run({}, [&](std::span<const Tensor> dense) {
     for (std::size_t i = 0; i < dense.size(); ++i) given[positions[i]] = dense[i];
-    std::vector<driver::Result> reached;
+    std::vector<Tensor> reached;
     for (std::optional<Tensor>& gradient : tape_->backward(given, call.stream())) {
       is_reached.push_back(gradient.has_value());
       if (gradient) reached.emplace_back(*std::move(gradient));
@@ -59,7 +58,7 @@ nb::list Tape::backward(const nb::list& cotangents) const {
   nb::list gradients;
   auto next = results.begin();
   for (const bool has_gradient : is_reached) {
-    gradients.append(has_gradient ? call.wrap(std::get<Tensor>(std::move(*next++))) : nb::none());
+    gradients.append(has_gradient ? call.wrap(std::move(*next++)) : nb::none());
   }
   return gradients;
 }

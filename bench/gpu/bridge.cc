@@ -75,8 +75,7 @@ driver::Compiled* canela_compile(const char* text) {
 }
 
 Tensor* canela_run(driver::Compiled* program, Tensor* const* inputs, std::size_t count) {
-  return guarded(
-      [&] { return new Tensor(std::get<Tensor>(program->run(gathered(inputs, count)).at(0))); });
+  return guarded([&] { return new Tensor(program->run(gathered(inputs, count)).at(0)); });
 }
 
 int canela_kernels(const driver::Compiled* program) { return program->report().kernels; }

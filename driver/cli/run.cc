@@ -77,12 +77,12 @@ std::string table_of(const std::vector<driver::Profile>& calls) {
   return text;
 }
 
-void show(const std::vector<driver::Result>& results, const std::vector<TensorInfo>& outputs,
+void show(const std::vector<Tensor>& results, const std::vector<TensorInfo>& outputs,
           const std::filesystem::path& folder) {
   std::error_code ignored;  // Writing a file reports it.
   if (!folder.empty()) std::filesystem::create_directories(folder, ignored);
   for (std::size_t i = 0; i < results.size(); ++i) {
-    const Tensor tensor = std::get<Tensor>(results[i]).to(Device::cpu());
+    const Tensor tensor = results[i].to(Device::cpu());
     print(summary(outputs[i].name, tensor));
     if (!folder.empty()) write_npy(folder / fmt::format("output{}.npy", i), tensor);
   }
@@ -99,7 +99,7 @@ void run_model(RunArguments& arguments) {
     if (device != Device::cpu()) input = input.to(device);
   }
 
-  const std::vector<driver::Result> results = compiled.run(inputs);
+  const std::vector<Tensor> results = compiled.run(inputs);
   show(results, compiled.outputs(), arguments.output);
   if (arguments.repeats == 0 && !arguments.profiles) return;
 

@@ -44,8 +44,8 @@ def to_static(
         input_spec: `paddle.static.InputSpec`s, nested like the arguments. One compilation serves
             every size of a dim given as -1 or None.
         strict: Raise `Error` rather than hand any op to Paddle.
-        freeze: Take the parameters' present values as constants.
-        full_graph: False lets Paddle's bytecode tracer choose the graphs.
+        freeze: Compile the weights in as constants, and compile again if one changes.
+        full_graph: Has no effect. Any Python may stand between the ops, with either value.
         device: Where a call on CPU tensors computes. "cuda" copies them there, and the results
             back. A call on GPU tensors always runs on their GPU.
         allow_tf32: Lets float32 products on a GPU round their operands to 10 bits of mantissa.
@@ -53,7 +53,7 @@ def to_static(
     from canela._paddle import api
     from canela._paddle.options import Options
 
-    options = Options(input_spec, strict, freeze, full_graph, device, allow_tf32)
+    options = Options(input_spec, strict, freeze, device, allow_tf32)
     if function is None:
         return functools.partial(api.to_static, options=options)
     return api.to_static(function, options)

@@ -22,12 +22,27 @@ class Report:
     compile_ms: float
     """Over all calls."""
     details: str
+    traces: int = 0
+    """The distinct sequences of ops that calls have recorded, whatever their sizes and numbers."""
+    python_calls: int = 0
+    """The calls in which the function's Python has run."""
+    trace_ms: float = 0
+    """What those calls spent outside compiled code."""
+    eager_calls: int = 0
+    """The calls in which Paddle ran ops and Canela no kernel."""
+    eager_ms: float = 0
 
     def __repr__(self) -> str:
         summary = (
             f"{count(self.kernels, 'kernel')}, "
             f"{count(self.compilations, 'compilation')} in {self.compile_ms:.0f} ms"
         )
+        if self.python_calls:
+            summary += (
+                f"; {count(self.traces, 'trace')}, Python in {count(self.python_calls, 'call')} "
+                f"for {self.trace_ms:.0f} ms; "
+                f"{count(self.eager_calls, 'eager call')} in {self.eager_ms:.0f} ms"
+            )
         fallback = f"in Paddle: {', '.join(self.fallback_ops)}" if self.fallback_ops else ""
         return "\n".join(part for part in (summary, fallback, self.details.rstrip()) if part)
 

@@ -7,11 +7,11 @@ import pytest
 
 CASE = """
 import os, time, unittest
-import paddle
+import canela, paddle
 
 class LayerCase(paddle.nn.Layer):
     def forward(self, x):
-        if paddle.in_dynamic_mode():
+        if paddle.in_dynamic_mode() and not canela._core.current_capture():
             {eager}
         else:
             {traced}
@@ -21,7 +21,7 @@ class TestLayer(unittest.TestCase):
     def setUp(self):
         self.net, self.inputs, self.atol = LayerCase(), (paddle.ones([4, 5]),), 1e-6
 """
-# Where eager works only Canela's side traces, so `traced` stands for a fault in Canela.
+# `traced` is for Canela and Paddle's tracer. Where eager works, it stands for a fault in Canela.
 CASES = {
     "1_crashes": ("pass", "os.kill(os.getpid(), 9)"),
     "2_hangs": ("pass", "time.sleep(600)"),
@@ -58,7 +58,7 @@ def test_every_case_gets_a_status(folder, tmp_path):
         ("error", "timed out after 12 s"),
         ("wrong", "output 0: 20 of 20 values differ"),
         ("wrong", "input 0: 20 of 20 values differ"),
-        ("error", "gather: an index is out of range"),
+        ("error", "OutOfRange"),
         ("invalid", "InvalidArgument"),
         ("error", "SyntaxError"),
     ]
@@ -135,7 +135,7 @@ def test_only_what_paddle_alone_cannot_run_is_invalid(tmp_path, mode):
 
 SIZED = """
 import unittest
-import paddle
+import canela, paddle
 from paddle.static import InputSpec
 
 class LayerCase(paddle.nn.Layer):
@@ -148,7 +148,7 @@ class LayerCase(paddle.nn.Layer):
 
 class Skewed(LayerCase):
     def forward(self, x, y):
-        return x * self.scale + (y if paddle.in_dynamic_mode() else y.flip(0))
+        return x * self.scale + (y.flip(0) if canela._core.current_capture() else y)
 
 class Good(unittest.TestCase):
     layer, other_rows = LayerCase, (3, 3)

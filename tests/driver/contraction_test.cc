@@ -387,7 +387,7 @@ TEST(Contraction, ASplitSumHasChunksOfUnequalLength) {
   for (const Tensor& input : inputs) std::fill_n(input.data<float>(), input.numel(), 2);
   driver::Compiled compiled(Access::graph(program),
                             {.options = {.cpu_isa = "sse2"}, .wait_for_call = true});
-  const Tensor sums = std::get<Tensor>(compiled.run(inputs)[0]);
+  const Tensor sums = compiled.run(inputs)[0];
   EXPECT_THAT(std::vector(sums.data<float>(), sums.data<float>() + 64), testing::Each(32 * 63 * 4));
 }
 

@@ -95,7 +95,7 @@ TEST(Executable, AShortAxisInTheFirstCallCostsNoLaterCompilation) {
                        {.wait_for_call = true});
   for (const std::int64_t width : {4, 5, 100, 0}) {
     const auto results = exe.run(std::vector{filled(f32, {1000, width}, 2)});
-    EXPECT_THAT(numbers(std::get<Tensor>(results[0])), Each(2 * width));
+    EXPECT_THAT(numbers(results[0]), Each(2 * width));
   }
   EXPECT_EQ(exe.report().compilations, 1);
 }
@@ -179,16 +179,6 @@ TEST(Executable, ServesManyThreadsWithDifferentSizes) {
       }
     });
   }
-}
-
-TEST(Executable, ReturnsAViewOnlyForViewOps) {
-  driver::Compiled exe(test::parse(R"(input %x: float32[n, 3]
-      %t = transpose(%x, perm=[1, 0]) %copy = scale(%x) return %t, %copy)"),
-                       {.allow_views = true});
-  const Tensor x = counting(f32, {2, 3});
-  const auto results = exe.run(std::vector{x});
-  EXPECT_THAT(std::get<driver::View>(results[0]).strides, ElementsAre(1, 3));
-  EXPECT_NE(std::get<Tensor>(results[1]).data(), x.data());
 }
 
 class Diagnostics : public testing::Test {

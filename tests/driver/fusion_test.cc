@@ -56,7 +56,7 @@ Fused fuse(const std::vector<ir::Ints>& shapes, const Function& function) {
     const test::Numbers values = test::numbers(expected[i]);
     const double largest =
         std::abs(std::ranges::max(values, {}, [](double x) { return std::abs(x); }));
-    EXPECT_EQ(fuzz::difference(std::get<Tensor>(results[i]), expected[i], 1e-5 * largest), "");
+    EXPECT_EQ(fuzz::difference(results[i], expected[i], 1e-5 * largest), "");
   }
   return {compiled.report().kernels, compiled.report().text, program};
 }

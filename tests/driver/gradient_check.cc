@@ -123,10 +123,10 @@ bool disagree_on_a_kink(const std::shared_ptr<const ir::Graph>& sides,
   return std::ranges::any_of(calls, [&](std::vector<Tensor> inputs) {
     const std::vector<Tensor> expected = ir::interpret(*sides, inputs);
     for (Tensor& input : inputs) input = input.to(compiled.device());
-    return !std::ranges::equal(
-        compiled.run(inputs), expected, [](const auto& actual, const Tensor& side) {
-          return difference(std::get<Tensor>(actual).to(Device::cpu()), side, 0).empty();
-        });
+    return !std::ranges::equal(compiled.run(inputs), expected,
+                               [](const auto& actual, const Tensor& side) {
+                                 return difference(actual.to(Device::cpu()), side, 0).empty();
+                               });
   });
 }
 
@@ -146,10 +146,9 @@ int check_gradients(const std::shared_ptr<const ir::Graph>& program,
     const driver::Recorded recorded = compiled.record(inputs);
     std::vector<std::optional<Tensor>> cotangents;
     std::size_t next = settings.differentiated.size();
-    for (const driver::Result& result : recorded.results) {
+    for (const Tensor& result : recorded.results) {
       std::optional<Tensor>& cotangent = cotangents.emplace_back();
-      if (ir::is_float(std::get<Tensor>(result).dtype()))
-        cotangent = expected[next++].to(compiled.device());
+      if (ir::is_float(result.dtype())) cotangent = expected[next++].to(compiled.device());
     }
     const auto gradients = recorded.tape->backward(cotangents);
     for (std::size_t i = 0; i < gradients.size(); ++i) {

@@ -148,7 +148,7 @@ TEST(Tape, FollowsLoopsAndArrays) {
       %y = array_to_tensor(%powers) return %y)",
                                       {0});
   const auto recorded = compiled.record(std::vector{vector_of({2})});
-  EXPECT_THAT(numbers(std::get<Tensor>(recorded.results[0])), ElementsAre(2, 4, 8, 16));
+  EXPECT_THAT(numbers(recorded.results[0]), ElementsAre(2, 4, 8, 16));
   EXPECT_THAT(recorded.tape->saved_inputs(), ElementsAre(0));
   EXPECT_THAT(backward(recorded, {vector_of({1, 1, 1, 10})})[0], ElementsAre(1 + 4 + 12 + 320));
 }

@@ -11,6 +11,7 @@ from plugin_checks import assert_same, check_training, leaf, rand
 from stand_in import GpuArray, GpuPaddle, Stream, copy_on, count, waits
 
 import canela
+from canela._paddle import leaves
 
 gpu = GpuPaddle(paddle)
 paddle.set_grad_enabled(False)
@@ -142,6 +143,7 @@ def test_weights_on_the_gpu(freeze, monkeypatch):
 def test_a_seed_reaches_the_gpu_without_a_wait():
     fast, x = canela.to_static(lambda x: paddle.nn.functional.dropout(x), strict=True), rand(99)
     on_gpu = gpu.upload(x)
+    gc.collect()  # Dropping the executables of earlier tests waits for the GPU.
     for seed in range(3):
         paddle.seed(seed)
         before = waits()
@@ -192,8 +194,9 @@ def test_paddles_ops_run_between_pieces(monkeypatch):
     x = rand(4, 3)
     expected = function(x)
     monkeypatch.setenv("CANELA_DENY_OPS", "tanh")
-    monkeypatch.setattr(paddle.core.eager.ops, "tanh", gpu.kernel(paddle.core.eager.ops.tanh))
     fast = canela.to_static(function)
+    tanh = leaves._leaves["tanh"]
+    monkeypatch.setattr(tanh, "original", gpu.kernel(tanh.original))
     assert_same(gpu.download(fast(gpu.upload(x))), expected)
     assert canela.explain(fast).fallback_ops == ["tanh"]
 
@@ -210,7 +213,7 @@ def test_only_small_cpu_tensors_may_join_gpu_tensors():
         after = waits(), canela.explain(fast).compilations
         assert_same(gpu.download(result), function(x, shape, factor, offset))
     assert after == before
-    with pytest.raises(canela.Error, match="'factor' is on cpu but 'x' is on gpu:0"):
+    with pytest.raises(canela.Error, match=r"multiply .* on several devices"):
         fast(on_gpu, shape, rand(65), 1.5)
 
 

@@ -69,6 +69,7 @@ ROWS = [
         normal(N, 2, 3, 4),
         normal(N, 1, 3, 4),
         reference=lambda x, mask: F.softmax(x + mask.detach()),
+        recompiles=True,
     ),
     row(
         "fused_softmax_mask_upper_triangle",

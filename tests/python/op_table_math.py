@@ -34,9 +34,9 @@ def in_place(x, y):
 
 
 def overwrite(x, y, z):
-    paddle.assign(x * 2, y)
-    paddle.assign(np.array([1.5, 2.5], "float32"), z)
-    return y + 1
+    # Paddle leaves out of a saved model an assignment whose own result is not used.
+    written = paddle.assign(x * 2, y) - 1
+    return written, y + 1, paddle.assign(np.array([1.5, 2.5], "float32"), z) * 2
 
 
 def ranges(x):

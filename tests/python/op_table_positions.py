@@ -132,7 +132,12 @@ SELECTION = [
         sizes=NOT_EMPTY,
     ),
     row("unique", lambda x: x.unique(True, True, True, dtype="int32"), ties(N, 4), sizes=NOT_EMPTY),
-    row("unique", lambda x: [x.unique(), x.unique(return_counts=True)], ties(N, dtype="int64")),
+    row(
+        "unique",
+        lambda x: [x.unique(), x.unique(return_counts=True)],
+        ties(N, dtype="int64"),
+        recompiles=True,
+    ),
     row("unique", lambda x: [x.unique(), x[0].unique()], given([2, NAN, 1, 2, NAN, -INF])),
     row(
         "unique",

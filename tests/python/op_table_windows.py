@@ -60,6 +60,7 @@ PRODUCTS = [
         ],
         normal(N, 2, 3),
         normal(3, 3),
+        recompiles=True,
     ),
 ]
 
@@ -148,7 +149,13 @@ RESAMPLING = [
         ],
         normal(2, 3, 4, 5),
     ),
-    row("interpolate", resized_by_tensors, normal(N, 3, 4, 5), static(given([6, 2], "int32"))),
+    row(
+        "interpolate",
+        resized_by_tensors,
+        normal(N, 3, 4, 5),
+        static(given([6, 2], "int32")),
+        recompiles=True,
+    ),
 ]
 
 ROWS = PRODUCTS + CONVOLUTIONS + POOLING + RESAMPLING

@@ -5,6 +5,7 @@ import copy
 
 import numpy as np
 import paddle
+import pytest
 
 import canela
 from bench import draws
@@ -33,6 +34,23 @@ def assert_same(actual, expected):
         assert actual == expected
 
 
+def assert_raises_alike(fast, function, *inputs):
+    """Gives the error."""
+    with pytest.raises(Exception) as eager:
+        function(*inputs)
+    with pytest.raises(eager.type) as compiled:
+        fast(*inputs)
+    assert compiled.type is eager.type
+    return compiled.value
+
+
+def canelas(error):
+    """Canela's account of an error, which may have come out as eager Paddle's own."""
+    if isinstance(error, canela.Error):
+        return str(error)
+    return " ".join(getattr(error, "__notes__", [str(error.__context__)]))
+
+
 def assert_kernels_ran(fast, expected=True):
     """A call that is quietly left to Paddle agrees with Paddle, and so proves nothing."""
     report = canela.explain(fast)
@@ -40,12 +58,13 @@ def assert_kernels_ran(fast, expected=True):
 
 
 def check(function, *inputs, runs_kernels=True, **options):
-    """Checks results and writes to inputs, in a first call and a repeated one. Gives the report.
+    """Checks results and writes to inputs, in calls that run Python and one that may not.
 
-    `runs_kernels` is False for a function that only makes views, or that Paddle runs whole.
+    `runs_kernels` is False for a function that only makes views, or that Paddle runs whole. Gives
+    the report.
     """
     fast = canela.to_static(function, **options)
-    for _ in range(2):
+    for _ in range(3):
         ours, theirs = ([x.clone() for x in inputs] for _ in range(2))
         paddle.seed(7)
         actual = fast(*ours)
@@ -89,7 +108,7 @@ def check_training(function, *inputs, use=backward, runs_kernels=True, **options
         weights = list(owner.state_dict().values()) if isinstance(owner, paddle.nn.Layer) else []
         return outputs, flags, used, arguments, weights, [x.grad for x in leaves + weights]
 
-    for _ in range(2):
+    for _ in range(3):
         actual = step(fast, twin, contextlib.nullcontext())
         assert_kernels_ran(fast, runs_kernels)
         drawing = draws.like_canela(left_to_paddle=canela.explain(fast).fallback_ops)

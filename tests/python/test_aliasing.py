@@ -62,16 +62,12 @@ def test_an_input_is_written_after_it_is_read(size):
         reshape_in_place,
     ],
 )
-def test_a_write_that_a_view_sees_runs_in_paddle(function):
-    report = check(function, arange(2, 2), runs_kernels=False)
-    assert report.kernels == 0
-    assert report.fallback_ops
-    with pytest.raises(canela.Error, match="strict=True"):
-        canela.to_static(function, strict=True)(arange(2, 2))
+def test_a_write_shows_through_every_view(function):
+    check(function, arange(2, 2), strict=True)
 
 
-def test_a_view_that_is_done_with_does_not_stop_a_write():
-    check(copy_a_column, arange(2, 2), strict=True)
+def test_a_view_that_is_done_with_does_not_end_the_segment():
+    assert check(copy_a_column, arange(2, 2), strict=True).compilations == 1
 
 
 def test_an_in_place_op_returns_its_operand():
@@ -198,7 +194,7 @@ def test_the_bare_batch_norm_op_updates_its_statistics_too(denied, monkeypatch):
     report = check(
         function, rand(4, 3, 2, 2), *(rand(3) + 1 for _ in range(4)), runs_kernels=not denied
     )
-    assert report.fallback_ops == (["batch_norm_"] if denied else [])
+    assert report.fallback_ops == (["batch_norm"] if denied else [])
 
 
 def test_a_view_of_another_result_shares_its_memory():

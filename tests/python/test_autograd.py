@@ -11,7 +11,7 @@ from plugin_checks import assert_same, backward, check_training, leaf, rand
 
 import canela
 
-both_modes = pytest.mark.parametrize("full_graph", [True, False], ids=["traced", "bytecode"])
+both_modes = pytest.mark.parametrize("full_graph", [True, False], ids=["full", "not full"])
 
 
 def product(x, y):
@@ -110,9 +110,7 @@ def filling(x):
     "function", [detaching, flagging, under_no_grad, calling_untracked, filling]
 )
 def test_what_the_function_tells_autograd(function, full_graph):
-    # Paddle's bytecode tracer leaves a function that has a `with` to eager Paddle.
-    is_traced = full_graph or function is not under_no_grad
-    check_training(function, leaf(4), strict=True, full_graph=full_graph, runs_kernels=is_traced)
+    check_training(function, leaf(4), strict=True, full_graph=full_graph)
 
 
 def test_a_write_to_an_input_joins_its_history():
@@ -151,25 +149,21 @@ def differentiating(x):
     return paddle.grad(x.tanh(), x, create_graph=True)[0] * x
 
 
-@pytest.mark.parametrize(
-    ("function", "reason"),
-    [
-        (hooking, "gradient hook"),
-        (clipping_unseen, "under no_grad"),
-        (making_a_leaf, "stop_gradient"),
-        (differentiating, "takes gradients"),
-    ],
-)
-def test_what_a_trace_would_lose_runs_in_paddle(function, reason):
-    assert reason in check_training(function, leaf(4), runs_kernels=False).details
-    check_training(function, leaf(4), full_graph=False, runs_kernels=False)
+def hooking_late(x):
+    y = x.exp()
+    z = y * y
+    y.register_hook(lambda gradient: gradient * 3)
+    return z + y
 
 
-def test_a_hook_in_rewritten_source_is_kept():
-    def function(x):
-        return hooking(x.exp() if x.sum() > -100 else x)
+@pytest.mark.parametrize("function", [hooking, clipping_unseen, making_a_leaf])
+def test_what_autograd_must_see_ends_a_segment(function):
+    check_training(function, leaf(4), strict=True)
 
-    check_training(function, leaf(4), runs_kernels=False)
+
+@pytest.mark.parametrize("function", [differentiating, hooking_late])
+def test_what_needs_gradients_from_inside_a_segment_runs_in_paddle(function):
+    assert "takes gradients" in check_training(function, leaf(4), runs_kernels=False).details
 
 
 def test_equal_gradients_do_not_share_memory():
@@ -333,10 +327,7 @@ def test_auto_cast_has_no_effect_on_a_cpu(full_graph):
         with paddle.amp.auto_cast():
             return x @ x
 
-    # Paddle's bytecode tracer leaves a function that has a `with` to eager Paddle.
-    check_training(
-        function, leaf(4, 4), strict=True, full_graph=full_graph, runs_kernels=full_graph
-    )
+    check_training(function, leaf(4, 4), strict=True, full_graph=full_graph)
     with paddle.amp.auto_cast(dtype="bfloat16"):
         check_training(TwoHeads(), leaf(3, 4), strict=True, full_graph=full_graph)
 

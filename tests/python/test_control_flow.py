@@ -1,6 +1,6 @@
 """Branches, loops and lists that depend on a tensor's value, against eager Paddle."""
 
-# ruff: noqa: SIM108 (Paddle rewrites statements and expressions differently)
+# ruff: noqa: SIM108
 
 import paddle
 import pytest
@@ -74,11 +74,11 @@ def update_in_a_loop(x, n):
     return x + 1
 
 
-def test_each_branch_is_taken_in_one_trace():
+def test_each_branch_is_compiled_once():
     fast = canela.to_static(branch, [InputSpec([None])], strict=True)
     for x in arange(3), -arange(4), arange(9), -arange(2):
         assert_same(fast(x), branch(x))
-    assert "if\n" in str(canela.explain(fast))
+    assert canela.explain(fast).compilations == 3
 
 
 def test_a_loop_runs_as_often_as_the_data_says():
@@ -98,7 +98,7 @@ def test_a_shape_may_end_a_loop(function):
     for size in 2, 9, 3, 30:
         inputs = [arange(size), count(12)][: len(specs)]
         assert_same(fast(*inputs), function(*inputs))
-    assert canela.explain(fast).compilations <= 2
+    assert canela.explain(fast).compilations <= 4
 
 
 def test_an_input_is_overwritten_only_where_the_code_runs():
@@ -114,13 +114,12 @@ def overwrite_what_may_be_the_input(x):
     return y
 
 
-def test_a_write_that_may_reach_an_input_runs_in_paddle():
+def test_a_write_reaches_the_input_only_if_the_branch_gave_that():
     for x in arange(4), -arange(4):
-        assert "scale" in check(overwrite_what_may_be_the_input, x, runs_kernels=False).fallback_ops
+        check(overwrite_what_may_be_the_input, x, strict=True)
 
 
-def test_an_op_that_canela_lacks_leaves_it_all_to_paddle(monkeypatch):
+def test_an_op_that_canela_lacks_runs_alone_inside_a_branch(monkeypatch):
     monkeypatch.setenv("CANELA_DENY_OPS", "concat")
-    report = check(branch, -arange(3), runs_kernels=False)
-    assert {"if", "concat"} <= set(report.fallback_ops)
-    assert report.kernels == 0
+    report = check(branch, -arange(3))
+    assert (report.kernels, report.fallback_ops) == (3, ["concat"])

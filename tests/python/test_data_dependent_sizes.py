@@ -1,10 +1,12 @@
 """Programs in which the data decides a size or a position."""
 
+import re
+
 import paddle
 import paddle.nn.functional as F
 import pytest
 from paddle.static import InputSpec
-from plugin_checks import assert_kernels_ran, assert_same, rand
+from plugin_checks import assert_kernels_ran, assert_same, canelas, rand
 
 import canela
 
@@ -14,13 +16,14 @@ def dynamic(function, *inputs):
     return canela.to_static(function, specs, strict=True)
 
 
-def check_calls(function, *calls):
+def check_calls(function, *calls, segments=1):
     fast = dynamic(function, *calls[0])
     for inputs in *calls, calls[0]:
         assert_same(fast(*inputs), function(*inputs))
     assert_kernels_ran(fast)
     report = canela.explain(fast)
-    assert report.compilations == 1
+    assert report.traces == segments
+    assert report.compilations < 2 * segments
     return report
 
 
@@ -41,7 +44,7 @@ def test_a_count_serves_as_any_size():
             paddle.full([n, 2], 3.0),
         ]
 
-    check_calls(function, *some_all_and_none())
+    check_calls(function, *some_all_and_none(), segments=3)
 
 
 def test_fusion_goes_on_around_a_selection():
@@ -52,17 +55,19 @@ def test_fusion_goes_on_around_a_selection():
     assert check_calls(function, *some_all_and_none()).kernels <= 4
 
 
-def test_uses_of_one_mask_share_a_size():
+def test_uses_of_one_mask_share_a_size(tmp_path):
     def function(x):
         keep = x[:, 0] > 0
         spread = keep.unsqueeze(1).tile([1, 4])
         boxes = x[:, :4].masked_select(spread).reshape([-1, 4])
         return boxes * x[:, 5].masked_select(keep).unsqueeze(1) + x[keep][:, 4:8]
 
-    fast = canela.to_static(function, [InputSpec([-1, 8])], strict=True)
+    specs = [InputSpec([-1, 8])]
+    paddle.jit.save(paddle.jit.to_static(function, specs, full_graph=True), str(tmp_path / "m"))
+    fast, model = canela.to_static(function, specs, strict=True), canela.load(tmp_path / "m")
     for x in (rand(40, 8), rand(9, 8) - 1):
-        assert_same(fast(x), function(x))
-    assert canela.explain(fast).kernels == 3
+        assert_same([fast(x), paddle.to_tensor(model(x.numpy())[0])], [function(x)] * 2)
+    assert canela.explain(model).kernels == 3
 
 
 def test_one_value_under_a_mask_needs_no_positions():
@@ -95,6 +100,7 @@ def test_the_loss_of_a_mask_head():
     check_calls(
         function,
         *[(rand(n, 8, h, w), paddle.randint(0, 6, [n]), rand(n, h, w) + 0.5) for n, h, w in sizes],
+        segments=2,
     )
 
 
@@ -105,7 +111,7 @@ def test_a_few_rows_of_a_transposed_image_are_read_in_place():
 
     calls = [(rand(2, 6, h, w), paddle.to_tensor([-1, 0, 7])) for h, w in [(20, 30), (2, 4)]]
     assert check_calls(function, *calls).kernels == 1
-    with pytest.raises(canela.Error, match="out of range"):
+    with pytest.raises(IndexError):
         dynamic(function, *calls[0])(calls[0][0], paddle.to_tensor([600]))
 
 
@@ -128,10 +134,11 @@ def assign_at(x, i):
 )
 def test_an_index_out_of_range_is_an_error(op, function):
     x, good = rand(3), paddle.to_tensor([2, -3, 1])
-    fast = canela.to_static(paddle.jit.not_to_static(function), strict=True)
+    fast = canela.to_static(function, strict=True)
     for bad in (3, -4, 1 << 40):
-        with pytest.raises(canela.Error, match=f"{op}.*out of range"):
+        with pytest.raises((canela.Error, IndexError, ValueError)) as error:
             fast(x, paddle.to_tensor([0, bad, 1]))
+        assert re.match(f"{op}.*out of range", str(canelas(error.value)))
         assert_same(fast(x, good), function(x, good))
 
 
@@ -139,7 +146,7 @@ def test_an_index_out_of_range_is_an_error(op, function):
     "function", [lambda i: paddle.bincount(i), lambda i: paddle.repeat_interleave(i, i)]
 )
 def test_a_negative_count_is_an_error(function):
-    fast = canela.to_static(paddle.jit.not_to_static(function), strict=True)
+    fast = canela.to_static(function, strict=True)
     with pytest.raises(canela.Error, match="no negative entry"):
         fast(paddle.to_tensor([2, -9, 1]))
     good = paddle.to_tensor([2, 0, 1])

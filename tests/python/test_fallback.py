@@ -1,10 +1,10 @@
-"""Paddle runs the ops that Canela lacks, between as few pieces as possible."""
+"""Paddle runs the ops that Canela lacks, between compiled segments."""
 
 import paddle
 import paddle.nn.functional as F
 import pytest
 from paddle.static import InputSpec
-from plugin_checks import arange, assert_same, check, rand
+from plugin_checks import arange, assert_same, check, check_training, leaf, rand
 
 import canela
 
@@ -27,23 +27,9 @@ def test_strict_names_the_op(deny):
         canela.to_static(lambda x: x.tanh() + 1, strict=True)(rand(5))
 
 
-def test_parallel_branches_share_their_pieces(deny):
-    def function(x, y):
-        offset = y.exp()
-        first = ((x.tanh() + 1).tanh() + 2) * offset
-        return first + ((y.tanh() + 3).tanh() + 4)
-
+def test_an_op_on_real_tensors_does_not_end_a_segment(deny):
     deny("tanh")
-    assert check(function, rand(5), rand(5)).compilations == 2
-
-
-def test_constants_are_repeated_rather_than_passed(deny):
-    def function(x):
-        half = paddle.full([1], 0.5)
-        return (paddle.maximum(x * half, half) * half).sum(0)
-
-    deny("maximum")
-    assert check(function, rand(2, 3)).kernels == 2
+    assert check(lambda x, y: (x.exp() + y.tanh()) * x.tanh(), rand(5), rand(5)).kernels == 1
 
 
 def test_random_ops_draw_in_their_own_order(deny):
@@ -57,7 +43,7 @@ def test_random_ops_draw_in_their_own_order(deny):
     assert {"bernoulli", "gaussian", "uniform"} <= set(check(function, rand(40)).fallback_ops)
 
 
-@pytest.mark.parametrize("denied", ["tanh", "tanh,set_value", "tanh,slice", "tanh,assign_out"])
+@pytest.mark.parametrize("denied", ["tanh", "tanh,set_value_with_tensor", "tanh,slice", "tanh,add"])
 def test_writes_keep_their_turn(deny, denied):
     def function(x):
         y = x + 1
@@ -102,10 +88,9 @@ def test_paddle_is_given_every_kind_of_argument(deny, name):
     specs = [InputSpec([None, 3, 6, 6])]
     report = check(lambda x: op(x * 2) + 1, rand(2, 3, 6, 6), input_spec=specs)
     assert name in report.fallback_ops
-    assert "all of it" not in report.details
 
 
-def test_a_size_that_depends_on_data_compiles_once(deny):
+def test_a_size_that_paddles_op_gives_may_change(deny):
     def function(x):
         return paddle.masked_select(x, x > 0).exp().sum()
 
@@ -113,7 +98,7 @@ def test_a_size_that_depends_on_data_compiles_once(deny):
     fast = canela.to_static(function)
     for x in rand(9), rand(9), -arange(9), arange(9):
         assert_same(fast(x), function(x))
-    assert canela.explain(fast).compilations == 2
+    assert canela.explain(fast).compilations == 3
 
 
 def test_an_op_refused_during_a_call_repeats_no_earlier_effect(deny):
@@ -126,12 +111,6 @@ def test_an_op_refused_during_a_call_repeats_no_earlier_effect(deny):
     report = check(function, rand(2, 3))
     assert report.fallback_ops == ["tanh", "dropout"]
     assert report.kernels >= 3
-
-
-def test_what_paddle_cannot_trace_runs_eagerly():
-    report = check(lambda x: x + float(x.numpy().max()), rand(3), runs_kernels=False)
-    assert report.fallback_ops == ["<untraced>"]
-    assert "cannot trace" in report.details
 
 
 def test_the_users_own_error_comes_through():
@@ -153,18 +132,46 @@ class Square(paddle.autograd.PyLayer):
         return gradient
 
 
-UNTRACEABLE = {
-    "PyLayer Square": lambda x: Square.apply(x) + 1,
-    "out=": lambda x: paddle.add(x, x, out=x) * 2,
-    "strides": lambda x: x * x.stride()[0],
-    "not iterable": lambda x: sum(row for row in x),
-    "only a call tells": lambda x: x * paddle.nonzero(x > 0).shape[0],
-}
+def test_a_py_layer_runs_between_segments_inside_a_loop():
+    def function(x):
+        for _ in range(3):
+            x = Square.apply(x.tanh()) + 1
+        return x
+
+    report = check_training(function, leaf(4, 3))
+    assert report.fallback_ops == ["Square"]
+    assert f"test_fallback.py:{function.__code__.co_firstlineno + 2}), 3 times" in report.details
 
 
-@pytest.mark.parametrize("reason", UNTRACEABLE)
-def test_what_paddle_would_trace_wrongly_runs_eagerly(reason):
-    assert reason in check(UNTRACEABLE[reason], rand(4, 3), runs_kernels=False).details
+def test_strict_raises_even_if_the_function_catches_that(deny):
+    def function(x):
+        try:
+            return x.tanh()
+        except Exception:
+            return x + 1
+
+    deny("tanh")
+    with pytest.raises(canela.Error, match="strict=True"):
+        canela.to_static(function, strict=True)(rand(3))
+
+
+def test_a_call_without_a_kernel_is_counted_and_logged_once(deny, caplog):
+    deny("tanh")
+    assert check(paddle.tanh, rand(3), runs_kernels=False).eager_calls == 3
+    assert caplog.text.count("runs in Paddle, not Canela") == 1
+
+
+def test_a_result_that_only_paddle_computes_is_left_to_it():
+    def function(x, w):
+        return paddle._C_ops.batch_norm(
+            x * 2, w + 0, w + 1, w, w, False, 0.9, 0.1, "NCHW", False, False
+        )[3]
+
+    fast, x, w = canela.to_static(function), rand(4, 3, 2, 2), rand(3)
+    for _ in range(3):
+        assert_same(fast(x, w), function(x, w))
+    report = canela.explain(fast)
+    assert (report.kernels > 0, report.fallback_ops) == (True, ["batch_norm"])
 
 
 def test_a_size_that_depends_on_data_can_be_read():
@@ -172,7 +179,3 @@ def test_a_size_that_depends_on_data_can_be_read():
         return x * paddle.nonzero(x > 0).shape[0]
 
     assert check(function, rand(4, 3)).kernels > 0
-
-
-def test_a_traced_argument_is_a_tensor():
-    check(lambda x: x + 1 if isinstance(x, paddle.Tensor) else x, rand(3), strict=True)

@@ -87,11 +87,11 @@ def test_an_encoder_is_covered_at_every_length():
 
 
 @pytest.mark.parametrize("freeze", [False, True])
-def test_new_weights_reach_a_convolution_unless_it_is_frozen(freeze):
+def test_new_weights_reach_a_convolution_even_if_it_is_frozen(freeze):
     before, after = with_statistics(Residual()), with_statistics(Residual())
     fast = canela.to_static(copy.deepcopy(before), strict=True, freeze=freeze)
     assert_agree(fast, before, [2, 24, 9, 9])
     assert canela.explain(fast).kernels == 1
     fast.set_state_dict(after.state_dict())
     for shape in [2, 24, 9, 9], [1, 24, 5, 20]:
-        assert_agree(fast, before if freeze else after, shape)
+        assert_agree(fast, after, shape)

@@ -1,8 +1,11 @@
 """Bad operands that only a call can reveal."""
 
+import re
+
 import paddle
 import paddle.nn.functional as F
 import pytest
+from plugin_checks import canelas
 
 import canela
 
@@ -40,14 +43,15 @@ def arange(at):
         (multiplex, r"\[0, 3\)"),
         (shard_index, r"\[0, 3\)"),
         (crop, "offset on axis 1"),
-        (arange, "finite range"),
+        (arange, "finite range|should not be 0"),
     ],
 )
 def test_a_number_out_of_range_is_an_error(function, message):
     compiled = canela.to_static(function, strict=True)
     compiled(paddle.zeros([2], "int32"))
     for number in (-1, 4):
-        with pytest.raises(canela.Error, match=message):
+        # It is eager Paddle's error where the number decides a size, with Canela's in a note.
+        with pytest.raises((canela.Error, ValueError), match=message):
             compiled(paddle.to_tensor([0, number], "int32"))
 
 
@@ -67,7 +71,8 @@ def test_an_operand_that_eager_paddle_refuses(function, good, bad, message):
     good, bad = paddle.to_tensor(good), paddle.to_tensor(bad)
     with pytest.raises((ValueError, IndexError)):
         function(bad)
-    compiled = canela.to_static(paddle.jit.not_to_static(function), strict=True)
+    compiled = canela.to_static(function, strict=True)
     compiled(good)
-    with pytest.raises(canela.Error, match=message):
+    with pytest.raises((canela.Error, ValueError)) as error:
         compiled(bad)
+    assert re.search(message, canelas(error.value))

@@ -4,6 +4,7 @@ CANELA_TEST_DEVICE=cuda compiles for a GPU. CANELA_TEST_ROWS=N takes N rows, eve
 """
 
 import os
+import re
 
 import numpy as np
 import paddle
@@ -15,9 +16,12 @@ import canela
 from bench import draws
 from bench.compare import TOLERANCES
 from bench.contender import cotangent
-from canela._paddle import mending, traits
+from canela import _core
+from canela._paddle import step
+from canela._paddle.builder import OWN_GRADIENTS
 from ops.schema import load_ops
 
+OPS = load_ops()
 ROWS = all_rows()
 DEVICE = os.environ.get("CANELA_TEST_DEVICE", "cpu")
 COUNT = min(int(os.environ.get("CANELA_TEST_ROWS", len(ROWS))), len(ROWS))
@@ -67,9 +71,9 @@ def assert_same(got, expected, what):
     np.testing.assert_allclose(got, expected, rtol=rtol, atol=atol * scale, err_msg=what)
 
 
-def at_least_twice(sizes):
-    """A repeated call takes another path than the one that compiles."""
-    return sizes if sizes[1:] else sizes * 2
+def with_repeats(sizes):
+    """A call that is repeated twice may skip Python."""
+    return [*sizes, *sizes[:1] * 2]
 
 
 def are_views(results, inputs):
@@ -79,22 +83,22 @@ def are_views(results, inputs):
 @each_row
 @pytest.mark.parametrize("is_dynamic", [False, True], ids=["static", "dynamic"])
 def test_matches_eager_paddle(row, is_dynamic):
-    # Paddle's source transformer cannot tell one lambda of a table from the next.
-    function = paddle.jit.not_to_static(row.function)
-    compiled = canela.to_static(function, specs(row, is_dynamic), strict=True, device=DEVICE)
+    compiled = canela.to_static(row.function, specs(row, is_dynamic), strict=True, device=DEVICE)
     sizes = row.sizes if is_dynamic else row.sizes[:1]
-    for n in at_least_twice(sizes):
+    reports = []
+    for n in with_repeats(sizes):
         ours, theirs = arguments(row, n), arguments(row, n)
         paddle.seed(n)
         got = paddle.utils.flatten([compiled(*ours), ours])
-        report = canela.explain(compiled)
+        reports.append(report := canela.explain(compiled))
         assert n != sizes[0] or report.kernels or are_views(got, ours), report
         paddle.seed(n)
         with draws.like_canela():
             expected = paddle.utils.flatten([row.reference(*theirs), theirs])
         for position, pair in enumerate(zip(got, expected, strict=True)):
             assert_same(*pair, f"n = {n}, value {position} of the results and then the inputs")
-    assert row.recompiles or canela.explain(compiled).compilations == 1
+    if not row.recompiles:
+        assert report.compilations == reports[0].compilations
 
 
 def leaves_of(row, n):
@@ -167,12 +171,11 @@ def test_gradients_match_eager_paddle(row):
         with pytest.raises(RuntimeError, match=row.gradient_error):
             paddles_gradients(row, row.sizes[0])
         return
-    function = paddle.jit.not_to_static(row.function)
-    is_strict = not set(row.ops) & {"rnn", *traits.OWN_GRADIENTS}
-    compiled = canela.to_static(function, specs(row, True), strict=is_strict, device=DEVICE)
+    is_strict = not set(row.ops) & {"rnn", *OWN_GRADIENTS}
+    compiled = canela.to_static(row.function, specs(row, True), strict=is_strict, device=DEVICE)
     # A gradient is as coarse as the coarsest input.
     coarsest = min((x.dtype for x in row.inputs if "float" in x.dtype), key=lambda d: d[-2:])
-    for n in at_least_twice([n for n in row.sizes if n]):
+    for n in with_repeats([n for n in row.sizes if n]):
         expected = paddles_gradients(row, n) if row.trains else difference_quotients(row, n)
         got, _ = gradients(compiled, row, n)
         for i, (ours, theirs) in enumerate(zip(got, expected, strict=True)):
@@ -183,25 +186,44 @@ def test_gradients_match_eager_paddle(row):
             assert_same(*pair, f"n = {n}, gradient of input {i}")
 
 
-def traced_ops(row):
-    program = paddle.static.Program()
-    with (
-        paddle.base.dygraph.base.to_static_mode_guard(),
-        paddle.base.framework._dygraph_guard(None),
-        paddle.static.program_guard(program),
-        mending.random_fills(),
-    ):
-        inputs = enumerate(specs(row, is_dynamic=False))
-        row.function(*(paddle.static.data(f"x{i}", x.shape, x.dtype) for i, x in inputs))
-    return {op.name().removeprefix("pd_op.") for op in program.global_block().ops}
+def saved(row, path):
+    """Gives the names of its ops."""
+    # Paddle's source transformer cannot tell one lambda of a table from the next.
+    is_lambda = row.function.__name__ == "<lambda>"
+    function = paddle.jit.not_to_static(row.function) if is_lambda else row.function
+
+    def forward(inputs):
+        copies = [x.clone() for x in inputs]
+        return paddle.utils.flatten([function(*copies), copies])
+
+    static = paddle.jit.to_static(forward, [specs(row, True)], full_graph=True, backend=None)
+    paddle.jit.save(static, str(path))
+    return set(re.findall(r'"#":"1\.(\w+)"', path.with_suffix(".json").read_text()))
 
 
 @each_row
-def test_row_uses_its_ops(row):
-    traced = traced_ops(row)
-    for op in load_ops():
-        if op.name in row.ops:
-            assert traced & {name + suffix for name in op.paddle for suffix in ("", "_")}, op.name
+def test_row_uses_its_ops(row, monkeypatch, tmp_path):
+    """An op that eager calls do not reach comes from saved models, and is checked through one."""
+    names, infer = set(), _core.infer
+    step.steps.clear()
+    monkeypatch.setattr(_core, "infer", lambda *args: names.add(args[1][0].name) or infer(*args))
+    canela.to_static(row.function)(*arguments(row, row.sizes[0]))
+    rest = [op for op in OPS if op.name in row.ops and not names & spellings(op)]
+    if not rest:
+        return
+    names = saved(row, tmp_path / "model")
+    assert [op.name for op in rest if not names & spellings(op)] == []
+    model = canela.load(tmp_path / "model", DEVICE)
+    for n in row.sizes:
+        results = model(*(x.numpy() for x in arguments(row, n)))
+        inputs = arguments(row, n)
+        expected = paddle.utils.flatten([row.reference(*inputs), inputs])
+        for position, (got, wanted) in enumerate(zip(results, expected, strict=True)):
+            assert_same(paddle.to_tensor(got), wanted, f"n = {n}, result {position}")
+
+
+def spellings(op):
+    return {name + suffix for name in op.paddle for suffix in ("", "_")}
 
 
 def test_rms_norm_which_paddle_cannot_trace_on_a_cpu(tmp_path):
@@ -234,8 +256,8 @@ def test_sync_batch_norm_which_paddle_has_only_for_gpus(tmp_path, rows):
 
 def test_every_op_has_a_row():
     # test_control_flow.py has the flow ops.
-    composites = {op.name for op in load_ops() if op.paddle and not op.is_flow}
+    composites = {op.name for op in OPS if op.paddle and not op.is_flow}
     # Paddle cannot trace these on a CPU, so they have tests of their own.
     composites -= {"flash_attn", "memory_efficient_attention"}
-    composites -= {"contiguous"}  # Paddle's own tracer lacks it. It is in test_views.py.
+    composites -= {"contiguous"}  # Only text IR has it.
     assert {op for row in ROWS for op in row.ops} == composites - {"rms_norm", "sync_batch_norm"}

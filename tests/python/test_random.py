@@ -128,11 +128,11 @@ def test_the_numbers_do_not_depend_on_the_pieces(monkeypatch):
     assert check(function, rand(30)).compilations == 2
 
 
-def test_a_random_size_compiles_once():
+def test_a_random_size_stops_compiling():
     fast = canela.to_static(lambda: paddle.ones(paddle.randint(0, 9, [1])), strict=True)
     paddle.seed(0)
     assert {len(fast()) for _ in range(200)} == set(range(9))
-    assert canela.explain(fast).compilations == 1
+    assert canela.explain(fast).compilations == 2
 
 
 def test_a_layers_buffer_is_filled_in_place():

@@ -112,6 +112,10 @@ def test_a_handler_ends_a_load(tmp_path):
 
 
 def test_a_handler_ends_a_compiled_function_in_a_loop():
+    def interrupt(*_):
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        raise KeyboardInterrupt
+
     def settle(x, limit):
         while x.sum() < limit:
             x = x.abs()
@@ -119,9 +123,22 @@ def test_a_handler_ends_a_compiled_function_in_a_loop():
 
     fast, x = canela.to_static(settle, strict=True), paddle.ones([3])
     assert fast(x, paddle.zeros([])).tolist() == [2, 2, 2]
-    with stopped_in(sys._getframe().f_code.co_name):
-        fast(x, paddle.full([], 9.0))
-    assert fast(x, paddle.zeros([])).tolist() == [2, 2, 2]
+    for every in np.linspace(0.02, 0.03, 30):  # So that it lands all over the plugin's code.
+        with pytest.raises(KeyboardInterrupt), alarms(interrupt, every):
+            fast(x, paddle.full([], 9.0))
+        assert fast(x, paddle.zeros([])).tolist() == [2, 2, 2]
+
+
+def test_what_a_function_has_stored_outlives_an_interrupt():
+    stored = []
+
+    def function(x):
+        stored.append(x + 1)
+        raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        canela.to_static(function)(paddle.ones([2]))
+    assert stored[0].tolist() == [2, 2]
 
 
 def test_what_a_handler_raises_in_a_trace_is_no_reason_to_run_in_paddle():

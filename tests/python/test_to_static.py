@@ -144,15 +144,40 @@ def test_a_function_sees_the_layers_and_tensors_it_captures(no_grad):
     assert canela.explain(fast).kernels > 0
 
 
-def test_freeze_keeps_the_values_it_was_given():
-    net, x = Affine(), rand(2, 4)
-    expected = net(x).detach()
-    canela.to_static(net, freeze=True, strict=True)
-    for _ in range(2):
-        net.set_state_dict(Affine().state_dict())
-        assert_same(net(x), expected)
-    net.weight = net.create_parameter([4])
-    assert_same(net(x[:1]), expected[:1])
+def step(net):
+    eager(net, rand(2, 4)).sum().backward()
+    paddle.optimizer.SGD(0.1, net.parameters()).step()
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda net: net.set_state_dict(Affine().state_dict()),
+        lambda net: net.weight.set_value(rand(4).numpy()),
+        lambda net: net.weight.copy_(rand(4), True),
+        lambda net: paddle.assign(rand(4), net.weight.detach()),
+        lambda net: paddle.add(rand(4), rand(4), out=net.weight.detach()),
+        lambda net: net.weight.detach()[1:].zero_(),
+        lambda net: net.weight.detach().__setitem__(0, rand()),
+        lambda net: setattr(net.weight, "data", rand(4)),
+        lambda net: setattr(net, "weight", net.create_parameter([4])),
+        lambda net: canela.to_static(lambda w: w.scale_(2.0))(net.weight.detach()),
+        step,
+    ],
+)
+def test_a_change_to_a_frozen_weight_is_seen(change):
+    net, x = canela.to_static(Affine(), freeze=True, strict=True), rand(2, 4)
+    for _ in range(6):
+        assert_same([net(x) for _ in range(3)], [eager(net, x)] * 3)
+        change(net)
+
+
+def test_reading_a_frozen_weight_compiles_nothing():
+    net, x = canela.to_static(Affine(), freeze=True, strict=True), rand(2, 4)
+    for _ in range(3):
+        net(x)
+        net.set_state_dict(copy.deepcopy(net.state_dict()))
+    assert canela.explain(net).compilations == 1
 
 
 def test_an_attribute_that_shadows_one_of_the_class_is_seen():
@@ -221,8 +246,8 @@ def test_a_call_that_auto_cast_would_change_runs_in_paddle():
 
 def test_a_tensor_that_canela_cannot_read_runs_in_paddle():
     z = paddle.to_tensor([1 + 2j])
-    assert "not a dense CPU or GPU tensor" in str(check(lambda z: z * z, z, runs_kernels=False))
-    with pytest.raises(canela.Error, match="input 'z' is not a dense CPU or GPU tensor"):
+    assert "not a dense tensor" in str(check(lambda z: z * z, z, runs_kernels=False))
+    with pytest.raises(canela.Error, match=r"multiply .* not a dense tensor"):
         canela.to_static(lambda z: z * z, strict=True)(z)
 
 
@@ -248,7 +273,7 @@ def test_an_argument_against_its_spec_is_named(argument, message, full_graph):
 def test_sizes_that_do_not_broadcast_are_named():
     fast = canela.to_static(lambda a, b: a + b, [InputSpec([None])] * 2)
     fast(rand(3), rand(3))
-    with pytest.raises(canela.Error, match=r"add.*(3.*4|4.*3)"):
+    with pytest.raises(ValueError, match=r"add.*(3.*4|4.*3)"):
         fast(rand(3), rand(4))
 
 
@@ -272,7 +297,7 @@ def test_register_adds_a_paddle_backend(full_graph, no_grad):
     assert_same(plain(x), eager(plain, x))
 
 
-def test_bytecode_tracing_compiles_both_sides_of_a_graph_break():
+def test_both_sides_of_a_read_are_compiled():
     def function(x):
         y = x * 2 + 1
         return y.exp() if y.sum().item() > 0 else y - 1

@@ -10,6 +10,7 @@ import paddle
 import paddle.nn.functional as F
 import pytest
 from paddle.static import InputSpec
+from plugin_checks import assert_raises_alike, canelas
 
 import canela
 
@@ -147,13 +148,11 @@ TRAPS = {
     ),
     "nearest": (nearest, [t([[[[0, 1, 2]]]])], [t([[[[0, 0, 1, 1, 2]]]])]),
 }
-RUNS_IN_PADDLE = {"views"}
 
 
-def compiled(function, arrays, is_dynamic, strict=True):
+def compiled(function, arrays, is_dynamic):
     specs = [InputSpec([-1] * x.ndim if is_dynamic else x.shape, x.dtype.name) for x in arrays]
-    call = paddle.jit.not_to_static(lambda *xs: function(*xs))
-    return canela.to_static(call, specs, strict=strict)
+    return canela.to_static(function, specs, strict=True)
 
 
 def results(function, arrays):
@@ -163,11 +162,10 @@ def results(function, arrays):
 @pytest.mark.parametrize("name", TRAPS)
 def test_the_value(name):
     function, arrays, expected = TRAPS[name]
-    strict = name not in RUNS_IN_PADDLE
     sides = {
         "Paddle": function,
-        "static": compiled(function, arrays, False, strict),
-        "dynamic": compiled(function, arrays, True, strict),
+        "static": compiled(function, arrays, False),
+        "dynamic": compiled(function, arrays, True),
     }
     for side, call in sides.items():
         for got, wanted in zip(results(call, arrays), expected, strict=True):
@@ -189,11 +187,8 @@ ERRORS = {
 def test_the_error_names_the_op_and_the_next_call_works(name):
     function, x, numbers, op = ERRORS[name]
     bad, good = [x, t(numbers, "int64")], [x, t([1], "int64")]
-    with pytest.raises(Exception, match=r"InvalidArgument|OutOfRange"):
-        results(function, bad)
     fast = compiled(function, bad, is_dynamic=True)
-    with pytest.raises(canela.Error, match=op):
-        results(fast, bad)
+    assert op in canelas(assert_raises_alike(fast, function, *map(paddle.to_tensor, bad)))
     np.testing.assert_array_equal(results(fast, good), results(function, good))
 
 

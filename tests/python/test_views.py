@@ -106,7 +106,7 @@ def observe(function, layout):
 @pytest.mark.parametrize("name", [*AS_IN_PADDLE, *MAY_COPY])
 def test_results_share_memory_as_in_paddle(name, specs):
     function = (AS_IN_PADDLE | MAY_COPY)[name]
-    fast = canela.to_static(function, specs)
+    fast = canela.to_static(function, specs, strict=True)
     for kind, layout in [*LAYOUTS.items()] * 2:
         results, shared, strided = observe(fast, layout)
         expected, shared_in_paddle, strided_in_paddle = observe(function, layout)
@@ -115,18 +115,9 @@ def test_results_share_memory_as_in_paddle(name, specs):
         assert strided <= strided_in_paddle, kind
         if name in AS_IN_PADDLE:
             assert (shared, strided) == (shared_in_paddle, strided_in_paddle), kind
-    assert bool(canela.explain(fast).fallback_ops) == (name == "contiguous_if_needed")
 
 
-def test_contiguous_may_be_left_to_paddle(monkeypatch):
-    monkeypatch.setenv("CANELA_DENY_OPS", "contiguous")
-    fast = canela.to_static(lambda x: x.contiguous())
-    assert observe(fast, LAYOUTS["dense"])[1:] == ({(0, "x")}, set())
-    assert observe(fast, LAYOUTS["transposed"])[1:] == (set(), set())
-    assert canela.explain(fast).fallback_ops == ["contiguous"]
-
-
-def test_a_write_to_a_result_leaves_frozen_weights_alone():
+def test_a_write_to_a_result_reaches_the_frozen_weight_that_it_views():
     class Scaled(paddle.nn.Layer):
         def __init__(self):
             super().__init__()
@@ -136,8 +127,8 @@ def test_a_write_to_a_result_leaves_frozen_weights_alone():
             return [self.weight, self.weight.T, self.weight + x]
 
     fast = canela.to_static(Scaled(), freeze=True, strict=True)
-    for _ in range(3):
+    for call in range(8):
+        weight = arange(2, 3) * 2**call
         results = fast(paddle.zeros([2, 3]))
-        assert_same(results, [arange(2, 3), arange(2, 3).T, arange(2, 3)])
-        for y in results:
-            y.scale_(2)
+        assert_same(results, [weight, weight.T, weight])
+        results[1].scale_(2)

@@ -10,10 +10,9 @@ import paddle
 from paddle.nn import Layer
 
 from canela._core import Error
-from canela._paddle import internals, reimport, signals
+from canela._paddle import internals, leaves, reimport, signals
 from canela._paddle.function import Function
 from canela._paddle.options import Options
-from canela._paddle.wrapper import Wrapper
 
 _KEYWORDS = ("strict", "freeze", "device", "allow_tf32")
 
@@ -27,21 +26,17 @@ def to_static(target: Any, options: Options) -> Any:
     return _compile(target, options)
 
 
-def _compile(function: Callable[..., Any], options: Options) -> Wrapper:
+def _compile(function: Callable[..., Any], options: Options) -> Function:
     # Decorating again replaces the earlier decoration, Paddle's or Canela's.
     function = internals.unwrap_decorators(function)[1]
-    if isinstance(function, Wrapper):
+    if isinstance(function, Function):
         function = function.function
-    if options.full_graph:
-        return Function(function, options)
-    from canela._paddle.bytecode import BytecodeFunction
-
-    return BytecodeFunction(function, options)
+    return Function(function, options)
 
 
 def _function_to_save(function: Any) -> Any:
     """Lets `paddle.jit.save` find the specs of a compiled layer, as it does those of its own."""
-    if not isinstance(function, Wrapper):
+    if not isinstance(function, Function):
         return _paddles_function_to_save(function)
     spec = function.options.input_spec
     static = paddle.jit.to_static(function.function, spec, backend=None, full_graph=True)
@@ -53,6 +48,7 @@ def _function_to_save(function: Any) -> Any:
 
 _paddles_function_to_save = getattr(*internals.FUNCTION_TO_SAVE)
 setattr(*internals.FUNCTION_TO_SAVE, _function_to_save)
+leaves.install()
 reimport.install()
 signals.install()
 
@@ -71,11 +67,8 @@ def register() -> None:
     ) -> Any:
         if not (isinstance(backend, str) and backend.lower() == "canela"):
             return original(function, input_spec, build_strategy, backend, **kwargs)
-        full_graph = kwargs.get("full_graph")
-        if full_graph is None:
-            full_graph = not internals.prefers_bytecode()
         ours = {name: kwargs[name] for name in _KEYWORDS if name in kwargs}
-        options = Options(input_spec, full_graph=full_graph, **ours)
+        options = Options(input_spec, **ours)
         if function is None:
             return functools.partial(to_static, options=options)
         return to_static(function, options)

@@ -1,54 +1,99 @@
-"""Traces the layers that `paddle.jit.load` gives."""
+"""Runs the program of a layer from `paddle.jit.load` as eager ops, which a capture then defers."""
 
 from __future__ import annotations
 
-import contextlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import paddle
+from paddle import Tensor
 
+from canela._core import Error
 from canela._paddle import internals
-from canela._paddle.patching import patched
+from canela._paddle.signatures import signature_of
+
+_PASSED_OVER = ("builtin.parameter", "builtin.shadow_output", "pd_op.data", "pd_op.feed")
 
 
-@contextlib.contextmanager
-def with_their_parameters() -> Iterator[None]:
-    """Paddle would copy the saved program into the trace with parameters that no tensor backs.
-    Only its eager path is told the layer, so every call is sent there."""
-    run_eagerly = getattr(*internals.RUN_LOADED)
-
-    def run(layer: Any, inputs: Sequence[Any], holder: Any, method: str) -> Any:
-        if paddle.in_dynamic_mode():
-            return run_eagerly(layer, inputs, holder, method)
-        return _copy_into_trace(layer, inputs, holder)
-
-    with (
-        patched(*internals.LOADED_RUNS_EAGERLY, lambda: True),
-        patched(*internals.RUN_LOADED, run),
-    ):
-        yield
-
-
-def _copy_into_trace(layer: Any, inputs: Sequence[Any], holder: Any) -> Any:
+def run(layer: Any, inputs: Sequence[Any], holder: Any, *_: Any, **__: Any) -> Any:
     if len(inputs) != len(holder.input_vars):
         raise ValueError(f"expected {len(holder.input_vars)} inputs, got {len(inputs)}")
-    values = paddle.pir.IrMapping()
-    for saved, given in zip(holder.input_vars, inputs, strict=True):
-        values.add(saved, given if isinstance(given, paddle.pir.Value) else _value_of(given))
-    for saved, name in zip(holder.persistable_vars, holder.persistable_names, strict=True):
-        tensor = internals.loaded_weight(layer, holder, name)
-        # A recurrent layer's dropout state has no data.
-        values.add(saved, _value_of(tensor) if saved.persistable else paddle.zeros([], saved.dtype))
-    block = paddle.pir.get_current_insertion_point().block()
-    first = len(block.ops)
-    holder.infer_program.copy_to_block(values, block)
-    for op in block.ops[first:]:
-        if op.name() == "builtin.shadow_output":
-            block.remove_op(op)
-    outputs = [values.look_up(saved) for saved in holder.output_vars]
+    frame = _Frame()
+    tensors = [x if isinstance(x, Tensor) else paddle.to_tensor(x) for x in inputs]
+    frame.bind(holder.input_vars, tensors)
+    weights = [internals.loaded_weight(layer, holder, name) for name in holder.persistable_names]
+    frame.bind(holder.persistable_vars, weights)
+    frame.run(holder.infer_program.global_block())
+    outputs = frame.look_up(holder.output_vars)
     return outputs[0] if len(outputs) == 1 else outputs
 
 
-def _value_of(array: Any) -> Any:
-    return internals.into_value(array) if isinstance(array, paddle.Tensor) else paddle.assign(array)
+class _Frame:
+    def __init__(self) -> None:
+        self._values: dict[int, Any] = {}
+
+    def bind(self, saved: Sequence[Any], values: Sequence[Any]) -> None:
+        pairs = zip(saved, values, strict=False)
+        self._values.update((key.hash(), value) for key, value in pairs if not key.use_empty())
+
+    def look_up(self, saved: Sequence[Any]) -> list[Any]:
+        return [self._values.get(value.hash()) for value in saved]
+
+    def run(self, block: Any) -> list[Any]:
+        """Gives what the block yields."""
+        for op in block.ops:
+            operands = self.look_up(op.operands_source())
+            if op.name() == "cf.yield":
+                return operands
+            if op.name() not in _PASSED_OVER:
+                self.bind(op.results(), self._results(op, operands))
+        return []
+
+    def _results(self, op: Any, operands: list[Any]) -> Sequence[Any]:
+        match name := op.name().removeprefix("pd_op."):
+            case "builtin.combine":
+                return [operands]
+            case "builtin.split":
+                return operands[0]
+            case "builtin.slice":
+                return [operands[0][op.attrs()["index"]]]
+            case "fetch":
+                return operands
+            case "full_int_array":
+                return (
+                    [paddle.assign(op.attrs()["value"])] if _is_data(op) else [op.attrs()["value"]]
+                )
+            case "if":
+                return self.run(list(op.blocks())[0 if operands[0] else 1])
+            case "while":
+                body = next(iter(op.blocks()))
+                while operands[0]:
+                    self.bind(body.args(), operands[1:])
+                    operands = self.run(body)
+                return operands[1:]
+        return _call(name, op, operands)
+
+
+def _is_data(op: Any) -> bool:
+    """Whether a list of integers is used as a tensor, and not only as an attribute."""
+    for user in op.result(0).all_used_ops():
+        if (signature := signature_of(user.name().removeprefix("pd_op."))) is None:
+            return True
+        for name, value in zip(user.get_input_names(), user.operands_source(), strict=True):
+            if value.is_same(op.result(0)) and "Tensor" in signature.parameters.get(name, ""):
+                return True
+    return False
+
+
+def _call(name: str, op: Any, operands: list[Any]) -> Sequence[Any]:
+    # A norm's saved form is in place, whether or not it trains.
+    name = name if signature_of(name) else name.removesuffix("_")
+    if (signature := signature_of(name)) is None:
+        raise Error(f"the loaded program has the op {name}, which eager Paddle lacks")
+    given = op.attrs() | dict(zip(op.get_input_names(), operands, strict=True))
+    given["place"] = internals.default_place()
+    returned = getattr(internals.ops, name)(*(given.get(p) for p in signature.parameters))
+    results = iter(returned if isinstance(returned, tuple) else [returned])
+    is_hidden = op.get_output_intermediate_status()
+    hides = len(signature.results) < len(is_hidden)
+    return [None if hidden and hides else next(results, None) for hidden in is_hidden]

@@ -11,6 +11,5 @@ class Options:
     input_spec: Any = None
     strict: bool = False
     freeze: bool = False
-    full_graph: bool = True
     device: str = "cpu"
     allow_tf32: bool = False

@@ -1,203 +1,111 @@
-"""A traced program as a list of ops on numbered tensors, which Python can cut into pieces.
-
-An in-place op's result is the tensor it overwrites, and a list of tensors is a tuple of numbers.
-"""
+"""A segment as one list of ops, apart from the sizes and numbers that a call gives it."""
 
 from __future__ import annotations
 
-import json
-import math
-from collections.abc import Hashable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
-from functools import cached_property
-from typing import Any, NamedTuple
+import functools
+from collections.abc import Collection, Hashable, Iterator, Sequence
+from typing import Any
 
-from canela._paddle import traits
-
-Slot = int | tuple[int, ...] | None
+from canela._paddle.builder import Op, definition_of
+from canela._paddle.segment import Entry, Segment
+from canela._paddle.sites import Site, Trace
+from canela._paddle.tensors import Number, Shape
 
 
-class Type(NamedTuple):
-    element: str
-    """As PIR JSON spells it."""
-    sizes: tuple[int, ...]
+@functools.cache
+def variable_attributes(name: str) -> dict[int, int | None]:
+    """The attributes that compiled code can take at run time, each with its slot of operands."""
+    if name == "full":
+        return {1: None}
+    definition = definition_of(name)
+    attributes = enumerate(definition.attributes if definition else ())
+    kinds = ("scalar", "dim", "dims")
+    return {i: slot for i, (_, kind, slot) in attributes if slot is not None and kind in kinds}
 
 
-def flatten(slots: Iterable[Slot]) -> Iterator[int]:
-    for slot in slots:
-        if isinstance(slot, tuple):
-            yield from slot
-        elif slot is not None:
-            yield slot
+def numbers_of(op: Op) -> Iterator[Number]:
+    for position in variable_attributes(op.name):
+        given = op.attributes[position]
+        yield from given if isinstance(given, tuple) else () if given is None else (given,)
 
 
-class Block(NamedTuple):
-    arguments: tuple[int, ...]
-    ops: list[Op]
-    yields: tuple[int, ...]
+def _form(op: Op) -> tuple[Any, ...]:
+    """All of it but its operands, and the values of the numbers that may vary."""
+    variable = variable_attributes(op.name)
+    attributes = [
+        (len(given) if isinstance(given, tuple) else type(given)) if i in variable else repr(given)
+        for i, given in enumerate(op.attributes)
+    ]
+    return op.name, *attributes, *map(len, op.operands), op.result_counts
 
 
-@dataclass(frozen=True, eq=False)
-class Op:
-    position: int
-    name: str
-    operands: tuple[Slot, ...]
-    results: tuple[Slot, ...]
-    writes: tuple[int, ...]
-    attributes: list[Any]
-    """As PIR JSON."""
-    source: Any
-    """The `pir.Operation`."""
-    is_tracked: bool
-    """False under a `no_grad` within the function."""
-    blocks: tuple[Block, ...] = ()
-
-    @cached_property
-    def reads(self) -> list[int]:
-        """Its operands, then what its blocks take from around them."""
-        reads = list(flatten(self.operands))
-        for block in self.blocks:
-            own = {*block.arguments, *(tensor for op in block.ops for tensor in op.defines)}
-            used = [*(tensor for op in block.ops for tensor in op.reads), *block.yields]
-            reads += [tensor for tensor in dict.fromkeys(used) if tensor not in own]
-        return reads
-
-    def with_inner_ops(self) -> Iterator[Op]:
-        yield self
-        for block in self.blocks:
-            for op in block.ops:
-                yield from op.with_inner_ops()
-
-    @cached_property
-    def structure(self) -> Hashable:
-        blocks = tuple(
-            (arguments, tuple(op.structure for op in ops), yields)
-            for arguments, ops, yields in self.blocks
-        )
-        attributes = json.dumps(self.attributes)
-        return self.name, self.operands, self.results, attributes, self.is_tracked, blocks
-
-    @cached_property
-    def defines(self) -> list[int]:
-        return [tensor for tensor in flatten(self.results) if tensor not in self.writes]
-
-    @cached_property
-    def gives_gradients(self) -> list[bool]:
-        """For each operand, whether Paddle gives it one. It gives none to a label, for one."""
-        if self.blocks or self.name in traits.ARRAY_ACCESSES or not self.is_tracked:
-            return [self.is_tracked] * len(self.operands)
-        return self.source.get_input_grad_semantics()
-
-    @cached_property
-    def is_view(self) -> bool:
-        return traits.is_view(self.name, self.source)
-
-    @cached_property
-    def takes_key(self) -> bool:
-        return any(traits.takes_key(op.name, op.source) for op in self.with_inner_ops())
-
-    @cached_property
-    def has_effect(self) -> bool:
-        if self.blocks:
-            return any(op.has_effect for block in self.blocks for op in block.ops)
-        return traits.has_effect(self.name, self.source)
-
-
-@dataclass
 class Program:
-    ops: list[Op]
-    types: dict[int, Type]
-    inputs: list[int]
-    outputs: list[int]
-    names: dict[int, str]
-    """Of the inputs."""
-    source: Any
-    """The `pir.Program`, which owns the ops' sources."""
-    lifted: list[int] = field(default_factory=list)
-    """Constants that have become inputs, after the others."""
+    """Values are numbered anew: the inputs that are needed, and then the results of the ops."""
 
-    @cached_property
-    def all_ops(self) -> list[Op]:
-        """With those inside branches and loops."""
-        return [inner for op in self.ops for inner in op.with_inner_ops()]
+    def __init__(
+        self, segment: Segment, outputs: Sequence[int], writes: Collection[tuple[int, int]]
+    ) -> None:
+        """These are values of the segment."""
+        needed = {*outputs, *(value for pair in writes for value in pair)}
+        steps: list[tuple[Entry, Site]] = []
+        for entry, site in zip(reversed(segment.entries), reversed(segment.sites), strict=True):
+            results = range(entry.first, entry.first + len(entry.step.results))
+            # Each draw takes a key, so none may be left out.
+            if entry.step.draws or not needed.isdisjoint(results):
+                needed.update(entry.operands)
+                steps.append((entry, site))
 
-    @cached_property
-    def has_flow(self) -> bool:
-        is_array = any(element == traits.ARRAY for element, _ in self.types.values())
-        return is_array or any(op.blocks for op in self.ops)
+        self.inputs = [value for value in segment.inputs if value in needed]
+        self.shapes: list[Shape] = [segment.types[value].shape for value in self.inputs]
+        self.dtypes = [segment.types[value].dtype for value in self.inputs]
+        self.ops: list[Op] = []
+        self.sites: list[Site] = []
+        """Of each op."""
+        self.trace: Trace = []
+        self.draws = sum(entry.step.draws for entry, _ in steps)
+        self._numbers = {value: i for i, value in enumerate(self.inputs)}
+        self._tracked: set[int] = set()
+        self._forms: list[Hashable] = []
+        has_history = any(segment.types[value].is_tracked for value in outputs)
+        for entry, site in reversed(steps):
+            self._add_step(segment, entry, site, has_history)
 
-    @cached_property
-    def written(self) -> set[int]:
-        return {tensor for op in self.ops for tensor in op.writes}
-
-    @cached_property
-    def constants(self) -> dict[int, Op]:
-        """The tensors that an op makes from nothing, and that never change."""
-        return {
-            op.defines[0]: op
-            for op in self.ops
-            if op.name in traits.CONSTANTS
-            and op.defines[0] not in self.written
-            and op.defines[0] not in self.lifted
-        }
-
-    @cached_property
-    def small_constants(self) -> dict[int, Op]:
-        """Those that spell a number, a shape or a list of axes."""
-        return {
-            tensor: op
-            for tensor, op in self.constants.items()
-            if op.name == traits.INTEGER_LIST or math.prod(self.types[tensor].sizes) == 1
-        }
-
-    @cached_property
-    def owners(self) -> dict[int, int]:
-        """For each possible view, the tensor whose memory it shares."""
-        owners: dict[int, int] = {}
-        for op in self.all_ops:
-            if op.is_view:
-                base = op.reads[0]
-                owners.update(dict.fromkeys(flatten(op.results[:1]), owners.get(base, base)))
-        return owners
-
-    def owner(self, tensor: int) -> int:
-        return self.owners.get(tensor, tensor)
-
-    def op_names(self) -> list[str]:
-        names = [op.name for op in self.all_ops]
-        return list(dict.fromkeys([n for n in names if n not in traits.CONSTANTS] or names))
-
-    @cached_property
-    def structure(self) -> Hashable:
-        """Equal for programs that differ only in sizes and in the values of small constants."""
-        small = set(self.small_constants.values())
-        ops = tuple(
-            (op.name, op.operands, op.results, self.types[op.defines[0]])
-            if op in small
-            else op.structure
-            for op in self.ops
-        )
-        types = tuple((element, len(sizes)) for element, sizes in self.types.values())
-        return ops, types, tuple(self.inputs), tuple(self.outputs)
-
-    def differing_constants(self, other: Program) -> list[int]:
-        return [
-            tensor
-            for tensor, op in self.small_constants.items()
-            if json.dumps(op.attributes) != json.dumps(other.small_constants[tensor].attributes)
+        self.outputs = [self._numbers[value] for value in outputs]
+        self.writes = [(self._numbers[first], self._numbers[last]) for first, last in writes]
+        self.differentiated = [
+            i for i in range(len(self.inputs)) if has_history and i in self._tracked
         ]
+        self.numbers = [number for op in self.ops for number in numbers_of(op)]
+        self.key = (
+            tuple(zip(self.dtypes, map(len, self.shapes), strict=False)),
+            tuple(zip(self._forms, (op.operands for op in self.ops), strict=True)),
+            (tuple(self.outputs), tuple(self.writes), tuple(self.differentiated)),
+        )
+        """Equal for programs that differ only in sizes and numbers."""
 
-    def widened(self, other: Program) -> Program:
-        """A program that also serves `other`, of the same structure. Itself, if it already does."""
-        types = {
-            tensor: Type(element, merge_sizes(sizes, other.types[tensor].sizes))
-            for tensor, (element, sizes) in self.types.items()
-        }
-        differing = self.differing_constants(other)
-        if types == self.types and not differing:
-            return self
-        return replace(self, types=types, lifted=self.lifted + differing)
+    def _add_step(self, segment: Segment, entry: Entry, site: Site, has_gradients: bool) -> None:
+        step = entry.step
+        numbers: list[Any] = []
+        for value, use in zip(entry.operands, step.operands, strict=True):
+            numbers.append(self._numbers.get(value))
+            if use and use.is_tracked:
+                self._tracked.add(numbers[-1])
+            elif use and has_gradients and segment.types[value].is_tracked:
+                numbers[-1] = len(self.shapes)
+                self._add_op(Op("stop_gradient", ((self._numbers[value],),), (), (1,)), site)
+                self.shapes.append(use.shape)
+        first = len(self._forms)
+        numbers += range(len(self.shapes), len(self.shapes) + len(step.types) - len(numbers))
+        self.shapes += [type_.shape for type_ in step.types[len(entry.operands) :]]
+        for op in step.ops:
+            operands = tuple(tuple(numbers[n] for n in slot) for slot in op.operands)
+            self._add_op(op._replace(operands=operands), site)
+        for value, result in enumerate(step.results, entry.first):
+            self._numbers[value] = numbers[result.number]
+        kinds = frozenset((t.dtype, len(t.shape), t.is_tracked) for t in step.operands if t)
+        self.trace.append((site, kinds, self._forms[first:]))
 
-
-def merge_sizes(a: Sequence[int], b: Sequence[int]) -> tuple[int, ...]:
-    return tuple(x if x == y else -1 for x, y in zip(a, b, strict=True))
+    def _add_op(self, op: Op, site: Site) -> None:
+        self.ops.append(op)
+        self.sites.append(site)
+        self._forms.append(_form(op))

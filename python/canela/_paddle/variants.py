@@ -1,217 +1,225 @@
-"""Decides when a call needs a new trace, and when a trace needs a new compilation.
+"""Compiles a program for all that has varied among its calls, and for no more.
 
-Python may branch on sizes, so a trace serves other sizes only if the input spec says so, or if the
-function never looked at them. Otherwise each size is traced. Traces that differ only in sizes and
-small constants share one plan, which takes those constants as inputs.
+Python computes with plain numbers, so nothing tells which of them follow from a size. Instead the
+calls are compared. A size or a number that was the same in all of them is a constant. A number
+that always equalled a size, or a product of sizes, is tied to those. Any other is an input. Each
+call is checked against these guesses, and one that breaks them costs a compilation.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable
-from dataclasses import dataclass, field
-from itertools import compress
-from typing import Any
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
 
-import paddle
-from paddle.nn import Layer
+from paddle import Tensor
 
-from canela._core import device_of
-from canela._paddle import internals
-from canela._paddle.arguments import Arguments, Sizes, fits, wanted_gradients
-from canela._paddle.eager import constant_tensor
-from canela._paddle.freezer import Freezer
-from canela._paddle.options import Options
-from canela._paddle.place import place_of
-from canela._paddle.plan import Plan
-from canela._paddle.program import merge_sizes
-from canela._paddle.refusal import Refusal
-from canela._paddle.trace import Traced, trace, trace_as_written
-from canela._paddle.watch import Guard, Watch
+from canela._core import Executable, compile_ops, tensor_of
+from canela._paddle.builder import Op
+from canela._paddle.program import Program, numbers_of, variable_attributes
+from canela._paddle.sites import Site
+from canela._paddle.tensors import Number, Shape
 
-# For one kind of call. Past any of these, calls that would need another trace run in Paddle.
-MAX_TRACES = 256
-MAX_PLANS = 16
-MAX_REFUSALS = 8
+# After this many compilations of a program, its ties have proved wrong too often.
+MAX_TIED_COMPILATIONS = 4
+
+_SHAPED = ("reshape", "expand", "full_with_tensor")
+
+Place = tuple[str, bool, bool]
+"""The device of the kernels; whether Paddle's tensors are on the CPU all the same; `allow_tf32`."""
 
 
-@dataclass
+class Example(NamedTuple):
+    shapes: list[Shape]
+    numbers: list[Number]
+
+
+class Constant(NamedTuple):
+    spelling: str
+
+
+class Tie(NamedTuple):
+    """The product of neighbouring sizes of a value."""
+
+    value: int
+    start: int
+    end: int
+
+    def of(self, example: Example) -> int:
+        return math.prod(example.shapes[self.value][self.start : self.end])
+
+
+class Input(NamedTuple):
+    leader: int
+    """The first of the numbers that have always been equal to it."""
+
+
+Binding = Constant | Tie | Input
+
+
+class Hints(NamedTuple):
+    """What is known of a program's first call, beyond its sizes and numbers."""
+
+    names: Mapping[int, str]
+    declared: Mapping[int, Sequence[int]]
+    """An input's sizes, with -1 for those that will vary."""
+
+
 class Variant:
-    """The result of one trace."""
-
-    outcome: Plan | Refusal
-    guard: Guard = field(default_factory=Guard)
-    weights: list[paddle.Tensor] = field(default_factory=list)
-    """The plan's inputs after the arguments."""
-    recipe: Any = None
-    sizes: list[Sizes] = field(default_factory=list)
-    least_size: int = 0
-    """For a dim whose size is -1."""
-    numbers: list[str] = field(default_factory=list)
-
-    def __post_init__(self) -> None:
-        self._weight_types = _types(self.weights)
-        self._wanted = wanted_gradients(self.weights)
-
-    def is_current(self) -> bool:
-        return self.guard.has_same_contents() and _types(self.weights) == self._weight_types
-
-    def serves(self, arguments: Arguments) -> bool:
-        return (
-            self.numbers == arguments.numbers
-            and all(map(fits, arguments.sizes, self.sizes))
-            and _smallest(arguments.sizes, self.sizes) >= self.least_size
-            and self.guard.in_same_mode()
-            and wanted_gradients(self.weights) == self._wanted
+    def __init__(
+        self,
+        program: Program,
+        examples: list[Example],
+        hints: Hints,
+        frozen: Mapping[int, Tensor],
+        place: Place,
+    ) -> None:
+        self._sizes = [
+            [
+                sizes[0] if len(set(sizes)) == 1 else -1
+                for sizes in zip(
+                    *(example.shapes[i] for example in examples),
+                    hints.declared.get(i, program.shapes[i]),
+                    strict=True,
+                )
+            ]
+            for i in range(len(program.inputs))
+        ]
+        self._bindings = list(_bindings(program, examples, hints))
+        self._leaders = sorted({b.leader for b in self._bindings if isinstance(b, Input)})
+        inputs = [
+            (hints.names.get(i, f"tensor{i}"), dtype, sizes, frozen.get(i))
+            for i, (dtype, sizes) in enumerate(zip(program.dtypes, self._sizes, strict=True))
+        ]
+        for i in self._leaders:
+            dtype = "float64" if isinstance(program.numbers[i], float) else "int64"
+            inputs.append((f"number {i}", dtype, [], None))
+        writer = _Writer(program, self._bindings, self._leaders)
+        self.sites = writer.sites
+        self.has_run = False
+        self.output_sizes: list[list[int]] | None = None
+        self.operands = [i for i in range(len(program.inputs)) if i not in frozen]
+        self.differentiated = [self.operands.index(i) for i in program.differentiated]
+        self.names = [
+            f"'{hints.names[i]}'" if i in hints.names else "a tensor" for i in self.operands
+        ]
+        self.executable: Executable = compile_ops(
+            inputs,
+            writer.ops,
+            program.draws > 0,
+            self.differentiated,
+            [writer.values[value] for value in program.outputs],
+            [(first, writer.values[last]) for first, last in program.writes],
+            *place,
         )
 
+    def misfit(self, example: Example) -> tuple[str, int] | None:
+        """A "size" and its input, or a "number" and its position, that this code cannot serve."""
+        for i, (sizes, shape) in enumerate(zip(self._sizes, example.shapes, strict=False)):
+            if any(expected not in (-1, size) for expected, size in zip(sizes, shape, strict=True)):
+                return "size", i
+        for i, (binding, number) in enumerate(zip(self._bindings, example.numbers, strict=True)):
+            match binding:
+                case Constant(spelling):
+                    expected = spelling
+                case Tie():
+                    expected = repr(binding.of(example))
+                case Input(leader):
+                    expected = repr(example.numbers[leader])
+            if repr(number) != expected:
+                return "number", i
+        return None
 
-def _types(tensors: list[paddle.Tensor]) -> list[Any]:
-    return [(tensor.dtype, tensor.shape, device_of(tensor)) for tensor in tensors]
-
-
-def _smallest(sizes: list[Sizes], patterns: list[Sizes]) -> float:
-    """The smallest size that stands for a -1."""
-    pairs = (p for pair in zip(sizes, patterns, strict=True) for p in zip(*pair, strict=True))
-    return min((size for size, pattern in pairs if pattern == -1), default=float("inf"))
-
-
-class Planner:
-    """Makes plans, and shares them between traces."""
-
-    def __init__(self, options: Options, layer: Layer | None) -> None:
-        self.plans: list[Plan] = []
-        self._options = options
-        self._by_structure: dict[Hashable, Plan] = {}
-        self._freezer = None
-        self._live: dict[int, paddle.Tensor] = {}
-        """The weights that any trace has written to, by id. No trace may keep them frozen."""
-        if options.freeze:
-            # A layer that is being deep-copied has no members yet.
-            is_whole = hasattr(layer, internals.MEMBERS[-1])
-            self._freezer = Freezer(
-                layer.sublayers(include_self=True) if layer is not None and is_whole else []
-            )
-
-    def variant_of(self, traced: Traced, watch: Watch, arguments: Arguments) -> Variant:
-        program, weights = traced.program, list(traced.weights)
-        first = len(program.inputs) - len(weights)
-        frozen, originals = {}, set()
-        if self._freezer:
-            for i, snapshot in enumerate(self._freezer.snapshots(weights, watch.layers())):
-                if program.inputs[first + i] in program.written:
-                    self._live[id(weights[i])] = weights[i]
-                elif id(weights[i]) not in self._live:
-                    originals.add(id(weights[i]))
-                    weights[i] = frozen[program.inputs[first + i]] = snapshot
-
-        place = place_of(program, arguments.tensors + weights, frozen, self._options)
-        wanted = tuple(compress(program.inputs, wanted_gradients(arguments.tensors + weights)))
-        key = program.structure, place, wanted, tuple(map(id, frozen.values()))
-        plan = self._by_structure.get(key)
-        widened = program if plan is None else plan.program.widened(program)
-        if plan is None or widened is not plan.program:
-            plan = Plan(widened, frozen, wanted, place, self._options.strict)
-            self._by_structure[key] = plan
-            self.plans.append(plan)
-        weights += [constant_tensor(program.constants[tensor]) for tensor in widened.lifted]
-        guard = watch.guard(originals)
-        if frozen:
-            guard.lengths.append((self._live, len(self._live)))
-        return Variant(plan, guard, weights, traced.recipe)
+    def number_inputs(self, example: Example) -> list[Tensor]:
+        return [tensor_of(example.numbers[i]) for i in self._leaders]
 
 
-class Family:
-    """The variants for calls that differ only in sizes, numbers and the state of the layers."""
+def _bindings(program: Program, examples: list[Example], hints: Hints) -> Iterator[Binding]:
+    may_tie = len(examples) <= MAX_TIED_COMPILATIONS
+    ties: dict[tuple[Number, ...], Tie] = {}
+    leaders: dict[str, int] = {}
 
-    def __init__(self, function: Callable[..., Any], planner: Planner, strict: bool) -> None:
-        self._function = function
-        self._planner = planner
-        self._strict = strict
-        self._variants: list[Variant] = []
-        self._seen: list[Sizes] | None = None
-        self._traces = self._plans = self._refusals = 0
-        self._spec_fails = self._reads_sizes = False
-        self._op_names: list[str] = []
+    def offer(value: int) -> None:
+        """Later offers win, and so do fewer factors."""
+        shapes = [example.shapes[value] for example in examples]
+        rank = len(shapes[0]) if may_tie and not any(-1 in shape for shape in shapes) else 0
+        for count in range(min(rank, 3), 0, -1):
+            for start in range(rank - count + 1):
+                history = tuple(math.prod(shape[start : start + count]) for shape in shapes)
+                ties[history] = Tie(value, start, start + count)
 
-    def find(self, arguments: Arguments) -> Variant | None:
-        serving = (variant for variant in reversed(self._variants) if variant.serves(arguments))
-        return next((variant for variant in serving if variant.is_current()), None)
+    position, offered, defined = 0, 0, len(program.inputs)
+    for op, site in zip(program.ops, program.sites, strict=True):
+        for axis, number in enumerate(numbers_of(op)):
+            history = tuple(example.numbers[position] for example in examples)
+            is_suspect = len(examples) == 1 and number in site.suspects
+            # A 1 is most often just that, except as the batch size at the start of a shape.
+            is_suspect &= number > 1 or 0 < number < 1 or (axis == 0 and op.name in _SHAPED)
+            if len(set(map(repr, history))) == 1 and not is_suspect:
+                yield Constant(repr(number))
+            else:
+                operands = [value for slot in op.operands[:1] for value in slot[:1]]
+                for value in (*range(offered, defined), *operands):
+                    offer(value)
+                offered = defined
+                tie = ties.get(history) if isinstance(number, int) else None
+                # Of equal sizes, a reshape most likely keeps the one that is in the same place.
+                same = Tie(operands[0], axis, axis + 1) if tie and operands else None
+                if same and axis < len(program.shapes[same.value]):
+                    tie = same if tuple(map(same.of, examples)) == history else tie
+                yield tie or Input(leaders.setdefault(repr(history), position))
+            position += 1
+        defined += sum(op.result_counts)
 
-    def drop_outdated(self) -> bool:
-        """Lets go of replaced weights. True if there were any."""
-        before = len(self._variants)
-        self._variants = [variant for variant in self._variants if variant.is_current()]
-        return len(self._variants) < before
 
-    def add(self, arguments: Arguments) -> Variant:
-        is_spent = self._traces >= MAX_TRACES or self._plans >= MAX_PLANS
-        if self._refusals >= MAX_REFUSALS or (is_spent and not self._strict):
-            reason = "its sizes, arguments or attributes keep changing what it computes"
-            return Variant(Refusal(reason, self._op_names))
-        self._traces += 1
-        plans_before = len(self._planner.plans)
-        variant = self._trace_as_declared(arguments) or self._trace_as_called(arguments)
-        self._plans += len(self._planner.plans) - plans_before
-        self._refusals += isinstance(variant.outcome, Refusal) and not self._strict
-        outcome = variant.outcome
-        self._op_names = outcome.ops if isinstance(outcome, Refusal) else outcome.program.op_names()
-        variant.numbers = arguments.numbers
-        self._variants.append(variant)
-        return variant
+class _Writer:
+    """Lists the program's ops with tensors in place of the numbers that are not constants."""
 
-    def _trace_as_declared(self, arguments: Arguments) -> Variant | None:
-        if self._spec_fails or arguments.declared_sizes == arguments.sizes:
-            return None
-        watch = Watch()
-        try:
-            traced = trace(self._function, arguments, arguments.declared_sizes, watch)
-        except Refusal:
-            self._spec_fails = True
-            return None
-        return self._variant(traced, watch, arguments, arguments.declared_sizes)
+    def __init__(self, program: Program, bindings: list[Binding], leaders: list[int]) -> None:
+        count = len(program.inputs)
+        self.values = list(range(count))
+        """The new number of each of the program's values."""
+        self.ops: list[Op] = []
+        self.sites: list[Site] = []
+        self._count = count + len(leaders)
+        self._made: dict[Binding, int] = {Input(i): count + n for n, i in enumerate(leaders)}
+        self._remaining = iter(bindings)
+        for op, self._site in zip(program.ops, program.sites, strict=True):
+            first = self._add_rewritten(op)
+            self.values += range(first, self._count)
 
-    def _trace_as_called(self, arguments: Arguments) -> Variant:
-        watch = Watch()
-        try:
-            traced = trace(self._function, arguments, arguments.sizes, watch)
-        except Refusal as refusal:
-            return Variant(refusal.detached(), watch.guard(), sizes=arguments.sizes)
-        self._seen = list(map(merge_sizes, self._seen or arguments.sizes, arguments.sizes))
-        general = self._trace_for_any_size(arguments, self._seen, traced)
-        return general or self._variant(traced, watch, arguments, arguments.sizes)
+    def _add_rewritten(self, op: Op) -> int:
+        operands = [tuple(self.values[value] for value in slot) for slot in op.operands]
+        attributes = list(op.attributes)
+        for position, slot in variable_attributes(op.name).items():
+            given = attributes[position]
+            numbers = given if isinstance(given, tuple) else () if given is None else (given,)
+            bindings = [next(self._remaining) for _ in numbers]
+            if all(isinstance(binding, Constant) for binding in bindings):
+                continue
+            values = tuple(map(self._value_of, bindings, numbers))
+            if slot is None:
+                return self._add("cast", values, attributes=(attributes[2],))
+            operands[slot], attributes[position] = values, None
+        return self._add(op.name, *operands, attributes=attributes, counts=op.result_counts)
 
-    def _trace_for_any_size(
-        self, arguments: Arguments, sizes: list[Sizes], exact: Traced
-    ) -> Variant | None:
-        # Paddle's own functions treat sizes of 0 and 1 specially, so those are always traced.
-        least_size = 2
-        if self._reads_sizes or sizes == arguments.sizes:
-            return None
-        if _smallest(arguments.sizes, sizes) < least_size:
-            return None
-        watch = Watch()
-        try:
-            traced = trace_as_written(self._function, arguments, sizes, watch)
-        except Refusal:
-            traced = None
-        if (
-            traced is None
-            or watch.read_sizes
-            or traced.program.structure != exact.program.structure
-            or traced.program.differing_constants(exact.program)
-        ):
-            self._reads_sizes = True
-            return None
-        variant = self._variant(traced, watch, arguments, sizes)
-        variant.least_size = least_size
-        return variant
+    def _value_of(self, binding: Binding, number: Number) -> int:
+        if isinstance(binding, Constant):
+            return self._add("full", attributes=((), number, "int64"))
+        if binding not in self._made:
+            assert isinstance(binding, Tie)
+            shape = self._add("shape64", (self.values[binding.value],))
+            sizes = [
+                self._add("slice", (shape,), attributes=((0,), (axis,), (axis + 1,), (0,)))
+                for axis in range(binding.start, binding.end)
+            ]
+            for size in sizes[1:]:
+                sizes[0] = self._add("multiply", (sizes[0],), (size,))
+            self._made[binding] = sizes[0]
+        return self._made[binding]
 
-    def _variant(
-        self, traced: Traced, watch: Watch, arguments: Arguments, sizes: list[Sizes]
-    ) -> Variant:
-        try:
-            variant = self._planner.variant_of(traced, watch, arguments)
-        except Refusal as refusal:
-            variant = Variant(refusal.detached(), watch.guard())
-        variant.sizes = sizes
-        return variant
+    def _add(self, name: str, *operands: Any, attributes: Any = (), counts: Shape = (1,)) -> int:
+        self.ops.append(Op(name, operands, tuple(attributes), counts))
+        self.sites.append(self._site)
+        self._count += sum(counts)
+        return self._count - sum(counts)

@@ -1,0 +1,80 @@
+// A program as the plugin records it: a flat list of Paddle's ops on numbered values.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <variant>
+#include <vector>
+
+#include "canela/export.h"
+#include "canela/program.h"
+#include "canela/tensor.h"
+#include "ir/op_info.h"
+
+namespace canela::driver {
+
+struct ListedInput {
+  std::string name;
+  std::string dtype;
+  /// -1 is a size that only a call tells.
+  ir::Ints sizes;
+  /// If it is given, it is compiled in and a call does not take it.
+  std::optional<Tensor> constant;
+};
+
+/// It takes the type that the op's definition gives it. A dtype is its name, and `monostate` is
+/// the default.
+using ListedAttribute =
+    std::variant<std::monostate, bool, std::int64_t, double, std::string, ir::Scalars>;
+
+struct ListedOp {
+  /// Paddle's name for it.
+  std::string name;
+  /// The numbers of the values in each slot of its definition. The key of a random op is left out.
+  std::vector<std::vector<std::size_t>> operands;
+  std::vector<ListedAttribute> attributes;
+  /// How many values each result slot has.
+  std::vector<std::size_t> result_counts;
+};
+
+/// Values are numbered from 0: the inputs, and then the results of each op.
+struct OpList {
+  std::vector<ListedInput> inputs;
+  std::vector<ListedOp> ops;
+  std::vector<std::size_t> outputs = {};
+  /// An input, and the value that a call leaves in it.
+  std::vector<std::pair<std::size_t, std::size_t>> writes = {};
+  /// Whether an op draws random numbers, so that a call takes a seed after its inputs.
+  bool draws = false;
+};
+
+CANELA_API Program read_op_list(const OpList& list);
+
+struct InferredValue {
+  std::string dtype;
+  /// -1 is a size that depends on the operands' elements.
+  ir::Ints shape;
+  /// Whether a gradient flows from it to one of the differentiated inputs.
+  bool is_differentiable;
+};
+
+struct Inference {
+  /// The values that Canela computes in each result slot.
+  std::vector<std::vector<InferredValue>> results;
+  /// Whether it checks an index or a divisor as it runs.
+  bool can_fail;
+};
+
+/// For a list of one op, whose `result_counts` are empty. Throws if Canela cannot compile the op,
+/// or its gradients with respect to the `differentiated` inputs, which must precede any constant.
+CANELA_API Inference infer(const OpList& list, std::span<const std::size_t> differentiated);
+
+/// Looks up one of Paddle's names, such as "add" or "add_".
+CANELA_API std::optional<ir::PaddleOp> definition_of(std::string_view name);
+
+}  // namespace canela::driver

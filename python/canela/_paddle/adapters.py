@@ -1,0 +1,282 @@
+"""Translates a call of one of Paddle's ops. Most map to Canela's op of the same name."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import math
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import paddle
+
+from canela._core import Error, Unsupported
+from canela._paddle.builder import MISSING, Builder, Value, definition_of
+from canela._paddle.signatures import Signature, signature_of
+from canela._paddle.tensors import HALVES, dtype_name
+
+Adapter = Callable[..., Any]
+"""Takes a Builder, and then the leaf's arguments with Values for tensors. It gives what the leaf
+gives, with Values for tensors and `MISSING` for those that Canela does not compute."""
+
+ADAPTERS: dict[str, Adapter] = {}
+# These change no result.
+_HINTS = ("place", "infer_flags")
+
+
+def adapts(*names: str) -> Callable[[Adapter], Adapter]:
+    def register(adapter: Adapter) -> Adapter:
+        ADAPTERS.update(dict.fromkeys(names, adapter))
+        return adapter
+
+    return register
+
+
+def translate(b: Builder, name: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+    plain = name.removesuffix("_")
+    kwargs = {keyword: value for keyword, value in kwargs.items() if keyword not in ("name", "out")}
+    if adapter := ADAPTERS.get(name) or ADAPTERS.get(plain):
+        try:
+            _signature(adapter).bind(b, *args, **kwargs)
+        except TypeError as error:
+            raise Unsupported(f"Canela does not know this form of it: {error}") from None
+        result = adapter(b, *args, **kwargs)
+        return result if name in ADAPTERS else _in_place(b, args[0], result)
+    signature = signature_of(name)
+    if signature is None or not (definition_of(name) or definition_of(plain)):
+        raise Unsupported("Canela does not have this op")
+    return by_definition(b, name, signature.bind(args, kwargs))
+
+
+_signature = functools.cache(inspect.signature)
+
+
+def by_definition(b: Builder, name: str, arguments: Mapping[str, Any]) -> Any:
+    """Paddle's tensor parameters are the op's operands, in order. The rest go by name."""
+    signature: Any = signature_of(name)
+    op = name if definition_of(name) else name.removesuffix("_")
+    definition: Any = definition_of(op)
+    names = [attribute for attribute, _, _ in definition.attributes]
+    operands, attributes = [], {}
+    for parameter, type_ in signature.parameters.items():
+        given = arguments.get(parameter)
+        if parameter in names:
+            attributes[parameter] = _rounded(given) if "float" in type_ else given
+        elif "Tensor" in type_:
+            operands.append(given)
+        elif parameter not in (*definition.ignored, *_HINTS):
+            raise Unsupported(f"Canela does not know its argument '{parameter}'")
+    slots = b.slots(op, operands, attributes)
+    b.is_view = definition.is_view
+    if name.endswith("_") and not name.startswith("sync_"):
+        for result, operand in definition.overwrites or [(0, 0)]:
+            write = b.write if name == "assign_out_" else functools.partial(_in_place, b)
+            slots[result] = [write(operands[operand], slots[result][0])]
+    return _as_returned(signature, slots)
+
+
+def _in_place(b: Builder, target: Value, result: Value) -> Value:
+    if math.prod(result.shape) != math.prod(target.shape):
+        raise Error(f"its result has the shape {list(result.shape)}, not {list(target.shape)}")
+    return b.write(target, result)
+
+
+def _rounded(number: Any) -> Any:
+    """To what a C++ float holds."""
+    if isinstance(number, list | tuple):
+        return [_rounded(item) for item in number]
+    with np.errstate(over="ignore"):
+        return float(np.float32(number)) if isinstance(number, float) else number
+
+
+def _as_returned(signature: Signature, slots: list[list[Value]]) -> Any:
+    slots = slots + [[]] * len(signature.results)
+    results = [
+        slot if is_list else slot[0] if slot else MISSING
+        for slot, is_list in zip(slots, signature.results, strict=False)
+    ]
+    return results[0] if len(results) == 1 else tuple(results)
+
+
+def _bound(name: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> dict[str, Any]:
+    signature: Any = signature_of(name)
+    return signature.bind(args, kwargs)
+
+
+def shifted(b: Builder, x: Value, scale: Any, bias: Any) -> Value:
+    """x * scale + bias. The op `scale` would take its bias as a constant."""
+    y = b.cast(x, "float32") if x.dtype in HALVES else x
+    if scale is not None:
+        y = b.op("scale", y, scale=scale)
+    return b.cast(b.op("add", y, b.number(bias, y.dtype)), x.dtype)
+
+
+@adapts("scale")
+def _scale(b: Builder, x: Value, scale: Any, bias: Any, bias_after_scale: bool) -> Value:
+    if bias_after_scale and isinstance(x, Value) and (isinstance(bias, Value) or bias != 0):
+        return shifted(b, x, scale, bias)
+    return b.op("scale", x, scale=scale, bias=bias, bias_after_scale=bias_after_scale)
+
+
+@adapts("pow")
+def power(b: Builder, x: Value, y: Any) -> Value:
+    if b.is_general:
+        return b.op("elementwise_pow", x, b.number(y, x.dtype))
+    return b.op("pow", x, y=y)
+
+
+@adapts("full")
+def _full(b: Builder, shape: Any, value: Any, dtype: Any, place: Any) -> Value:
+    number = b.number(value, dtype_name(dtype))
+    if isinstance(shape, list | tuple) and list(shape) in ([], [1]):
+        return b.op("reshape", number, shape=shape)
+    return b.op("full_with_tensor", number, shape=shape, dtype=dtype)
+
+
+@adapts("full_")
+def _full_over(b: Builder, output: Value, *args: Any) -> Value:
+    return b.write(output, _full(b, *args))
+
+
+@adapts("assign_value_")
+def _assign_value(b: Builder, output: Value, shape: Any, dtype: Any, values: Any, _: Any) -> Value:
+    numbers = [b.number(value, dtype_name(dtype)) for value in values]
+    return b.write(output, b.op("reshape", b.op("stack", numbers), shape=shape), is_seen=False)
+
+
+for _name, _number in ("zeros", 0), ("ones", 1), ("empty", 0):
+    ADAPTERS[_name] = lambda b, shape, dtype, place, n=_number: _full(b, shape, n, dtype, place)
+    ADAPTERS[f"{_name}_like"] = lambda b, x, dtype, place, n=_number: b.op(
+        "full_like", x, value=n, dtype=dtype
+    )
+
+
+@adapts("sum")
+def _sum(b: Builder, *args: Any, **kwargs: Any) -> Any:
+    if len(args) == 3 and isinstance(args[2], bool):  # PyTorch's order.
+        args = (*args[:2], kwargs.pop("dtype", None), args[2])
+    return by_definition(b, "sum", _bound("sum", args, kwargs))
+
+
+def _position_of_extreme(name: str, b: Builder, *args: Any, **kwargs: Any) -> Any:
+    arguments = _bound(name, (*args[:3], False, *args[3:]) if args[3:] else args, kwargs)
+    return by_definition(b, name, arguments | {"flatten": arguments.get("axis") is None})
+
+
+for _name in "argmax", "argmin":
+    ADAPTERS[_name] = functools.partial(_position_of_extreme, _name)
+
+
+@adapts("gelu")
+def _gelu(b: Builder, *args: Any, **kwargs: Any) -> Any:
+    arguments = _bound("gelu", args, kwargs)
+    given = arguments.get("approximate", False)
+    arguments["approximate"] = {"tanh": True, "none": False}.get(given, given)
+    return by_definition(b, "gelu", arguments)
+
+
+def _batch_norm(name: str, b: Builder, *args: Any) -> Any:
+    arguments = _bound(name, args, {})
+    is_test = arguments["is_test"] and not arguments["trainable_statistics"]
+    trains = not (is_test or arguments["use_global_stats"])
+    if trains and name != "batch_norm" and paddle.distributed.get_world_size() > 1:
+        raise Unsupported("its statistics span several processes")
+    out, *statistics = by_definition(b, name, arguments)
+    for i, running in enumerate(("mean", "variance") if trains else ()):
+        statistics[i] = b.write(arguments[running], statistics[i], is_seen=False)
+    return out, *statistics
+
+
+for _name in "batch_norm", "sync_batch_norm_":
+    ADAPTERS[_name] = functools.partial(_batch_norm, _name)
+
+
+def _interpolate(name: str, b: Builder, *args: Any) -> Any:
+    arguments = _bound(name, args, {})
+    x, scale = arguments["x"], arguments["scale"]
+    if scale and 0 in x.shape:  # Paddle then multiplies in float32, and otherwise in float64.
+        sizes = x.shape[2:] if arguments["data_format"][1] == "C" else x.shape[1:-1]
+        scaled = (np.float32(sizes) * np.float32(scale)).astype(int).tolist()
+        arguments |= dict(zip(("out_w", "out_h", "out_d"), scaled[::-1], strict=False), scale=[])
+    return by_definition(b, name, arguments)
+
+
+for _name in "nearest", "linear", "bilinear", "trilinear", "bicubic":
+    ADAPTERS[f"{_name}_interp"] = functools.partial(_interpolate, f"{_name}_interp")
+
+
+@adapts("split")
+def _split(b: Builder, x: Value, sections: Any, axis: Any) -> Any:
+    parts = by_definition(b, "split", {"x": x, "sections": sections, "axis": axis})
+    asked = zip(sections if isinstance(sections, list | tuple) else (), parts, strict=False)
+    if 0 not in x.shape and any(size == -1 and 0 in part.shape for size, part in asked):
+        raise Error("nothing is left for the section of size -1")
+    return parts
+
+
+@adapts("expand_as")
+def _expand_as(b: Builder, *args: Any, **kwargs: Any) -> Any:
+    arguments = _bound("expand_as", args, kwargs)
+    if arguments.get("y"):
+        arguments["target_shape"] = None  # It would be compiled in.
+    return by_definition(b, "expand_as", arguments)
+
+
+@adapts("pad")
+def _pad(b: Builder, x: Value, paddings: Any, value: Any) -> Value:
+    if not b.is_general or len(paddings) != 2 * len(x.shape) or min(paddings) < 0:
+        return b.op("pad", x, paddings=paddings, pad_value=value)
+    starts = paddings[::2]
+    ends = [start + size for start, size in zip(starts, x.shape, strict=True)]
+    padded = _full(b, [*map(sum, zip(ends, paddings[1::2], strict=True))], value, x.dtype, None)
+    bounds = {"starts": starts, "ends": ends, "steps": [1] * len(ends)}
+    return b.op("set_value_with_tensor", padded, x, axes=[*range(len(ends))], **bounds)
+
+
+@adapts("range_v2")
+def _closed_range(b: Builder, start: Value, end: Value, step: Value, dtype: Any, _: Any) -> Value:
+    (first,), (last,), (stride,) = map(b.elements, (start, end, step))
+    if stride == 0 or (last - first) / stride < 0:
+        raise Error("its step does not lead from its start to its end")
+    counted = b.op("arange", start=0, end=int((last - first) / stride) + 1, step=1, dtype=dtype)
+    return b.op("add", b.op("multiply", counted, b.detached(step)), b.detached(start))
+
+
+@adapts("rnn")
+def _rnn(b: Builder, *args: Any) -> Any:
+    return by_definition(b, "rnn", _bound("rnn", args, {}) | {"dropout_state_in": None})
+
+
+@adapts("linear")
+def _linear(b: Builder, x: Value, weight: Value, bias: Value | None) -> Value:
+    product = b.op("matmul", x, weight)
+    return product if bias is None else b.op("add", product, bias)
+
+
+@adapts("view_shape")
+def _view_shape(b: Builder, x: Value, shape: Any) -> Value:
+    b.is_view = True
+    return b.op("reshape", x, shape=shape)
+
+
+@adapts("Tensor.detach", "Tensor.data")
+def _detach(b: Builder, x: Value) -> Value:
+    b.is_view = True
+    return b.op("stop_gradient", x)
+
+
+@adapts("Tensor._tensor_use_gpudnn")
+def _choose_kernels(b: Builder, x: Value, _: bool) -> Value:
+    b.is_view = True
+    return b.op("assign", x)
+
+
+@adapts("Tensor.set_tensor")
+def _set_tensor(b: Builder, x: Value, value: Value) -> None:
+    b.write(x, b.op("assign", value), is_seen=False)
+
+
+ADAPTERS["Tensor.clone"] = lambda b, x: b.op("assign", x)
+ADAPTERS["rint"] = lambda b, x: b.op("round", x)
+ADAPTERS["reverse"] = lambda b, x, axis: b.op("flip", x, axis=axis)

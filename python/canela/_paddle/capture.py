@@ -1,0 +1,427 @@
+"""One call of a compiled function. Its Python runs as it is, and its ops are deferred."""
+
+from __future__ import annotations
+
+import os
+import sys
+import threading
+import time
+import traceback
+from collections.abc import Callable, Iterable, Sequence
+from typing import TYPE_CHECKING, Any
+
+from paddle import Tensor
+
+from canela._core import (
+    Error,
+    Unsupported,
+    call_captured,
+    call_site,
+    draw_seed,
+    forget_other_threads,
+)
+from canela._paddle import internals, nested, signals
+from canela._paddle.builder import MISSING
+from canela._paddle.compiler import Compiler
+from canela._paddle.journal import Call, Progress
+from canela._paddle.piece import Piece
+from canela._paddle.program import Program
+from canela._paddle.segment import Segment, fill
+from canela._paddle.sites import Site, SizesRead, is_users
+from canela._paddle.step import Elements, Refusal, Step, step_for
+from canela._paddle.variants import Hints
+
+if TYPE_CHECKING:
+    from canela._paddle.leaves import Leaf
+
+Keywords = dict[str, Any] | None
+
+active: dict[Capture, int] = {}
+"""The captures of all threads, each with its thread."""
+
+
+def _after_fork() -> None:
+    forget_other_threads()
+    for capture in [c for c, thread in active.items() if thread != threading.get_ident()]:
+        del active[capture]
+
+
+os.register_at_fork(after_in_child=_after_fork)
+
+
+def tensors_in(args: Any, kwargs: Keywords) -> list[Tensor]:
+    return [item for _, item in nested.walk((args, kwargs)) if isinstance(item, Tensor)]
+
+
+def flush_other_threads(args: Any, kwargs: Keywords) -> None:
+    """A function may hand its tensors to another thread."""
+    for capture, thread in list(active.items()):
+        tensors = tensors_in(args, kwargs) if thread != threading.get_ident() else ()
+        if any(map(capture.segment.defers, tensors)):
+            with capture.lock:
+                capture.flush("another thread uses one of its tensors", None)
+
+
+class Capture:
+    def __init__(
+        self,
+        compiler: Compiler,
+        names: Callable[[], dict[int, str]],
+        declared: dict[int, Sequence[int]],
+    ) -> None:
+        self.compiler = compiler
+        self.call = Call()
+        self.lock = threading.RLock()
+        self.is_strict = compiler.options.strict
+        self.seed: int | None = None
+        """The key of the next random op. All the segments of a call share one run of keys."""
+        self.declared = declared
+        """By their ids, the sizes of the tensors that will vary, with -1 for those."""
+        self.impurity: str | None = None
+        """Why an equal call may do something else than repeat the last segment."""
+        self.created: dict[int, Tensor] = {}
+        """The tensors that Python has made from its own numbers."""
+        self.read: list[Tensor] = []
+        """The real tensors whose elements have decided what Python does."""
+        self.last: tuple[Piece, list[Tensor], list[Tensor]] | None = None
+        """The piece that ended the call, its inputs and its results."""
+        self._names = names
+        self.sizes_read = SizesRead()
+        self._denied = _denied_ops()
+        self._strict_error: Error | None = None
+        self._start = time.perf_counter()
+        self._seconds_in_segments = 0.0
+        self._progress: Progress | None = None
+        # What Python makes of shapes matters only to sites that are new.
+        self.notes_sizes = bool(declared) and compiler.has_new_sites
+        compiler.has_new_sites = False
+        self.segment = self._new_segment()
+
+    def _new_segment(self) -> Segment:
+        compiler = self.compiler
+        segment = Segment(
+            compiler.sites, compiler.frozen.is_weight if compiler.options.freeze else None
+        )
+        segment.is_plain = not (self._denied or compiler.takes_gradients)
+        segment.watches_shapes = self.notes_sizes
+        return segment
+
+    def handle(self, leaf: Leaf, args: tuple[Any, ...], kwargs: Keywords) -> Any:
+        if len(active) > 1:
+            flush_other_threads(args, kwargs)
+        with self.lock:
+            return leaf.handler(self, leaf, args, kwargs)
+
+    def __enter__(self) -> Capture:
+        active[self] = threading.get_ident()
+        return self
+
+    def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
+        try:
+            with self.lock:
+                if error is None or not self._is_interrupt(error):
+                    self.flush("the function returns", None, is_last=True)
+                else:
+                    # Only what the function has stored matters now, and compiling could take long.
+                    traceback.clear_frames(error.__traceback__)
+                    self.abandon()
+        finally:
+            del active[self]
+            if self._progress:
+                self._progress.close()
+            seconds = time.perf_counter() - self._start
+            self.compiler.journal.add_call(self.call, seconds, self._seconds_in_segments)
+        if self._strict_error and error is None:  # The function has caught it.
+            raise self._strict_error
+
+    def _is_interrupt(self, error: BaseException) -> bool:
+        return not isinstance(error, Exception) or signals.is_from_a_handler(error)
+
+    def abandon(self) -> None:
+        """After an interrupt: gives their elements to the placeholders that outlive the call."""
+        segment, self.segment = self.segment, self._new_segment()
+        if segment.live():
+            segment.run_in_paddle()
+
+    def site(self, leaf: Leaf) -> Site:
+        key = call_site(), leaf
+        if (site := self.compiler.sites.get(key)) is None:
+            site = self.compiler.sites[key] = Site(self.sizes_read.within_reach())
+            self.compiler.has_new_sites = True
+        return site
+
+    def taint(self, reason: str, site: Site | None) -> None:
+        self.impurity = self.impurity or (f"{reason} at {site.location}" if site else reason)
+
+    def before_reading_shape(self, tensor: Tensor, leaf: Leaf) -> None:
+        if (value := self.segment.values.get(id(tensor))) and -1 in self.segment.types[value].shape:
+            self.flush("Python reads a size that depends on data", self.site(leaf))
+
+    # Deferring.
+
+    def record(self, leaf: Leaf, args: tuple[Any, ...], kwargs: Keywords = None) -> Any:
+        """Gives what the leaf would, with placeholders for its tensors."""
+        site, segment = self.site(leaf), self.segment
+        if segment.is_closed:
+            self.flush("Python's path varies after its last op", segment.sites[-1])
+            segment = self.segment
+        key, tensors, types = segment.describe(args, kwargs)
+        step = step_for(
+            leaf,
+            (args, kwargs or {}),
+            key,
+            types,
+            site.is_general,
+            lambda i: self._size(tensors[i]),
+        )
+        if isinstance(step, Step):
+            if refusal := self._refusal(step, tensors, site):
+                return self.run_in_paddle(leaf, args, kwargs, refusal)
+            if not (reason := self._conflict(step, tensors)):
+                return self._defer(step, tensors, types, site)
+        elif step and not any(t and -1 in t.shape for t in types):
+            return self.run_in_paddle(leaf, args, kwargs, step)
+        else:
+            reason = "a size depends on the elements of a tensor"
+        self.flush(reason, site)
+        return self.record(leaf, args, kwargs)
+
+    def _size(self, tensor: Tensor) -> Elements | None:
+        return self.elements(tensor, self.read)
+
+    def elements(self, tensor: Tensor, read: list[Tensor] | None) -> Elements | None:
+        """Of a small tensor, if they can be had without running the segment."""
+        if not self.segment.defers(tensor):
+            self.read.append(tensor)
+            return tuple(tensor.numpy().ravel().tolist())
+        value = self.segment.values.get(id(tensor))
+        try:
+            elements = None if value is None else self.segment.elements(value, read)
+        except (RuntimeError, ValueError, OSError):  # Paddle lacks a kernel, or the data is bad.
+            return None
+        if elements and read is None and self.notes_sizes:
+            self.sizes_read.add(elements, None)
+        return elements
+
+    def _refusal(self, step: Step, tensors: list[Tensor], site: Site) -> Refusal | None:
+        if site.refusal:
+            return Refusal(site.refusal)
+        if self._denied and (names := step.names & self._denied):
+            return Refusal("it is in CANELA_DENY_OPS", name=min(names))
+        if internals.casts_automatically():
+            return Refusal("it is under auto_cast")
+        if self.compiler.takes_gradients and any(t.is_tracked for t in step.result_types):
+            return Refusal("the function takes gradients itself")
+        for position, _ in step.writes:
+            if step.operands[position].is_tracked and self.is_leaf(tensors[position]):
+                return Refusal("it overwrites a leaf that needs gradients", is_invalid=True)
+        return None
+
+    def is_leaf(self, tensor: Tensor) -> bool:
+        """Whether it needs gradients and has no history, so that autograd forbids a write."""
+        if tensor.stop_gradient or not internals.is_grad_enabled():
+            return False
+        value = self.segment.values.get(id(tensor))
+        if value is None or value in self.segment.inputs:
+            return tensor.is_leaf
+        return not self.segment.types[value].is_tracked
+
+    def rebind(self, tensor: Tensor, result: Tensor) -> None:
+        """For an op that changes a tensor's shape or strides in place, and that gave `result`."""
+        if id(tensor) in self.segment.placeholders:
+            self.segment.rebind(tensor, result)
+        else:
+            self.flush("the shape or the strides of a tensor change in place", None)
+            self.taint("it changes the shape or the strides of a tensor", None)
+            if tensor.shape == result.shape:
+                internals.lend_elements(result, tensor)
+            else:
+                internals.become(tensor, result)
+
+    def _conflict(self, step: Step, tensors: list[Tensor]) -> str | None:
+        """Why the segment has to run before it could take this step."""
+        segment = self.segment
+        if not segment.entries:
+            return None
+        if step.device and segment.device not in (None, step.device):
+            return "the next op is on another device"
+        for tensor, use in zip(tensors, step.operands, strict=True):
+            if (value := segment.values.get(id(tensor))) is None:
+                if segment.is_stale(tensor):
+                    return "it writes to memory that the next op reads"
+            elif use and use.is_tracked and not segment.types[value].is_tracked:
+                return "a tensor starts to need gradients"
+        for position, _ in step.writes:
+            value, use = segment.values.get(id(tensors[position])), step.operands[position]
+            has_history = value and value not in segment.inputs and segment.types[value].is_tracked
+            if has_history and not use.is_tracked:
+                return "a tensor that has gradients is overwritten unseen by autograd"
+            if segment.is_shared(tensors[position]):
+                return "the next op writes to memory that another tensor shares"
+        return None
+
+    def _defer(self, step: Step, tensors: list[Tensor], types: Any, site: Site) -> Any:
+        segment, reason = self.segment, None
+        for position, result in step.writes:
+            target = tensors[position]
+            if not segment.entries and segment.is_shared(target):
+                reason = "it writes to memory that another tensor shares"
+            is_retyped = step.result_types[result][:2] != types[position][:2]
+            if is_retyped and id(target) not in segment.placeholders:
+                reason = "it changes the shape or the dtype of a tensor"
+        if step.can_fail and _is_in_a_try():
+            reason = "an op that checks its data is inside a try"
+        returned = segment.add_writing(step, tensors, site)
+        if reason:
+            self.flush(reason, site, excused=tensors_in(returned, None))
+        return returned
+
+    # Running.
+
+    def flush(
+        self, reason: str, site: Site | None, is_last: bool = False, excused: Iterable[Tensor] = ()
+    ) -> None:
+        """Runs the segment. `excused` are results that Python has had no chance to drop."""
+        segment = self.segment
+        if not segment.entries:
+            return
+        if not is_last:
+            self.taint(reason, site)
+        start = time.perf_counter()
+        segment.is_closed = True  # To its own thread, if this is another.
+        kept = segment.live()
+        missing = {value for value in kept if segment.types[value] is MISSING.type}
+        for value in missing & {segment.values.get(id(tensor)) for tensor in excused}:
+            del kept[value]
+        try:
+            if missing := missing & kept.keys():
+                culprit = segment.sites[segment.position_of(min(missing))]
+                self._hand_over(culprit, "one of its results is computed only by Paddle")
+            else:
+                self._run(segment, kept, reason, site, is_last)
+        finally:
+            self._seconds_in_segments += time.perf_counter() - start
+
+    def _run(
+        self, segment: Segment, kept: dict[int, Tensor], why: str, site: Site | None, is_last: bool
+    ) -> None:
+        piece = self.compiler.piece_for(segment, segment.ending(kept, is_last), self._hints)
+        inputs = list(segment.inputs.values())
+        if piece.variant and not piece.variant.has_run:
+            self._progress = self._progress or Progress(self.compiler.journal.name, self._start)
+            self._progress.add_segment()
+        if piece.draws and self.seed is None:
+            self.seed = draw_seed()
+        try:
+            with segment.flags_as_recorded() as is_plain:
+                results = piece.run(inputs + piece.numbers, self.seed)
+        except Unsupported as error:
+            assert piece.variant is not None
+            culprit = piece.variant.sites[error.position] if error.position >= 0 else None
+            self._hand_over(culprit, str(error))
+            return
+        except Error as error:
+            # An op has refused its data. As in the eager call, those before it must run, and the
+            # error must be Paddle's own if it has one.
+            self.segment = self._new_segment()
+            self.taint("an op has raised", site)
+            segment.run_in_paddle(segment.safe_steps(str(error)))
+            raise
+        self.segment = self._new_segment()
+        if piece.variant:
+            piece.variant.has_run = True
+        if self.seed is not None:
+            self.seed = (self.seed + piece.draws) % 2**64
+        if not all([is_plain, *map(fill, kept.values(), results)]):
+            self.taint("it changes the stop_gradient of a tensor", None)
+        if self.declared and not is_last:
+            sizes = piece.declared_sizes()
+            self.declared |= {id(kept[value]): sizes[value] for value in kept.keys() & sizes}
+        self.call.note(piece.variant, why, site)
+        self.last = (piece, inputs, list(kept.values())) if is_last else None
+
+    def _hand_over(self, culprit: Site | None, reason: str) -> None:
+        """Paddle runs this segment, and from now on the op at that site."""
+        for site in [culprit] if culprit else self.segment.sites:
+            site.refuse(reason)
+        self.replay(reason, culprit)
+
+    def replay(self, reason: str, culprit: Site | None) -> None:
+        segment = self.segment
+        steps = [(e.step.leaf.op, s) for e, s in zip(segment.entries, segment.sites, strict=True)]
+        self._note_fallbacks(sorted(steps, key=lambda step: step[1] is not culprit), reason)
+        self.segment = self._new_segment()
+        with segment.flags_as_recorded():
+            segment.run_in_paddle()
+
+    def _note_fallbacks(self, ops: Sequence[tuple[str, Site]], reason: str) -> None:
+        for name, site in ops:
+            if self.is_strict:
+                self._strict_error = Error(
+                    f"{name} would run in Paddle, which strict=True forbids: {reason} "
+                    f"(at {site.location})"
+                )
+                raise self._strict_error
+            self.taint(f"Paddle runs {name}", site)
+            self.call.note(name, reason, site)
+
+    def prepare_for(self, leaf: Leaf, args: Any, kwargs: Keywords, reason: str) -> Site:
+        """Runs the segment, unless Paddle can run this leaf ahead of it."""
+        site, segment = self.site(leaf), self.segment
+        if segment.entries and (
+            leaf.may_write
+            or (kwargs and kwargs.get("out") is not None)
+            or any(map(segment.defers, tensors_in(args, kwargs)))
+            or (leaf.is_op and any(entry.step.draws for entry in segment.entries))
+        ):
+            self.flush(reason, site)
+        return site
+
+    def run_in_paddle(self, leaf: Leaf, args: Any, kwargs: Keywords, refusal: Refusal) -> Any:
+        name = refusal.name or leaf.op
+        site = self.prepare_for(leaf, args, kwargs, f"Paddle runs {name} next")
+        if not refusal.is_invalid:
+            self._note_fallbacks([(name, site)], refusal.reason)
+            return leaf.original(*args, **kwargs or {})
+        try:
+            result = leaf.original(*args, **kwargs or {})
+        except Exception as error:
+            error.add_note(f"Canela's account: {refusal.reason}")
+            raise
+        if result is not NotImplemented:
+            self._note_fallbacks([(name, site)], refusal.reason)
+        return result
+
+    def _hints(self, program: Program) -> Hints:
+        keys = [id(self.segment.inputs[value]) for value in program.inputs]
+        weights = (x for x in self.segment.inputs.values() if isinstance(x, internals.Parameter))
+        names = {
+            key: name for name, key in {x.name: id(x) for x in weights}.items()
+        } | self._names()
+        return Hints(
+            {i: names[key] for i, key in enumerate(keys) if key in names},
+            {
+                i: self.declared[key]
+                for i, key in enumerate(keys)
+                if key in self.declared and len(self.declared[key]) == len(program.shapes[i])
+            },
+        )
+
+
+def _denied_ops() -> set[str]:
+    names = os.environ.get("CANELA_DENY_OPS", "").replace(",", " ").split()
+    return {name.removeprefix("pd_op.").removesuffix("_") for name in names}
+
+
+def _is_in_a_try() -> bool:
+    """Whether the captured code may catch an error, which must then be raised here."""
+    frame = sys._getframe()
+    while frame.f_back is not None and frame.f_code is not run_captured.__code__:
+        if is_users(frame.f_code) and signals.catches(frame):
+            return True
+        frame = frame.f_back
+    return False
+
+
+def run_captured(capture: Capture, is_profiled: bool, function: Any, args: Any, kwargs: Any) -> Any:
+    return call_captured(capture, is_profiled, function, args, kwargs)

@@ -1,0 +1,126 @@
+"""Keeps what has been compiled for one function, and compiles what is missing."""
+
+from __future__ import annotations
+
+import functools
+import threading
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, field
+
+from canela._paddle.frozen import FrozenWeights
+from canela._paddle.journal import Journal
+from canela._paddle.options import Options
+from canela._paddle.piece import Piece
+from canela._paddle.program import Program, numbers_of
+from canela._paddle.segment import Ending, Segment
+from canela._paddle.sites import Site, Traces
+from canela._paddle.variants import Example, Hints, Variant
+
+# Each set of sizes and numbers has a piece. Past this, they are all made again, from the same code.
+MAX_PIECES = 1024
+# A program that has been compiled for this many sets of frozen weights takes later ones as inputs.
+MAX_FREEZES = 64
+
+
+@dataclass
+class _Family:
+    """The programs that differ only in sizes and numbers."""
+
+    examples: list[Example] = field(default_factory=list)
+    """The calls that had to be compiled for."""
+    variants: dict[tuple[tuple[int, int], ...], list[Variant]] = field(default_factory=dict)
+    """By their frozen weights."""
+    freezes: int = 0
+
+
+class Compiler:
+    def __init__(self, options: Options, frozen: FrozenWeights, journal: Journal) -> None:
+        self.options, self.frozen, self.journal = options, frozen, journal
+        self.sites: dict[Hashable, Site] = {}
+        self.has_new_sites = True
+        """Whether the last call has reached one for the first time."""
+        self.takes_gradients = False
+        """Whether the function has asked autograd about its own intermediate values."""
+        self._traces = Traces(may_give_up=not options.strict)
+        self._pieces: dict[Hashable, Piece] = {}
+        self._families: dict[Hashable, _Family] = {}
+        self._lock = threading.RLock()  # A signal handler may call the function again.
+
+    def piece_for(
+        self, segment: Segment, ending: Ending, hints_for: Callable[[Program], Hints]
+    ) -> Piece:
+        if self.options.freeze and (changed := self.frozen.take_changes()):
+            self._forget(changed)
+        types = tuple(map(segment.types.__getitem__, segment.inputs))
+        weights = self.frozen.ids_among(segment.inputs.values())
+        key = tuple(segment.entries), types, ending, weights
+        if (piece := self._pieces.get(key)) is None:
+            piece = Piece(segment, ending, functools.partial(self._variant, segment, hints_for))
+            if len(self._pieces) >= MAX_PIECES:
+                self._pieces.clear()
+            self._pieces[key] = piece
+        return piece
+
+    def _forget(self, weights: set[int]) -> None:
+        self._pieces.clear()
+        for family in list(self._families.values()):
+            for key in list(family.variants):
+                if not weights.isdisjoint(weight for _, weight in key):
+                    self.journal.retire(family.variants.pop(key))
+
+    def _variant(
+        self, segment: Segment, hints_for: Callable[[Program], Hints], program: Program
+    ) -> Variant:
+        device = segment.device or "cpu"
+        is_staged = device == "cpu" and self.options.device != "cpu"
+        place = self.options.device if is_staged else device, is_staged, self.options.allow_tf32
+        example = Example(program.shapes, program.numbers)
+        with self._lock:
+            reason = "a frozen weight has changed"
+            if (family := self._families.get((program.key, place))) is None:
+                reason = self._traces.learn_from(program.trace)
+                family = self._families[program.key, place] = _Family()
+                self.journal.traces += 1
+
+            tensors = enumerate(segment.inputs[value] for value in program.inputs)
+            weights = {i: x for i, x in tensors if x in self.frozen and not segment.defers(x)}
+            key = tuple((i, id(weight)) for i, weight in weights.items())
+            if key not in family.variants:
+                family.freezes += 1
+                if family.freezes > MAX_FREEZES:
+                    weights, key = {}, ()
+            variants = family.variants.setdefault(key, [])
+            hints = None
+            for variant in variants:
+                if not (misfit := variant.misfit(example)):
+                    return variant
+                hints = hints or hints_for(program)
+                reason = _describe(misfit, program, hints)
+
+            family.examples += [example] if example not in family.examples else []
+            constants = {i: self.frozen.hold(weight) for i, weight in weights.items()}
+            variant = Variant(
+                program, family.examples, hints or hints_for(program), constants, place
+            )
+            variants.append(variant)
+            self.journal.add_variant(variant, reason)
+            return variant
+
+
+def _describe(misfit: tuple[str, int], program: Program, hints: Hints) -> str:
+    kind, position = misfit
+    if kind == "number":
+        sites = (
+            s for op, s in zip(program.ops, program.sites, strict=True) for _ in numbers_of(op)
+        )
+        return (
+            f"a number has changed to {program.numbers[position]} at {[*sites][position].location}"
+        )
+    users = (
+        site
+        for op, site in zip(program.ops, program.sites, strict=True)
+        if any(position in slot for slot in op.operands)
+    )
+    name = f"'{hints.names[position]}'" if position in hints.names else "a tensor"
+    where = next(users, program.sites[0]).location
+    return f"the shape of {name} has changed to {list(program.shapes[position])} at {where}"

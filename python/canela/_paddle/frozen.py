@@ -1,0 +1,125 @@
+"""The weights that `freeze=True` compiles in, and how a change to one is noticed.
+
+Compiled code reads a frozen weight where it is, or what it has computed from it. Every leaf that
+may write tells `touch` first, so the next call can find out whether the weight really changed.
+"""
+
+from __future__ import annotations
+
+import collections
+import functools
+import weakref
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from paddle import Tensor
+
+from canela._core import addresses_of, layout_of, watch_writes
+from canela._paddle import internals
+
+# A weight that has changed more often is no longer frozen.
+MAX_CHANGES = 3
+
+_watchers: weakref.WeakSet[FrozenWeights] = weakref.WeakSet()
+
+
+class FrozenWeights:
+    def __init__(self, is_on: bool, on_change: Callable[[], None]) -> None:
+        self._is_on = is_on
+        self._on_change = on_change
+        self._buffers: dict[int, Tensor] = {}
+        self.arguments: set[int] = set()
+        """The ids of the tensors that have been arguments, which are never frozen."""
+        self._held: dict[int, tuple[weakref.ref[Tensor], int]] = {}
+        """Each with where its allocation starts."""
+        self._starts: dict[int, set[int]] = collections.defaultdict(set)
+        self._suspects: dict[int, Any] = {}
+        """Each with its fingerprint before it was touched, or None if it has surely changed."""
+        self._changes: collections.Counter[int] = collections.Counter()
+
+    def add_buffers(self, buffers: Iterable[Tensor]) -> None:
+        self._buffers = {id(buffer): buffer for buffer in buffers}
+
+    def is_weight(self, tensor: Tensor) -> bool:
+        return (
+            self._is_on
+            and (isinstance(tensor, internals.Parameter) or id(tensor) in self._buffers)
+            and id(tensor) not in self.arguments
+        )
+
+    def ids_among(self, tensors: Iterable[Tensor]) -> tuple[int, ...]:
+        """With 0 for each that cannot be frozen."""
+        kind, buffers = internals.Parameter, self._buffers
+        return tuple(
+            [
+                id(x) if isinstance(x, kind) or id(x) in buffers else 0
+                for x in tensors
+                if self._is_on
+            ]
+        )
+
+    def __contains__(self, tensor: Tensor) -> bool:
+        return (
+            self.is_weight(tensor)
+            and self._changes[id(tensor)] <= MAX_CHANGES
+            and tensor.is_contiguous()
+            and 0 not in tensor.shape
+        )
+
+    def hold(self, weight: Tensor) -> Tensor:
+        """Gives a view that keeps its memory, whatever becomes of the weight."""
+        key = id(weight)
+        if key not in self._held:
+            on_death = functools.partial(_suspect, weakref.ref(self), key)
+            self._held[key] = weakref.ref(weight, on_death), _start_of(weight)
+            self._starts[_start_of(weight)].add(key)
+            _watchers.add(self)
+            watch_writes(True)
+        return internals.ops.view_shape(internals.detach(weight), weight.shape)
+
+    def touch(self, tensor: Tensor, start: int, is_written: bool) -> None:
+        for key in self._starts.get(start, set()) | ({id(tensor)} & self._held.keys()):
+            if is_written:
+                self._changes[key] = MAX_CHANGES
+                self._suspects[key] = None
+            elif key not in self._suspects:
+                self._suspects[key] = _fingerprint(self._held[key][0]())
+            self._on_change()
+
+    def take_changes(self) -> set[int]:
+        """The ids of the weights that are not what they were when they were compiled in."""
+        changed = set()
+        while self._suspects:
+            key, before = self._suspects.popitem()
+            weight = self._held[key][0]()
+            if before is None or before != _fingerprint(weight):
+                changed.add(key)
+                self._starts[self._held.pop(key)[1]].discard(key)
+                self._changes[key] = 0 if weight is None else self._changes[key] + 1
+        return changed
+
+
+def _suspect(owner: weakref.ref[FrozenWeights], key: int, _: object) -> None:
+    if weights := owner():
+        weights._suspects[key] = None
+
+
+def _start_of(tensor: Tensor) -> int:
+    """Views of one tensor have the same."""
+    return tensor.data_ptr() - tensor.offset if addresses_of(tensor)[0] else 0
+
+
+def _fingerprint(weight: Tensor | None) -> Any:
+    if weight is None or not (layout := layout_of(weight)):
+        return None
+    return layout, addresses_of(weight), hash(weight.numpy().tobytes())
+
+
+def touch(tensors: Iterable[Tensor], is_written: bool) -> None:
+    """They are about to be written to, or surely have been."""
+    watchers = list(_watchers)
+    watch_writes(bool(watchers))
+    for tensor in tensors if watchers else ():
+        start = _start_of(tensor)
+        for weights in watchers:
+            weights.touch(tensor, start, is_written)

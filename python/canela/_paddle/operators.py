@@ -1,0 +1,73 @@
+"""Translates the operators of `Tensor`, which Paddle implements in C++."""
+
+from __future__ import annotations
+
+import functools
+import math
+from typing import Any
+
+import numpy as np
+
+from canela._core import Error, Unsupported
+from canela._paddle.adapters import ADAPTERS, power, shifted
+from canela._paddle.builder import Builder, Value
+
+_ARITHMETIC = {
+    **{"add": "add", "sub": "subtract", "mul": "multiply", "matmul": "matmul"},
+    **{"div": "divide", "truediv": "divide", "floordiv": "floor_divide"},
+    **{"mod": "remainder", "pow": "elementwise_pow"},
+}
+_COMPARISONS = {
+    **{"eq": "equal", "ne": "not_equal", "lt": "less_than", "le": "less_equal"},
+    **{"gt": "greater_than", "ge": "greater_equal"},
+}
+OPERATORS = {
+    **{f"Tensor.__{name}__": (op, False) for name, op in (_ARITHMETIC | _COMPARISONS).items()},
+    **{f"Tensor.__r{name}__": (op, True) for name, op in _ARITHMETIC.items()},
+}
+"""Each one's op, and whether its operands are swapped."""
+
+
+def _operator(op: str, is_swapped: bool, b: Builder, x: Value, other: Any) -> Value:
+    if not isinstance(other, Value):
+        if op == "matmul" or not isinstance(
+            other, int | float | np.bool_ | np.integer | np.floating
+        ):
+            error = Unsupported if isinstance(other, complex | np.complexfloating) else Error
+            raise error(f"its operand is a {type(other).__name__}")
+        # Any other number, such as a bool or a NumPy float32, just takes the tensor's dtype.
+        if isinstance(other, int | float | np.integer) and not isinstance(other, bool):
+            x = _promoted(b, x, op, other)
+            if result := _with_number(b, op, is_swapped, x, other):
+                return result
+        other = b.number(other, x.dtype)
+    return b.op(op, other, x) if is_swapped else b.op(op, x, other)
+
+
+def _promoted(b: Builder, x: Value, op: str, number: Any) -> Value:
+    if "float" not in x.dtype and (isinstance(number, float) or op == "divide"):
+        return b.cast(x, "float32")
+    if x.dtype == "bool" and (isinstance(number, int) or op in _COMPARISONS.values()):
+        return b.cast(x, "int64")
+    return x
+
+
+def _with_number(b: Builder, op: str, is_swapped: bool, x: Value, number: Any) -> Value | None:
+    """Paddle has ops of one operand for these. The number reaches them as a double."""
+    real = float(number)
+    number = real if "float" in x.dtype else int(real)
+    match op, is_swapped:
+        case "add", _:
+            return shifted(b, x, None, number)
+        case "subtract", _:
+            return shifted(b, x, -1, number) if is_swapped else shifted(b, x, None, -number)
+        case "multiply", _:
+            return b.op("scale", x, scale=number)
+        case "divide", False:
+            return b.op("scale", x, scale=1 / real if real else math.copysign(math.inf, real))
+        case "elementwise_pow", False:
+            return power(b, x, number)
+    return None
+
+
+ADAPTERS.update({name: functools.partial(_operator, *how) for name, how in OPERATORS.items()})

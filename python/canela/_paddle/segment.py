@@ -1,0 +1,220 @@
+"""The steps that a call has deferred, and the placeholders that wait for their results."""
+
+from __future__ import annotations
+
+import bisect
+import contextlib
+import math
+import sys
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+from paddle import Tensor
+
+from canela._core import Recorder, addresses_of, overlaps_itself
+from canela._paddle import internals
+from canela._paddle.builder import MISSING
+from canela._paddle.sites import Site
+from canela._paddle.step import Elements, Step, elements_of, steps
+from canela._paddle.tensors import template
+
+# Given bad data, these raise. Paddle's other kernels may read or write out of bounds.
+_CHECKED_BY_PADDLE = frozenset(
+    """bce_loss clip cross_entropy_with_softmax embedding floor_divide gather gather_nd index_add
+    index_sample index_select nll_loss one_hot put_along_axis remainder scatter scatter_nd_add
+    take_along_axis""".split()  # noqa: SIM905
+)
+
+
+class Entry(NamedTuple):
+    step: Step
+    operands: tuple[Any, ...]
+    """Their values. None stands for a tensor that has no elements."""
+    first: int
+    """The value of its first result. The others follow."""
+
+
+class Ending(NamedTuple):
+    """What must be left of a segment once it has run."""
+
+    kept: tuple[int, ...]
+    """The values of the placeholders that Python still refers to."""
+    written: tuple[tuple[int, int], ...]
+    """The first and the last value of each input that is overwritten."""
+    is_last: bool
+
+
+class Segment(Recorder):
+    """`python/recorder.h` has its fields, and adds its steps."""
+
+    def __init__(self, sites: dict[Any, Site], is_frozen: Callable[[Tensor], bool] | None) -> None:
+        super().__init__(steps, sites, is_frozen)
+        self._written_addresses: list[tuple[int, int]] = []
+
+    def add_writing(self, step: Step, tensors: list[Tensor], site: Site) -> Any:
+        """As `add`, for a step that may overwrite its operands."""
+        for position, _ in step.writes:
+            if id(tensors[position]) not in self.values:
+                self.add_input(tensors[position], step.operands[position])
+        returned = self.add(step, tensors, site)
+        for position, result in step.writes:
+            self._overwrite(tensors[position], self.entries[-1].first + result)
+        self.watches_shapes |= step.is_sized_by_data
+        return returned
+
+    def _overwrite(self, tensor: Tensor, value: int) -> None:
+        key, type_ = id(tensor), self.types[value]
+        self.sharers.pop(key, None)
+        if key not in self.placeholders and key not in self.written:
+            self.written[key] = self.values[key]
+            self._written_addresses.append(addresses_of(tensor))
+        elif key in self.placeholders and type_[:3] != self.types[self.values[key]][:3]:
+            _become(tensor, internals.detach(template(*type_[:3])))
+        if type_.is_tracked:
+            tensor.stop_gradient = False
+        self.values[key] = value
+
+    def position_of(self, value: int) -> int:
+        """Of the step that makes it."""
+        return bisect.bisect(self.entries, value, key=lambda entry: entry.first) - 1
+
+    def maker(self, value: int) -> Entry:
+        return self.entries[self.position_of(value)]
+
+    def rebind(self, placeholder: Tensor, other: Tensor) -> None:
+        """For an op that changes a placeholder's shape or strides in place."""
+        key = id(placeholder)
+        _become(placeholder, other)
+        self.values[key] = self.values.pop(id(other))
+        del self.placeholders[id(other)]
+        if sharers := self.sharers.pop(id(other), None):
+            sharers.remove(id(other))
+        elif sharers := self.sharers.pop(key, None):
+            sharers.remove(key)
+
+    def _is_live(self, key: int) -> bool:
+        # One reference is this table's, and the other that of the argument.
+        return key not in self.placeholders or sys.getrefcount(self.placeholders[key]) > 2
+
+    def is_shared(self, tensor: Tensor) -> bool:
+        """Whether a write to it could show through another tensor that the segment knows."""
+        key = id(tensor)
+        if any(other != key and self._is_live(other) for other in self.sharers.get(key, ())):
+            return True
+        if key in self.placeholders:
+            return self.types[self.values[key]].strides is not None
+        begin, end = addresses_of(tensor)
+        others = (addresses_of(x) for x in self.inputs.values() if x is not tensor)
+        return key not in self.written and (
+            overlaps_itself(tensor) or any(begin < last and first < end for first, last in others)
+        )
+
+    def is_view(self, placeholder: Tensor) -> bool:
+        return self.maker(self.values[id(placeholder)]).step.is_view
+
+    def tracked_operands(self) -> set[int]:
+        """The values, other than inputs, whose gradients would stay inside the segment."""
+        uses = (
+            pair for e in self.entries for pair in zip(e.operands, e.step.operands, strict=True)
+        )
+        return {value for value, use in uses if use and use.is_tracked} - self.inputs.keys()
+
+    def is_stale(self, tensor: Tensor) -> bool:
+        """Whether a deferred write reaches this real tensor's memory."""
+        if not self._written_addresses:
+            return False
+        begin, end = addresses_of(tensor)
+        return any(begin < last and first < end for first, last in self._written_addresses)
+
+    def defers(self, tensor: Tensor) -> bool:
+        return id(tensor) in self.placeholders or self.is_stale(tensor)
+
+    def elements(self, value: int, read: list[Tensor] | None) -> Elements | None:
+        """Of a small value that follows from shapes and constants, without running the segment.
+
+        It may follow from integer inputs too, if there is a list to which to add those.
+        """
+        type_ = self.types[value]
+        if not type_.is_small or type_.dtype == "bfloat16" or type_ is MISSING.type:
+            return None
+        if value in self.inputs:
+            if read is None or "float" in type_.dtype:
+                return None
+            read.append(self.inputs[value])
+            return elements_of(self.inputs[value])
+        step, operands, first = self.maker(value)
+        if step.leaf.op in ("shape", "shape64", "numel"):
+            shape = self.types[operands[0]].shape
+            return (math.prod(shape),) if step.leaf.op == "numel" else shape
+        if step.draws:
+            return None
+        known = []
+        for operand in operands:
+            if (found := self.elements(operand, read)) is None:
+                return None
+            known.append(found)
+        return step.fold(tuple(known))[value - first]
+
+    def live(self) -> dict[int, Tensor]:
+        """The placeholders that Python still refers to, by their values."""
+        counts = map(sys.getrefcount, self.placeholders.values())
+        keys = [key for key, count in zip(self.placeholders, counts, strict=True) if count > 2]
+        return {self.values[key]: self.placeholders[key] for key in keys}
+
+    def ending(self, kept: dict[int, Tensor], is_last: bool) -> Ending:
+        written = tuple((first, self.values[key]) for key, first in self.written.items())
+        return Ending(tuple(kept), written, is_last)
+
+    def safe_steps(self, error: str) -> int:
+        """How many steps Paddle can run, although one of them has failed with this message."""
+        name = error.partition(":")[0].removesuffix("_")
+        failing = [i for i, (s, _, _) in enumerate(self.entries) if s.can_fail and name in s.names]
+        unchecked = (i for i in failing if self.entries[i].step.leaf.op not in _CHECKED_BY_PADDLE)
+        return next(unchecked, failing[-1] + 1 if failing else 0)
+
+    @contextlib.contextmanager
+    def flags_as_recorded(self) -> Iterator[bool]:
+        """Python may have set `stop_gradient` on an input since an op used it. Gives False then."""
+        changed = [
+            x for v, x in self.inputs.items() if self.types[v].is_tracked and x.stop_gradient
+        ]
+        for tensor in changed:
+            tensor.stop_gradient = False
+        try:
+            yield not changed
+        finally:
+            for tensor in changed:
+                tensor.stop_gradient = True
+
+    def run_in_paddle(self, count: int | None = None) -> None:
+        """Runs the first `count` steps one by one, as the eager call would have."""
+        real: dict[int, Tensor] = dict(self.inputs)
+        try:
+            for step, operands, first in self.entries[:count]:
+                results = step.run_in_paddle([real.get(value) for value in operands])
+                real.update(enumerate(results, first))
+        finally:
+            for last, placeholder in self.live().items():
+                # A placeholder whose write was not reached keeps what it had before.
+                value: int | None = last
+                while value is not None and value not in real:
+                    value = self._overwritten_by(value)
+                if value is not None:
+                    fill(placeholder, real[value])
+
+    def _overwritten_by(self, value: int) -> int | None:
+        step, operands, first = self.maker(value)
+        return next((operands[at] for at, result in step.writes if first + result == value), None)
+
+
+def _become(tensor: Tensor, other: Tensor) -> None:
+    stops_gradient = tensor.stop_gradient
+    internals.become(tensor, other)
+    tensor.stop_gradient = stops_gradient
+
+
+def fill(placeholder: Tensor, result: Tensor) -> bool:
+    """False if Python has changed the placeholder's `stop_gradient`, which then stays."""
+    is_plain = placeholder.stop_gradient == result.stop_gradient
+    (internals.become if is_plain else _become)(placeholder, result)
+    return is_plain

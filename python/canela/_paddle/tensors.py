@@ -1,0 +1,87 @@
+"""The types of tensors, and tensors that have a type but no elements."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import paddle
+from paddle import Tensor
+
+from canela._paddle import internals
+from canela._paddle.internals import eager_ops
+
+Shape = tuple[int, ...]
+Number = int | float
+
+CPU = paddle.CPUPlace()
+HALVES = ("float16", "bfloat16")
+# A tensor of up to this many elements may spell a shape, and may join GPU tensors from the CPU.
+MAX_SMALL = 64
+
+_NAMES = {
+    spelling: str(dtype).removeprefix("paddle.")
+    for dtype, legacy in internals.DTYPES.items()
+    for spelling in (dtype, legacy)
+}
+
+
+class Type(NamedTuple):
+    dtype: str
+    shape: Shape
+    """-1 is a size that depends on data."""
+    strides: Shape | None
+    """None if it is contiguous."""
+    device: str
+    is_tracked: bool
+    """Whether autograd follows it."""
+
+    @property
+    def is_small(self) -> bool:
+        return -1 not in self.shape and math.prod(self.shape) <= MAX_SMALL
+
+
+def dtype_name(dtype: Any) -> str:
+    """Of any of Paddle's or NumPy's spellings."""
+    return _NAMES[dtype if dtype in _NAMES else internals.to_dtype(dtype)]
+
+
+def device_of(place: Any) -> str | None:
+    """None for a place that Canela cannot use."""
+    kind, _, index = str(place).removeprefix("Place(").removesuffix(")").partition(":")
+    return {"cpu": "cpu", "gpu": f"cuda:{index}"}.get(kind)
+
+
+def place_of(device: str) -> Any:
+    place = internals.Place()
+    place.set_place(CPU if device == "cpu" else paddle.CUDAPlace(int(device.partition(":")[2])))
+    return place
+
+
+def from_array(array: Any) -> Tensor:
+    return Tensor(value=np.asarray(array, order="C"), place=CPU)
+
+
+def from_elements(elements: Sequence[Number], type_: Type) -> Tensor:
+    return from_array(np.array(elements, type_.dtype).reshape(type_.shape))
+
+
+def uninitialized(dtype: str, shape: Shape, strides: Shape | None) -> Tensor:
+    """Its memory is never touched, so a large one costs only addresses."""
+    if strides is None:
+        return eager_ops.empty(shape, getattr(paddle, dtype), CPU)
+    reaches = [(size - 1) * stride for size, stride in zip(shape, strides, strict=True)]
+    memory = eager_ops.empty([1 + sum(map(abs, reaches))], getattr(paddle, dtype), CPU)
+    start = -sum(reach for reach in reaches if reach < 0)
+    return eager_ops.as_strided(memory, shape, strides, start * memory.element_size())
+
+
+@functools.lru_cache(4096)
+def template(dtype: str, shape: Shape, strides: Shape | None) -> Tensor:
+    """What placeholders are detached from. It has no memory, so a kernel that gets one raises."""
+    tensor = uninitialized(dtype, tuple(max(size, 0) for size in shape), strides)
+    internals.release_memory(internals.dense_tensor_of(tensor))
+    return tensor

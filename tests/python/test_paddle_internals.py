@@ -1,0 +1,134 @@
+"""What the plugin takes each of Paddle's private names to do."""
+
+import re
+import types
+from pathlib import Path
+
+import paddle
+import pytest
+from plugin_checks import arange, leaf
+
+from canela._core import is_diverted
+from canela._paddle import api, internals, signatures, tensors  # noqa: F401
+
+
+def test_every_name_is_used_here():
+    source = Path(internals.__file__).read_text()
+    names = re.findall(
+        r"^(?:def )?([a-zA-Z]\w*)(?: = \(?(?:_find|_seam|eager_ops)|\()", source, re.M
+    )
+    assert len(names) > 30
+    assert [name for name in names if f"internals.{name}" not in Path(__file__).read_text()] == []
+
+
+def test_every_way_into_paddles_kernels_is_diverted():
+    for module in internals.ops, internals.eager, internals.eager_ops, *internals.OP_MODULES:
+        functions = [f for f in vars(module).values() if isinstance(f, types.BuiltinFunctionType)]
+        assert functions
+        assert all(map(is_diverted, functions))
+    for owner, name in (internals.Generator, "manual_seed"), (internals.ProcessGroup, "all_reduce"):
+        assert is_diverted(vars(owner)[name].__func__)
+    kinds = [type(member) for member in vars(paddle.Tensor).values()]
+    assert kinds.count(types.MethodDescriptorType) < 10
+
+
+def test_the_headers_give_the_eager_parameters():
+    parameters = list(signatures.signature_of("topk").parameters)
+    assert parameters == ["x", "k", "axis", "largest", "sorted"]
+    assert internals.ops.topk(arange(3), 1, 0, False, True)[0].tolist() == [0]
+
+
+def test_a_placeholder_has_a_layout_and_no_memory():
+    x = arange(2, 3).T
+    internals.release_memory(internals.dense_tensor_of(x))
+    placeholder = internals.detach(x)
+    assert (placeholder.shape, placeholder.strides, placeholder.dtype) == ([3, 2], [1, 3], x.dtype)
+    with pytest.raises(RuntimeError):
+        placeholder + 1
+
+
+def test_a_tensor_takes_elements_with_or_without_their_history():
+    x, first, second = leaf(2), arange(1), arange(1)
+    internals.become(first, x * 2)
+    internals.lend_elements(x * 2, second)
+    assert first.tolist() == second.tolist() == (x * 2).tolist()
+    assert (paddle.grad(first, x)[0].tolist(), second.stop_gradient) == ([2, 2], True)
+
+
+def test_dense_tensors_share_memory_and_come_from_capsules():
+    x, dense = arange(3), internals.DenseTensor()
+    internals.share_dense(dense, internals.dense_tensor_of(x))
+    assert paddle.Tensor(dense, place=paddle.CPUPlace()).data_ptr() == x.data_ptr()
+    assert isinstance(getattr(*internals.IMPORT_CAPSULE)(x.__dlpack__()), internals.DenseTensor)
+
+
+def test_dtypes_places_and_parameters():
+    assert isinstance(paddle.nn.Linear(1, 1).weight, internals.Parameter)
+    assert isinstance(arange(1).place, internals.Place)
+    assert isinstance(internals.DTYPES[paddle.int8], internals.LegacyType)
+    assert internals.to_dtype("int8") == paddle.int8
+    assert internals.default_place() is getattr(*internals.DEFAULT_PLACE)
+    assert internals.DEFAULT_DTYPE_OWNER.get_default_dtype() == paddle.get_default_dtype()
+
+
+def test_the_generator_follows_the_seed():
+    numbers = [(paddle.seed(seed), internals.next_random())[1] for seed in (1, 2, 1)]
+    assert numbers[0] == numbers[2] != numbers[1]
+
+
+def test_autograd_counts_writes_and_runs_hooks(monkeypatch):
+    x, events = leaf(2), []
+    internals.mark_written(x)
+    assert internals.version_of(x) == 1
+    for owner, name in internals.RUN_BACKWARD:
+        engine = getattr(owner, name)
+        monkeypatch.setattr(
+            owner, name, lambda *args, run=engine: events.append("run") or run(*args)
+        )
+    y = x * 1
+    internals.add_gradient_hook(y, lambda gradient: gradient * 3)
+    assert paddle.grad(y * 1, x, retain_graph=True)[0].tolist() == [3, 3]
+    internals.after_backward(lambda: events.append("after"))
+    (y * 1).backward()
+    assert events == ["run", "run", "after"]
+    assert internals.is_grad_enabled()
+    assert not paddle.no_grad()(lambda: internals.is_grad_enabled())()
+
+
+@pytest.mark.filterwarnings("ignore:amp_guard can only be enabled")
+def test_auto_cast_is_seen_and_does_nothing_on_a_cpu():
+    assert getattr(*internals.AMP_BLOCK) is None
+    with paddle.amp.auto_cast():
+        assert getattr(*internals.AMP_BLOCK) is not None
+        assert not internals.casts_automatically()
+
+
+def test_paddles_own_wrappers(tmp_path, monkeypatch):
+    def function(x):
+        return paddle.in_dynamic_mode()
+
+    static = paddle.jit.to_static(function, full_graph=True)
+    assert isinstance(static, internals.STATIC_CALL[0])
+    assert internals.call_as_written(static, arange(1)) is True
+    assert internals.unwrap_decorators(static)[1] is function
+    assert getattr(*internals.FUNCTION_TO_SAVE)(static) is static
+    assert internals.convert_call(arange) is not arange
+    options = internals.TransformOptions(internals.TransformOptions.ToStaticMode.AST)
+    options.attach(function)
+    assert internals.convert_call(function) is function
+
+    net = paddle.nn.Linear(2, 1, bias_attr=False)
+    paddle.jit.save(net, str(tmp_path / "net"), [paddle.static.InputSpec([2])])
+    monkeypatch.setattr(*internals.RUN_LOADED, lambda layer, inputs, holder, *_: (layer, holder))
+    layer, holder = paddle.jit.load(str(tmp_path / "net"))(arange(2))
+    (name,) = holder.persistable_names
+    assert internals.loaded_weight(layer, holder, name).tolist() == net.weight.tolist()
+
+
+def test_eager_mode_can_be_entered_from_static_mode():
+    paddle.enable_static()
+    try:
+        with internals.eager_mode():
+            assert paddle.in_dynamic_mode()
+    finally:
+        paddle.disable_static()
