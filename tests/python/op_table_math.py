@@ -216,7 +216,7 @@ CREATION = [
     ),
     row("cast", lambda x: [x.cast("bool"), x.cast("float16").cast("float32")], given([NAN, 2049])),
     row("assign stop_gradient", lambda x: [paddle.assign(x), x.detach() + 1], normal(N)),
-    row("assign_out assign_value_over", overwrite, normal(N), normal(N), normal(2)),
+    row("assign_out assign_value_over", overwrite, normal(N), normal(N), normal(2), trains=False),
     row(
         "assign_value",
         lambda x: [x + paddle.assign(np.array([[1, 0], [0, 7]], t)).cast(x.dtype) for t in "?ilf"],

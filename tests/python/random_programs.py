@@ -114,7 +114,7 @@ class Generator:
                 "c = c * 1; c.reshape_([-1, 1])",
                 "c = a * 1; c[[0, -1]] = N",
             ),
-            "c = paddle.empty([1, 1], 'float64'); paddle.tanh(V, out=c)",
+            "c = paddle.ones([1, 1], 'float64'); paddle.tanh(V, out=c)",
         ]
         effects = [
             *("state.t = V", "state.n += 1", "items.append(V)", "log.append(N)", "items[0] = V"),

@@ -207,3 +207,11 @@ def test_a_view_of_another_result_shares_its_memory():
     assert canela.explain(fast).kernels == 1
     whole.scale_(10)
     assert view.tolist() == [[20, 50], [30, 60]]
+
+
+def test_an_empty_view_has_the_strides_that_paddle_gives_it():
+    def layouts(x):
+        views = x[3:].t(), x[:, :0], (x + 1)[3:]
+        return [(view.is_contiguous(), view.strides) for view in views]
+
+    assert canela.to_static(layouts, strict=True)(arange(3, 3)) == layouts(arange(3, 3))

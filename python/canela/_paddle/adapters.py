@@ -142,7 +142,7 @@ def _full_over(b: Builder, output: Value, *args: Any) -> Value:
 @adapts("assign_value_")
 def _assign_value(b: Builder, output: Value, shape: Any, dtype: Any, values: Any, _: Any) -> Value:
     numbers = [b.number(value, dtype_name(dtype)) for value in values]
-    return b.write(output, b.op("reshape", b.op("stack", numbers), shape=shape), is_seen=False)
+    return b.write(output, b.op("reshape", b.op("stack", numbers), shape=shape))
 
 
 for _name, _number in ("zeros", 0), ("ones", 1), ("empty", 0):

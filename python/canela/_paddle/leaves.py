@@ -27,14 +27,14 @@ Handler = Callable[[Capture, "Leaf", tuple[Any, ...], Keywords], Any]
 
 # A placeholder answers these as the real tensor would.
 _METADATA = frozenset(
-    """__dict__ dtype element_size is_contiguous is_dense is_dist is_selected_rows
+    """__dict__ dtype element_size is_dense is_dist is_selected_rows
     is_sparse is_sparse_coo is_sparse_csr layout name persistable stop_gradient type""".split()  # noqa: SIM905
 )
 # These change nothing, so they need not wait for the steps on other tensors.
 _READERS = frozenset(
     """__init__ _getitem_dygraph _getitem_from_offset _inplace_version _is_initialized
     _is_shared_buffer_with _copy_to _tensor_use_gpudnn clone data data_ptr detach grad grad_fn
-    get_strides is_leaf numpy offset place shape stride strides""".split()  # noqa: SIM905
+    get_strides is_contiguous is_leaf numpy offset place shape stride strides""".split()  # noqa: SIM905
 )
 # A concat of a changing number of parts is made of concats of this many.
 _FAN_IN = 8
@@ -138,8 +138,7 @@ def _assign_value(capture: Capture, leaf: Leaf, args: Any, kwargs: Keywords) -> 
     if 0 < len(values) <= _FAN_IN:
         return capture.record(leaf, args, kwargs)
     array = np.array(values, tensors.dtype_name(dtype)).reshape(shape)
-    with paddle.no_grad():
-        return _call(capture, "assign_out_", _constant(capture, array), output)
+    return _call(capture, "assign_out_", _constant(capture, array), output)
 
 
 @_handles("Tensor._copy_to")
@@ -296,11 +295,21 @@ def _use_generator(capture: Capture, leaf: Leaf, args: Any, kwargs: Keywords) ->
     return result
 
 
-@_handles("Tensor.shape", "Tensor.strides", "Tensor.stride", "Tensor.get_strides")
+@_handles("Tensor.strides", "Tensor.stride", "Tensor.get_strides", "Tensor.is_contiguous")
+def _read_strides(capture: Capture, leaf: Leaf, args: Any, kwargs: Keywords) -> Any:
+    segment, x = capture.segment, args[0]
+    if id(x) in segment.placeholders and segment.is_view(x) and 0 in x.shape:
+        capture.flush("Python reads the strides of an empty view", capture.site(leaf))
+    if leaf.op != "is_contiguous":
+        capture.before_reading_shape(x, leaf)
+    return leaf.original(*args, **kwargs or {})
+
+
+@_handles("Tensor.shape")
 def _read_shape(capture: Capture, leaf: Leaf, args: Any, kwargs: Keywords) -> Any:
     capture.before_reading_shape(args[0], leaf)
     shape = leaf.original(*args, **kwargs or {})
-    if capture.notes_sizes and leaf.op == "shape":
+    if capture.notes_sizes:
         capture.sizes_read.add(shape, sys._getframe(2))  # Past `Capture.handle`.
     return shape
 

@@ -71,7 +71,31 @@ class _Frame:
                     self.bind(body.args(), operands[1:])
                     operands = self.run(body)
                 return operands[1:]
-        return _call(name, op, operands)
+        return _array_results(name, op, operands) or _call(name, op, operands)
+
+
+def _array_results(name: str, op: Any, operands: list[Any]) -> Sequence[Any] | None:
+    """Eager Paddle has no tensor arrays, so they are lists."""
+    match name, operands:
+        case "create_array", _:
+            return [[]]
+        case "array_write_", [array, x, position]:
+            (at,) = _integers(position)
+            array[at : at + 1] = [x]
+            return [array]
+        case "array_read" | "slice_array_dense", [array, position]:
+            return [array[_integers(position)[0]]]
+        case "array_pop", [array]:
+            return [array, array.pop(op.attrs()["index"])]
+        case "array_length", [array]:
+            return [paddle.full([1], len(array), "int64")]
+        case "assign_array", [array]:
+            return [list(array)]
+        case "array_to_tensor", [array]:
+            axis, stacks = op.attrs()["axis"], op.attrs()["use_stack"]
+            sizes = paddle.to_tensor([1 if stacks else x.shape[axis] for x in array], "int32")
+            return [(paddle.stack if stacks else paddle.concat)(array, axis), sizes]
+    return None
 
 
 def _is_data(op: Any) -> bool:
@@ -85,6 +109,12 @@ def _is_data(op: Any) -> bool:
     return False
 
 
+def _integers(given: Any) -> list[int]:
+    """A saved op may have them in a tensor, or in a list of tensors of any rank."""
+    items = given if isinstance(given, list) else [given]
+    return [n for x in items for n in (x.flatten().tolist() if isinstance(x, Tensor) else [x])]
+
+
 def _call(name: str, op: Any, operands: list[Any]) -> Sequence[Any]:
     # A norm's saved form is in place, whether or not it trains.
     name = name if signature_of(name) else name.removesuffix("_")
@@ -92,6 +122,9 @@ def _call(name: str, op: Any, operands: list[Any]) -> Sequence[Any]:
         raise Error(f"the loaded program has the op {name}, which eager Paddle lacks")
     given = op.attrs() | dict(zip(op.get_input_names(), operands, strict=True))
     given["place"] = internals.default_place()
+    for parameter, type_ in signature.parameters.items():
+        if "IntArray" in type_ and given.get(parameter) is not None:
+            given[parameter] = _integers(given[parameter])
     returned = getattr(internals.ops, name)(*(given.get(p) for p in signature.parameters))
     results = iter(returned if isinstance(returned, tuple) else [returned])
     is_hidden = op.get_output_intermediate_status()

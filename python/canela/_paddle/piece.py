@@ -73,7 +73,9 @@ class Piece:
             is_real = owner in segment.inputs or owner in self._homes
             # Nothing else reaches its memory, so it may as well be a tensor of its own.
             if not is_real and sharers[owner] == 1:
-                owner = value if ending.is_last or not segment.types[value].strides else owner
+                type_ = segment.types[value]
+                is_dense = type_.strides is None and 0 not in type_.shape
+                owner = value if ending.is_last or is_dense else owner
             if not is_real:
                 outputs[owner] = None
             while value != owner:
