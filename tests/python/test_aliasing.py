@@ -215,3 +215,13 @@ def test_an_empty_view_has_the_strides_that_paddle_gives_it():
         return [(view.is_contiguous(), view.strides) for view in views]
 
     assert canela.to_static(layouts, strict=True)(arange(3, 3)) == layouts(arange(3, 3))
+
+
+def test_contiguous_copies_a_single_row_that_has_a_negative_stride():
+    def row_and_whole(x):
+        y = x + 1
+        return y[1::-2].contiguous(), y
+
+    row, whole = canela.to_static(row_and_whole, strict=True)(arange(2, 3))
+    assert row.tolist() == [[4, 5, 6]]
+    assert not row._is_shared_buffer_with(whole)

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import paddle
 from paddle import Tensor
 
-from canela._core import Error, Unsupported, layout_of
+from canela._core import Error, Unsupported
 from canela._paddle import adapters, internals, nested, tensors
 from canela._paddle.builder import MISSING, Builder, NeedsElements, Value
 from canela._paddle.internals import ops
@@ -147,9 +147,9 @@ class Step:
             if is_reshape:
                 return False
             raise Error(str(error)) from None
-        _, shape, strides, _ = layout_of(view)
-        if shape != result.shape:
-            raise Unsupported(f"Paddle gives it the shape {list(shape)}")
+        if tuple(view.shape) != result.shape:
+            raise Unsupported(f"Paddle gives it the shape {list(view.shape)}")
+        strides = None if view.is_contiguous() else tuple(view.strides)
         self.results[0] = Value(result.number, result.type._replace(strides=strides))
         return bool(view._is_shared_buffer_with(stand_in))
 
