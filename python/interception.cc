@@ -1,9 +1,10 @@
 #include "python/interception.h"
 
+#include <array>
 #include <bit>
 #include <cstdint>
-#include <deque>
 #include <string>
+#include <unordered_map>
 #include <utility>
 
 #include "canela/error.h"
@@ -133,23 +134,74 @@ PyObject* call_leaf(PyObject* self, PyObject* args, PyObject* kwargs) {
   return PyObject_Call(PyTuple_GET_ITEM(self, kOriginal), args, kwargs);
 }
 
-// Functions point to these for as long as the process lasts.
-PyMethodDef* leaf_definition(const char* name, const char* doc) {
-  static auto& all = *new std::deque<std::pair<std::string, PyMethodDef>>;
-  auto& [own_name, definition] = all.emplace_back(name, PyMethodDef{});
-  definition = {own_name.c_str(), std::bit_cast<PyCFunction>(&call_leaf),
-                METH_VARARGS | METH_KEYWORDS, doc};
-  return &definition;
+// A method is given only its object, so each diverted one needs a C function of its own.
+constexpr std::size_t kMaxMethods = 256;
+std::array<PyObject*, kMaxMethods> selves_of_methods;
+std::size_t diverted_methods = 0;
+
+PyObject* call_method(PyObject* self, PyObject* object, PyObject* args, PyObject* kwargs) {
+  const nb::object all = nb::steal(PyTuple_New(1 + PyTuple_GET_SIZE(args)));
+  if (!all.is_valid()) return nullptr;
+  PyTuple_SET_ITEM(all.ptr(), 0, Py_NewRef(object));
+  for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(args); ++i) {
+    PyTuple_SET_ITEM(all.ptr(), 1 + i, Py_NewRef(PyTuple_GET_ITEM(args, i)));
+  }
+  return call_leaf(self, all.ptr(), kwargs);
+}
+
+constexpr auto kMethodEntries = []<std::size_t... kIndices>(std::index_sequence<kIndices...>) {
+  return std::array<PyCFunctionWithKeywords, kMaxMethods>{
+      [](PyObject* object, PyObject* args, PyObject* kwargs) {
+        return call_method(selves_of_methods[kIndices], object, args, kwargs);
+      }...};
+}(std::make_index_sequence<kMaxMethods>());
+
+// Functions point to these for as long as the process lasts. Each has its name.
+auto& leaf_definitions() {
+  static auto& all = *new std::unordered_map<const PyMethodDef*, std::string>;
+  return all;
+}
+
+PyMethodDef* leaf_definition(const char* name, const char* doc,
+                             PyCFunctionWithKeywords entry = call_leaf) {
+  auto* definition = new PyMethodDef{nullptr, std::bit_cast<PyCFunction>(entry),
+                                     METH_VARARGS | METH_KEYWORDS, doc};
+  definition->ml_name = (leaf_definitions()[definition] = name).c_str();
+  return definition;
 }
 
 nb::tuple self_for(nb::handle original, nb::handle leaf) {
   return nb::make_tuple(original, leaf, leaf.attr("may_write"), leaf.attr("shortcut"));
 }
 
-// Changes the function object itself, so that every name that is bound to it follows. Gives a
-// function that does what it did.
+PyMethodDescrObject* as_method(nb::handle object) {
+  return Py_IS_TYPE(object.ptr(), &PyMethodDescr_Type)
+             ? reinterpret_cast<PyMethodDescrObject*>(object.ptr())
+             : nullptr;
+}
+
+// The copy is not affected if the method is diverted later.
+nb::object copy_of_method(nb::handle method) {
+  if (as_method(method) == nullptr) throw Error("expected a method of a built-in type");
+  return owned(PyDescr_NewMethod(PyDescr_TYPE(method.ptr()), as_method(method)->d_method));
+}
+
+nb::object divert_method_in_place(nb::handle method, nb::handle leaf) {
+  if (diverted_methods == kMaxMethods) throw Error("Paddle's tensors have too many methods");
+  nb::object original = copy_of_method(method);
+  PyMethodDescrObject* object = as_method(method);
+  selves_of_methods[diverted_methods] = self_for(original, leaf).release().ptr();
+  object->d_method = leaf_definition(object->d_method->ml_name, object->d_method->ml_doc,
+                                     kMethodEntries[diverted_methods++]);
+  // It depends on the calling convention.
+  object->vectorcall = as_method(copy_of_method(method))->vectorcall;
+  return original;
+}
+
+// Changes the object itself, so that every name that is bound to it follows. Gives one that does
+// what it did.
 nb::object divert_in_place(nb::handle function, nb::handle leaf) {
-  if (!PyCFunction_CheckExact(function.ptr())) throw Error("expected a built-in function");
+  if (!PyCFunction_CheckExact(function.ptr())) return divert_method_in_place(function, leaf);
   auto* object = reinterpret_cast<PyCFunctionObject*>(function.ptr());
   nb::object original = owned(PyCFunction_NewEx(object->m_ml, object->m_self, object->m_module));
   nb::tuple self = self_for(original, leaf);
@@ -166,8 +218,10 @@ nb::object diverted_method(const char* name, nb::handle original, nb::handle lea
 }
 
 bool is_diverted(nb::handle function) {
+  if (const auto* method = as_method(function))
+    return leaf_definitions().contains(method->d_method);
   return PyCFunction_Check(function.ptr()) &&
-         PyCFunction_GET_FUNCTION(function.ptr()) == std::bit_cast<PyCFunction>(&call_leaf);
+         leaf_definitions().contains(reinterpret_cast<PyCFunctionObject*>(function.ptr())->m_ml);
 }
 
 nb::object call_captured(nb::handle capture, bool is_profiled, nb::handle function,
@@ -187,6 +241,7 @@ bool is_capturing() { return all_captures > 0 && diversion.capture != nullptr; }
 
 void bind_interception(nb::module_& module) {
   module.def("divert_in_place", divert_in_place);
+  module.def("copy_of_method", copy_of_method);
   module.def("diverted_method", diverted_method);
   module.def("is_diverted", is_diverted, nb::arg().none());
   module.def("call_captured", call_captured);

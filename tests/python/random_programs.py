@@ -70,7 +70,12 @@ class Generator:
             *("V.reshape([1, -1])", "V.flatten().unsqueeze(-1)", "V.detach()", "V.clone()"),
             *("V.contiguous()", "paddle.concat([V, V])", "V.sum(0, keepdim=True)", "V.flip([1])"),
             *("paddle.where(T > 0, V, V)", "paddle.full([2, 3], N, 'float64')", "V.cumsum(1)"),
-            *("paddle.ones_like(V)", "paddle.tril(V, I)", "V.clip(-1, 1)", "(lambda x: x.split([1, -1])[0] if len(x) else x)(V)"),
+            *(
+                "paddle.ones_like(V)",
+                "paddle.tril(V, I)",
+                "V.clip(-1, 1)",
+                "(lambda x: x.split([1, -1])[0] if len(x) else x)(V)",
+            ),
             *("V.astype('float32').astype('float64')", "V.unbind()[0].unsqueeze(0)"),
             *("(lambda x: x[x > 0.1].reshape([1, -1]))(V.clone())", "V.tile([1, 2])"),
         ]

@@ -1,6 +1,8 @@
 """What the plugin takes each of Paddle's private names to do."""
 
 import re
+import subprocess
+import sys
 import types
 from pathlib import Path
 
@@ -28,8 +30,23 @@ def test_every_way_into_paddles_kernels_is_diverted():
         assert all(map(is_diverted, functions))
     for owner, name in (internals.Generator, "manual_seed"), (internals.ProcessGroup, "all_reduce"):
         assert is_diverted(vars(owner)[name].__func__)
-    kinds = [type(member) for member in vars(paddle.Tensor).values()]
-    assert kinds.count(types.MethodDescriptorType) < 10
+    methods = [m for m in vars(paddle.Tensor).values() if isinstance(m, types.MethodDescriptorType)]
+    assert sum(not is_diverted(method) for method in methods) < 10
+
+
+def test_a_method_that_a_library_patched_before_the_plugin_loaded_is_diverted():
+    script = """
+import paddle
+found = {name: getattr(paddle.Tensor, name) for name in ("numpy", "detach")}
+paddle.Tensor.numpy = lambda x, *args: found["numpy"](x, *args)
+paddle.Tensor.detach = lambda x: found["detach"](x)
+import canela
+fast = canela.to_static(lambda x: (x + 1).detach().numpy().tolist(), strict=True)
+print([fast(paddle.full([2], float(i))) for i in range(4)])
+"""
+    printed = subprocess.check_output([sys.executable, "-c", script], text=True)
+    assert printed == f"{[[i + 1.0] * 2 for i in range(4)]}\n"
+    assert not any(map(is_diverted, internals.UNDIVERTED))
 
 
 def test_the_headers_give_the_eager_parameters():

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import operator
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -61,6 +61,17 @@ def definition_of(name: str) -> Definition | None:
     return Definition(*found) if found else None
 
 
+@functools.cache
+def variable_attributes(name: str) -> dict[int, int | None]:
+    """The attributes that compiled code can take at run time, each with its slot of operands."""
+    if name == "full":
+        return {1: None}
+    definition = definition_of(name)
+    attributes = enumerate(definition.attributes if definition else ())
+    kinds = ("scalar", "dim", "dims")
+    return {i: slot for i, (_, kind, slot) in attributes if slot is not None and kind in kinds}
+
+
 @dataclass(frozen=True, slots=True)
 class Value:
     number: int
@@ -86,6 +97,21 @@ class Op(NamedTuple):
     operands: tuple[tuple[int, ...], ...]
     attributes: tuple[Any, ...]
     result_counts: tuple[int, ...]
+
+    def numbers(self) -> Iterator[Number]:
+        """Those that compiled code can take at run time."""
+        for position in variable_attributes(self.name):
+            given = self.attributes[position]
+            yield from given if isinstance(given, tuple) else () if given is None else (given,)
+
+    def form(self) -> str:
+        """All of it but its operands, and the values of its `numbers`."""
+        variable = variable_attributes(self.name)
+        attributes = [
+            (len(given) if isinstance(given, tuple) else type(given)) if i in variable else given
+            for i, given in enumerate(self.attributes)
+        ]
+        return repr((self.name, attributes, [*map(len, self.operands)], self.result_counts))
 
 
 class NeedsElements(Exception):

@@ -11,10 +11,10 @@ from canela._paddle.frozen import FrozenWeights
 from canela._paddle.journal import Journal
 from canela._paddle.options import Options
 from canela._paddle.piece import Piece
-from canela._paddle.program import Program, numbers_of
+from canela._paddle.program import Example, Program
 from canela._paddle.segment import Ending, Segment
 from canela._paddle.sites import Site, Traces
-from canela._paddle.variants import Example, Hints, Variant
+from canela._paddle.variants import Hints, Variant
 
 # Each set of sizes and numbers has a piece. Past this, they are all made again, from the same code.
 MAX_PIECES = 1024
@@ -43,6 +43,7 @@ class Compiler:
         """Whether the function has asked autograd about its own intermediate values."""
         self._traces = Traces(may_give_up=not options.strict)
         self._pieces: dict[Hashable, Piece] = {}
+        """By their steps. The latest for each outline is also under that."""
         self._families: dict[Hashable, _Family] = {}
         self._lock = threading.RLock()  # A signal handler may call the function again.
 
@@ -55,9 +56,13 @@ class Compiler:
         weights = self.frozen.ids_among(segment.inputs.values())
         key = tuple(segment.entries), types, ending, weights
         if (piece := self._pieces.get(key)) is None:
-            piece = Piece(segment, ending, functools.partial(self._variant, segment, hints_for))
             if len(self._pieces) >= MAX_PIECES:
                 self._pieces.clear()
+            outline = segment.outline(ending), ending, weights
+            similar = self._pieces.get(outline)
+            if not (piece := similar and similar.resized(segment)):
+                piece = Piece(segment, ending, functools.partial(self._variant, segment, hints_for))
+                self._pieces[outline] = piece
             self._pieces[key] = piece
         return piece
 
@@ -110,9 +115,7 @@ class Compiler:
 def _describe(misfit: tuple[str, int], program: Program, hints: Hints) -> str:
     kind, position = misfit
     if kind == "number":
-        sites = (
-            s for op, s in zip(program.ops, program.sites, strict=True) for _ in numbers_of(op)
-        )
+        sites = (s for op, s in zip(program.ops, program.sites, strict=True) for _ in op.numbers())
         return (
             f"a number has changed to {program.numbers[position]} at {[*sites][position].location}"
         )

@@ -5,13 +5,15 @@ A `Seam` is a name that the plugin replaces, as its owner and its key.
 
 from __future__ import annotations
 
+import gc
 import importlib
 import logging
+import types
 from typing import Any
 
 import paddle
 
-from canela._core import Error
+from canela._core import Error, copy_of_method
 
 Seam = tuple[Any, str]
 
@@ -39,6 +41,19 @@ def _find(path: str) -> Any:
     return getattr(*_seam(path))
 
 
+UNDIVERTED: list[Any] = []
+
+
+def _method(name: str) -> Any:
+    """Of a tensor, in a copy that stays as it is when the leaves are diverted."""
+    method = _find(f":Tensor.{name}")
+    if not isinstance(method, types.MethodDescriptorType):  # A library has patched it.
+        kept = (m for m in gc.get_referrers(paddle.Tensor) if type(m) is types.MethodDescriptorType)
+        method = next(m for m in kept if m.__name__ == name)
+    UNDIVERTED.append(copy_of_method(method))
+    return UNDIVERTED[-1]
+
+
 if paddle.__version__.split(".")[:2] != TESTED_RELEASE.split("."):
     logging.getLogger("canela").warning("%s: compare its results with eager Paddle's", _ADVICE)
 
@@ -52,18 +67,18 @@ ProcessGroup = _find("base.core:ProcessGroup")
 STATIC_CALL = _seam("jit.dy2static.program_translator:StaticFunction.__call__")
 RUN_LOADED = _seam("jit.pir_translated_layer:_run_dygraph")
 
-# Tensors. These are taken before the leaves are diverted, so nothing is told of their calls.
+# Tensors.
 Place = _find("base.libpaddle:Place")
 LegacyType = _find("base.core:VarDesc.VarType")
 Parameter = _find("base.framework:EagerParamBase")
 to_dtype = _find("base.framework:convert_np_dtype_to_dtype_")
 DTYPES = _find("base.framework:paddle_type_to_proto_type")
-detach = _find(":Tensor.detach")
-dense_tensor_of = _find(":Tensor.get_tensor")
+detach = _method("detach")
+dense_tensor_of = _method("get_tensor")
 release_memory = _find("base.core:DenseTensor._clear")
-become = _find(":Tensor._inplace_assign")
+become = _method("_inplace_assign")
 """The first tensor takes the second's elements and its place in the autograd graph."""
-lend_elements = _find(":Tensor._share_underline_tensor_to")
+lend_elements = _method("_share_underline_tensor_to")
 """The second tensor takes the first's elements, and keeps its own place in the autograd graph."""
 IMPORT_CAPSULE = _seam("base.core:from_dlpack")
 DenseTensor = _find("base.core:DenseTensor")
@@ -71,8 +86,8 @@ share_dense = _find("base.core:DenseTensor._share_data_with")
 next_random = _find("base.core:default_cpu_generator")().random
 
 # Autograd.
-version_of = _find(":Tensor._inplace_version")
-add_gradient_hook = _find(":Tensor._register_grad_hook")
+version_of = _method("_inplace_version")
+add_gradient_hook = _method("_register_grad_hook")
 after_backward = _find("base.core:eager._add_backward_final_hook")
 is_grad_enabled = _find("base.core:_has_grad")
 RUN_BACKWARD = (_seam("base.core:eager.run_backward"), _seam("base.core:eager.run_partial_grad"))

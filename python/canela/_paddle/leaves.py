@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import enum
 import functools
+import gc
 import sys
 import types
 from collections.abc import Callable
@@ -38,6 +39,7 @@ _READERS = frozenset(
 )
 # A concat of a changing number of parts is made of concats of this many.
 _FAN_IN = 8
+_BUILT_IN = types.BuiltinFunctionType, types.MethodDescriptorType
 
 
 class Shortcut(enum.IntEnum):
@@ -324,10 +326,18 @@ def _on_other_call(leaf: Leaf, args: Any, kwargs: Keywords) -> None:
 
 
 def _divert_function(function: Any, name: str, is_op: bool) -> None:
-    if isinstance(function, types.BuiltinFunctionType) and not _core.is_diverted(function):
+    if isinstance(function, _BUILT_IN) and not _core.is_diverted(function):
         leaf = Leaf(name, is_op)
         leaf.original = _core.divert_in_place(function, leaf)
         _leaves.setdefault(name, leaf)
+
+
+def _is_method(item: Any) -> bool:
+    return (
+        isinstance(item, types.MethodDescriptorType)
+        and item.__name__ not in _METADATA
+        and item not in internals.UNDIVERTED
+    )
 
 
 def _diverted(name: str, original: Any, handler: Handler | None = None) -> Any:
@@ -359,12 +369,12 @@ def install() -> None:
     for name, function in vars(internals.eager).items():
         _divert_function(function, name if name != "scale" else "legacy scale", is_op=False)
 
+    # A library that has patched a method, as PaddleNLP does `numpy`, still calls the one it found.
+    for method in {m for m in [*gc.get_referrers(Tensor), *vars(Tensor).values()] if _is_method(m)}:
+        _divert_function(method, f"Tensor.{method.__name__}", is_op=False)
+    Tensor.__init__ = _diverted("Tensor.__init__", Tensor.__init__)
     for name, attribute in list(vars(Tensor).items()):
-        if name in _METADATA:
-            continue
-        if isinstance(attribute, types.MethodDescriptorType) or name == "__init__":
-            setattr(Tensor, name, _diverted(f"Tensor.{name}", attribute))
-        elif isinstance(attribute, types.GetSetDescriptorType):
+        if isinstance(attribute, types.GetSetDescriptorType) and name not in _METADATA:
             _divert_attribute(name)
     # Its own reads the shape, which a size that depends on data would make a segment's end.
     shape_of = _leaves["Tensor.shape"].original

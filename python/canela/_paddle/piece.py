@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import copy
 from collections.abc import Callable, Sequence
 
 import paddle
@@ -10,9 +11,9 @@ from paddle import Tensor
 
 from canela._core import Executable
 from canela._paddle import autograd, internals
-from canela._paddle.program import Program
+from canela._paddle.program import Example, Program
 from canela._paddle.segment import Ending, Entry, Segment
-from canela._paddle.variants import Example, Variant
+from canela._paddle.variants import Variant
 
 
 class Piece:
@@ -37,7 +38,7 @@ class Piece:
         self._outputs += [last for _, last in self._assigned]
         self._is_tracked = any(types[value].is_tracked for value in (*self._outputs, *self._kept))
         writes = [pair for pair in ending.written if pair not in self._assigned]
-        program = Program(segment, self._outputs, writes)
+        self._program = program = Program(segment, self._outputs, writes)
 
         self.draws = program.draws
         self.variant = variant_for(program) if self._outputs or writes else None
@@ -59,6 +60,19 @@ class Piece:
         self.written = [positions[first] for first, _ in ending.written]
         self.viewed = [positions[v] for view in self._views if (v := view.operands[0]) in positions]
 
+    def resized(self, segment: Segment) -> Piece | None:
+        """For a segment with the same outline, if its compiled code serves that too."""
+        piece = copy.copy(self)
+        if self.variant:
+            if self.variant.misfit(example := self._program.example_in(segment)):
+                return None
+            piece.numbers = self.variant.number_inputs(example)
+        piece._view_makers = [
+            (segment.maker(view.first).step.make_view, base)
+            for view, (_, base) in zip(self._views, self._view_makers, strict=True)
+        ]
+        return piece
+
     def _plan_views(self, segment: Segment, ending: Ending) -> list[int]:
         """Gives the values that kernels must compute."""
         views = {entry.first: entry for entry in segment.entries if entry.step.is_view}
@@ -73,9 +87,7 @@ class Piece:
             is_real = owner in segment.inputs or owner in self._homes
             # Nothing else reaches its memory, so it may as well be a tensor of its own.
             if not is_real and sharers[owner] == 1:
-                type_ = segment.types[value]
-                is_dense = type_.strides is None and 0 not in type_.shape
-                owner = value if ending.is_last or is_dense else owner
+                owner = value if ending.is_last or segment.types[value].is_dense else owner
             if not is_real:
                 outputs[owner] = None
             while value != owner:

@@ -2,41 +2,21 @@
 
 from __future__ import annotations
 
-import functools
-from collections.abc import Collection, Hashable, Iterator, Sequence
-from typing import Any
+from collections.abc import Collection, Hashable, Sequence
+from typing import Any, NamedTuple
 
-from canela._paddle.builder import Op, definition_of
-from canela._paddle.segment import Entry, Segment
+from canela._paddle.builder import Op
+from canela._paddle.segment import Segment
 from canela._paddle.sites import Site, Trace
 from canela._paddle.tensors import Number, Shape
 
 
-@functools.cache
-def variable_attributes(name: str) -> dict[int, int | None]:
-    """The attributes that compiled code can take at run time, each with its slot of operands."""
-    if name == "full":
-        return {1: None}
-    definition = definition_of(name)
-    attributes = enumerate(definition.attributes if definition else ())
-    kinds = ("scalar", "dim", "dims")
-    return {i: slot for i, (_, kind, slot) in attributes if slot is not None and kind in kinds}
+class Example(NamedTuple):
+    """What one call gives a program."""
 
-
-def numbers_of(op: Op) -> Iterator[Number]:
-    for position in variable_attributes(op.name):
-        given = op.attributes[position]
-        yield from given if isinstance(given, tuple) else () if given is None else (given,)
-
-
-def _form(op: Op) -> tuple[Any, ...]:
-    """All of it but its operands, and the values of the numbers that may vary."""
-    variable = variable_attributes(op.name)
-    attributes = [
-        (len(given) if isinstance(given, tuple) else type(given)) if i in variable else repr(given)
-        for i, given in enumerate(op.attributes)
-    ]
-    return op.name, *attributes, *map(len, op.operands), op.result_counts
+    shapes: list[Shape]
+    """Of each of its values."""
+    numbers: list[Number]
 
 
 class Program:
@@ -47,35 +27,36 @@ class Program:
     ) -> None:
         """These are values of the segment."""
         needed = {*outputs, *(value for pair in writes for value in pair)}
-        steps: list[tuple[Entry, Site]] = []
-        for entry, site in zip(reversed(segment.entries), reversed(segment.sites), strict=True):
-            results = range(entry.first, entry.first + len(entry.step.results))
+        positions = []
+        for position, (step, operands, first) in reversed(list(enumerate(segment.entries))):
             # Each draw takes a key, so none may be left out.
-            if entry.step.draws or not needed.isdisjoint(results):
-                needed.update(entry.operands)
-                steps.append((entry, site))
+            if step.draws or not needed.isdisjoint(range(first, first + len(step.results))):
+                needed.update(operands)
+                positions.append(position)
 
         self.inputs = [value for value in segment.inputs if value in needed]
-        self.shapes: list[Shape] = [segment.types[value].shape for value in self.inputs]
         self.dtypes = [segment.types[value].dtype for value in self.inputs]
         self.ops: list[Op] = []
         self.sites: list[Site] = []
         """Of each op."""
         self.trace: Trace = []
-        self.draws = sum(entry.step.draws for entry, _ in steps)
+        self.draws = sum(segment.entries[position].step.draws for position in positions)
+        self._steps: list[tuple[int, list[int]]] = []
+        """The position of each in the segment, and of its operands that stop their gradients."""
         self._numbers = {value: i for i, value in enumerate(self.inputs)}
+        self._count = len(self.inputs)
         self._tracked: set[int] = set()
         self._forms: list[Hashable] = []
         has_history = any(segment.types[value].is_tracked for value in outputs)
-        for entry, site in reversed(steps):
-            self._add_step(segment, entry, site, has_history)
+        for position in reversed(positions):
+            self._add_step(segment, position, has_history)
 
         self.outputs = [self._numbers[value] for value in outputs]
         self.writes = [(self._numbers[first], self._numbers[last]) for first, last in writes]
         self.differentiated = [
             i for i in range(len(self.inputs)) if has_history and i in self._tracked
         ]
-        self.numbers = [number for op in self.ops for number in numbers_of(op)]
+        self.shapes, self.numbers = self.example_in(segment)
         self.key = (
             tuple(zip(self.dtypes, map(len, self.shapes), strict=False)),
             tuple(zip(self._forms, (op.operands for op in self.ops), strict=True)),
@@ -83,29 +64,42 @@ class Program:
         )
         """Equal for programs that differ only in sizes and numbers."""
 
-    def _add_step(self, segment: Segment, entry: Entry, site: Site, has_gradients: bool) -> None:
-        step = entry.step
+    def example_in(self, segment: Segment) -> Example:
+        """It may be another segment than its own, with the same outline."""
+        entries, types = segment.entries, segment.types
+        shapes = [types[value].shape for value in self.inputs]
+        numbers: list[Number] = []
+        for position, stopped in self._steps:
+            step, operands, _ = entries[position]
+            for i in stopped:
+                shapes.append(types[operands[i]].shape)
+            shapes += step.shapes
+            numbers += step.numbers
+        return Example(shapes, numbers)
+
+    def _add_step(self, segment: Segment, position: int, has_gradients: bool) -> None:
+        (step, operands, first), site = segment.entries[position], segment.sites[position]
         numbers: list[Any] = []
-        for value, use in zip(entry.operands, step.operands, strict=True):
+        stopped = []
+        for i, (value, use) in enumerate(zip(operands, step.operands, strict=True)):
             numbers.append(self._numbers.get(value))
             if use and use.is_tracked:
-                self._tracked.add(numbers[-1])
+                self._tracked.add(numbers[i])
             elif use and has_gradients and segment.types[value].is_tracked:
-                numbers[-1] = len(self.shapes)
-                self._add_op(Op("stop_gradient", ((self._numbers[value],),), (), (1,)), site)
-                self.shapes.append(use.shape)
-        first = len(self._forms)
-        numbers += range(len(self.shapes), len(self.shapes) + len(step.types) - len(numbers))
-        self.shapes += [type_.shape for type_ in step.types[len(entry.operands) :]]
-        for op in step.ops:
-            operands = tuple(tuple(numbers[n] for n in slot) for slot in op.operands)
-            self._add_op(op._replace(operands=operands), site)
-        for value, result in enumerate(step.results, entry.first):
+                self._add_op(Op("stop_gradient", ((numbers[i],),), (), (1,)), "stop", site)
+                numbers[i] = self._count + len(stopped)
+                stopped.append(i)
+        self._count += len(stopped) + len(step.shapes)
+        numbers += range(self._count - len(step.shapes), self._count)
+        for op, form in zip(step.ops, step.forms, strict=True):
+            slots = tuple([tuple([numbers[n] for n in slot]) for slot in op.operands])
+            self._add_op(Op(op.name, slots, op.attributes, op.result_counts), form, site)
+        for value, result in enumerate(step.results, first):
             self._numbers[value] = numbers[result.number]
-        kinds = frozenset((t.dtype, len(t.shape), t.is_tracked) for t in step.operands if t)
-        self.trace.append((site, kinds, self._forms[first:]))
+        self._steps.append((position, stopped))
+        self.trace.append((site, step.kinds, step.forms))
 
-    def _add_op(self, op: Op, site: Site) -> None:
+    def _add_op(self, op: Op, form: Hashable, site: Site) -> None:
         self.ops.append(op)
         self.sites.append(site)
-        self._forms.append(_form(op))
+        self._forms.append(form)

@@ -6,7 +6,7 @@ import bisect
 import contextlib
 import math
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from typing import Any, NamedTuple
 
 from paddle import Tensor
@@ -164,6 +164,16 @@ class Segment(Recorder):
     def ending(self, kept: dict[int, Tensor], is_last: bool) -> Ending:
         written = tuple((first, self.values[key]) for key, first in self.written.items())
         return Ending(tuple(kept), written, is_last)
+
+    def outline(self, ending: Ending) -> Hashable:
+        """Equal for segments that differ only in sizes and numbers."""
+        types = self.types
+        return (
+            tuple([(step.outline, operands, first) for step, operands, first in self.entries]),
+            tuple([types[value].is_tracked for value in self.inputs]),
+            tuple([types[first].shape == types[last].shape for first, last in ending.written]),
+            self.device,
+        )
 
     def safe_steps(self, error: str) -> int:
         """How many steps Paddle can run, although one of them has failed with this message."""

@@ -93,11 +93,11 @@ class State:
         if isinstance(item, Dispatcher):
             return [vars(item)["function"]]
         if isinstance(item, types.BuiltinFunctionType | types.MethodDescriptorType):
+            owner = getattr(item, "__self__", None)
             if is_diverted(item):
-                return []
+                return [owner] if isinstance(owner, paddle.Tensor) else []
             if not is_pure_builtin(item):
                 raise Impure(f"it uses {item.__qualname__}")
-            owner = getattr(item, "__self__", None)
             return [] if isinstance(owner, types.ModuleType) or _is_capsule(owner) else [owner]
         if isinstance(item, type(np.prod)):
             return []

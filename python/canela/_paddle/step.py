@@ -76,7 +76,9 @@ class Step:
         if has_unknown_sizes and (b.is_view or b.writes):
             raise Unsupported("it needs its operands' sizes")
         self.ops = b.ops
-        self.types: list[Any] = b.types
+        self.forms = [op.form() for op in b.ops]
+        self.numbers = [number for op in b.ops for number in op.numbers()]
+        self.shapes = [type_.shape for type_ in b.types[len(operands) :] if type_]
         self.draws, self.can_fail = b.draws, b.can_fail or has_unknown_sizes
         self.operands = [
             t and t._replace(is_tracked=t.is_tracked and i in b.tracked)
@@ -97,10 +99,16 @@ class Step:
         self.templates = [tensors.template(*type_[:3]) for type_ in returned]
         self.is_sized_by_data = any(-1 in type_.shape for type_ in returned)
         self.is_plain = not (self.writes or self.can_fail or self.is_sized_by_data)
-        is_small = device == "cpu" and all(t.is_small for t in self.types if t)
+        is_small = device == "cpu" and all(t.is_small for t in b.types if t)
         self.device = None if is_small else device
         """None if it may run anywhere."""
         self.names = frozenset(op.name.removesuffix("_") for op in self.ops) | {leaf.op}
+        self.kinds = frozenset((t.dtype, len(t.shape), t.is_tracked) for t in self.operands if t)
+        uses = [t and t.outline for t in self.operands]
+        results = [(result.number, result.type.outline) for result in self.results]
+        slots = [op.operands for op in b.ops]
+        self.outline = repr((self.forms, slots, uses, results, self.writes, self.is_view))
+        """Equal for steps that differ only in sizes and numbers."""
         self._folded: dict[Hashable, list[Elements]] = {}
 
     def _filled(self, operands: Sequence[Any]) -> tuple[Any, Any]:

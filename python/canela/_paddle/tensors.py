@@ -40,6 +40,15 @@ class Type(NamedTuple):
     """Whether autograd follows it."""
 
     @property
+    def is_dense(self) -> bool:
+        """Whether a new tensor of its shape has its strides. An empty view's are not known."""
+        return self.strides is None and 0 not in self.shape
+
+    @property
+    def outline(self) -> tuple[Any, ...]:
+        return self.dtype, len(self.shape), self.is_dense, self.is_tracked
+
+    @property
     def is_small(self) -> bool:
         return -1 not in self.shape and math.prod(self.shape) <= MAX_SMALL
 

@@ -15,8 +15,8 @@ from typing import Any, NamedTuple
 from paddle import Tensor
 
 from canela._core import Executable, compile_ops, tensor_of
-from canela._paddle.builder import Op
-from canela._paddle.program import Program, numbers_of, variable_attributes
+from canela._paddle.builder import Op, variable_attributes
+from canela._paddle.program import Example, Program
 from canela._paddle.sites import Site
 from canela._paddle.tensors import Number, Shape
 
@@ -27,11 +27,6 @@ _SHAPED = ("reshape", "expand", "full_with_tensor")
 
 Place = tuple[str, bool, bool]
 """The device of the kernels; whether Paddle's tensors are on the CPU all the same; `allow_tf32`."""
-
-
-class Example(NamedTuple):
-    shapes: list[Shape]
-    numbers: list[Number]
 
 
 class Constant(NamedTuple):
@@ -150,7 +145,7 @@ def _bindings(program: Program, examples: list[Example], hints: Hints) -> Iterat
 
     position, offered, defined = 0, 0, len(program.inputs)
     for op, site in zip(program.ops, program.sites, strict=True):
-        for axis, number in enumerate(numbers_of(op)):
+        for axis, number in enumerate(op.numbers()):
             history = tuple(example.numbers[position] for example in examples)
             is_suspect = len(examples) == 1 and number in site.suspects
             # A 1 is most often just that, except as the batch size at the start of a shape.
