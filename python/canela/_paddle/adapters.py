@@ -210,7 +210,7 @@ for _name in "nearest", "linear", "bilinear", "trilinear", "bicubic":
 def _split(b: Builder, x: Value, sections: Any, axis: Any) -> Any:
     parts = by_definition(b, "split", {"x": x, "sections": sections, "axis": axis})
     asked = zip(sections if isinstance(sections, list | tuple) else (), parts, strict=False)
-    if 0 not in x.shape and any(size == -1 and 0 in part.shape for size, part in asked):
+    if any(size == -1 and part.shape.count(0) > x.shape.count(0) for size, part in asked):
         raise Error("nothing is left for the section of size -1")
     return parts
 

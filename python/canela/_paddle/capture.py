@@ -334,7 +334,7 @@ class Capture:
             self.seed = (self.seed + piece.draws) % 2**64
         if not all([is_plain, *map(fill, kept.values(), results)]):
             self.taint("it changes the stop_gradient of a tensor", None)
-        if self.declared and not is_last:
+        if not is_last:
             sizes = piece.declared_sizes()
             self.declared |= {id(kept[value]): sizes[value] for value in kept.keys() & sizes}
         self.call.note(piece.variant, why, site)

@@ -102,14 +102,16 @@ class Piece:
         return self.variant.executable if self.variant and is_plain else None
 
     def declared_sizes(self) -> dict[int, list[int]]:
-        """Once it has run: the sizes of what it computes, with -1 where they may vary."""
+        """Once it has run: the sizes of those of its results that vary, with -1 where they do."""
         if self.variant and self.variant.output_sizes is None:
             shapes = (shape for _, _, shape in self.variant.executable.outputs())
             self.variant.output_sizes = [
                 [n if isinstance(n, int) else -1 for n in s] for s in shapes
             ]
         sizes = self.variant and self.variant.output_sizes
-        return dict(zip(self._outputs, sizes or (), strict=False))
+        return {
+            v: shape for v, shape in zip(self._outputs, sizes or (), strict=False) if -1 in shape
+        }
 
     def run(self, inputs: Sequence[Tensor], seed: int | None = None) -> list[Tensor]:
         """Takes the segment's inputs and then `numbers`. Gives a tensor for each kept value."""

@@ -117,7 +117,9 @@ class Traces:
         if common < max(len(trace), len(nearest)):
             site = trace[common - 1][0]
             site.forks += 1
-            site.ends_segment |= site.forks >= MAX_FORKS
+            # A trip count that has changed once will go on changing.
+            is_in_loop = any(earlier is site for earlier, _, _ in trace[: common - 1])
+            site.ends_segment |= is_in_loop or site.forks >= MAX_FORKS
             return f"Python took another path after {site.location}"
         for (site, kinds, form), (_, old_kinds, old_form) in zip(trace, nearest, strict=True):
             if kinds != old_kinds:
