@@ -377,6 +377,11 @@ def test_a_half_precision_layer_needs_no_kernel_of_paddles(dtype):
     np.testing.assert_allclose(result.astype("float32").detach(), expected.detach(), atol=0.02)
 
 
+@pytest.mark.parametrize("act", ["relu", "sigmoid", "softmax", "tanh"])
+def test_an_act_argument_compiles(act):
+    check(lambda x: paddle.scale(x, 2.0, -1.0, act=act), rand(2, 3), strict=True)
+
+
 def test_the_wrapper_sets_its_layers_mode():
     net = canela.to_static(paddle.nn.Dropout())
     net.forward.eval()

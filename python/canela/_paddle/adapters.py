@@ -206,6 +206,11 @@ for _name in "nearest", "linear", "bilinear", "trilinear", "bicubic":
     ADAPTERS[f"{_name}_interp"] = functools.partial(_interpolate, f"{_name}_interp")
 
 
+# An `act=` argument calls the op of that name among Paddle's legacy ones.
+for _name in "relu", "sigmoid", "softmax", "tanh":
+    ADAPTERS[f"legacy {_name}"] = lambda b, x, name=_name: b.op(name, x, axis=-1)
+
+
 @adapts("split")
 def _split(b: Builder, x: Value, sections: Any, axis: Any) -> Any:
     parts = by_definition(b, "split", {"x": x, "sections": sections, "axis": axis})
