@@ -382,6 +382,16 @@ def test_an_act_argument_compiles(act):
     check(lambda x: paddle.scale(x, 2.0, -1.0, act=act), rand(2, 3), strict=True)
 
 
+def test_an_empty_tensor_takes_a_value_of_any_shape_and_splits_as_in_paddle():
+    def assign(x, value):
+        x[0] = value
+        return x, value + 1
+
+    check(assign, rand(1, 0), rand(3), strict=True)
+    with pytest.raises(ValueError, match="num_or_sections"):
+        canela.to_static(lambda x: x.split([1, -1]))(rand(1, 0))
+
+
 def test_the_wrapper_sets_its_layers_mode():
     net = canela.to_static(paddle.nn.Dropout())
     net.forward.eval()

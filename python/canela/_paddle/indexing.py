@@ -172,6 +172,8 @@ def _get(b: Builder, x: Value, items: tuple[Any, ...]) -> Value:
 def _set(b: Builder, x: Value, items: tuple[Any, ...], value: Any) -> None:
     index = Index(b, x, items)
     value = b.cast(value, x.dtype) if isinstance(value, Value) else b.number(value, x.dtype)
+    if 0 in x.shape and not index.arrays:  # Paddle does not look at the value's shape then.
+        value = b.cast(b.op("sum", value), x.dtype)
     if index.arrays:
         value = _put(b, index, index.view(x), value)
     b.write(x, index.replace_view(x, value))
