@@ -162,7 +162,7 @@ std::size_t Recorder::add_input(nb::handle tensor, nb::handle type) {
   return types.size() - 1;
 }
 
-void Recorder::note_view(nb::handle base, nb::handle view) {
+void Recorder::note_view(nb::handle base, nb::handle view) const {
   const nb::object key = id_of(base);
   if (!sharers.contains(key)) {
     nb::list alone;
@@ -235,7 +235,7 @@ nb::object Recorder::try_to_add(nb::handle leaf, nb::handle args, nb::handle kwa
     const nb::handle value = value_of(tensors[i]);
     // A write may have reached a new input, and a value may have become a leaf of autograd's.
     if (value ? is_tracked(uses[i]) && !is_tracked(types[nb::cast<std::size_t>(value)])
-              : written.size() > 0) {
+              : !written.empty()) {
       return {};
     }
   }

@@ -57,7 +57,7 @@ class Recorder {
   nb::object types_of(const std::vector<nb::object>& tensors) const;
   /// Null if the segment does not know the tensor.
   nb::handle value_of(nb::handle tensor) const;
-  void note_view(nb::handle base, nb::handle view);
+  void note_view(nb::handle base, nb::handle view) const;
   void note_visit(nb::handle site);
 
   nb::dict steps_;

@@ -67,7 +67,8 @@ bool StateGuard::holds() const {
   return std::ranges::all_of(checks_, [](const Check& check) {
     auto next = check.expected.begin();
     const auto is_next = [&](PyObject* referent) {
-      return next != check.expected.end() && (next++)->ptr() == referent;
+      if (next == check.expected.end()) return false;
+      return (next++)->ptr() == referent;
     };
     return each_referent(check.kind, check.object, check.key, is_next) &&
            next == check.expected.end() && check.version != 0 &&

@@ -225,3 +225,16 @@ def test_contiguous_copies_a_single_row_that_has_a_negative_stride():
     row, whole = canela.to_static(row_and_whole, strict=True)(arange(2, 3))
     assert row.tolist() == [[4, 5, 6]]
     assert not row._is_shared_buffer_with(whole)
+
+
+def test_contiguous_of_a_detached_tensor_changes_the_original_too():
+    def function(x):
+        y = x.detach().contiguous()
+        return y, y + 1
+
+    for call in function, canela.to_static(function, strict=True):
+        x = arange(2, 3).t()
+        y, z = call(x)
+        assert x.is_contiguous()
+        assert y._is_shared_buffer_with(x)
+        assert z.tolist() == [[1, 4], [2, 5], [3, 6]]

@@ -232,9 +232,12 @@ def _change_view(capture: Capture, leaf: Leaf, args: Any, kwargs: Keywords) -> A
 def _contiguous(capture: Capture, leaf: Leaf, args: Any, kwargs: Keywords) -> Any:
     """It changes the tensor itself, and keeps its history."""
     (x,) = args
-    if not x.is_contiguous():
-        with paddle.enable_grad():
-            capture.rebind(x, _call(capture, "assign", x))
+    if x.is_contiguous():
+        return x
+    if capture.segment.is_detached(x):  # Paddle then changes both tensors.
+        return _escape(capture, leaf, args, kwargs)
+    with paddle.enable_grad():
+        capture.rebind(x, _call(capture, "assign", x))
     return x
 
 

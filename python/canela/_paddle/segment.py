@@ -112,6 +112,14 @@ class Segment(Recorder):
     def is_view(self, placeholder: Tensor) -> bool:
         return self.maker(self.values[id(placeholder)]).step.is_view
 
+    def is_detached(self, tensor: Tensor) -> bool:
+        """Whether it is the operand or the result of a deferred `detach`."""
+        value = self.values.get(id(tensor))
+        return value is not None and any(
+            step.leaf.op == "detach" and value in (first, *operands)
+            for step, operands, first in self.entries
+        )
+
     def tracked_operands(self) -> set[int]:
         """The values, other than inputs, whose gradients would stay inside the segment."""
         uses = (
