@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from canela._core import Unsupported
+from canela._core import Error, Unsupported
 from canela._paddle.adapters import adapts
 from canela._paddle.builder import Builder, Value
 
@@ -172,11 +172,13 @@ def _get(b: Builder, x: Value, items: tuple[Any, ...]) -> Value:
 def _set(b: Builder, x: Value, items: tuple[Any, ...], value: Any) -> None:
     index = Index(b, x, items)
     value = b.cast(value, x.dtype) if isinstance(value, Value) else b.number(value, x.dtype)
-    if 0 in x.shape and not index.arrays:  # Paddle does not look at the value's shape then.
-        value = b.cast(b.op("sum", value), x.dtype)
     if index.arrays:
         value = _put(b, index, index.view(x), value)
-    b.write(x, index.replace_view(x, value))
+    try:
+        b.write(x, index.replace_view(x, value))
+    except Error:
+        if 0 not in x.shape:  # For an empty tensor, Paddle does not look at the value's shape.
+            raise
 
 
 def _put(b: Builder, index: Index, view: Value, value: Value) -> Value:
