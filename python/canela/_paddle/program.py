@@ -80,7 +80,7 @@ class Program:
     def _add_step(self, segment: Segment, position: int, has_gradients: bool) -> None:
         (step, operands, first), site = segment.entries[position], segment.sites[position]
         numbers: list[Any] = []
-        stopped = []
+        stopped: list[int] = []
         for i, (value, use) in enumerate(zip(operands, step.operands, strict=True)):
             numbers.append(self._numbers.get(value))
             if use and use.is_tracked:
