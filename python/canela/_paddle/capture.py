@@ -28,7 +28,7 @@ from canela._paddle.piece import Piece
 from canela._paddle.program import Program
 from canela._paddle.segment import Segment, fill
 from canela._paddle.sites import Site, SizesRead, is_users
-from canela._paddle.step import Elements, Refusal, Step, step_for
+from canela._paddle.step import Elements, Refusal, Step, elements_of, step_for
 from canela._paddle.variants import Hints
 
 if TYPE_CHECKING:
@@ -193,7 +193,7 @@ class Capture:
         """Of a small tensor, if they can be had without running the segment."""
         if not self.segment.defers(tensor):
             self.read.append(tensor)
-            return tuple(tensor.numpy().ravel().tolist())
+            return elements_of(tensor)
         value = self.segment.values.get(id(tensor))
         try:
             elements = None if value is None else self.segment.elements(value, read)
