@@ -189,10 +189,28 @@ def gumbel_softmax(s: Stream, x: Tensor, temperature: float, hard: bool, axis: i
     return y.reshape(x.shape).astype(x.dtype)
 
 
+def rnn(s: Stream, x: Tensor, states: Any, weights: Any, lengths: Any, *options: Any) -> Any:
+    run = paddle.core.eager.ops.rnn
+    kept, p, is_bidirectional, _, hidden, layers, mode, seed, is_test = options
+    if p == 0 or is_test:
+        return run(x, states, weights, lengths, *options)
+    count, last_states = 1 + is_bidirectional, []
+    for i in range(layers):
+        x = dropout(s, x, None, p, False, "upscale_in_train", 0, False) if i else x
+        own = [w for at in (i, layers + i) for w in weights[2 * count * at : 2 * count * (at + 1)]]
+        first = [state[count * i : count * (i + 1)] for state in states]
+        sizes = x.shape[2], hidden, 1
+        x, mask, last = run(
+            x, first, own, lengths, kept, 0.0, count == 2, *sizes, mode, seed, False
+        )
+        last_states.append(last)
+    return x, mask, [paddle.concat(parts) for parts in zip(*last_states, strict=True)]
+
+
 OPS: tuple[Callable[..., Any], ...] = (
     *(uniform, uniform_inplace_, uniform_random_batch_size_like, exponential_),
     *(gaussian, gaussian_inplace_, truncated_gaussian_random),
-    *(randint, randperm, bernoulli, multinomial, dropout, dropout_, rrelu, gumbel_softmax),
+    *(randint, randperm, bernoulli, multinomial, dropout, dropout_, rrelu, gumbel_softmax, rnn),
 )
 
 

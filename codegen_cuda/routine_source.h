@@ -256,6 +256,96 @@ INLINE void recur(const T* inputs, const T* weights, const T* bias, const T* sta
   }
 }
 
+// A block takes one sequence back through its steps, and a thread keeps to its hidden elements.
+// An LSTM's memory is first computed again, into the place of each step's last slope.
+template <int Gates, bool IsRelu, class T>
+INLINE void recur_back(const T* inputs, const T* shares, const T* previous, const T* weights, const T* state,
+                       const Index* lengths, const T* cotangent, T* out, Index steps, Index lines,
+                       Index directions, Index h) {
+  const Index width = (Gates > 1 ? 4 : 1) * h;
+  for (Index line = blockIdx.x; line < lines; line += gridDim.x) {
+    const Index direction = line % directions;
+    const Index length = smaller(larger(lengths[line / directions], Index(0)), steps);
+    const auto row_of = [&](Index step) { return (direction == 0 ? step : length - 1 - step) * lines + line; };
+    T* carried = out + (steps * lines + line) * width;
+    for (Index j = threadIdx.x; j < h; j += 256) {
+      for (Index t = length; t <= steps; ++t) {
+        for (Index k = j; k < width; k += h) out[(t * lines + line) * width + k] = 0;
+      }
+      carried[j] = cotangent[(steps * lines + line) * h + j];
+      if (Gates != 4) continue;
+      carried[h + j] = cotangent[((steps + 1) * lines + line) * h + j];
+      T memory = state[(lines + line) * h + j];
+      for (Index step = 0; step < length; ++step) {
+        const Index first = row_of(step) * width + j;
+        const auto sum = [&](int gate) { return inputs[first + gate * h] + shares[first + gate * h]; };
+        out[first + 3 * h] = memory;
+        memory = logistic(sum(1)) * memory + logistic(sum(0)) * squashed(sum(2));
+      }
+    }
+    for (Index step = length; step-- > 0;) {
+      const Index at = row_of(step);
+      const T* x = inputs + at * Gates * h;
+      const T* y = shares + at * Gates * h;
+      T* slopes = out + at * width;
+      for (Index j = threadIdx.x; j < h; j += 256) {
+        const auto sum = [&](int gate) { return x[gate * h + j] + y[gate * h + j]; };
+        const T g = carried[j] + cotangent[at * h + j];
+        carried[j] = 0;
+        if (Gates == 4) {
+          const T input = logistic(sum(0)), forget = logistic(sum(1)), output = logistic(sum(3));
+          const T candidate = squashed(sum(2)), memory = slopes[3 * h + j];
+          const T shown = squashed(forget * memory + input * candidate);
+          const T of_memory = carried[h + j] + g * output * (1 - shown * shown);
+          slopes[j] = of_memory * candidate * input * (1 - input);
+          slopes[h + j] = of_memory * memory * forget * (1 - forget);
+          slopes[2 * h + j] = of_memory * input * (1 - candidate * candidate);
+          slopes[3 * h + j] = g * shown * output * (1 - output);
+          carried[h + j] = of_memory * forget;
+        } else if (Gates == 3) {
+          const T reset = logistic(sum(0)), update = logistic(sum(1));
+          const T candidate = squashed(x[2 * h + j] + reset * y[2 * h + j]);
+          const T of_sum = g * (1 - update) * (1 - candidate * candidate);
+          slopes[j] = of_sum * y[2 * h + j] * reset * (1 - reset);
+          slopes[h + j] = g * (previous[at * h + j] - candidate) * update * (1 - update);
+          slopes[2 * h + j] = of_sum;
+          slopes[3 * h + j] = of_sum * reset;
+          carried[j] = g * update;
+        } else {
+          slopes[j] = IsRelu ? (sum(0) > 0 ? g : 0) : g * (1 - squashed(sum(0)) * squashed(sum(0)));
+        }
+      }
+      __syncthreads();
+      for (Index j = threadIdx.x; j < h; j += 256) {
+        T passed = 0;
+        for (Index k = 0; k < Gates * h; ++k) {
+          passed += slopes[Gates == 3 && k >= 2 * h ? k + h : k] * weights[(direction * Gates * h + k) * h + j];
+        }
+        carried[j] += passed;
+      }
+    }
+  }
+}
+
+// A block for each sequence, and a thread for each state.
+template <class T, class Flag>
+INLINE void lattice(T none, const T* scores, const Flag* skips, T* out, Index batch, Index steps, Index states) {
+  for (Index b = blockIdx.x; b < batch; b += gridDim.x) {
+    for (Index t = 0; t < steps; ++t) {
+      for (Index s = threadIdx.x; s < states; s += 256) {
+        const Index at = (b * steps + t) * states + s;
+        const T stay = t > 0 ? out[at - states] : T(0);
+        const T move = t > 0 && s > 0 ? out[at - states - 1] : none;
+        const T skip = t > 0 && s > 1 && skips[b * states + s] ? out[at - states - 2] : none;
+        const double most = larger(stay, larger(move, skip));
+        const double total = most == none ? most : most + log(exp(stay - most) + exp(move - most) + exp(skip - most));
+        out[at] = T(total) + scores[at];
+      }
+      __syncthreads();
+    }
+  }
+}
+
 // A block for each sequence, and a thread for each tag. One thread then follows the best path back.
 template <class T>
 INLINE void viterbi(T lowest, const T* emissions, const T* transitions, const T* start, const T* stop,

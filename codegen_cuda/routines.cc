@@ -58,6 +58,12 @@ class RoutinePlanner {
       case ir::OpKind::prim_recur:
         recur({node});
         break;
+      case ir::OpKind::prim_recur_back:
+        recur_back({node});
+        break;
+      case ir::OpKind::prim_lattice:
+        lattice({node});
+        break;
       case ir::OpKind::prim_viterbi:
         viterbi({node});
         break;
@@ -182,6 +188,21 @@ class RoutinePlanner {
     buffers.push_back(temporary(inputs.dtype(), lines * inputs.size(3)));
     add(fmt::format("recur<{}, {}>(", ir::gate_count(cell), cell == ir::Cell::relu), buffers,
         {inputs.size(0), lines, inputs.size(2), op.state().size(3)}, lines);
+  }
+
+  void recur_back(prim::RecurBackOp op) {
+    const ir::Value inputs = op.inputs();
+    const ir::Cell cell = ir::cell_named(op.cell());
+    const Dim lines = inputs.size(1) * inputs.size(2);
+    add(fmt::format("recur_back<{}, {}>(", ir::gate_count(cell), cell == ir::Cell::relu), buffers_,
+        {inputs.size(0), lines, inputs.size(2), op.state().size(3)}, lines);
+  }
+
+  void lattice(prim::LatticeOp op) {
+    const ir::Value scores = op.scores();
+    add(fmt::format("lattice({}, ",
+                    literal(ir::identity_of(ir::OpKind::prim_max, scores.dtype()), scores.dtype())),
+        buffers_, scores.shape(), scores.size(0));
   }
 
   void viterbi(prim::ViterbiOp op) {

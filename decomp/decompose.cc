@@ -86,8 +86,9 @@ std::vector<Values> Decomposer::lower(const ir::Operation& operation) {
 void Decomposer::lower_nodes(const ir::Region& region) {
   std::unordered_set<Value> targets;
   for (const ir::Node* node : region.nodes) {
-    if (node->kind == ir::op_grad)
-      targets.insert(node->operands[1].begin(), node->operands[1].end());
+    if (node->kind != ir::op_grad && node->kind != ir::op_vjp) continue;
+    for (const Values& slot : std::span(node->operands).subspan(node->kind == ir::op_grad ? 1 : 2))
+      targets.insert(slot.begin(), slot.end());
   }
   for (const ir::Node* node : region.nodes) {
     bind_results(*node, lower(*node, node->origin));

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <optional>
 #include <ranges>
+#include <unordered_set>
 #include <utility>
 
 #include "decomp/primitive_gradients.h"
@@ -104,16 +105,19 @@ class CotangentSum {
 
 class ReverseSweep {
  public:
-  ReverseSweep(Graph& graph, const Values& targets)
+  ReverseSweep(Graph& graph, const Values& targets, const Values& stops)
       : graph_(graph),
         nodes_(graph.nodes()),
         is_active_(graph.value_count()),
+        is_end_(graph.value_count()),
         sums_(graph.value_count()) {
+    for (const Value stop : stops) is_end_[stop.id()] = true;
     for (const Value target : targets) is_active_[target.id()] = is_float(target.dtype());
     const auto is_active = [&](Value value) { return is_active_[value.id()]; };
     for (const ir::Node* node : nodes_) {
-      if (std::ranges::any_of(gradient_sources(*node), is_active))
-        is_active_[node->result().id()] = true;
+      const std::size_t id = node->result().id();
+      is_end_[id] = is_end_[id] || std::ranges::none_of(gradient_sources(*node), is_active);
+      if (!is_end_[id]) is_active_[id] = true;
     }
   }
 
@@ -123,7 +127,7 @@ class ReverseSweep {
 
   void run() {
     for (const ir::Node* node : std::views::reverse(nodes_)) {
-      if (!is_active_[node->result().id()]) continue;
+      if (is_end_[node->result().id()]) continue;
       const std::string name = node->origin.op + "_grad";
       graph_.set_origin(ir::Origin{name, node->origin.position});
       try {
@@ -175,18 +179,20 @@ class ReverseSweep {
 
   Graph& graph_;
   const std::vector<const ir::Node*> nodes_;  // Those from before the sweep.
-  std::vector<bool> is_active_;
+  std::vector<bool> is_active_;               // Whether it follows from a target.
+  std::vector<bool> is_end_;                  // Whether its cotangent goes no further.
   std::vector<CotangentSum> sums_;
 };
 
 std::vector<bool> reached_from(Value output, const Values& targets) {
   std::vector<bool> is_seen(output.graph().value_count());
+  const std::unordered_set<Value> stops(targets.begin(), targets.end());
   for (Values pending{output}; !pending.empty();) {
     const Value value = pending.back();
     pending.pop_back();
     if (is_seen[value.id()] || !is_float(value.dtype())) continue;
     is_seen[value.id()] = true;
-    if (value.node() != nullptr)
+    if (value.node() != nullptr && !stops.contains(value))
       std::ranges::copy(gradient_sources(*value.node()), std::back_inserter(pending));
   }
   std::vector<bool> reached;
@@ -197,10 +203,10 @@ std::vector<bool> reached_from(Value output, const Values& targets) {
 
 }  // namespace
 
-Values gradients(const Values& outputs, const Values& cotangents, const Values& targets) {
+Values gradients(const Values& outputs, const Values& cotangents, const Values& targets, const Values& stops) {
   if (targets.empty()) return {};
   Graph& graph = targets.front().graph();
-  ReverseSweep sweep(graph, targets);
+  ReverseSweep sweep(graph, targets, stops);
   for (std::size_t i = 0; i < outputs.size(); ++i) sweep.seed(outputs[i], cotangents[i]);
   sweep.run();
   Values results;
@@ -216,6 +222,7 @@ Reach add_backward(Graph& primitives, std::span<const std::size_t> differentiate
   Values targets;
   targets.reserve(differentiated.size());
   for (const std::size_t input : differentiated) targets.push_back(primitives.inputs().at(input));
+  std::ranges::copy(primitives.variables(), std::back_inserter(targets));
   Values outputs = primitives.outputs();
   Values cotangents;
   Reach reach;
@@ -223,7 +230,7 @@ Reach add_backward(Graph& primitives, std::span<const std::size_t> differentiate
     reach.push_back(reached_from(output, targets));
     cotangents.push_back(primitives.add_bound_input(output.type()));
   }
-  std::ranges::copy(gradients(outputs, cotangents, targets), std::back_inserter(outputs));
+  std::ranges::copy(gradients(outputs, cotangents, targets, targets), std::back_inserter(outputs));
   primitives.set_outputs(std::move(outputs));
   primitives.set_origin(std::nullopt);
   return reach;

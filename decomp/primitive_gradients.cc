@@ -135,6 +135,10 @@ Value primitive_gradient(const ir::Node& node, std::size_t operand, Value g) {
     case prim_scan:
       return scan_gradient(node, g);
     case prim_recur:
+      return recurrence_gradient(node, operand, g);
+    case prim_recur_back:
+    case prim_lattice:
+      unsupported("its second derivative is not implemented");
     case prim_viterbi:
       unsupported("its gradient is not implemented");
 

@@ -26,6 +26,7 @@ Value slice_gradient(prim::SliceOp slice, Value g);
 Value window_gradient(prim::WindowOp window, Value g);
 Value scatter_gradient(const ir::Node& scatter, bool is_for_updates, Value g);
 Value scan_gradient(const ir::Node& scan, Value g);
+Value recurrence_gradient(const ir::Node& node, std::size_t operand, Value g);
 Value product_gradient(const ir::Node& product, Value g);
 
 }  // namespace canela::decomp

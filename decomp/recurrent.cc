@@ -1,4 +1,5 @@
 // The rules of ops/recurrent.yaml.
+#include "decomp/positions.h"
 #include "decomp/pullback.h"
 #include "decomp/rules.gen.h"
 #include "ir/cell.h"
@@ -67,6 +68,65 @@ Values rnn(Value x, const Values& pre_state, const Values& weight_list, Value se
   const Value mask = filled(x.graph(), is_test ? Shape{0} : sequence.shape(), 1.0, u8);
   results.insert(results.begin(), {as(sequence, x.dtype()), mask});
   return results;
+}
+
+// Graves et al., 2006. The states are the label with a blank around each class. The scores alone
+// keep a path within its sequence: past the last step, it can only wait in the last blank.
+Value warpctc(Value logits, Value label, Value logits_length, Value labels_length,
+              std::int64_t blank, bool norm_by_times) {
+  require_rank(logits, 3, "logits");
+  require_rank(label, 2, "label");
+  Graph& graph = logits.graph();
+  const Dim steps = logits.size(0);
+  const Dim batch = logits.size(1);
+  const Dim classes = logits.size(2);
+  require_shape(label, {batch, label.size(1)}, "label");
+  if (blank < 0) fail("expected a 'blank' of at least 0, got {}", blank);
+  graph.shapes().require_at_least(classes, blank + 1, "the number of classes, for 'blank'");
+  const auto lengths_up_to = [&](Value lengths, const Dim& limit, const std::string& name) {
+    lengths = indices(read_as(lengths, {batch, 1, 1}, name), name);
+    return checked(lengths, (lengths >= 0) & (lengths <= size_value(graph, limit)),
+                   "expected each of '" + name + "' in [0, {}]", limit);
+  };
+  const Value times = lengths_up_to(logits_length, steps, "logits_length");
+  const Value last = 2 * lengths_up_to(labels_length, label.size(1), "labels_length");
+
+  const Shape shape{batch, steps + 1, 2 * label.size(1) + 1};
+  const Value state = iota_along(graph, shape, 2);
+  const Value time = iota_along(graph, shape, 1);
+  const Value blanks = filled(graph, {batch, 1, 1}, blank, i64);
+  const Value given = reshaped(indices(label, "label"), {batch, 1, label.size(1)});
+  const Value padded = joined({given, blanks}, 2);
+  const Value tokens = select(
+      eq(state % 2, 1) & (state < last),
+      picked_along(padded, 2, broadcast_to(state / 2, with_size(shape, 1, 1))), blanks);
+  const Value two_back = delayed(tokens, 2, 2, blank);
+  const Value skips = ne(tokens, blank) & ne(tokens, two_back);
+
+  Value wide = floats(logits, "logits");
+  if (norm_by_times) {
+    const Value counts = as(reshaped(larger(times, 1), {1, batch, 1}), wide.dtype());
+    wide = with_gradient(wide, wide, [=](Value g) { return g / counts; });
+  }
+  const Shape emitted{steps, batch, shape[2]};
+  const Value picked = picked_along(wide, 2, broadcast_to(moved_axis(tokens, 1, 0), emitted));
+  const Value emissions = as(moved_axis(picked - logsumexp(wide, {2}, true, false), 0, 1), f64);
+  const Value is_open = (state <= last) & ((time > 0) | (state < 2));
+  const Value extended = joined({emissions, filled(graph, with_size(shape, 1, 1), 0.0, f64)}, 1);
+  const Value waiting = select(eq(state, last) & is_open, filled(graph, {}, 0.0, f64), -kInfinity);
+  const Value scores = select(time < times, select(is_open, extended, -kInfinity), waiting);
+
+  const Value forward = prim::lattice(scores, reshaped(skips, {batch, shape[2]}));
+  const Value total = picked_along(slice_along(forward, 1, steps, 1), 2, last);
+  const Value fits = ne(total, -kInfinity);
+  const Value loss = with_gradient(select(fits, -total, 0), scores, [=](Value g) {
+    const auto mirrored = [](Value x) { return reversed(reversed(x, 1), 2); };
+    const Value skips_back = delayed(reversed(skips, 2), 2, 2, std::int64_t{0});
+    const Value backward =
+        mirrored(prim::lattice(mirrored(scores), reshaped(skips_back, {batch, shape[2]})));
+    return select(fits & ne(scores, -kInfinity), -g * prim::exp(forward + backward - scores - total), 0);
+  });
+  return as(reshaped(loss, {batch, 1}), logits.dtype());
 }
 
 Values viterbi_decode(Value potentials, Value transition_params, Value lengths,

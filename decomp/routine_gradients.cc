@@ -1,7 +1,8 @@
-// The gradients of scatters, scans and products. A zero factor gives no NaN.
+// The gradients of scatters, scans, products and recurrences. A zero factor gives no NaN.
 #include "decomp/positions.h"
 #include "decomp/primitive_gradients.h"
 #include "decomp/sliding.h"
+#include "ir/cell.h"
 
 namespace canela::decomp {
 namespace {
@@ -17,7 +18,49 @@ Value product_of_others(Value factor, Value product, Value zeros) {
 // Along the middle axis, from each element to the last.
 Value sums_to_end(Value x) { return reversed(prim::scan(reversed(x, 1), "add"), 1); }
 
+// The hidden state that each step starts from. A second direction starts at a sequence's own end.
+Value states_before(prim::RecurOp recur, Value result) {
+  const Dim steps = recur.inputs().size(0);
+  const Value first = slice_along(recur.state(), 0, 0, 1);
+  const Value outputs = joined({first, slice_along(result, 0, 0, steps), first}, 0);
+  const Value forward = slice_along(outputs, 0, 0, steps);
+  if (forward.size(2) == 1) return forward;
+  const Value is_start = iota_along(forward.graph(), forward.shape(), 0) + 1 >=
+                         reshaped(recur.lengths(), {1, forward.size(1), 1, 1});
+  const Value backward = select(is_start, first, slice_along(outputs, 0, 2, steps));
+  return joined({slice_along(forward, 2, 0, 1), slice_along(backward, 2, 1, 1)}, 2);
+}
+
 }  // namespace
+
+// Every operand builds the same `recur_back`, and simplifying leaves one.
+Value recurrence_gradient(const ir::Node& node, std::size_t operand, Value g) {
+  const prim::RecurOp recur{node};
+  enum Operand : std::uint8_t { kInputs, kWeights, kBias, kState };
+  const ir::Cell cell = ir::cell_named(recur.cell());
+  const Value inputs = recur.inputs();
+  const Dim steps = inputs.size(0);
+  const Dim h = recur.state().size(3);
+  const Value previous = states_before(recur, node.result());
+  const Value terms = reshaped(previous, spliced(previous.shape(), 3, 0, {1}));
+  const Value shares =
+      reshaped(prim::contract(terms, with_rank(recur.weights(), 5), {4}), inputs.shape()) +
+      recur.bias();
+  const Value back = prim::recur_back(inputs, shares, previous, recur.weights(), recur.state(),
+                                      recur.lengths(), g, recur.cell());
+  if (operand == kState) {
+    const Value last = slice_along(slice_along(back, 0, steps, 1), 3, 0, recur.state().size(0) * h);
+    return moved_axis(reshaped(last, {inputs.size(1), inputs.size(2), recur.state().size(0), h}), 2, 0);
+  }
+  const Value slopes = slice_along(back, 0, 0, steps);
+  if (operand == kInputs) return slice_along(slopes, 3, 0, inputs.size(3));
+  const Value of_shares =
+      cell == ir::Cell::gru
+          ? joined({slice_along(slopes, 3, 0, 2 * h), slice_along(slopes, 3, 3 * h, h)}, 3)
+          : slopes;
+  if (operand == kBias) return of_shares;
+  return prim::contract(with_trailing_ones(of_shares, 1), terms, {0, 1});
+}
 
 Value product_gradient(const ir::Node& product, Value g) {
   const prim::ReduceProdOp op{product};

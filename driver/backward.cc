@@ -7,60 +7,71 @@
 
 #include "driver/diagnostics.h"
 #include "driver/explain.h"
+#include "ir/liveness.h"
 
 namespace canela::driver {
-namespace {
 
-// One for each set of used outputs, of which a training loop has few.
-constexpr std::size_t kMaxBackwardCodes = 16;
+// A training loop asks for few, but where one output leads to the next it asks for each in turn.
+std::size_t Backward::max_cached() const { return 16 + (2 * reach_.size()); }
 
-}  // namespace
-
-Backward::Backward(passes::Split split, decomp::Reach reach, std::shared_ptr<const Backend> backend)
-    : split_(std::move(split)), reach_(std::move(reach)), backend_(std::move(backend)) {
-  differentiable_.reserve(reach_.size());
-  for (const std::vector<bool>& inputs : reach_) {
-    differentiable_.push_back(std::ranges::count(inputs, true) > 0);
-  }
-  std::ranges::copy_if(split_.saved_outputs, std::back_inserter(shared_outputs_),
-                       [&](std::size_t output) { return output < reach_.size(); });
-  std::ranges::sort(shared_outputs_);
-}
-
-std::shared_ptr<const Backward::Code> Backward::code_for(const std::vector<bool>& given) const {
-  const std::scoped_lock lock(mutex_);
-  for (const auto& code : codes_) {
-    if (code->given == given) return code;
-  }
-  const auto start = std::chrono::steady_clock::now();
-  std::vector<bool> wanted(split_.backward->outputs().size());
-  for (std::size_t output = 0; output < given.size(); ++output) {
-    for (std::size_t i = 0; given[output] && i < wanted.size(); ++i) {
-      if (reach_[output][i]) wanted[i] = true;
+Backward::Mask Backward::reached_from(const Mask& outputs) const {
+  Mask reached(split_.backward->outputs().size());
+  for (std::size_t output = 0; output < outputs.size(); ++output) {
+    for (std::size_t i = 0; outputs[output] && i < reached.size(); ++i) {
+      if (reach_[output][i]) reached[i] = true;
     }
   }
-  auto graph =
-      passes::restrict_backward(*split_.backward, split_.forward->inputs().size(), given, wanted);
+  return reached;
+}
+
+std::shared_ptr<ir::Graph> Backward::restricted(const Mask& given, const Mask& wanted) const {
+  return passes::restrict_backward(*split_.backward, split_.forward->inputs().size(), given,
+                                   wanted);
+}
+
+std::shared_ptr<const Backward::Code> Backward::code_for(Mask given, const Mask& wanted) const {
+  Mask reached = reached_from(given);
+  for (std::size_t i = 0; i < reached.size(); ++i) reached[i] = reached[i] && wanted[i];
+  for (std::size_t output = 0; output < given.size(); ++output) {
+    if (!given[output]) continue;
+    given[output] = !std::ranges::equal(reach_[output], reached,
+                                        [](bool a, bool b) { return !(a && b); });
+  }
+  const std::scoped_lock lock(mutex_);
+  for (const auto& code : codes_) {
+    if (code->given == given && code->wanted == reached) return code;
+  }
+  const auto start = std::chrono::steady_clock::now();
   auto code = std::make_shared<const Code>(
-      Code{given, std::move(wanted), compile_backward(std::move(graph), *backend_)});
+      Code{given, reached, compile_backward(restricted(given, reached), *backend_)});
   const std::chrono::duration<double, std::milli> time = std::chrono::steady_clock::now() - start;
   compile_ms_ += time.count();
   log_info(fmt::format("compiled the backward pass in {:.1f} ms\n{}", time.count(),
                        explain(code->phase, 0)));
-  if (codes_.size() == kMaxBackwardCodes) codes_.erase(codes_.begin());
+  if (codes_.size() == max_cached()) codes_.erase(codes_.begin());
   codes_.push_back(code);
   return code;
 }
 
+Backward::Mask Backward::inputs_read(const Mask& outputs) const {
+  const std::scoped_lock lock(mutex_);
+  if (const auto found = inputs_read_.find(outputs); found != inputs_read_.end())
+    return found->second;
+  const auto graph = restricted(outputs, reached_from(outputs));
+  const ir::Liveness live(*graph, graph->outputs());
+  Mask is_read;
+  for (const ir::Value input : graph->inputs()) is_read.push_back(live.uses.contains(input));
+  if (inputs_read_.size() == max_cached()) inputs_read_.clear();
+  return inputs_read_[outputs] = is_read;
+}
+
 void Backward::add_to(Report& report) const {
   const std::scoped_lock lock(mutex_);
-  if (codes_.empty()) {
-    report.text += "backward: not compiled yet\n";
-    return;
+  if (codes_.empty()) report.text += "backward: not compiled yet\n";
+  for (const auto& code : codes_) {
+    report.text += "backward:\n" + explain(code->phase, report.kernels);
+    report.kernels += static_cast<int>(code->phase.kernels->kernels.size());
   }
-  const CompiledPhase& phase = codes_.back()->phase;
-  report.text += "backward:\n" + explain(phase, report.kernels);
-  report.kernels += static_cast<int>(phase.kernels->kernels.size());
   report.compile_ms += compile_ms_;
 }
 

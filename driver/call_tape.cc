@@ -9,33 +9,39 @@ namespace canela::driver {
 
 class BoundBackward::CallTape final : public Tape {
  public:
-  CallTape(std::shared_ptr<const BoundBackward> bound, std::vector<Tensor> saved,
+  /// `saved` has an entry for each input of the backward program.
+  CallTape(std::shared_ptr<const BoundBackward> bound, std::vector<std::optional<Tensor>> saved,
            CallOptions options)
-      : bound_(std::move(bound)), saved_(std::move(saved)), options_(std::move(options)) {}
+      : bound_(std::move(bound)),
+        saved_(std::move(saved)),
+        options_(std::move(options)),
+        is_served_(reach().size(), true) {}
 
-  const std::vector<bool>& differentiable_outputs() const override {
-    return pass().differentiable_outputs();
+  const std::vector<Mask>& reach() const override { return pass().reach(); }
+
+  std::vector<Tensor> saved() const override {
+    std::vector<Tensor> held;
+    for (const std::optional<Tensor>& tensor : saved_) {
+      if (tensor) held.push_back(*tensor);
+    }
+    return held;
   }
-  const std::vector<std::size_t>& saved_inputs() const override {
-    return pass().split().saved_inputs;
-  }
-  const std::vector<std::size_t>& saved_outputs() const override { return pass().shared_outputs(); }
 
   std::vector<std::optional<Tensor>> backward(std::span<const std::optional<Tensor>> cotangents,
-                                              Stream stream) const override {
+                                              const Mask& wanted, Stream stream) const override {
     const passes::Split& split = pass().split();
     std::vector<std::optional<Tensor>> gradients(split.backward->outputs().size());
-    const std::vector<bool> given = checked(cotangents);
-    if (std::ranges::count(given, true) == 0) return gradients;
+    if (wanted.size() != gradients.size())
+      fail("expected a flag for each of {} variables, got {}", gradients.size(), wanted.size());
+    const std::shared_ptr<const Ready> ready = bound_->ready_for(checked(cotangents), wanted);
 
     const Tensor unread(nullptr, f32, {0}, nullptr, pass().device());
-    std::vector<Tensor> arguments(split.forward->inputs().size(), unread);
-    auto next_saved = saved_.begin();
-    for (const std::size_t input : split.saved_inputs) arguments[input] = *next_saved++;
-    for (const auto& cotangent : cotangents) arguments.push_back(cotangent.value_or(unread));
-    arguments.insert(arguments.end(), next_saved, saved_.end());
+    std::vector<Tensor> arguments;
+    arguments.reserve(saved_.size());
+    for (const std::optional<Tensor>& tensor : saved_) arguments.push_back(tensor.value_or(unread));
+    for (std::size_t i = 0; i < cotangents.size(); ++i)
+      arguments[split.forward->inputs().size() + i] = cotangents[i].value_or(unread);
 
-    const std::shared_ptr<const Ready> ready = bound_->ready_for(given);
     CallOptions options = options_;
     options.stream = stream;
     std::vector<Tensor> computed = ready->plan->allocate_outputs(stream);
@@ -47,20 +53,42 @@ class BoundBackward::CallTape final : public Tape {
     return gradients;
   }
 
+  std::shared_ptr<const Tape> apart_from(std::span<const std::byte> memory,
+                                         Stream stream) const override {
+    auto tape = std::make_shared<CallTape>(*this);
+    for (std::optional<Tensor>& tensor : tape->saved_) {
+      if (tensor && overlap(memory, {tensor->data<std::byte>(), tensor->nbytes()}))
+        tensor = tensor->to(tensor->device(), stream);
+    }
+    return tape;
+  }
+
+  std::shared_ptr<const Tape> only_for(const Mask& outputs) const override {
+    auto tape = std::make_shared<CallTape>(*this);
+    for (std::size_t i = 0; i < is_served_.size(); ++i)
+      tape->is_served_[i] = is_served_[i] && outputs.at(i);
+    const Mask is_read = pass().inputs_read(tape->is_served_);
+    for (std::size_t i = 0; i < is_read.size(); ++i) {
+      if (!is_read[i]) tape->saved_[i].reset();
+    }
+    return tape;
+  }
+
  private:
   const Backward& pass() const { return *bound_->backward_; }
 
   // Which of them count.
-  std::vector<bool> checked(std::span<const std::optional<Tensor>> cotangents) const {
-    std::vector<bool> given = differentiable_outputs();
+  Mask checked(std::span<const std::optional<Tensor>> cotangents) const {
+    Mask given(reach().size());
     if (cotangents.size() != given.size()) {
       fail("expected a cotangent, or none, for each of {} outputs, got {}", given.size(),
            cotangents.size());
     }
     for (std::size_t i = 0; i < given.size(); ++i) {
       const std::optional<Tensor>& cotangent = cotangents[i];
-      if (!cotangent) given[i] = false;
-      if (!cotangent || !given[i]) continue;
+      if (!cotangent || std::ranges::find(reach()[i], true) == reach()[i].end()) continue;
+      if (!is_served_[i]) fail("the tape no longer holds what output {} needs", i);
+      given[i] = true;
       const auto& [dtype, shape] = bound_->output_types_[i];
       if (cotangent->dtype() != dtype || cotangent->shape() != shape) {
         fail("the cotangent of output {}: expected {}, got {}", i,
@@ -77,15 +105,16 @@ class BoundBackward::CallTape final : public Tape {
     return given;
   }
 
-  const std::shared_ptr<const BoundBackward> bound_;
-  const std::vector<Tensor> saved_;  // The inputs, then the outputs.
-  const CallOptions options_;
+  std::shared_ptr<const BoundBackward> bound_;
+  std::vector<std::optional<Tensor>> saved_;
+  CallOptions options_;
+  Mask is_served_;
 };
 
 BoundBackward::BoundBackward(std::shared_ptr<const Backward> backward, ir::Bindings bindings)
     : backward_(std::move(backward)), bindings_(std::move(bindings)) {
   const std::span<const ir::Value> outputs = backward_->split().forward->outputs();
-  for (const ir::Value output : outputs.first(backward_->differentiable_outputs().size())) {
+  for (const ir::Value output : outputs.first(backward_->reach().size())) {
     output_types_.emplace_back(output.dtype(), evaluate(output.shape(), bindings_));
   }
 }
@@ -94,22 +123,23 @@ std::shared_ptr<const Tape> BoundBackward::tape(std::span<const Tensor> inputs,
                                                 std::span<const Tensor> outputs,
                                                 const CallOptions& options) const {
   const passes::Split& split = backward_->split();
-  std::vector<Tensor> saved;
-  saved.reserve(split.saved_inputs.size() + split.saved_outputs.size());
-  for (const std::size_t input : split.saved_inputs) saved.push_back(inputs[input]);
-  for (const std::size_t output : split.saved_outputs) saved.push_back(outputs[output]);
+  std::vector<std::optional<Tensor>> saved(split.backward->inputs().size() -
+                                           split.saved_outputs.size());
+  for (const std::size_t input : split.saved_inputs) saved[input] = inputs[input];
+  for (const std::size_t output : split.saved_outputs) saved.emplace_back(outputs[output]);
   return std::make_shared<CallTape>(shared_from_this(), std::move(saved), options);
 }
 
 std::shared_ptr<const BoundBackward::Ready> BoundBackward::ready_for(
-    const std::vector<bool>& given) const {
+    const Tape::Mask& given, const Tape::Mask& wanted) const {
   const std::scoped_lock lock(mutex_);
-  if (!latest_ || latest_->code->given != given) {
-    auto code = backward_->code_for(given);
-    auto plan = code->phase.plan->bind(bindings_);
-    latest_ = std::make_shared<const Ready>(Ready{std::move(code), std::move(plan)});
-  }
-  return latest_;
+  std::pair key(given, wanted);
+  if (const auto found = ready_.find(key); found != ready_.end()) return found->second;
+  auto code = backward_->code_for(given, wanted);
+  auto plan = code->phase.plan->bind(bindings_);
+  if (ready_.size() == backward_->max_cached()) ready_.clear();
+  return ready_[std::move(key)] =
+             std::make_shared<const Ready>(Ready{std::move(code), std::move(plan)});
 }
 
 }  // namespace canela::driver

@@ -1,4 +1,3 @@
-// The Tape of a program with no control flow.
 #pragma once
 
 #include "driver/backward.h"
@@ -23,13 +22,13 @@ class BoundBackward : public std::enable_shared_from_this<BoundBackward> {
     std::unique_ptr<const runtime::BoundPlan> plan;
   };
 
-  std::shared_ptr<const Ready> ready_for(const std::vector<bool>& given) const;
+  std::shared_ptr<const Ready> ready_for(const Tape::Mask& given, const Tape::Mask& wanted) const;
 
   const std::shared_ptr<const Backward> backward_;
   const ir::Bindings bindings_;
   std::vector<std::pair<DType, std::vector<std::int64_t>>> output_types_;
   mutable InterruptibleMutex mutex_;
-  mutable std::shared_ptr<const Ready> latest_;
+  mutable std::map<std::pair<Tape::Mask, Tape::Mask>, std::shared_ptr<const Ready>> ready_;
 };
 
 }  // namespace canela::driver

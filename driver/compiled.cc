@@ -91,10 +91,10 @@ std::vector<Tensor> Compiled::run(std::span<const Tensor> inputs, Stream stream)
 }
 
 Recorded Compiled::record(std::span<const Tensor> inputs, Stream stream) {
-  if (settings_.differentiated.empty())
-    fail("there is nothing to record: no input is differentiated");
+  auto* variants = dynamic_cast<Variants*>(runner_.get());
+  if (variants == nullptr) fail("a saved model, or a program with control flow, has no gradients");
   return as_asked(inputs,
-                  [&](std::span<const Tensor> all) { return runner_->record(all, stream); });
+                  [&](std::span<const Tensor> all) { return variants->record(all, stream); });
 }
 
 void Compiled::run_into(std::span<const Tensor> inputs, std::span<const Tensor> outputs,

@@ -40,7 +40,7 @@ struct Settings {
   runtime::CodeCache code = {};
   /// Is told of every kernel that runs.
   std::shared_ptr<Profile> profile = nullptr;
-  /// The inputs that gradients are wanted for. Empty: forward only.
+  /// The inputs that gradients are wanted for, beside the results of `variable` ops.
   std::vector<std::size_t> differentiated = {};
   /// For tests: unless 0, all kernels that may form a chain do, with bands of this size, and even
   /// the smallest parts of a concat are placed in it.
@@ -48,22 +48,37 @@ struct Settings {
 };
 
 /// What a forward call saved. It keeps alive, through Tensor handles, the inputs and outputs that
-/// the backward pass reads, but does not copy them.
+/// the backward pass reads, but does not copy them. It never changes.
+///
+/// Its **variables** are the `Settings::differentiated` inputs, and then the results of the
+/// program's `variable` ops.
 class CANELA_API Tape {
  public:
+  using Mask = std::vector<bool>;
+
   virtual ~Tape() = default;
 
-  /// For each output, whether a gradient flows from it to a differentiated input.
-  virtual const std::vector<bool>& differentiable_outputs() const = 0;
-  /// The positions of the inputs, and of the outputs, whose memory `backward` reads.
-  virtual const std::vector<std::size_t>& saved_inputs() const = 0;
-  virtual const std::vector<std::size_t>& saved_outputs() const = 0;
-  /// Takes a dense cotangent for each output, absent for an unused one. Gives one gradient for each
-  /// differentiated input, absent if no given cotangent reaches it. May be called any number of
-  /// times.
+  /// For each output, the variables that a gradient flows to from it.
+  virtual const std::vector<Mask>& reach() const = 0;
+  /// All that `backward` may read.
+  virtual std::vector<Tensor> saved() const = 0;
+  /// Takes a dense cotangent for each output, absent for an unused one. Gives a gradient for each
+  /// variable that is `wanted` and that a cotangent reaches. May be called any number of times.
   virtual std::vector<std::optional<Tensor>> backward(
-      std::span<const std::optional<Tensor>> cotangents, Stream stream = {}) const = 0;
+      std::span<const std::optional<Tensor>> cotangents, const Mask& wanted,
+      Stream stream = {}) const = 0;
+
+  /// A tape that has copies of what this one reads of that memory, which may then be overwritten.
+  virtual std::shared_ptr<const Tape> apart_from(std::span<const std::byte> memory,
+                                                 Stream stream = {}) const = 0;
+  /// A tape that takes cotangents for these outputs alone, and holds only what they need.
+  virtual std::shared_ptr<const Tape> only_for(const Mask& outputs) const = 0;
 };
+
+inline bool overlap(std::span<const std::byte> a, std::span<const std::byte> b) {
+  return !a.empty() && !b.empty() && a.data() < b.data() + b.size() &&
+         b.data() < a.data() + a.size();
+}
 
 struct Recorded {
   std::vector<Tensor> results;
@@ -95,7 +110,7 @@ class CANELA_API Compiled {
   std::vector<Tensor> run(std::span<const Tensor> inputs, Stream stream = {});
   void run_into(std::span<const Tensor> inputs, std::span<const Tensor> outputs,
                 Stream stream = {});
-  /// As `run`, and saves what the gradients of `Settings::differentiated` need.
+  /// As `run`, and saves what the gradients of its variables need. With none, the tape is null.
   Recorded record(std::span<const Tensor> inputs, Stream stream = {});
   std::vector<TensorInfo> inputs() const;
   std::vector<TensorInfo> outputs() const;

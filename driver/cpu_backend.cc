@@ -10,6 +10,7 @@
 #include "codegen_llvm/transposed_stores.h"
 #include "codegen_llvm/window.h"
 #include "driver/backend.h"
+#include "fusion/batching.h"
 #include "fusion/fuse.h"
 #include "fusion/hoist.h"
 #include "fusion/placement.h"
@@ -71,9 +72,11 @@ class CpuBackend final : public Backend {
     }
     fusion::gather_preparations(*program);
     cpu::chain_kernels(*program, target_, forced_band_);
+    fusion::batch_kernels(*program);
     // Shorter runs would share their cache lines with other parts.
     fusion::place_parts(*program,
                         forced_band_ == 0 ? static_cast<double>(cpu::elements_in_line(f32)) : 1);
+    fusion::update_in_place(*program);
     return program;
   }
 

@@ -5,7 +5,6 @@
 #include "driver/flow_ahead.h"
 #include "driver/flow_frame.h"
 #include "driver/flow_plan.h"
-#include "driver/flow_tape.h"
 #include "ir/composite_kind.gen.h"
 #include "ir/error.h"
 
@@ -14,9 +13,10 @@ namespace {
 
 void require_runnable_flow(const ir::Region& region) {
   for (const ir::Node* node : region.nodes) {
-    if (node->kind == ir::op_grad) {
-      throw Unsupported("grad: the program has control flow or arrays, which it cannot see through",
-                        node->origin.position);
+    if (node->kind == ir::op_grad || node->kind == ir::op_vjp) {
+      throw Unsupported(
+          node->origin.op + ": the program has control flow or arrays, which it cannot see through",
+          node->origin.position);
     }
     const std::size_t carried = node->kind == ir::OpKind::op_while ? node->operands[1].size() : 0;
     const std::size_t results = node->all_results().size();
@@ -67,9 +67,7 @@ class Flow final : public Runner {
        const std::shared_ptr<const Backend>& backend)
       : program_(std::move(program)),
         device_(backend->device()),
-        plan_(plan_flow(*program_, settings, backend)),
-        differentiated_(settings.differentiated),
-        adder_(std::make_shared<Adder>(settings, backend)) {}
+        plan_(plan_flow(*program_, settings, backend)) {}
 
   void compile_ahead(const ir::Bindings& likely) override {
     const ir::ShapeEnv shapes({.likely = likely});
@@ -80,14 +78,7 @@ class Flow final : public Runner {
   }
 
   std::vector<Tensor> run(std::span<const Tensor> inputs, Stream stream) override {
-    return results_of(run_to_last_piece(inputs, stream).run_piece(last()).first);
-  }
-
-  Recorded record(std::span<const Tensor> inputs, Stream stream) override {
-    auto tape = std::make_shared<FlowTape>(adder_, inputs, differentiated_.size());
-    auto [outputs, last_tape] = run_to_last_piece(inputs, stream, tape.get()).run_piece(last());
-    tape->finish(outputs, last_tape.get());
-    return {results_of(std::move(outputs)), std::move(tape)};
+    return results_of(run_to_last_piece(inputs, stream).run_piece(last()));
   }
 
   void run_into(std::span<const Tensor> inputs, std::span<const Tensor> outputs,
@@ -123,8 +114,7 @@ class Flow final : public Runner {
     return results;
   }
 
-  FlowFrame run_to_last_piece(std::span<const Tensor> inputs, Stream stream,
-                              FlowTape* tape = nullptr) const {
+  FlowFrame run_to_last_piece(std::span<const Tensor> inputs, Stream stream) const {
     const ir::Signature& signature = program_->signature();
     check_devices(*program_, inputs, device_);
     if (!signature.bind(HostInputs(inputs, stream).for_signature(signature))) {
@@ -133,28 +123,14 @@ class Flow final : public Runner {
     FlowFrame::Contents arguments;
     for (const Tensor& input : inputs)
       arguments.emplace_back(item_of(input, signature.inputs[arguments.size()].type.shape));
-    if (tape != nullptr) {
-      for (std::size_t i = 0; i < differentiated_.size(); ++i)
-        std::get<Item>(arguments[differentiated_[i]]).variable = i;
-      // The pieces before the last may save an input that it overwrites, so they get a copy.
-      for (const ir::Write& write : program_->writes()) {
-        const Tensor& input = inputs[write.input];
-        std::get<Item>(arguments[write.input]).tensor = input.to(input.device(), stream);
-      }
-    }
-    FlowFrame frame(plan_.slots, device_, stream, tape);
+    FlowFrame frame(plan_.slots, device_, stream);
     frame.run(plan_.body, std::move(arguments), plan_.body.steps.size() - 1);
-    for (const ir::Write& write : program_->writes()) {
-      frame.item_at(plan_.body.arguments[write.input]).tensor = inputs[write.input];
-    }
     return frame;
   }
 
   std::shared_ptr<const ir::Graph> program_;
   Device device_;
   FlowPlan plan_;
-  std::vector<std::size_t> differentiated_;
-  std::shared_ptr<Adder> adder_;
 };
 
 }  // namespace

@@ -8,19 +8,15 @@
 
 namespace canela::driver {
 
-std::pair<std::vector<Item>, std::shared_ptr<const Tape>> FlowFrame::run_piece(
-    const FlowStep& step) const {
-  const std::vector<const Item*> operands = items(step.operands);
-  auto outcome = step.piece->run(operands, stream_);
-  if (outcome.second) tape_->add(outcome.second, operands, outcome.first);
-  return outcome;
+std::vector<Item> FlowFrame::run_piece(const FlowStep& step) const {
+  return step.piece->run(items(step.operands), stream_);
 }
 
 void FlowFrame::run(const FlowBlock& block, Contents arguments, std::size_t steps) {
   put(block.arguments, std::move(arguments));
   for (const FlowStep& step : std::span(block.steps).first(steps)) {
     if (step.piece) {
-      std::vector<Item> results = run_piece(step).first;
+      std::vector<Item> results = run_piece(step);
       for (std::size_t i = 0; i < results.size(); ++i)
         slots_[step.results[i]] = std::move(results[i]);
     } else {
@@ -142,12 +138,6 @@ FlowFrame::Contents FlowFrame::run_on(const TensorArray& array, const FlowStep& 
     default: {
       auto [joined, sizes] = join(array, std::get<std::int64_t>(attributes[0]),
                                   std::get<bool>(attributes[1]), device_, stream_);
-      if (tape_ != nullptr) {
-        std::vector<const Item*> parts(array.size());
-        std::ranges::transform(array, parts.begin(), [](const Item& item) { return &item; });
-        tape_->add(tape_of_join(array, joined.tensor, std::get<std::int64_t>(attributes[0])), parts,
-                   {&joined, 1});
-      }
       return {std::move(joined), std::move(sizes)};
     }
   }

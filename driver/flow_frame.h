@@ -4,7 +4,6 @@
 #include <variant>
 
 #include "driver/flow_plan.h"
-#include "driver/flow_tape.h"
 #include "driver/tensor_array.h"
 
 namespace canela::driver {
@@ -16,16 +15,13 @@ class FlowFrame {
   using Content = std::variant<std::monostate, Item, SharedArray>;
   using Contents = std::vector<Content>;
 
-  /// `tape` is null unless the call is recorded.
-  FlowFrame(std::size_t slots, Device device, Stream stream, FlowTape* tape)
-      : slots_(slots), device_(device), stream_(stream), tape_(tape) {}
+  FlowFrame(std::size_t slots, Device device, Stream stream)
+      : slots_(slots), device_(device), stream_(stream) {}
 
   /// Runs the first `steps` of the block.
   void run(const FlowBlock& block, Contents arguments, std::size_t steps);
-  /// Its outputs, and its own tape if it has one.
-  std::pair<std::vector<Item>, std::shared_ptr<const Tape>> run_piece(const FlowStep& step) const;
+  std::vector<Item> run_piece(const FlowStep& step) const;
 
-  Item& item_at(std::size_t slot) { return std::get<Item>(slots_[slot]); }
   std::vector<const Item*> items(const Slots& slots) const;
 
  private:
@@ -44,7 +40,6 @@ class FlowFrame {
   Contents slots_;
   Device device_;
   Stream stream_;
-  FlowTape* tape_;
 };
 
 }  // namespace canela::driver

@@ -58,9 +58,6 @@ class LooseSizes final : public Runner {
       return true;
     });
   }
-  Recorded record(std::span<const Tensor> inputs, Stream stream) override {
-    return serve(inputs, [&](Runner& runner) { return runner.record(inputs, stream); });
-  }
   std::optional<std::vector<ir::Type>> output_types() const override {
     return current()->output_types();
   }

@@ -91,16 +91,15 @@ std::shared_ptr<const Variants> Piece::latest() const {
   return typed_.empty() ? nullptr : typed_.back().variants;
 }
 
-std::pair<std::vector<Item>, std::shared_ptr<const Tape>> Piece::run(
-    std::span<const Item* const> inputs, Stream stream) {
-  auto [recorded, variant] = variants_for(inputs)->run_and_tell(tensors_of(inputs), stream);
+std::vector<Item> Piece::run(std::span<const Item* const> inputs, Stream stream) {
+  auto [results, variant] = variants_for(inputs)->run_and_tell(tensors_of(inputs), stream);
   std::vector<Item> items;
-  items.reserve(recorded.results.size());
-  for (Tensor& result : recorded.results) {
+  items.reserve(results.size());
+  for (Tensor& result : results) {
     items.push_back(
         item_of(std::move(result), variant->primitives->outputs()[items.size()].shape()));
   }
-  return {std::move(items), std::move(recorded.tape)};
+  return items;
 }
 
 void Piece::run_into(std::span<const Item* const> inputs, std::span<const Tensor> outputs,
@@ -120,25 +119,18 @@ Report Piece::report() const {
 }
 
 std::shared_ptr<Variants> Piece::variants_for(std::span<const Item* const> inputs) {
-  std::vector<std::size_t> variables;
-  for (std::size_t i = 0; i < inputs.size(); ++i) {
-    if (inputs[i]->variable) variables.push_back(i);
-  }
   const std::scoped_lock lock(mutex_);
   const ir::Graph* narrower = nullptr;
-  for (const auto& [graph, differentiated, variants] : std::views::reverse(typed_)) {
+  for (const auto& [graph, variants] : std::views::reverse(typed_)) {
     const auto& declared = graph->signature().inputs;
-    if (differentiated == variables && std::ranges::equal(inputs, declared, has_type))
+    if (std::ranges::equal(inputs, declared, has_type))
       return variants;
     if (narrower == nullptr && std::ranges::equal(inputs, declared, has_rank_and_dtype))
       narrower = graph.get();
   }
   const auto graph = graph_for(inputs, narrower);
   if (typed_.size() == kMaxTypings) typed_.erase(typed_.begin());
-  Settings settings = settings_;
-  settings.differentiated = variables;
-  typed_.push_back(
-      {graph, variables, std::make_shared<Variants>(graph, std::move(settings), backend_)});
+  typed_.push_back({graph, std::make_shared<Variants>(graph, settings_, backend_)});
   return typed_.back().variants;
 }
 

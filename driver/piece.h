@@ -15,8 +15,6 @@ struct Item {
   Tensor tensor;
   /// The axes whose size is the same in every call, as far as its producer knows.
   StaticAxes static_axes;
-  /// Its number on the call's tape, if a gradient flows through it.
-  std::optional<std::size_t> variable = {};
 };
 
 Item item_of(Tensor tensor, const ir::Shape& shape);
@@ -46,9 +44,7 @@ class Piece {
 
   /// Its outputs for inputs like these, none of which has data. Nothing if only a call can tell.
   std::optional<std::vector<Item>> foresee(std::span<const Item* const> inputs, bool compiles);
-  /// Its outputs, and a tape if some inputs are variables.
-  std::pair<std::vector<Item>, std::shared_ptr<const Tape>> run(std::span<const Item* const> inputs,
-                                                                Stream stream);
+  std::vector<Item> run(std::span<const Item* const> inputs, Stream stream);
   void run_into(std::span<const Item* const> inputs, std::span<const Tensor> outputs,
                 Stream stream);
   /// Its kernels are those of the types that it met last.
@@ -59,7 +55,6 @@ class Piece {
  private:
   struct Typed {
     std::shared_ptr<const ir::Graph> graph;
-    std::vector<std::size_t> differentiated;
     std::shared_ptr<Variants> variants;
   };
 

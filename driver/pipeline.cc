@@ -48,6 +48,10 @@ runtime::Storage storage_for(const fusion::KernelProgram& kernels) {
   }
   for (const fusion::Buffer& buffer : kernels.buffers) {
     storage.buffers.push_back(place(buffer, storage.constants));
+    if (!buffer.is_in_place) continue;
+    const std::size_t input = storage.written_inputs[buffer.position - storage.output_count()];
+    storage.buffers.back() = {runtime::Storage::Buffer::Place::input, input, bytes_of(buffer)};
+    storage.updated_in_place.push_back(input);
   }
   return storage;
 }
@@ -128,7 +132,7 @@ std::vector<std::shared_ptr<const Variant>> compile_variants(
     const std::shared_ptr<const Backend>& backend, const Settings& settings) {
   ir::verify(*primitives);
   std::optional<decomp::Reach> reach;
-  if (!settings.differentiated.empty()) {
+  if (!settings.differentiated.empty() || !primitives->variables().empty()) {
     reach = decomp::add_backward(*primitives, settings.differentiated);
   }
 

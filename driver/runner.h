@@ -21,7 +21,6 @@ class Runner {
   virtual std::vector<Tensor> run(std::span<const Tensor> inputs, Stream stream) = 0;
   virtual void run_into(std::span<const Tensor> inputs, std::span<const Tensor> outputs,
                         Stream stream) = 0;
-  virtual Recorded record(std::span<const Tensor> inputs, Stream stream) = 0;
   virtual Report report() const = 0;
   /// Nothing until the code that gives them is compiled.
   virtual std::optional<std::vector<ir::Type>> output_types() const = 0;

@@ -18,8 +18,4 @@ StaticAxes static_axes_of_join(StaticAxes parts, std::int64_t rank, std::int64_t
 std::pair<Item, Item> join(const TensorArray& array, std::int64_t axis, bool stacks, Device device,
                            Stream stream);
 
-/// Cuts the cotangent of what was joined so into one for each item that is a variable.
-std::shared_ptr<const Tape> tape_of_join(const TensorArray& array, const Tensor& joined,
-                                         std::int64_t axis);
-
 }  // namespace canela::driver

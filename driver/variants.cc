@@ -73,10 +73,10 @@ Recorded Variants::record(std::span<const Tensor> inputs, Stream stream) {
   });
 }
 
-std::pair<Recorded, std::shared_ptr<const Variant>> Variants::run_and_tell(
+std::pair<std::vector<Tensor>, std::shared_ptr<const Variant>> Variants::run_and_tell(
     std::span<const Tensor> inputs, Stream stream) {
   return serve(inputs, stream, [&](const Call& call, const CallOptions& options) {
-    return std::pair(call.run(inputs, options), call.variant());
+    return std::pair(call.run(inputs, options).results, call.variant());
   });
 }
 

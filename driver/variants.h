@@ -21,13 +21,14 @@ class Variants final : public Runner {
   std::vector<Tensor> run(std::span<const Tensor> inputs, Stream stream) override;
   void run_into(std::span<const Tensor> inputs, std::span<const Tensor> outputs,
                 Stream stream) override;
-  Recorded record(std::span<const Tensor> inputs, Stream stream) override;
   Report report() const override;
   std::optional<std::vector<ir::Type>> output_types() const override;
   std::vector<std::shared_ptr<const Variant>> first_variants() const override;
 
-  /// As `record`, and tells which variant served. With nothing differentiated there is no tape.
-  std::pair<Recorded, std::shared_ptr<const Variant>> run_and_tell(std::span<const Tensor> inputs,
+  /// As `run`. If the program has no variables, there is no tape.
+  Recorded record(std::span<const Tensor> inputs, Stream stream);
+  /// As `run`, and tells which variant served.
+  std::pair<std::vector<Tensor>, std::shared_ptr<const Variant>> run_and_tell(std::span<const Tensor> inputs,
                                                                    Stream stream);
 
  private:

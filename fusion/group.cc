@@ -45,6 +45,27 @@ std::vector<const Producer*> with_contractions_late(const std::vector<Producer>&
   return order;
 }
 
+// A number that follows from other numbers among the inputs, such as a step size, comes first. Then
+// it cannot stand between two stages that could have shared a kernel.
+std::vector<const Producer*> with_numbers_first(const KernelProgram& program,
+                                                std::vector<const Producer*> order) {
+  std::set<BufferId> early;
+  const auto is_number = [&](BufferId id) { return program.buffers[id].size == 1; };
+  const auto is_at_hand = [&](BufferId id) {
+    const Buffer& buffer = program.buffers[id];
+    return is_number(id) &&
+           (buffer.kind == Buffer::Kind::input || buffer.is_known() || early.contains(id));
+  };
+  for (const Producer* producer : order) {
+    const auto reads = producer->reads();
+    if (is_number(producer->buffer()) && !reads.empty() && std::ranges::all_of(reads, is_at_hand))
+      early.insert(producer->buffer());
+  }
+  std::ranges::stable_partition(
+      order, [&](const Producer* producer) { return early.contains(producer->buffer()); });
+  return order;
+}
+
 class Grouper {
  public:
   Grouper(KernelProgram& program, IntegerSets& sets, const Backend& backend)
@@ -56,11 +77,13 @@ class Grouper {
       if (!producer.is_one_nest()) continue;
       for (const BufferId read : producer.reads()) readers_[read].insert(producer.buffer());
     }
-    for (const Producer* producer : with_contractions_late(producers)) {
+    for (const Producer* producer : with_numbers_first(program_, with_contractions_late(producers))) {
       check_interrupt();
       const std::size_t home = place(*producer);
       writer_[producer->buffer()] = home;
       kernels_[home].add_origins(producer->origins);
+      if (!is_update(*producer)) continue;
+      for (const BufferId read : producer->reads()) last_update_[read] = home;
     }
     return std::move(kernels_);
   }
@@ -80,15 +103,32 @@ class Grouper {
         join(*parent, producer, dependency(nest_of(*parent), producer)))
       return *parent;
 
-    const std::size_t first = std::max(parent ? *parent + 1 : 0,
-                                       kernels_.size() - std::min(kernels_.size(), kSiblingWindow));
-    for (std::size_t i = kernels_.size(); i-- > first;) {
-      if (!can_grow(i)) continue;
+    for (const std::size_t i : siblings(producer)) {
+      if ((parent && i <= *parent) || !can_grow(i)) continue;
       auto anchor = shared_read(nest_of(i), producer);
       if (!anchor) anchor = shared_consumer(nest_of(i), producer);
       if (anchor && join(i, producer, *anchor)) return i;
     }
     return start_kernel(producer);
+  }
+
+  // The latest first. A value to write back is stored to stay, however early, so it may go as far
+  // back as the last update that reads the same data.
+  std::set<std::size_t, std::greater<>> siblings(const Producer& producer) const {
+    std::set<std::size_t, std::greater<>> found;
+    for (std::size_t i = kernels_.size(); i-- > 0 && found.size() < kSiblingWindow;) found.insert(i);
+    if (!is_update(producer)) return found;
+    for (const BufferId read : producer.reads()) {
+      if (const auto kernel = last_update_.find(read); kernel != last_update_.end())
+        found.insert(kernel->second);
+    }
+    return found;
+  }
+
+  bool is_update(const Producer& producer) const {
+    const Buffer& buffer = program_.buffers[producer.buffer()];
+    return buffer.kind == Buffer::Kind::result &&
+           buffer.position >= program_.graph->outputs().size();
   }
 
   std::size_t start_kernel(const Producer& producer) {
@@ -167,6 +207,7 @@ class Grouper {
   std::vector<Kernel> kernels_;
   std::unordered_map<BufferId, std::size_t> writer_;
   std::unordered_map<BufferId, std::set<BufferId>> readers_;
+  std::unordered_map<BufferId, std::size_t> last_update_;  // Of those that read the buffer.
   decltype(Kernel::refusals) refusals_;  // Of the producer being placed.
 };
 

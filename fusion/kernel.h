@@ -40,6 +40,8 @@ struct Buffer {
   std::size_t position = 0;
   /// If set, its addresses are those of its `KernelProgram::memory_of`.
   std::optional<Place> place = {};
+  /// Whether it is a value to write back, whose memory is that of the input itself.
+  bool is_in_place = false;
 
   bool is_private() const { return kind == Kind::local || kind == Kind::scratch; }
   bool is_known() const { return kind == Kind::constant || kind == Kind::precomputed; }

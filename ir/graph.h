@@ -138,6 +138,9 @@ class Graph {
   void set_pullbacks(Value value, Pullbacks pullbacks);
   /// Null unless they were set.
   const Pullbacks* pullbacks_of(Value value) const;
+  /// Marks a value whose gradient a backward pass gives. A copy of the graph does not keep it.
+  void add_variable(Value value) { variables_.push_back(value); }
+  const Values& variables() const { return variables_; }
 
   const Values& inputs() const { return body_.arguments; }
   const std::vector<const Node*>& nodes() const { return body_.nodes; }
@@ -165,6 +168,7 @@ class Graph {
   std::vector<Write> writes_;
   std::optional<Origin> origin_;
   std::unordered_map<std::size_t, Pullbacks> pullbacks_;  // By the value's id.
+  Values variables_;
 };
 
 }  // namespace canela::ir

@@ -313,12 +313,13 @@ Type infer_suppress(Graph& /*graph*/, Value boxes, Value candidates, const std::
   return candidates.type();
 }
 
-Type infer_recur(Graph& /*graph*/, Value inputs, Value weights, Value bias, Value state,
-                 Value lengths, const std::string& cell) {
-  const Cell kind = cell_named(cell);
+namespace {
+
+// Gives the type of its result.
+Type check_recurrence(Value inputs, Value weights, Value state, Value lengths, Cell kind) {
   require_real_operand(inputs, 4);
   require_real_operand(state, 4);
-  for (const Value operand : {weights, bias, state}) require_dtype(operand, inputs.dtype());
+  for (const Value operand : {weights, state}) require_dtype(operand, inputs.dtype());
   require_dtype(lengths, i64);
   const Dim directions = inputs.size(2);
   if (directions != 1 && directions != 2) {
@@ -327,10 +328,37 @@ Type infer_recur(Graph& /*graph*/, Value inputs, Value weights, Value bias, Valu
   const Dim hidden = state.size(3);
   require_size(inputs, 3, gate_count(kind) * hidden);
   require_shape(weights, {directions, inputs.size(3), hidden});
-  require_shape(bias, {directions, inputs.size(3)});
   require_shape(state, {state_count(kind), inputs.size(1), directions, hidden});
   require_shape(lengths, {inputs.size(1)});
   return {inputs.dtype(), {inputs.size(0) + state_count(kind), inputs.size(1), directions, hidden}};
+}
+
+}  // namespace
+
+Type infer_recur(Graph& /*graph*/, Value inputs, Value weights, Value bias, Value state,
+                 Value lengths, const std::string& cell) {
+  Type result = check_recurrence(inputs, weights, state, lengths, cell_named(cell));
+  require_dtype(bias, inputs.dtype());
+  require_shape(bias, {inputs.size(2), inputs.size(3)});
+  return result;
+}
+
+Type infer_recur_back(Graph& /*graph*/, Value inputs, Value shares, Value previous, Value weights,
+                      Value state, Value lengths, Value cotangent, const std::string& cell) {
+  Shape shape = check_recurrence(inputs, weights, state, lengths, cell_named(cell)).shape;
+  for (const Value operand : {shares, previous, cotangent}) require_dtype(operand, inputs.dtype());
+  require_shape(shares, inputs.shape());
+  require_shape(cotangent, shape);
+  shape[0] = inputs.size(0);
+  require_shape(previous, shape);
+  return {inputs.dtype(), {shape[0] + 1, shape[1], shape[2], slope_count(cell_named(cell)) * shape[3]}};
+}
+
+Type infer_lattice(Graph& /*graph*/, Value scores, Value skips) {
+  require_real_operand(scores, 3);
+  require_dtype(skips, boolean);
+  require_shape(skips, {scores.size(0), scores.size(2)});
+  return scores.type();
 }
 
 Type infer_viterbi(Graph& graph, Value emissions, Value transitions, Value start, Value stop,

@@ -8,9 +8,9 @@
 #include <tuple>
 
 #include "ir/box_overlap.h"
-#include "ir/cell.h"
 #include "ir/error.h"
 #include "ir/prim.gen.h"
+#include "ir/recurrence_eval.h"
 #include "ir/reduction.h"
 #include "ir/scalar_eval.h"
 
@@ -115,54 +115,21 @@ void suppress(const Tensor& result, const Tensor& boxes, const Tensor& candidate
   }
 }
 
-// `x` and `y` are the gates' shares from the input and from the hidden state.
-void advance_cell(Cell cell, const Floats& x, const Floats& y, Floats& state) {
-  const std::size_t h = state.size() / state_count(cell);
-  for (std::size_t j = 0; j < h; ++j) {
-    const auto sum = [&](int gate) { return x[gate * h + j] + y[gate * h + j]; };
-    const auto opening = [&](int gate) { return 1 / (1 + std::exp(-sum(gate))); };
-    if (cell == Cell::lstm) {
-      state[h + j] = opening(1) * state[h + j] + opening(0) * std::tanh(sum(2));
-      state[j] = opening(3) * std::tanh(state[h + j]);
-    } else if (cell == Cell::gru) {
-      const double candidate = std::tanh(x[2 * h + j] + opening(0) * y[2 * h + j]);
-      state[j] = (1 - opening(1)) * candidate + opening(1) * state[j];
-    } else {
-      state[j] = cell == Cell::tanh ? std::tanh(sum(0)) : std::max(sum(0), 0.0);
+void lattice(const Tensor& result, const Tensor& scores, const Tensor& skips) {
+  const std::int64_t steps = scores.shape()[1];
+  const std::int64_t states = scores.shape()[2];
+  for (std::int64_t i = 0; i < scores.numel(); ++i) {
+    const std::int64_t state = i % states;
+    const bool may_skip = as_double(load(skips, i / (steps * states) * states + state)) != 0;
+    Floats ways;
+    for (std::int64_t back = 0; back <= std::min<std::int64_t>(state, may_skip ? 2 : 1); ++back) {
+      if (i / states % steps > 0) ways.push_back(as_double(load(result, i - states - back)));
     }
-  }
-}
-
-void recur(const Tensor& result, std::span<const Tensor> operands, Cell cell) {
-  const auto at = [&](int operand, std::int64_t i) {
-    return as_double(load(operands[operand], i));
-  };
-  const std::int64_t steps = operands[0].shape()[0];
-  const std::int64_t directions = result.shape()[2];
-  const std::int64_t lines = result.shape()[1] * directions;
-  const std::int64_t h = result.shape()[3];
-  const std::int64_t gates = gate_count(cell) * h;
-  Floats x(gates);
-  Floats y(gates);
-  Floats state(state_count(cell) * h);
-  for (std::int64_t line = 0; line < lines; ++line) {
-    const std::int64_t direction = line % directions;
-    const auto place = [&](std::int64_t j) { return (j / h * lines + line) * h + j % h; };
-    for (std::int64_t j = 0; j < std::ssize(state); ++j) state[j] = at(3, place(j));
-    for (std::int64_t step = 0; step < steps; ++step) {
-      const std::int64_t t = direction == 0 ? step : steps - 1 - step;
-      for (std::int64_t j = 0; j < gates; ++j) {
-        const std::int64_t gate = direction * gates + j;
-        x[j] = at(0, (t * lines + line) * gates + j);
-        y[j] = at(2, gate);
-        for (std::int64_t k = 0; k < h; ++k) y[j] += at(1, gate * h + k) * state[k];
-      }
-      const bool runs = t < std::get<std::int64_t>(load(operands[4], line / directions));
-      if (runs) advance_cell(cell, x, y, state);
-      for (std::int64_t j = 0; j < h; ++j) store(result, place(t * h + j), runs ? state[j] : 0.0);
-    }
-    for (std::int64_t j = 0; j < std::ssize(state); ++j)
-      store(result, place(steps * h + j), state[j]);
+    double before = ways.empty() ? 0 : std::ranges::max(ways);
+    double sum = 0;
+    for (const double way : ways) sum += std::exp(way - (std::isinf(before) ? 0 : before));
+    if (!ways.empty()) before = (std::isinf(before) ? 0 : before) + std::log(sum);
+    store(result, i, before + as_double(load(scores, i)));
   }
 }
 
@@ -230,7 +197,11 @@ void evaluate_routine(const Tensor& result, const Operation& operation,
                                                                                operands[1],
                                                                                {operation});
     case OpKind::prim_recur:
-      return recur(result, operands, cell_named(prim::RecurOp{operation}.cell()));
+      return evaluate_recur(result, operands, cell_named(prim::RecurOp{operation}.cell()));
+    case OpKind::prim_recur_back:
+      return evaluate_recur_back(result, operands, cell_named(prim::RecurBackOp{operation}.cell()));
+    case OpKind::prim_lattice:
+      return lattice(result, operands[0], operands[1]);
     case OpKind::prim_viterbi:
       return (result.dtype() == f32 ? viterbi<float> : viterbi<double>)(result, operands);
     default:

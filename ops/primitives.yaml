@@ -209,6 +209,21 @@ prim.recur:
   operands: [inputs, weights, bias, state, lengths]
   attributes: {cell: string}
   routine: true
+prim.recur_back:
+  doc: >-
+    Backpropagation through time for `prim.recur`, from the `cotangent` of its result. `previous` `[t, b, d, h]` is the hidden
+    state before each step, and `shares` what that adds to the gates, bias included. The result `[t + 1, b, d, k * h]` holds the gradient of
+    `inputs`, and then those of the states side by side. k is the number of gates, but a GRU has a fourth part: the gradient of its candidate's share.
+  operands: [inputs, shares, previous, weights, state, lengths, cotangent]
+  attributes: {cell: string}
+  routine: true
+prim.lattice:
+  doc: >-
+    The forward algorithm of connectionist temporal classification on `scores` `[b, t, s]`. A path starts in any state, and at each step
+    stays, moves on by one, or moves on by two into a state that `skips` `[b, s]` allows. The result is the log-sum-exp
+    of the total scores of the paths that end in each state at each step.
+  operands: [scores, skips]
+  routine: true
 prim.viterbi:
   doc: >-
     The best sequence of tags for `emissions` `[b, t, n]`, where `transitions` `[n, n]` scores a step from its row to its

@@ -23,3 +23,13 @@ viterbi_decode:
   attributes: {include_bos_eos_tag: {type: bool, default: true}}
   results: [scores, path]
   legacy: {transition_params: Transition, lengths: Length}
+warpctc:
+  doc: >-
+    The connectionist temporal classification loss `[batch, 1]` of `logits` `[steps, batch, classes]`, for `label` `[batch, n]`. It is 0
+    where a label cannot fit in its steps. `norm_by_times` divides the gradient, and not the loss, by `logits_length`.
+  operands: [logits, label, logits_length, labels_length]
+  attributes:
+    blank: {type: int, default: 0}
+    norm_by_times: {type: bool, default: false}
+  results: [loss]
+  legacy: {logits: Logits, labels_length: LabelLength}

@@ -107,7 +107,8 @@ class Call {
     key.push_back(std::ssize(array.shape));
     key.insert(key.end(), array.shape.begin(), array.shape.end());
     const bool is_dense = array.is_dense();
-    key.push_back((is_dense ? 0 : 2) + (paddle_.stops_gradient(tensor) ? 0 : 1));
+    const int role = paddle_.stops_gradient(tensor) ? 0 : paddle_.is_leaf(tensor) ? 1 : 2;
+    key.push_back((is_dense ? 0 : 3) + role);
     if (!is_dense) key.insert(key.end(), array.strides.begin(), array.strides.end());
     // Python can tell one tensor that is given twice from two equal ones.
     const auto earlier =

@@ -5,7 +5,6 @@
 #include <utility>
 
 #include "python/paddle_api.h"
-#include "python/tape.h"
 #include "python/threads.h"
 
 namespace canela::python {
@@ -28,7 +27,7 @@ std::vector<nb::object> Executable::run_on_paddle(Tensors inputs,
                                                   std::optional<std::uint64_t> seed) {
   seed = seed_for_call(seed);
   if (seed) inputs.add_seed(*seed);
-  PaddleCall call(inputs, {device(), is_staged_});
+  PaddleCall call(inputs, placement());
   std::vector<Tensor> results = call.run(written_, [&](std::span<const Tensor> dense) {
     return compiled_->run(dense, call.stream());
   });
@@ -36,13 +35,6 @@ std::vector<nb::object> Executable::run_on_paddle(Tensors inputs,
   outputs.reserve(results.size());
   for (Tensor& result : results) outputs.push_back(call.wrap(std::move(result)));
   return outputs;
-}
-
-nb::tuple Executable::record_on_paddle(Tensors inputs, std::optional<std::uint64_t> seed) {
-  auto tape = std::make_unique<Tape>(nb::find(*this), *compiled_, Placement{device(), is_staged_},
-                                     seed_for_call(seed));
-  const nb::list results = tape->record(std::move(inputs), written_);
-  return nb::make_tuple(results, nb::cast(tape.release(), nb::rv_policy::take_ownership));
 }
 
 nb::list Executable::run_on_arrays(const nb::tuple& inputs, std::uintptr_t stream_handle,

@@ -31,20 +31,20 @@ class Executable {
   /// On Paddle tensors, giving Paddle tensors. A program with random ops also gets `seed`, or
   /// else a new one from Paddle's generator.
   std::vector<nb::object> run_on_paddle(Tensors inputs, std::optional<std::uint64_t> seed = {});
-  /// As that, for a program with differentiated inputs. Gives a list of the results, and a Tape.
-  nb::tuple record_on_paddle(Tensors inputs, std::optional<std::uint64_t> seed);
   /// On anything with the buffer or DLPack protocol. Gives DeviceResults if an input is on the GPU,
   /// and else NumPy arrays. The results keep `stream_owner` alive.
   nb::list run_on_arrays(const nb::tuple& inputs, std::uintptr_t stream_handle,
                          nb::handle stream_owner);
 
-  const driver::Compiled& compiled() const { return *compiled_; }
+  driver::Compiled& compiled() const { return *compiled_; }
+  Placement placement() const { return {device(), is_staged_}; }
+  const std::vector<std::size_t>& written() const { return written_; }
+  /// Nothing if it has no random op.
+  std::optional<std::uint64_t> seed_for_call(std::optional<std::uint64_t> given) const;
   Device device() const { return compiled_->device(); }
   driver::Report report() const { return compiled_->report(); }
 
  private:
-  std::optional<std::uint64_t> seed_for_call(std::optional<std::uint64_t> given) const;
-
   std::shared_ptr<driver::Compiled> compiled_;
   std::vector<std::size_t> written_;
   bool takes_seed_ = false;

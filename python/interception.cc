@@ -10,6 +10,7 @@
 #include "canela/error.h"
 #include "python/errors.h"
 #include "python/recorder.h"
+#include "python/recording.h"
 
 namespace canela::python {
 namespace {
@@ -33,7 +34,7 @@ thread_local int own_captures = 0;
 int all_captures = 0;
 bool watches_writes = false;
 /// Is told of a leaf before it runs as usual, if another thread may have deferred its arguments or
-/// it may write to a frozen weight.
+/// it may write to a frozen weight or to what a backward pass reads.
 PyObject* bystander = nullptr;
 
 class Diverted {
@@ -125,7 +126,7 @@ PyObject* call_leaf(PyObject* self, PyObject* args, PyObject* kwargs) {
   if (all_captures > 0 && diversion.capture != nullptr) return call_diverted(self, args, kwargs);
   static thread_local bool is_notifying = false;
   if (((all_captures > 0 && all_captures > own_captures) ||
-       (watches_writes && may_write(self, kwargs))) &&
+       ((watches_writes || Recording::any_exists()) && may_write(self, kwargs))) &&
       !std::exchange(is_notifying, true)) {
     const nb::object answer = nb::steal(notify(bystander, self, args, kwargs));
     is_notifying = false;
@@ -186,29 +187,26 @@ nb::object copy_of_method(nb::handle method) {
   return owned(PyDescr_NewMethod(PyDescr_TYPE(method.ptr()), as_method(method)->d_method));
 }
 
-nb::object divert_method_in_place(nb::handle method, nb::handle leaf) {
+void divert_method_in_place(nb::handle method, nb::handle leaf) {
   if (diverted_methods == kMaxMethods) throw Error("Paddle's tensors have too many methods");
-  nb::object original = copy_of_method(method);
+  const nb::object original = copy_of_method(method);
   PyMethodDescrObject* object = as_method(method);
   selves_of_methods[diverted_methods] = self_for(original, leaf).release().ptr();
   object->d_method = leaf_definition(object->d_method->ml_name, object->d_method->ml_doc,
                                      kMethodEntries[diverted_methods++]);
   // It depends on the calling convention.
   object->vectorcall = as_method(copy_of_method(method))->vectorcall;
-  return original;
 }
 
-// Changes the object itself, so that every name that is bound to it follows. Gives one that does
-// what it did.
-nb::object divert_in_place(nb::handle function, nb::handle leaf) {
+// Changes the object itself, so that every name that is bound to it follows.
+void divert_in_place(nb::handle function, nb::handle leaf) {
   if (!PyCFunction_CheckExact(function.ptr())) return divert_method_in_place(function, leaf);
   auto* object = reinterpret_cast<PyCFunctionObject*>(function.ptr());
-  nb::object original = owned(PyCFunction_NewEx(object->m_ml, object->m_self, object->m_module));
+  const nb::object original = owned(PyCFunction_NewEx(object->m_ml, object->m_self, object->m_module));
   nb::tuple self = self_for(original, leaf);
   object->m_ml = leaf_definition(object->m_ml->ml_name, object->m_ml->ml_doc);
   object->vectorcall = nullptr;
   Py_XSETREF(object->m_self, self.release().ptr());
-  return original;
 }
 
 nb::object diverted_method(const char* name, nb::handle original, nb::handle leaf) {

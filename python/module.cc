@@ -17,6 +17,7 @@
 #include "canela/error.h"
 #include "canela/resources.h"
 #include "driver/model.h"
+#include "python/autograd.h"
 #include "python/dispatcher.h"
 #include "python/errors.h"
 #include "python/executable.h"
@@ -26,7 +27,6 @@
 #include "python/paddle_api.h"
 #include "python/recorder.h"
 #include "python/state_guard.h"
-#include "python/tape.h"
 #include "python/threads.h"
 
 namespace canela::python {
@@ -65,16 +65,6 @@ std::vector<TensorInfo> outputs_of(const Executable& executable) {
   return executable.compiled().outputs();
 }
 
-nb::object call_and_note_error(nb::handle notes, const nb::callable& function,
-                               const nb::args& args) {
-  try {
-    return function(*args);
-  } catch (const nb::python_error& error) {
-    notes.attr("error") = error.value();
-    throw;
-  }
-}
-
 std::pair<std::uintptr_t, std::uintptr_t> addresses_of(nb::handle tensor) {
   const std::optional<Strided> array = PaddleApi::get().read(tensor);
   if (!array) return {};
@@ -98,12 +88,6 @@ void bind_executable(nb::module_& module) {
             return self.run_on_paddle(read_all(inputs), seed);
           },
           nb::arg(), nb::arg().none())
-      .def(
-          "record_on_paddle",
-          [](Executable& self, const nb::list& inputs, std::optional<std::uint64_t> seed) {
-            return self.record_on_paddle(read_all(inputs), seed);
-          },
-          nb::arg(), nb::arg().none())
       .def("run_on_arrays", &Executable::run_on_arrays, nb::arg(), nb::arg(), nb::arg().none())
       .def_prop_ro("device", [](const Executable& self) { return device_name(self.device()); })
       .def("report", &Executable::report, nb::call_guard<Released>());
@@ -119,6 +103,7 @@ NB_MODULE(_core, module) {  // NOLINT(performance-unnecessary-value-param)
   nb::set_leak_warnings(false);
 
   bind_errors(module);
+  bind_autograd(module);
   bind_executable(module);
   bind_device_result(module);
   bind_dispatcher(module);
@@ -126,12 +111,10 @@ NB_MODULE(_core, module) {  // NOLINT(performance-unnecessary-value-param)
   bind_op_lists(module);
   bind_recorder(module);
   bind_state_guard(module);
-  bind_tape(module);
   module.def("set_num_threads", set_num_threads, nb::arg("count"), nb::call_guard<Released>(),
              "Sets the size of Canela's thread pool.");
   module.def("trim_memory", trim_memory, "Returns the memory pool's idle blocks to the system.");
   module.def("draw_seed", [] { return PaddleApi::get().draw_seed(); });
-  module.def("call_and_note_error", call_and_note_error);
   module.def("open_capsule_of_result", open_capsule_of_result, nb::arg().none());
   module.def("layout_of", [](nb::handle tensor) { return PaddleApi::get().layout_of(tensor); });
   module.def("addresses_of", addresses_of);

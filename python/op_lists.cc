@@ -64,7 +64,6 @@ nb::tuple infer_op(const nb::list& inputs, const nb::list& ops, bool draws,
 
 // The memory of each constant must outlive the executable unchanged.
 Executable* compile_ops(const nb::list& inputs, const nb::list& ops, bool draws,
-                        const std::vector<std::size_t>& differentiated,
                         std::vector<std::size_t> outputs,
                         std::vector<std::pair<std::size_t, std::size_t>> writes,
                         const std::string& device, bool is_staged, bool allow_tf32) {
@@ -74,8 +73,7 @@ Executable* compile_ops(const nb::list& inputs, const nb::list& ops, bool draws,
   const Released released;
   return new Executable(driver::read_op_list(list),
                         {.options = {.device = device, .allow_tf32 = allow_tf32},
-                         .wait_for_call = true,
-                         .differentiated = differentiated},
+                         .wait_for_call = true},
                         is_staged);
 }
 

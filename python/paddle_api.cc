@@ -64,6 +64,7 @@ PaddleApi::PaddleApi()
     : internals_(nb::module_::import_("canela._paddle.internals")),
       tensor_type_(nb::module_::import_("paddle").attr("Tensor")),
       exchange_(exchange_of(tensor_type_)),
+      is_leaf_(internals_.attr("is_leaf")),
       has_grad_(internals_.attr("is_grad_enabled")),
       next_random_(internals_.attr("next_random")),
       amp_globals_(internals_.attr("AMP_BLOCK")[0].attr("__dict__")),
@@ -94,6 +95,12 @@ std::optional<Strided> PaddleApi::read(nb::handle tensor) const {
   return result;
 }
 
+Strided PaddleApi::require(nb::handle tensor) const {
+  const std::optional<Strided> array = read(tensor);
+  if (!array) throw Error("expected a dense Paddle tensor on the CPU or a GPU");
+  return *array;
+}
+
 nb::object PaddleApi::layout_of(nb::handle tensor) const {
   const std::optional<Strided> array = read(tensor);
   if (!array) return nb::none();
@@ -122,6 +129,10 @@ nb::object PaddleApi::wrap(Tensor tensor, Stream stream) const {
   return nb::steal(static_cast<PyObject*>(object));
 }
 
+nb::object PaddleApi::snapshot(nb::handle tensor) const {
+  return internals_.attr("snapshot")(tensor);
+}
+
 void PaddleApi::mark_written(nb::handle tensor) const { internals_.attr("mark_written")(tensor); }
 
 Stream PaddleApi::current_stream(Device device) const {
@@ -146,6 +157,8 @@ std::uint64_t PaddleApi::draw_seed() const { return nb::cast<std::uint64_t>(next
 bool PaddleApi::stops_gradient(nb::handle tensor) const {
   return nb::getattr(tensor, stop_gradient_name_).ptr() == Py_True;
 }
+
+bool PaddleApi::is_leaf(nb::handle tensor) const { return is_leaf_(tensor).ptr() == Py_True; }
 
 bool PaddleApi::is_grad_enabled() const { return has_grad_().ptr() == Py_True; }
 

@@ -26,10 +26,14 @@ class PaddleApi {
   bool is_tensor(nb::handle object) const;
   /// Nothing unless it is a dense CPU or GPU tensor with memory and one of Canela's dtypes.
   std::optional<Strided> read(nb::handle tensor) const;
+  /// Throws instead.
+  Strided require(nb::handle tensor) const;
   /// Its dtype, its shape, its strides unless it is dense, and its device. None where `read` fails.
   nb::object layout_of(nb::handle tensor) const;
   /// A Paddle tensor that shares and owns the memory, which is ready on `stream`.
   nb::object wrap(Tensor tensor, Stream stream) const;
+  /// A copy that has its history, whatever the mode of autograd.
+  nb::object snapshot(nb::handle tensor) const;
   /// Lets autograd notice that a tensor it saved has changed.
   void mark_written(nb::handle tensor) const;
 
@@ -43,6 +47,7 @@ class PaddleApi {
   std::uint64_t draw_seed() const;
 
   bool stops_gradient(nb::handle tensor) const;
+  bool is_leaf(nb::handle tensor) const;
   bool is_grad_enabled() const;
   /// Whether the caller is inside an `auto_cast` that has an effect.
   bool casts_automatically() const;
@@ -53,6 +58,7 @@ class PaddleApi {
   nb::object internals_;
   nb::object tensor_type_;
   const dlpack::Exchange* exchange_;
+  nb::object is_leaf_;
   nb::object has_grad_;
   nb::object next_random_;
   nb::object amp_globals_;

@@ -6,6 +6,7 @@
 
 #include "canela/error.h"
 #include "python/paddle_api.h"
+#include "python/recording.h"
 #include "python/threads.h"
 
 namespace canela::python {
@@ -19,7 +20,8 @@ bool Tensors::add(nb::handle tensor) {
 }
 
 void Tensors::require(nb::handle tensor) {
-  if (!add(tensor)) throw Error("expected a dense Paddle tensor on the CPU or a GPU");
+  arrays.push_back(PaddleApi::get().require(tensor));
+  objects.push_back(nb::borrow(tensor));
 }
 
 void Tensors::add_seed(std::uint64_t& seed) {
@@ -45,6 +47,7 @@ PaddleCall::PaddleCall(const Tensors& inputs, Placement placement)
 
 std::vector<Tensor> PaddleCall::run(std::span<const std::size_t> written, const Work& work) {
   const PaddleApi& paddle = PaddleApi::get();
+  for (const std::size_t input : written) Recording::before_write(inputs_.objects[input]);
   std::vector<std::size_t> originals;
   for (std::size_t i = 0; i < inputs_.arrays.size(); ++i) {
     if (!inputs_.arrays[i].is_on_gpu() || inputs_.arrays[i].is_dense()) continue;

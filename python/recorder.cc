@@ -2,6 +2,7 @@
 
 #include <nanobind/stl/vector.h>
 
+#include <algorithm>
 #include <bit>
 #include <cstdint>
 #include <span>
@@ -14,8 +15,10 @@
 namespace canela::python {
 namespace {
 
-// A loop that runs longer than this is not unrolled.
+// A loop that runs longer than this is not unrolled. One over the segment's inputs, as an
+// optimizer's is, may go on up to the second limit.
 constexpr long kMaxVisits = 128;
+constexpr long kMaxVisitsOfInputs = 2048;
 constexpr int kMaxArgumentNesting = 8;
 // The positions of the fields of a `tensors.Type`.
 constexpr Py_ssize_t kLayoutFields = 4;
@@ -179,7 +182,7 @@ void Recorder::note_visit(nb::handle site) {
   const nb::handle earlier = looked_up(visits_, site);
   const long visits = 1 + (earlier ? nb::cast<long>(earlier) : 0);
   visits_[site] = visits;
-  if (visits > kMaxVisits) nb::setattr(site, plugin.ends_segment, nb::bool_(true));
+  if (visits > std::clamp<long>(inputs.size(), kMaxVisits, kMaxVisitsOfInputs)) nb::setattr(site, plugin.ends_segment, nb::bool_(true));
   is_closed = has_flag(site, plugin.ends_segment);
 }
 
@@ -257,7 +260,7 @@ void bind_recorder(nb::module_& module) {
       .def_ro("placeholders", &Recorder::placeholders)
       .def_ro("written", &Recorder::written)
       .def_ro("sharers", &Recorder::sharers)
-      .def_ro("device", &Recorder::device)
+      .def_rw("device", &Recorder::device, nb::for_setter(nb::arg().none()))
       .def_rw("is_closed", &Recorder::is_closed)
       .def_rw("is_plain", &Recorder::is_plain)
       .def_rw("watches_shapes", &Recorder::watches_shapes);

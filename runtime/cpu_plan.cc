@@ -6,8 +6,10 @@
 #include <array>
 #include <atomic>
 #include <memory_resource>
+#include <optional>
 
 #include "canela/resources.h"
+#include "ir/interrupt.h"
 #include "runtime/disk_copy.h"
 #include "runtime/memory_pool.h"
 #include "runtime/thread_pool.h"
@@ -107,6 +109,7 @@ void BoundTasks::bind(const Launch& launch) {
 
 void BoundTasks::run(std::span<const Tensor> inputs, std::span<const Tensor> outputs,
                      const RunOptions& options) const {
+  if (run_apart(inputs, outputs, options)) return;
   int threads = useful_threads_ > 1 ? std::min(useful_threads_, num_threads()) : 1;
   if (options.max_threads > 0) threads = std::min(threads, options.max_threads);
   const std::size_t bytes = arena_bytes() + scratch_bytes_ * threads;
@@ -122,6 +125,9 @@ void BoundTasks::run(std::span<const Tensor> inputs, std::span<const Tensor> out
   for (std::size_t i = 0; i < arguments.size(); ++i) arguments[i] = buffers[arguments_[i]];
 
   for (std::size_t step = 0; step < steps_.size(); ++step) {
+    // An update that has begun must not be left half done.
+    std::optional<Interruptible> shield;
+    if (step + 1 == steps_.size() && !storage().updated_in_place.empty()) shield.emplace([] {});
     run(steps_[step], arguments, arena + arena_bytes(), threads);
     if (options.observer) options.observer(step, buffers);
   }

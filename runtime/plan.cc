@@ -1,6 +1,7 @@
 #include "runtime/plan.h"
 
 #include <algorithm>
+#include <numeric>
 
 #include "ir/error.h"
 
@@ -15,6 +16,22 @@ bool overlap(const Tensor& a, const Tensor& b) {
   };
   return a.device() == b.device() &&
          std::max(start(a), start(b)) < std::min(start(a) + a.nbytes(), start(b) + b.nbytes());
+}
+
+// For each, whether it overlaps another.
+std::vector<bool> overlapping(std::span<const Tensor> tensors) {
+  const auto start = [&](std::size_t i) { return tensors[i].data<std::byte>(); };
+  const auto end = [&](std::size_t i) { return start(i) + tensors[i].nbytes(); };
+  std::vector<std::size_t> order(tensors.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::sort(order, {}, start);
+  std::vector<bool> overlaps(tensors.size());
+  std::size_t furthest = order.front();
+  for (const std::size_t i : std::span(order).subspan(1)) {
+    if (overlap(tensors[i], tensors[furthest])) overlaps[i] = overlaps[furthest] = true;
+    if (end(i) > end(furthest)) furthest = i;
+  }
+  return overlaps;
 }
 
 // Values to be written back wait in the arena until the last step is done.
@@ -58,6 +75,21 @@ std::vector<Tensor> BoundPlan::allocate_outputs(Stream stream) const {
     outputs.push_back(Tensor::empty(storage_.results[i].dtype, result_shapes_[i], device_, stream));
   }
   return outputs;
+}
+
+bool BoundPlan::run_apart(std::span<const Tensor> inputs, std::span<const Tensor> outputs,
+                          const RunOptions& options) const {
+  if (storage_.updated_in_place.empty()) return false;
+  const std::vector<bool> is_shared = overlapping(inputs);
+  std::vector<std::size_t> shared = storage_.updated_in_place;
+  std::erase_if(shared, [&](std::size_t input) { return !is_shared[input]; });
+  if (shared.empty()) return false;
+  std::vector<Tensor> apart(inputs.begin(), inputs.end());
+  for (const std::size_t input : shared) apart[input] = inputs[input].to(device_, options.stream);
+  run(apart, outputs, options);
+  for (const std::size_t input : shared)
+    runtime_.copy(inputs[input].data(), apart[input].data(), apart[input].nbytes(), options.stream);
+  return true;
 }
 
 void BoundPlan::locate(std::span<const Tensor> inputs, std::span<const Tensor> outputs,

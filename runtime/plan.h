@@ -56,6 +56,10 @@ class BoundPlan {
   const Storage& storage() const { return storage_; }
   /// A multiple of the alignment.
   std::size_t arena_bytes() const { return arena_.bytes; }
+  /// If an input that is updated in place shares memory with another, runs on copies of such inputs
+  /// and gives true.
+  bool run_apart(std::span<const Tensor> inputs, std::span<const Tensor> outputs,
+                 const RunOptions& options) const;
   /// Finds the address of each buffer.
   void locate(std::span<const Tensor> inputs, std::span<const Tensor> outputs, std::byte* arena,
               std::span<void*> buffers) const;

@@ -38,6 +38,8 @@ struct Storage {
   std::vector<ir::Type> results = {};
   /// The input that each written value goes to.
   std::vector<std::size_t> written_inputs = {};
+  /// Those of them that the last step stores into directly.
+  std::vector<std::size_t> updated_in_place = {};
   /// One with no data is for the setup to fill.
   std::vector<Tensor> constants = {};
   std::vector<Buffer> buffers = {};

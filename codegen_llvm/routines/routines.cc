@@ -21,6 +21,10 @@ runtime::Launch without_buffers(const ir::Node& node) {
       return routines::suppress({node});
     case ir::OpKind::prim_recur:
       return routines::recur({node});
+    case ir::OpKind::prim_recur_back:
+      return routines::recur_back({node});
+    case ir::OpKind::prim_lattice:
+      return routines::lattice({node});
     case ir::OpKind::prim_viterbi:
       return routines::viterbi({node});
     default:

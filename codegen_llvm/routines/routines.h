@@ -99,6 +99,8 @@ runtime::Launch search(ir::prim::SearchOp op);
 runtime::Launch nonzero(ir::prim::NonzeroOp op);
 runtime::Launch suppress(ir::prim::SuppressOp op);
 runtime::Launch recur(ir::prim::RecurOp op);
+runtime::Launch recur_back(ir::prim::RecurBackOp op);
+runtime::Launch lattice(ir::prim::LatticeOp op);
 runtime::Launch viterbi(ir::prim::ViterbiOp op);
 
 }  // namespace routines

@@ -150,7 +150,7 @@ int check_gradients(const std::shared_ptr<const ir::Graph>& program,
       std::optional<Tensor>& cotangent = cotangents.emplace_back();
       if (ir::is_float(result.dtype())) cotangent = expected[next++].to(compiled.device());
     }
-    const auto gradients = recorded.tape->backward(cotangents);
+    const auto gradients = recorded.tape->backward(cotangents, driver::Tape::Mask(settings.differentiated.size(), true));
     for (std::size_t i = 0; i < gradients.size(); ++i) {
       const Tensor zeros = ir::make_literal(expected[i].dtype(), expected[i].shape());
       require_near(gradients[i].value_or(zeros).to(Device::cpu()), expected[i], tolerance,
@@ -165,7 +165,7 @@ Check gradient_check(const driver::Settings& settings) {
                     const Log& log) {
     const auto graph = graph_of(random, outputs);
     const auto has_no_gradient = [](const ir::Node* node) {
-      return node->kind == ir::OpKind::prim_recur || node->kind == ir::OpKind::prim_viterbi;
+      return node->kind == ir::OpKind::prim_viterbi;
     };
     if (std::ranges::any_of(graph->nodes(), has_no_gradient)) return;
     const auto primitives = decomp::decompose(*graph, {.example = random.calls.front()});

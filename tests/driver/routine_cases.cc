@@ -39,6 +39,30 @@ RoutineCase recurrence_case(std::string_view cell, DType dtype, std::int64_t dir
   return result;
 }
 
+RoutineCase backward_case(std::string_view cell, DType dtype, std::int64_t directions) {
+  RoutineCase result = recurrence_case(cell, dtype, directions);
+  result.text.erase(result.text.rfind("return"));
+  result.text += "[%a, %d, %e, %f] = vjp([%y], [%y], [%s, %x, %w, %c], []) return %a, %d, %e, %f";
+  result.tolerance *= 10;  // The gradients of weights are long sums.
+  return result;
+}
+
+// Logarithms of whole numbers, some of them of 0.
+RoutineCase lattice_case(DType dtype) {
+  RoutineCase result{fmt::format(R"(input %odds: int32[b, t, s] input %flags: int32[b, s]
+                     %x = prim.cast(%odds, dtype={}) %scores = prim.log(%x)
+                     %skips = prim.cast(%flags, dtype=bool)
+                     %y = prim.lattice(%scores, %skips) return %y)",
+                                 name_of(dtype)),
+                     {},
+                     dtype == f32 ? 1e-5 : 1e-13};
+  for (const auto& [b, t, s] :
+       {std::array<std::int64_t, 3>{3, 7, 5}, {2, 3, 259}, {1, 1, 1}, {2, 0, 2}}) {
+    result.calls.push_back({drawn_between(0, 4, i32, {b, t, s}), drawn_between(0, 2, i32, {b, s})});
+  }
+  return result;
+}
+
 // The corners are whole, so boxes coincide, touch, and are empty or inverted.
 RoutineCase suppression_case(std::string_view measure, DType dtype, std::string_view settings) {
   RoutineCase result{fmt::format(R"(input %corners: int32[b, n, 4] input %odds: int32[b, n]
@@ -80,6 +104,12 @@ std::vector<RoutineCase> routine_cases() {
           recurrence_case("GRU", f64, 2),
           recurrence_case("RNN_TANH", f32, 2),
           recurrence_case("RNN_RELU", f64, 1),
+          backward_case("LSTM", f32, 2),
+          backward_case("GRU", f64, 2),
+          backward_case("RNN_TANH", f32, 1),
+          backward_case("RNN_RELU", f64, 2),
+          lattice_case(f32),
+          lattice_case(f64),
           suppression_case("plain", f32, "threshold=0.25, decay=1.0, limit=1000"),
           suppression_case("guarded", f64, "threshold=0.9, decay=0.99, limit=1000"),
           suppression_case("pixels", f32, "threshold=0.5, decay=1.0, limit=40"),

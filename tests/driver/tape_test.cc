@@ -23,10 +23,17 @@ Compiled differentiating(const std::string& text, std::vector<std::size_t> input
 // An absent gradient has no numbers.
 std::vector<Numbers> backward(const driver::Recorded& recorded, const Cotangents& cotangents) {
   std::vector<Numbers> all;
-  for (const auto& gradient : recorded.tape->backward(cotangents)) {
+  const driver::Tape::Mask wanted(recorded.tape->reach().front().size(), true);
+  for (const auto& gradient : recorded.tape->backward(cotangents, wanted)) {
     all.push_back(gradient ? numbers(*gradient) : Numbers());
   }
   return all;
+}
+
+std::vector<void*> saved_addresses(const driver::Tape& tape) {
+  std::vector<void*> addresses;
+  for (const Tensor& saved : tape.saved()) addresses.push_back(saved.data());
+  return addresses;
 }
 
 class CompiledGradient : public testing::TestWithParam<GradientCase> {};
@@ -68,7 +75,8 @@ TEST(Tape, AnUnusedOutputAddsNothingEvenWhereItsSlopeIsInfinite) {
       return %a, %b, %c)",
                                       {0, 1});
   const auto recorded = compiled.record(std::vector{vector_of({0, 4}), vector_of({1, 1})});
-  EXPECT_THAT(recorded.tape->differentiable_outputs(), ElementsAre(true, true, false));
+  EXPECT_THAT(recorded.tape->reach(), ElementsAre(ElementsAre(true, false), ElementsAre(true, true),
+                                                  ElementsAre(false, false)));
   const Tensor ones = vector_of({1, 1});
   EXPECT_THAT(backward(recorded, {ones, {}, {}}), ElementsAre(ElementsAre(2, 2), IsEmpty()));
   EXPECT_THAT(backward(recorded, {ones, ones, {}})[0], ElementsAre(INFINITY, 2.25));
@@ -84,9 +92,10 @@ TEST(Tape, SavesAnOutputOrAnInputWithoutCopying) {
       %s = add(%x, %y) %a = exp(%s) %b = multiply(%x, %w) return %a, %b)",
                       {0});
   const Tensor x = counting(f32, {100});
-  const auto recorded = compiled.record(std::vector{x, x, x});
-  EXPECT_THAT(recorded.tape->saved_inputs(), ElementsAre(2));
-  EXPECT_THAT(recorded.tape->saved_outputs(), ElementsAre(0));
+  const Tensor w = counting(f32, {100});
+  const auto recorded = compiled.record(std::vector{x, x, w});
+  EXPECT_THAT(saved_addresses(*recorded.tape), ElementsAre(w.data(), recorded.results[0].data()));
+  EXPECT_THAT(saved_addresses(*recorded.tape->only_for({false, true})), ElementsAre(w.data()));
 }
 
 TEST(Tape, AMaxPoolSavesItsChoicesAndNotItsInput) {
@@ -94,25 +103,37 @@ TEST(Tape, AMaxPoolSavesItsChoicesAndNotItsInput) {
       %y = pool2d(%x, pooling_type="max", kernel_size=[3, 3], strides=[2, 2], paddings=[1, 1])
       return %y)",
                                       {0});
-  const auto recorded = compiled.record(std::vector{counting(f32, {1, 2, 16, 16})});
-  EXPECT_THAT(recorded.tape->saved_inputs(), IsEmpty());
-  EXPECT_THAT(recorded.tape->saved_outputs(), IsEmpty());
+  const auto saved = compiled.record(std::vector{counting(f32, {1, 2, 16, 16})}).tape->saved();
+  ASSERT_EQ(saved.size(), 1);
+  EXPECT_FALSE(ir::is_float(saved[0].dtype()));
 }
 
 TEST(Tape, ReadsTheOldStateOfAnInputThatIsOverwritten) {
-  for (const std::string product :
-       {"%y = multiply(%x, %s)", "[%y] = if(%c) { %p = multiply(%x, %s) yield %p } { yield %x }"}) {
-    Compiled compiled =
-        differentiating("input %x: float32[n] input %s: float32[n] input %c: bool[] " + product +
-                            " write %s = %y return %y",
-                        {0});
-    const Tensor state = vector_of({3});
-    const auto recorded =
-        compiled.record(std::vector{vector_of({2}), state, tensor(boolean, {}, {1})});
-    EXPECT_THAT(numbers(state), ElementsAre(6));
-    EXPECT_THAT(recorded.tape->saved_inputs(), IsEmpty());
-    EXPECT_THAT(backward(recorded, {vector_of({1})})[0], ElementsAre(3));
-  }
+  Compiled compiled = differentiating(
+      "input %x: float32[n] input %s: float32[n] %y = multiply(%x, %s) write %s = %y return %y",
+      {0});
+  const Tensor state = vector_of({3});
+  const auto recorded = compiled.record(std::vector{vector_of({2}), state});
+  EXPECT_THAT(numbers(state), ElementsAre(6));
+  EXPECT_THAT(backward(recorded, {vector_of({1})})[0], ElementsAre(3));
+}
+
+TEST(Tape, CopiesMemoryThatIsAboutToChange) {
+  Compiled compiled = differentiating("input %x: float32[n] %y = square(%x) return %y", {0});
+  const Tensor x = vector_of({1, 2});
+  driver::Recorded recorded = compiled.record(std::vector{x});
+  recorded.tape = recorded.tape->apart_from({x.data<std::byte>() + 4, 4});
+  x.data<float>()[1] = 100;
+  EXPECT_THAT(backward(recorded, {vector_of({1, 1})})[0], ElementsAre(2, 4));
+}
+
+TEST(Tape, AVariableTakesTheGradientOfItsOperand) {
+  Compiled compiled = differentiating(R"(input %x: float32[n]
+      %h = square(%x) %v = variable(%h) %y = multiply(%v, %x) return %h, %y)",
+                                      {0});
+  const auto recorded = compiled.record(std::vector{vector_of({3})});
+  EXPECT_THAT(backward(recorded, {{}, vector_of({1})}), ElementsAre(ElementsAre(9), ElementsAre(3)));
+  EXPECT_THAT(backward(recorded, {vector_of({3}), {}}), ElementsAre(ElementsAre(18), IsEmpty()));
 }
 
 TEST(Tape, OutlivesItsProgramAndLaterCalls) {
@@ -135,24 +156,6 @@ TEST(Tape, HalvesAddUpInFloat32) {
   EXPECT_THAT(backward(recorded, {tensor(f16, {4096}, Numbers(4096, 1))})[0], ElementsAre(4096));
 }
 
-TEST(Tape, FollowsLoopsAndArrays) {
-  // The powers of x from the first, until one reaches 20.
-  Compiled compiled = differentiating(R"(input %x: float32[1]
-      %limit = full(shape=[1], value=20, dtype=float32) %go = less_than(%x, %limit)
-      %empty = create_array()
-      [_, %powers] = while(%go, [%x, %empty]) (%v, %list) {
-        %end = array_length(%list) %longer = array_write(%list, %v, %end)
-        %next = multiply(%v, %x) %again = less_than(%next, %limit)
-        yield %again, %next, %longer
-      }
-      %y = array_to_tensor(%powers) return %y)",
-                                      {0});
-  const auto recorded = compiled.record(std::vector{vector_of({2})});
-  EXPECT_THAT(numbers(recorded.results[0]), ElementsAre(2, 4, 8, 16));
-  EXPECT_THAT(recorded.tape->saved_inputs(), ElementsAre(0));
-  EXPECT_THAT(backward(recorded, {vector_of({1, 1, 1, 10})})[0], ElementsAre(1 + 4 + 12 + 320));
-}
-
 TEST(Tape, RefusesInputsThatAreNotThere) {
   EXPECT_THAT(error_of([] { differentiating("input %x: float32[1] return %x", {1}); }),
               HasSubstr("differentiated"));
@@ -170,6 +173,15 @@ TEST(Grad, CanBeAppliedTwice) {
   EXPECT_THAT(numbers(results[0]), ElementsAre(6, 24));
   EXPECT_THAT(numbers(results[1]), ElementsAre(12, 24));
   EXPECT_THAT(numbers(results[2]), ElementsAre(2 * 36 * 2 * (1 + 4)));
+}
+
+TEST(Vjp, WeighsEachOutputAndEndsAtAStop) {
+  const Program program = Program::from_text(R"(canela 1 input %x: float32[n] input %c: float32[n]
+      %h = square(%x) %y = multiply(%h, %x)
+      [%of_x, %of_h] = vjp([%y, %h], [%c, %x], [%x, %h], [%h]) return %of_x, %of_h)");
+  const auto results = compile(program).run({vector_of({3}), vector_of({10})});
+  EXPECT_THAT(numbers(results[0]), ElementsAre(90));
+  EXPECT_THAT(numbers(results[1]), ElementsAre(33));
 }
 
 TEST(Grad, IsRefusedBesideControlFlow) {

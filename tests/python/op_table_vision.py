@@ -88,8 +88,6 @@ def recurrent(mode, layers, directions, hidden, *lengths, dtype="float32", batch
     shapes = [(gates, size) for inputs in features for size in (inputs, hidden)]
     shapes += [(gates,)] * len(shapes)
 
-    is_test = mode == "LSTM"
-
     def run(x, *rest):
         weights = list(rest[states : states + len(shapes)])
         return _C_ops.rnn(
@@ -103,7 +101,7 @@ def recurrent(mode, layers, directions, hidden, *lengths, dtype="float32", batch
                 layers,
                 mode,
                 0,
-                is_test,
+                False,
             ),
         )
 
@@ -115,8 +113,20 @@ def recurrent(mode, layers, directions, hidden, *lengths, dtype="float32", batch
         *(static(between(-0.4, 0.4, *shape, dtype=dtype)) for shape in shapes),
         *lengths,
         sizes=(6, 4) if lengths else NOT_EMPTY,
-        # In test mode Paddle keeps nothing for the backward pass.
-        gradient_error="Tensor holds no memory" if is_test else None,
+        trains=not lengths,
+    )
+
+
+def ctc(blank, norm_by_times, dtype):
+    """The labels repeat classes, are empty, are too long for their steps, and have padding."""
+    return row(
+        "warpctc",
+        lambda *operands: _C_ops.warpctc(*operands, blank, norm_by_times),
+        normal(N, 5, 6, dtype=dtype),
+        given([[1, 1, 2], [3, 2, 3], [4, 4, 4], [2, 9, -1], [1, 2, 3]], "int32"),
+        given([5, 3, 4, 2, 4], "int64"),
+        given([3, 3, 3, 1, 0], "int64"),
+        sizes=(5, 8),
     )
 
 
@@ -244,9 +254,13 @@ ROWS = [
     row("multiclass_nms3", multiclass, boxes(2, N), between(0, 1, 2, 3, N), sizes=(60, 1)),
     row("multiclass_nms3", multiclass, given([ODD_BOXES]), given(np.ones([1, 3, 6]))),
     row("matrix_nms", matrix, boxes(2, N), between(0, 1, 2, 3, N), sizes=(40, 1)),
+    ctc(0, False, "float32"),
+    ctc(5, True, "float64"),
     recurrent("LSTM", 2, 2, 9),
-    recurrent("LSTM", 1, 2, 4, given([4, 1, 0], "int32"), dtype="float64"),
-    recurrent("GRU", 2, 2, 17, ints(1, 5, 11, dtype="int32"), batch=11),
+    recurrent("LSTM", 1, 2, 4, given([4, 1, 0], "int32")),
+    recurrent("LSTM", 1, 2, 4, dtype="float64"),
+    recurrent("GRU", 2, 2, 17, batch=11),
+    recurrent("GRU", 1, 2, 2, ints(1, 5, 11, dtype="int32"), batch=11),
     recurrent("RNN_TANH", 1, 1, 33),
     recurrent("RNN_RELU", 2, 1, 3, batch=1),
     recurrent("GRU", 1, 1, 2, given([[4], [1], [2]], "int32")),

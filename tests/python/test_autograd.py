@@ -1,6 +1,8 @@
 """Compiled functions within Paddle's autograd."""
 
+import gc
 import sys
+import weakref
 
 import numpy as np
 import paddle
@@ -145,10 +147,6 @@ def making_a_leaf(x):
     return y * x
 
 
-def differentiating(x):
-    return paddle.grad(x.tanh(), x, create_graph=True)[0] * x
-
-
 def hooking_late(x):
     y = x.exp()
     z = y * y
@@ -156,14 +154,77 @@ def hooking_late(x):
     return z + y
 
 
-@pytest.mark.parametrize("function", [hooking, clipping_unseen, making_a_leaf])
+@pytest.mark.parametrize("function", [hooking, hooking_late, clipping_unseen, making_a_leaf])
 def test_what_autograd_must_see_ends_a_segment(function):
     check_training(function, leaf(4), strict=True)
 
 
-@pytest.mark.parametrize("function", [differentiating, hooking_late])
-def test_what_needs_gradients_from_inside_a_segment_runs_in_paddle(function):
-    assert "takes gradients" in check_training(function, leaf(4), runs_kernels=False).details
+def chained(x):
+    first = x.exp()
+    row, second = first[0], first * x
+    return first, row, second, (row * second).tanh(), x[1], first.T
+
+
+def overwriting(x):
+    row = x.scale_(3).sum(0)
+    return row, (x * row).sin()
+
+
+@pytest.mark.parametrize("function", [chained, overwriting])
+def test_a_result_gets_the_gradients_of_the_results_that_follow_from_it(function):
+    def use(outputs):
+        seen = {}
+        for i, y in enumerate(outputs):
+            y.register_hook(lambda gradient, i=i: seen.setdefault(i, gradient * (i + 2)))
+        direct = paddle.grad(sum(y.sum() for y in outputs[1:]), outputs[0], allow_unused=True)
+        seen.clear()
+        backward(outputs)
+        return direct, sorted(seen.items())
+
+    check_training(function, leaf(2, 2), use=use, strict=True)
+
+
+def test_outputs_that_share_no_op_each_have_a_backward_pass():
+    def function(x, y):
+        left, right = (x * y).exp(), (x + y).tanh()
+        return left * 2, right * 3, left * right
+
+    x, y, results = leaf(4), leaf(4), []
+    for call in canela.to_static(function, strict=True), function:
+        outputs = call(x, y)
+        backward(outputs[1])
+        backward(outputs[0])
+        results.append([x.grad.clone(), y.grad.clone()])
+        x.clear_gradient(), y.clear_gradient()
+    assert_same(*results)
+
+
+def test_what_computed_an_argument_of_an_unused_output_keeps_none():
+    fast, x, layer = canela.to_static(lambda u, v: (u * 2, v * u)), leaf(1, 1), nn.Linear(1, 1)
+    for _ in range(3):
+        argument = layer(x)
+        first, _ = fast(x, argument)
+        assert paddle.grad(first, argument, allow_unused=True) == [None]
+        first.sum().backward()
+        assert layer.weight.grad is None
+
+
+def test_a_true_zero_is_a_gradient():
+    layer, x = nn.Linear(1, 1), leaf(1, 1)
+    fast = canela.to_static(lambda x: (nn.functional.relu(layer(x) - 100), x * 2), strict=True)
+    (fast(x)[0].sum() + fast(x)[1].sum()).backward()
+    assert layer.weight.grad.tolist() == [[0]]
+
+
+def test_a_sparse_embedding_has_a_sparse_gradient():
+    net = nn.Sequential(nn.Embedding(5, 2, sparse=True), nn.Tanh())
+    fast = canela.to_static(net)
+    fast(paddle.to_tensor([1, 3])).sum().backward()
+    assert net[0].weight._grad_ivar().is_selected_rows()
+    assert canela.explain(fast).fallback_ops == ["embedding"]
+    with paddle.no_grad():
+        fast(paddle.to_tensor([1, 3]))
+    assert canela.explain(fast).fallback_ops == []
 
 
 def test_equal_gradients_do_not_share_memory():
@@ -190,12 +251,6 @@ def test_a_second_backward_pass_without_retain_graph_raises():
         second.sum().backward()
 
 
-def test_create_graph_raises():
-    x = leaf(4)
-    with pytest.raises(Exception, match="create_graph"):
-        paddle.grad(canela.to_static(product)(x, x), x, create_graph=True)
-
-
 def test_hooks_and_retained_gradients():
     results, x = [], leaf(4)
     for call in canela.to_static(product, strict=True), product:
@@ -210,13 +265,59 @@ def test_hooks_and_retained_gradients():
     assert_same(*results)
 
 
-@pytest.mark.parametrize("changed", ["input", "output"])
-def test_a_saved_tensor_that_is_changed_in_place_raises(changed):
-    x = leaf(8, 8) * 1
-    y = canela.to_static(lambda x: (x @ x).tanh())(x)
-    (x if changed == "input" else y).scale_(2)
-    with pytest.raises(Exception, match="modified by an inplace operation"):
-        y.sum().backward()
+def stepping(x):
+    x.grad = paddle.ones_like(x)
+    paddle.optimizer.SGD(1.0, parameters=[x]).step()
+    x.clear_gradient(False)
+
+
+@pytest.mark.parametrize("creates_graph", [False, True])
+@pytest.mark.parametrize("changed", ["input", "weight", "output"])
+@pytest.mark.parametrize(
+    "write",
+    [
+        lambda x: x.set_value(rand(8, 8)),
+        lambda x: x.set_value(rand(8, 8).numpy()),
+        lambda x: x.copy_(rand(8, 8), True),
+        lambda x: x[2].zero_(),
+        lambda x: paddle.exp(rand(8, 8), out=x),
+        lambda x: x._clear_data(),
+        canela.to_static(lambda x: x.scale_(2)),
+    ],
+)
+def test_the_backward_pass_reads_what_the_call_saw(write, changed, creates_graph):
+    def function(x, weight):
+        return ((x / 3 - 1) @ weight.sin() @ x).tanh()
+
+    x, weight = leaf(8, 8), rand(8, 8)
+    expected = paddle.grad(function(x, weight), x)
+    argument = x * 1
+    y = canela.to_static(function, strict=True)(argument, weight)
+    total = y.sum()
+    write({"input": argument, "weight": weight, "output": y}[changed].detach())
+    assert_same(paddle.grad(total, x, create_graph=creates_graph), expected)
+
+
+@pytest.mark.parametrize("freeze", [False, True])
+def test_an_optimizer_may_step_before_the_backward_pass(freeze):
+    net, x = nn.Sequential(nn.Linear(4, 4), nn.Tanh(), nn.Linear(4, 4)), leaf(3, 4)
+    expected = paddle.grad(net(x), x)
+    y = canela.to_static(net, strict=True, freeze=freeze)(x)
+    for weight in net.parameters():
+        stepping(weight)
+    assert_same(paddle.grad(y, x), expected)
+
+
+def test_an_output_that_is_left_over_keeps_only_what_it_needs():
+    x = leaf(4)
+    expected = x.cos()
+    first, second = canela.to_static(lambda x: (x.exp(), x.sin()))(x)
+    first.backward()
+    with paddle.no_grad():
+        x.scale_(2)
+    assert_same(paddle.grad(second, x)[0], expected)
+    with pytest.raises(canela.Error, match="retain_graph"):
+        paddle.grad(second, x, create_graph=True)
 
 
 def test_an_input_that_is_not_saved_may_change():
@@ -240,6 +341,16 @@ def test_saved_memory_is_released(ending):
     else:
         del y
     assert sys.getrefcount(array) == before
+
+
+def test_a_layer_that_stores_its_result_is_collected():
+    net = nn.utils.weight_norm(nn.Linear(4, 4))
+    canela.to_static(net, strict=True)
+    net.last = net(rand(3, 4))
+    reference = weakref.ref(net)
+    del net
+    gc.collect()
+    assert reference() is None
 
 
 @pytest.mark.parametrize("reenters", [True, False])
@@ -343,13 +454,11 @@ def test_an_overwritten_input_loses_its_old_gradient():
 
 
 def test_a_later_call_may_reach_a_branch_that_only_paddle_can_train():
-    lstm = nn.LSTM(3, 3)
-
     def function(x):
         if x.sum() > 0:  # noqa: SIM108
             y = x * 2
         else:
-            y = lstm(x)[0]
+            y = paddle.median(x.cumsum(), 0)
         return y
 
     def gradient(function, sign):
@@ -367,6 +476,15 @@ def test_gradients_pass_through_the_arrays_of_a_loop_over_cells():
     check_training(nn.BiRNN(nn.LSTMCell(3, 2), nn.LSTMCell(3, 2)), leaf(2, 4, 3), strict=True)
 
 
-def test_an_op_whose_gradient_canela_lacks_runs_in_paddle():
-    net = nn.Sequential(nn.Linear(3, 4), nn.LSTM(4, 2))
-    assert check_training(net, leaf(2, 5, 3)).fallback_ops == ["rnn"]
+@pytest.mark.parametrize("kind", [nn.LSTM, nn.GRU, nn.SimpleRNN])
+@pytest.mark.parametrize("direction", ["forward", "bidirect"])
+def test_recurrent_layers_train_with_lengths_and_dropout(kind, direction):
+    class Reader(nn.Layer):
+        def __init__(self):
+            super().__init__()
+            self.layers = kind(3, 4, 3, direction, dropout=0.25)
+
+        def forward(self, x, lengths):
+            return self.layers(x, sequence_length=lengths)
+
+    check_training(Reader(), leaf(3, 5, 3), paddle.to_tensor([5, 2, 4], "int32"), strict=True)

@@ -171,7 +171,7 @@ def test_gradients_match_eager_paddle(row):
         with pytest.raises(RuntimeError, match=row.gradient_error):
             paddles_gradients(row, row.sizes[0])
         return
-    is_strict = not set(row.ops) & {"rnn", *OWN_GRADIENTS}
+    is_strict = not set(row.ops) & OWN_GRADIENTS
     compiled = canela.to_static(row.function, specs(row, True), strict=is_strict, device=DEVICE)
     # A gradient is as coarse as the coarsest input.
     coarsest = min((x.dtype for x in row.inputs if "float" in x.dtype), key=lambda d: d[-2:])
@@ -259,5 +259,7 @@ def test_every_op_has_a_row():
     composites = {op.name for op in OPS if op.paddle and not op.is_flow}
     # Paddle cannot trace these on a CPU, so they have tests of their own.
     composites -= {"flash_attn", "memory_efficient_attention"}
+    composites -= {"sgd", "momentum", "adam", "adamw"}  # test_optimizers.py has these.
+    composites -= {"vjp", "variable"}  # Only the plugin has these.
     composites -= {"contiguous"}  # Only text IR has it.
     assert {op for row in ROWS for op in row.ops} == composites - {"rms_norm", "sync_batch_norm"}

@@ -46,7 +46,8 @@ print([fast(paddle.full([2], float(i))) for i in range(4)])
 """
     printed = subprocess.check_output([sys.executable, "-c", script], text=True)
     assert printed == f"{[[i + 1.0] * 2 for i in range(4)]}\n"
-    assert not any(map(is_diverted, internals.UNDIVERTED))
+    assert not is_diverted(internals.detach)
+    assert vars(paddle.Tensor)["detach"] in internals.METHODS
 
 
 def test_the_headers_give_the_eager_parameters():
@@ -96,7 +97,11 @@ def test_the_generator_follows_the_seed():
 def test_autograd_counts_writes_and_runs_hooks(monkeypatch):
     x, events = leaf(2), []
     internals.mark_written(x)
-    assert internals.version_of(x) == 1
+    assert x.inplace_version == 1
+    with paddle.no_grad():
+        copy = internals.snapshot(x)
+    assert (internals.is_leaf(x), internals.is_leaf(copy)) == (True, False)
+    assert copy.data_ptr() != x.data_ptr()
     for owner, name in internals.RUN_BACKWARD:
         engine = getattr(owner, name)
         monkeypatch.setattr(
@@ -105,9 +110,8 @@ def test_autograd_counts_writes_and_runs_hooks(monkeypatch):
     y = x * 1
     internals.add_gradient_hook(y, lambda gradient: gradient * 3)
     assert paddle.grad(y * 1, x, retain_graph=True)[0].tolist() == [3, 3]
-    internals.after_backward(lambda: events.append("after"))
     (y * 1).backward()
-    assert events == ["run", "run", "after"]
+    assert events == ["run", "run"]
     assert internals.is_grad_enabled()
     assert not paddle.no_grad()(lambda: internals.is_grad_enabled())()
 

@@ -166,7 +166,7 @@ def test_what_a_handler_raises_comes_out_of_a_backward_pass(engine):
     fast, x = canela.to_static(lambda x: (x * x).sum(), strict=True), leaf(3)
 
     def handler(_number, frame):
-        if frame.f_code.co_qualname == "_Backward.run":
+        if frame.f_code.co_filename.endswith("_paddle/autograd.py"):
             raise KeyboardInterrupt
 
     y = fast(x)

@@ -72,7 +72,8 @@ def by_definition(b: Builder, name: str, arguments: Mapping[str, Any]) -> Any:
     if name.endswith("_") and not name.startswith("sync_"):
         for result, operand in definition.overwrites or [(0, 0)]:
             write = b.write if name == "assign_out_" else functools.partial(_in_place, b)
-            slots[result] = [write(operands[operand], slots[result][0])]
+            target = operands[operand]
+            slots[result] = [target and write(target, slots[result][0])]
     return _as_returned(signature, slots)
 
 
@@ -250,7 +251,68 @@ def _closed_range(b: Builder, start: Value, end: Value, step: Value, dtype: Any,
 
 @adapts("rnn")
 def _rnn(b: Builder, *args: Any) -> Any:
-    return by_definition(b, "rnn", _bound("rnn", args, {}) | {"dropout_state_in": None})
+    """With dropout between its layers, each is an op of its own."""
+    arguments = _bound("rnn", args, {}) | {"dropout_state_in": None}
+    layers, p = arguments["num_layers"], arguments["dropout_prob"]
+    if p == 0 or arguments["is_test"] or layers == 1:
+        return by_definition(b, "rnn", arguments)
+    x, weights, count = arguments["x"], arguments["weight_list"], 1 + arguments["is_bidirec"]
+    last_states = []
+    for layer in range(layers):
+        if layer:
+            x = b.op("dropout", x, p=p, is_test=False)
+        rows = {"axes": [0], "starts": [layer * count], "ends": [(layer + 1) * count]}
+        starts = 2 * count * layer, 2 * count * (layers + layer)
+        own = {
+            "pre_state": [b.op("slice", state, **rows) for state in arguments["pre_state"]],
+            "weight_list": [w for start in starts for w in weights[start : start + 2 * count]],
+        }
+        x, mask, states = by_definition(b, "rnn", arguments | own | {"x": x, "num_layers": 1})
+        last_states.append(states)
+    return x, mask, [b.op("concat", parts, axis=0) for parts in zip(*last_states, strict=True)]
+
+
+@adapts("momentum_")
+def _momentum(b: Builder, *args: Any) -> Any:
+    return _update(b, "momentum_", _bound("momentum_", args, {}))
+
+
+def _update(b: Builder, name: str, arguments: dict[str, Any]) -> Any:
+    if "rescale_grad" in arguments and arguments["param"].type.device == "cpu":
+        arguments["rescale_grad"] = 1.0  # Paddle's kernel for the CPU ignores it.
+    return by_definition(b, name, arguments)
+
+
+def _merged(name: str, b: Builder, *args: Any) -> Any:
+    """An optimizer's update of several weights. Each list has an item for each, or one for all."""
+    arguments = _bound(f"merged_{name}", args, {})
+    updates = []
+    for i in range(len(arguments["param"])):
+        own = {
+            key: (given[i % len(given)] if given else None) if isinstance(given, list) else given
+            for key, given in arguments.items()
+        }
+        updates.append(_update(b, name, own))
+    return tuple(list(kind) if kind[0] else None for kind in zip(*updates, strict=True))
+
+
+for _name in "adam_", "momentum_":
+    ADAPTERS[f"merged_{_name}"] = functools.partial(_merged, _name)
+
+
+@adapts("run_partial_grad")
+def _grad(b: Builder, ys: Any, xs: Any, cotangents: Any, *options: Any) -> list[Value]:
+    _, creates_graph, _, _, stops, _ = options
+    seeds = [c or b.op("full_like", y, value=1) for y, c in zip(ys, cotangents, strict=True)]
+    gradients = b.vjp(ys, seeds, xs, stops)
+    return gradients if creates_graph else [*map(b.detached, gradients)]
+
+
+@adapts("embedding")
+def _embedding(b: Builder, x: Value, weight: Value, padding_idx: Any, sparse: Any) -> Value:
+    if sparse and weight.type.is_tracked:
+        raise Unsupported("its gradient is sparse")
+    return b.op("embedding", x, weight, padding_idx=padding_idx)
 
 
 @adapts("linear")

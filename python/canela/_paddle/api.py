@@ -10,7 +10,7 @@ import paddle
 from paddle.nn import Layer
 
 from canela._core import Error
-from canela._paddle import internals, leaves, reimport, signals
+from canela._paddle import autograd, diversion, internals, reimport
 from canela._paddle.function import Function
 from canela._paddle.options import Options
 
@@ -48,9 +48,9 @@ def _function_to_save(function: Any) -> Any:
 
 _paddles_function_to_save = getattr(*internals.FUNCTION_TO_SAVE)
 setattr(*internals.FUNCTION_TO_SAVE, _function_to_save)
-leaves.install()
+diversion.install()
 reimport.install()
-signals.install()
+autograd.install()
 
 
 @functools.cache

@@ -136,6 +136,8 @@ class Builder:
         """The new value of each operand that the call overwrites."""
         self.tracked: set[int] = set()
         """The values that a gradient is passed to."""
+        self.targets: set[int] = set()
+        """The operands that it does not read, but takes gradients for or stops them at."""
         self.draws = 0
         self.can_fail = False
         self.is_view = False
@@ -172,6 +174,16 @@ class Builder:
             return x
         op = Op("stop_gradient", ((x.number,),), (), (1,))
         return self._add(op, [[x.type._replace(is_tracked=False)]])[0][0]
+
+    def vjp(
+        self, ys: list[Value], cotangents: list[Value], xs: list[Value], stops: list[Value]
+    ) -> list[Value]:
+        """Its types cannot be inferred from those of its operands alone."""
+        slots = tuple(tuple(v.number for v in slot) for slot in (ys, cotangents, xs, stops))
+        self.tracked.update(*slots)
+        self.targets.update(*slots[2:])
+        types = [x.type._replace(strides=None, is_tracked=True) for x in xs]
+        return self._add(Op("vjp", slots, (), (len(xs),)), [types])[0]
 
     def write(self, target: Value, value: Value, is_seen: bool = True) -> Value:
         """`is_seen` is whether autograd sees it."""

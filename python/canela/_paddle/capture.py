@@ -20,7 +20,7 @@ from canela._core import (
     draw_seed,
     forget_other_threads,
 )
-from canela._paddle import internals, nested, signals
+from canela._paddle import internals, nested, exceptions
 from canela._paddle.builder import MISSING
 from canela._paddle.compiler import Compiler
 from canela._paddle.journal import Call, Progress
@@ -32,7 +32,7 @@ from canela._paddle.step import Elements, Refusal, Step, elements_of, step_for
 from canela._paddle.variants import Hints
 
 if TYPE_CHECKING:
-    from canela._paddle.leaves import Leaf
+    from canela._paddle.leaf import Leaf
 
 Keywords = dict[str, Any] | None
 
@@ -102,7 +102,7 @@ class Capture:
         segment = Segment(
             compiler.sites, compiler.frozen.is_weight if compiler.options.freeze else None
         )
-        segment.is_plain = not (self._denied or compiler.takes_gradients)
+        segment.is_plain = not self._denied
         segment.watches_shapes = self.notes_sizes
         return segment
 
@@ -135,7 +135,7 @@ class Capture:
             raise self._strict_error
 
     def _is_interrupt(self, error: BaseException) -> bool:
-        return not isinstance(error, Exception) or signals.is_from_a_handler(error)
+        return not isinstance(error, Exception) or exceptions.is_from_a_handler(error)
 
     def abandon(self) -> None:
         """After an interrupt: gives their elements to the placeholders that outlive the call."""
@@ -164,7 +164,7 @@ class Capture:
         site, segment = self.site(leaf), self.segment
         if segment.is_closed:
             self.flush("Python's path varies after its last op", segment.sites[-1])
-            segment = self.segment
+            return self._record_anew(leaf, args, kwargs)
         key, tensors, types = segment.describe(args, kwargs)
         step = step_for(
             leaf,
@@ -184,7 +184,11 @@ class Capture:
         else:
             reason = "a size depends on the elements of a tensor"
         self.flush(reason, site)
-        return self.record(leaf, args, kwargs)
+        return self._record_anew(leaf, args, kwargs)
+
+    def _record_anew(self, leaf: Leaf, args: tuple[Any, ...], kwargs: Keywords) -> Any:
+        """After a flush, which has left the history that `grad` follows to autograd."""
+        return leaf.original(*args) if leaf.op == "grad" else self.record(leaf, args, kwargs)
 
     def _size(self, tensor: Tensor) -> Elements | None:
         return self.elements(tensor, self.read)
@@ -210,8 +214,6 @@ class Capture:
             return Refusal("it is in CANELA_DENY_OPS", name=min(names))
         if internals.casts_automatically():
             return Refusal("it is under auto_cast")
-        if self.compiler.takes_gradients and any(t.is_tracked for t in step.result_types):
-            return Refusal("the function takes gradients itself")
         for position, _ in step.writes:
             if step.operands[position].is_tracked and self.is_leaf(tensors[position]):
                 return Refusal("it overwrites a leaf that needs gradients", is_invalid=True)
@@ -344,9 +346,6 @@ class Capture:
         """Paddle runs this segment, and from now on the op at that site."""
         for site in [culprit] if culprit else self.segment.sites:
             site.refuse(reason)
-        self.replay(reason, culprit)
-
-    def replay(self, reason: str, culprit: Site | None) -> None:
         segment = self.segment
         steps = [(e.step.leaf.op, s) for e, s in zip(segment.entries, segment.sites, strict=True)]
         self._note_fallbacks(sorted(steps, key=lambda step: step[1] is not culprit), reason)
@@ -417,7 +416,7 @@ def _is_in_a_try() -> bool:
     """Whether the captured code may catch an error, which must then be raised here."""
     frame = sys._getframe()
     while frame.f_back is not None and frame.f_code is not run_captured.__code__:
-        if is_users(frame.f_code) and signals.catches(frame):
+        if is_users(frame.f_code) and exceptions.catches(frame):
             return True
         frame = frame.f_back
     return False

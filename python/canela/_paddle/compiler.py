@@ -6,7 +6,11 @@ import functools
 import threading
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
+from typing import Any
 
+from paddle import Tensor
+
+from canela._paddle import derivative
 from canela._paddle.frozen import FrozenWeights
 from canela._paddle.journal import Journal
 from canela._paddle.options import Options
@@ -39,8 +43,6 @@ class Compiler:
         self.sites: dict[Hashable, Site] = {}
         self.has_new_sites = True
         """Whether the last call has reached one for the first time."""
-        self.takes_gradients = False
-        """Whether the function has asked autograd about its own intermediate values."""
         self._traces = Traces(may_give_up=not options.strict)
         self._pieces: dict[Hashable, Piece] = {}
         """By their steps. The latest for each outline is also under that."""
@@ -61,10 +63,24 @@ class Compiler:
             outline = segment.outline(ending), ending, weights
             similar = self._pieces.get(outline)
             if not (piece := similar and similar.resized(segment)):
-                piece = Piece(segment, ending, functools.partial(self._variant, segment, hints_for))
+                variant_for = functools.partial(self._variant, segment, hints_for)
+                piece = Piece(segment, ending, variant_for, self._of_derivatives.derive)
                 self._pieces[outline] = piece
             self._pieces[key] = piece
         return piece
+
+    @functools.cached_property
+    def _of_derivatives(self) -> Compiler:
+        """Paddle's graph holds it, unseen by the garbage collector, so it must hold no tensor."""
+        options = Options(device=self.options.device, allow_tf32=self.options.allow_tf32)
+        return Compiler(options, FrozenWeights(False, lambda: None), self.journal)
+
+    def derive(self, *args: Any) -> list[Tensor]:
+        """Takes what `derivative.segment_for` does, and the seed."""
+        *arguments, seed = args
+        segment, ending = derivative.segment_for(*arguments)
+        piece = self.piece_for(segment, ending, lambda _: Hints({}, {}))
+        return piece.run([*segment.inputs.values(), *piece.numbers], seed)
 
     def _forget(self, weights: set[int]) -> None:
         self._pieces.clear()

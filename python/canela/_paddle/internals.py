@@ -41,23 +41,24 @@ def _find(path: str) -> Any:
     return getattr(*_seam(path))
 
 
-UNDIVERTED: list[Any] = []
+METHODS = {
+    method
+    for method in (*gc.get_referrers(paddle.Tensor), *vars(paddle.Tensor).values())
+    if isinstance(method, types.MethodDescriptorType)
+}
+"""Those of a tensor. A library that has patched one, as PaddleNLP does `numpy`, still calls it."""
 
 
 def _method(name: str) -> Any:
     """Of a tensor, in a copy that stays as it is when the leaves are diverted."""
-    method = _find(f":Tensor.{name}")
-    if not isinstance(method, types.MethodDescriptorType):  # A library has patched it.
-        kept = (m for m in gc.get_referrers(paddle.Tensor) if type(m) is types.MethodDescriptorType)
-        method = next(m for m in kept if m.__name__ == name)
-    UNDIVERTED.append(copy_of_method(method))
-    return UNDIVERTED[-1]
+    _seam(f":Tensor.{name}")
+    return copy_of_method(next(method for method in METHODS if method.__name__ == name))
 
 
 if paddle.__version__.split(".")[:2] != TESTED_RELEASE.split("."):
     logging.getLogger("canela").warning("%s: compare its results with eager Paddle's", _ADVICE)
 
-# Where Python enters Paddle's C++. `leaves.py` diverts all that these hold.
+# Where Python enters Paddle's C++. `diversion.py` diverts all that these hold.
 ops = _find(":_C_ops")
 eager = _find("base.core:eager")
 eager_ops = _find("base.core:eager.ops")
@@ -86,11 +87,16 @@ share_dense = _find("base.core:DenseTensor._share_data_with")
 next_random = _find("base.core:default_cpu_generator")().random
 
 # Autograd.
-version_of = _method("_inplace_version")
+is_leaf = _find(":Tensor.is_leaf").__get__
 add_gradient_hook = _method("_register_grad_hook")
-after_backward = _find("base.core:eager._add_backward_final_hook")
 is_grad_enabled = _find("base.core:_has_grad")
 RUN_BACKWARD = (_seam("base.core:eager.run_backward"), _seam("base.core:eager.run_partial_grad"))
+
+
+def snapshot(tensor: paddle.Tensor) -> paddle.Tensor:
+    """A copy that has its history."""
+    with paddle.enable_grad():
+        return eager_ops.assign(tensor)
 
 
 def mark_written(tensor: paddle.Tensor) -> None:

@@ -4,61 +4,108 @@ from __future__ import annotations
 
 import collections
 import copy
+import functools
 from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import paddle
 from paddle import Tensor
 
-from canela._core import Executable
-from canela._paddle import autograd, internals
+from canela._core import Executable, Joiner
+from canela._paddle import internals
+from canela._paddle.derivative import Forward
 from canela._paddle.program import Example, Program
-from canela._paddle.segment import Ending, Entry, Segment
+from canela._paddle.segment import Ending, Segment
 from canela._paddle.variants import Variant
+
+
+class Action(NamedTuple):
+    """What is left to do for one value, once the kernels have run. Places are as in `Piece.run`."""
+
+    value: int
+    place: int
+    base: int | None
+    """The place of the tensor that it is a view of. Otherwise it is an output."""
+    target: int | None
+    """The place of the input that it overwrites."""
+    variables: list[int]
 
 
 class Piece:
     """Kernels compute what owns its memory. Paddle's own view ops then make the views of it."""
 
     def __init__(
-        self, segment: Segment, ending: Ending, variant_for: Callable[[Program], Variant]
+        self,
+        segment: Segment,
+        ending: Ending,
+        variant_for: Callable[[Program], Variant],
+        derive: Callable[..., list[Tensor]],
     ) -> None:
-        self._kept = ending.kept
-        self._inputs = list(segment.inputs)
+        self._kept, self._derive = ending.kept, derive
         self._homes = {last: first for first, last in ending.written}
-        self._views: list[Entry] = []
+        self._views: dict[int, int] = {}
+        """The base of each view that is made again."""
         self._outputs = self._plan_views(segment, ending)
         # Autograd must see these writes, or they change a shape. So they become results, which
         # Paddle then assigns.
         types = segment.types
-        self._assigned = [
-            (first, last)
+        assigned = {
+            last: first
             for first, last in ending.written
             if types[last].is_tracked or types[first][:2] != types[last][:2]
-        ]
-        self._outputs += [last for _, last in self._assigned]
+        }
+        self._outputs += assigned
         self._is_tracked = any(types[value].is_tracked for value in (*self._outputs, *self._kept))
-        writes = [pair for pair in ending.written if pair not in self._assigned]
-        self._program = program = Program(segment, self._outputs, writes)
+        writes = [(first, last) for first, last in ending.written if last not in assigned]
+        self._program = program = Program(segment, self._outputs, writes, {*self._kept, *assigned})
 
         self.draws = program.draws
         self.variant = variant_for(program) if self._outputs or writes else None
         self.numbers: list[Tensor] = []
         self.operands: list[int] = []
         """The positions of the compiled code's inputs, among those of `run`."""
-        positions = {value: i for i, value in enumerate(self._inputs)}
+        places = {value: i for i, value in enumerate(segment.inputs)}
         if self.variant:
             self.numbers = self.variant.number_inputs(Example(program.shapes, program.numbers))
-            self.operands = [positions[program.inputs[i]] for i in self.variant.operands]
-            self.operands += range(len(self._inputs), len(self._inputs) + len(self.numbers))
-        count = len(positions) + len(self.numbers)
-        places = positions | {value: i for i, value in enumerate(self._outputs, count)}
-        self._assignments = [(places[first], places[last]) for first, last in self._assigned]
-        places |= {last: places[first] for last, first in self._homes.items()}
-        places |= {view.first: i for i, view in enumerate(self._views, count + len(self._outputs))}
-        self._view_makers = [(step.make_view, places[base]) for step, (base, *_), _ in self._views]
+            self.operands = [places[program.inputs[i]] for i in self.variant.operands]
+            self.operands += range(len(places), len(places) + len(self.numbers))
+        frozen = {places[value] for value in program.inputs}.difference(self.operands)
+        self._recorded = [*self.operands, *sorted(frozen)]
+        self.written = [places[first] for first, _ in ending.written]
+        self.viewed = [places[base] for base in self._views.values() if base in places]
+        self._plan_actions(places, assigned)
+        self._adopt(segment)
+
+    def _plan_actions(self, places: dict[int, int], assigned: dict[int, int]) -> None:
+        variables = collections.defaultdict(list)
+        for variable, value in enumerate(self._program.variables):
+            variables[value].append(variable)
+        self._links = [(i, place) for value, place in places.items() for i in variables[value]]
+        self._first_output = len(places) + len(self.numbers)
+        made = {v: i for i, v in enumerate([*self._outputs, *self._views], self._first_output)}
+        places = places | made | {last: places[first] for last, first in self._homes.items()}
+        self._actions = [
+            Action(
+                value,
+                made[value],
+                places[self._views[value]] if value in self._views else None,
+                places[assigned[value]] if value in assigned else None,
+                variables[value],
+            )
+            for value in sorted(made)
+            if self._program.variables or value in self._views or value in assigned
+        ]
         self._returned = [places[value] for value in self._kept]
-        self.written = [positions[first] for first, _ in ending.written]
-        self.viewed = [positions[v] for view in self._views if (v := view.operands[0]) in positions]
+
+    def _adopt(self, segment: Segment) -> None:
+        """Takes what depends on sizes."""
+        self._view_makers = {value: segment.maker(value).step.make_view for value in self._views}
+        if self._program.variables:
+            values = [*segment.inputs, *[None] * len(self.numbers)]
+            inputs = [values[place] for place in self._recorded]
+            steps = segment.entries, segment.types, segment.device
+            forward = Forward(self._program, *steps, inputs, self._outputs)
+            self._derivative = functools.partial(self._derive, forward)
 
     def resized(self, segment: Segment) -> Piece | None:
         """For a segment with the same outline, if its compiled code serves that too."""
@@ -67,10 +114,7 @@ class Piece:
             if self.variant.misfit(example := self._program.example_in(segment)):
                 return None
             piece.numbers = self.variant.number_inputs(example)
-        piece._view_makers = [
-            (segment.maker(view.first).step.make_view, base)
-            for view, (_, base) in zip(self._views, self._view_makers, strict=True)
-        ]
+        piece._adopt(segment)
         return piece
 
     def _plan_views(self, segment: Segment, ending: Ending) -> list[int]:
@@ -93,7 +137,7 @@ class Piece:
             while value != owner:
                 remade.add(value)
                 value = views[value].operands[0]
-        self._views = [views[value] for value in sorted(remade)]
+        self._views = {value: views[value].operands[0] for value in sorted(remade)}
         return list(outputs)
 
     def direct(self) -> Executable | None:
@@ -114,32 +158,36 @@ class Piece:
         }
 
     def run(self, inputs: Sequence[Tensor], seed: int | None = None) -> list[Tensor]:
-        """Takes the segment's inputs and then `numbers`. Gives a tensor for each kept value."""
+        """Takes the segment's inputs and then `numbers`. Gives a tensor for each kept value.
+
+        A place counts these, then the outputs, then the views.
+        """
         if self._is_tracked and not internals.is_grad_enabled():
             with paddle.enable_grad():
                 return self.run(inputs, seed)
-        results = self._compute(self.variant, inputs, seed) if self.variant else []
-        if not self._views and not self._assigned:
+        joiner, results = None, []
+        if self.variant and self._program.variables:
+            recorded, count = [inputs[i] for i in self._recorded], len(self.operands)
+            joiner = Joiner(self.variant.executable, recorded, count, seed, self._derivative)
+            results = joiner.outputs
+            for variable, place in self._links:
+                joiner.link(variable, inputs[place])
+        elif self.variant:
+            operands = [inputs[i] for i in self.operands]
+            results = self.variant.executable.run_on_paddle(operands, seed)
+        if not self._actions:
             return results
-        real = [*inputs, *results]
-        for old, new in self._assignments:
-            _assign(real[new], real[old])
-        for make_view, base in self._view_makers:
-            real.append(make_view(real[base]))
+        real = [*inputs, *results, *[None] * len(self._views)]
+        for value, place, base, target, variables in self._actions:
+            if base is not None:
+                real[place] = self._view_makers[value](real[base])
+            elif joiner:
+                real[place] = joiner.attach(place - self._first_output)
+            if target is not None:
+                _assign(real[place], real[target])
+            for variable in variables if joiner else ():
+                joiner.link(variable, real[place if target is None else target])
         return [real[i] for i in self._returned]
-
-    def _compute(
-        self, variant: Variant, inputs: Sequence[Tensor], seed: int | None
-    ) -> list[Tensor]:
-        operands = [inputs[i] for i in self.operands]
-        if not variant.differentiated:
-            return variant.executable.run_on_paddle(operands, seed)
-        for first, _ in self._assigned:  # The backward pass may read what is about to be replaced.
-            if (position := self._inputs.index(first)) in self.operands:
-                operands[self.operands.index(position)] = inputs[position].clone()
-        results, tape = variant.executable.record_on_paddle(operands, seed)
-        autograd.join(tape, operands, variant.names, variant.differentiated, results)
-        return results
 
 
 def _assign(new: Tensor, old: Tensor) -> None:

@@ -4,16 +4,18 @@ from __future__ import annotations
 
 import bisect
 import contextlib
+import itertools
 import math
 import sys
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from typing import Any, NamedTuple
 
 from paddle import Tensor
 
-from canela._core import Recorder, addresses_of, overlaps_itself
+from canela._core import Recorder, overlaps_itself
 from canela._paddle import internals
 from canela._paddle.builder import MISSING
+from canela._paddle.footprint import Footprint, Region
 from canela._paddle.sites import Site
 from canela._paddle.step import Elements, Step, elements_of, steps
 from canela._paddle.tensors import template
@@ -49,7 +51,7 @@ class Segment(Recorder):
 
     def __init__(self, sites: dict[Any, Site], is_frozen: Callable[[Tensor], bool] | None) -> None:
         super().__init__(steps, sites, is_frozen)
-        self._written_addresses: list[tuple[int, int]] = []
+        self._footprint = Footprint()
 
     def add_writing(self, step: Step, tensors: list[Tensor], site: Site) -> Any:
         """As `add`, for a step that may overwrite its operands."""
@@ -67,7 +69,8 @@ class Segment(Recorder):
         self.sharers.pop(key, None)
         if key not in self.placeholders and key not in self.written:
             self.written[key] = self.values[key]
-            self._written_addresses.append(addresses_of(tensor))
+            for region in self._regions_of(tensor):
+                region.is_written = True
         elif key in self.placeholders and type_[:3] != self.types[self.values[key]][:3]:
             _become(tensor, internals.detach(template(*type_[:3])))
         if type_.is_tracked:
@@ -103,11 +106,17 @@ class Segment(Recorder):
             return True
         if key in self.placeholders:
             return self.types[self.values[key]].strides is not None
-        begin, end = addresses_of(tensor)
-        others = (addresses_of(x) for x in self.inputs.values() if x is not tensor)
         return key not in self.written and (
-            overlaps_itself(tensor) or any(begin < last and first < end for first, last in others)
+            overlaps_itself(tensor)
+            or any(region.ids != {key} for region in self._regions_of(tensor))
         )
+
+    def _regions_of(self, tensor: Tensor) -> list[Region]:
+        """Inputs are added only now, since most segments write nothing."""
+        if missing := len(self.inputs) - self._footprint.count:
+            for new in itertools.islice(reversed(self.inputs.values()), missing):
+                self._footprint.add(new)
+        return self._footprint.around(tensor)
 
     def is_view(self, placeholder: Tensor) -> bool:
         return self.maker(self.values[id(placeholder)]).step.is_view
@@ -120,19 +129,19 @@ class Segment(Recorder):
             for step, operands, first in self.entries
         )
 
-    def tracked_operands(self) -> set[int]:
-        """The values, other than inputs, whose gradients would stay inside the segment."""
-        uses = (
-            pair for e in self.entries for pair in zip(e.operands, e.step.operands, strict=True)
-        )
-        return {value for value, use in uses if use and use.is_tracked} - self.inputs.keys()
+    def history_of(self, tensors: Iterable[Tensor], stops: Iterable[Tensor]) -> set[int]:
+        """The values that their gradients flow to, theirs included."""
+        reached = {self.values[id(x)] for x in tensors if id(x) in self.values}
+        ends = {self.values.get(id(x)) for x in stops}
+        for step, operands, first in reversed(self.entries):
+            results = range(first, first + len(step.results))
+            if any(v in reached and v not in ends and self.types[v].is_tracked for v in results):
+                reached.update(operands[i] for i in step.differentiated)
+        return reached
 
     def is_stale(self, tensor: Tensor) -> bool:
         """Whether a deferred write reaches this real tensor's memory."""
-        if not self._written_addresses:
-            return False
-        begin, end = addresses_of(tensor)
-        return any(begin < last and first < end for first, last in self._written_addresses)
+        return bool(self.written) and any(region.is_written for region in self._regions_of(tensor))
 
     def defers(self, tensor: Tensor) -> bool:
         return id(tensor) in self.placeholders or self.is_stale(tensor)

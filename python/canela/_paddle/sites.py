@@ -118,7 +118,8 @@ class Traces:
             site = trace[common - 1][0]
             site.forks += 1
             # A trip count that has changed once will go on changing.
-            is_in_loop = any(earlier is site for earlier, _, _ in trace[: common - 1])
+            passed = {earlier for earlier, _, _ in trace[:common]}
+            is_in_loop = any(step[0] in passed for t in (trace, nearest) for step in t[common:][:1])
             site.ends_segment |= is_in_loop or site.forks >= MAX_FORKS
             return f"Python took another path after {site.location}"
         for (site, kinds, form), (_, old_kinds, old_form) in zip(trace, nearest, strict=True):

@@ -18,7 +18,7 @@ from canela._paddle.internals import ops
 from canela._paddle.tensors import Number, Type
 
 if TYPE_CHECKING:
-    from canela._paddle.leaves import Leaf
+    from canela._paddle.leaf import Leaf
 
 # Each new size makes new steps. Past this, they are all translated again.
 MAX_STEPS = 1 << 15
@@ -85,6 +85,13 @@ class Step:
             for i, t in enumerate(operands)
         ]
         """As the ops use them: a gradient passes only to those that are tracked."""
+        self.targets = frozenset(b.targets)
+        self.differentiated = [
+            i
+            for i, t in enumerate(self.operands)
+            if t and t.is_tracked and "float" in t.dtype and i not in b.targets
+        ]
+        """The operands that get a gradient from its results."""
         self.results: list[Value] = []
         """Those that are returned, then those that are written."""
         self.recipe = self._recipe_for(returned)

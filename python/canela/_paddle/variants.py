@@ -94,15 +94,10 @@ class Variant:
         self.has_run = False
         self.output_sizes: list[list[int]] | None = None
         self.operands = [i for i in range(len(program.inputs)) if i not in frozen]
-        self.differentiated = [self.operands.index(i) for i in program.differentiated]
-        self.names = [
-            f"'{hints.names[i]}'" if i in hints.names else "a tensor" for i in self.operands
-        ]
         self.executable: Executable = compile_ops(
             inputs,
             writer.ops,
             program.draws > 0,
-            self.differentiated,
             [writer.values[value] for value in program.outputs],
             [(first, writer.values[last]) for first, last in program.writes],
             *place,

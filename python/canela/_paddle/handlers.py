@@ -1,4 +1,4 @@
-"""Diverts every call from Python into Paddle's C++, a leaf, and says what a capture does with it.
+"""What a capture does with each leaf.
 
 An op is deferred if Canela has it, and otherwise runs in Paddle. Any other leaf that is not listed
 here runs after the segment, on real tensors. So leaving one out can cost speed, but no result.
@@ -6,11 +6,7 @@ here runs after the segment, on real tensors. So leaving one out can cost speed,
 
 from __future__ import annotations
 
-import enum
-import functools
-import gc
 import sys
-import types
 from collections.abc import Callable
 from typing import Any
 
@@ -18,66 +14,31 @@ import numpy as np
 import paddle
 from paddle import Tensor
 
-from canela import _core
-from canela._paddle import frozen, indexing, internals, loaded, nested, tensors  # noqa: F401
-from canela._paddle.capture import Capture, Keywords, flush_other_threads, tensors_in
+from canela._paddle import indexing, internals, nested, tensors  # noqa: F401
+from canela._paddle.capture import Capture, Keywords, tensors_in
+from canela._paddle.leaf import LEAVES, Leaf, Shortcut
 from canela._paddle.operators import OPERATORS
 from canela._paddle.step import Refusal
 
-Handler = Callable[[Capture, "Leaf", tuple[Any, ...], Keywords], Any]
+Handler = Callable[[Capture, Leaf, tuple[Any, ...], Keywords], Any]
 
-# A placeholder answers these as the real tensor would.
-_METADATA = frozenset(
-    """__dict__ dtype element_size is_dense is_dist is_selected_rows
-    is_sparse is_sparse_coo is_sparse_csr layout name persistable stop_gradient type""".split()  # noqa: SIM905
-)
-# These change nothing, so they need not wait for the steps on other tensors.
-_READERS = frozenset(
-    """__init__ _getitem_dygraph _getitem_from_offset _inplace_version _is_initialized
-    _is_shared_buffer_with _copy_to _tensor_use_gpudnn clone data data_ptr detach grad grad_fn
-    get_strides is_contiguous is_leaf numpy offset place shape stride strides""".split()  # noqa: SIM905
-)
 # A concat of a changing number of parts is made of concats of this many.
 _FAN_IN = 8
-_BUILT_IN = types.BuiltinFunctionType, types.MethodDescriptorType
+# A tensor of up to this many Python numbers is made by ops, so that each can follow a size.
+_MAX_SPELLED = 8
 
-
-class Shortcut(enum.IntEnum):
-    """What `python/interception.cc` may do for a leaf without calling its handler."""
-
-    NONE, RECORD, READ_SHAPE = range(3)
-
-
-class Leaf:
-    def __init__(self, name: str, is_op: bool) -> None:
-        self.name, self.is_op = name, is_op
-        method = name.removeprefix("Tensor.")
-        self.op = OPERATORS[name][0] if name in OPERATORS else _OP_NAMES.get(method, method)
-        """What reports call it."""
-        if is_op:
-            self.may_write = name.endswith("_")
-        else:
-            self.may_write = name not in OPERATORS and method not in _READERS
-        self.handler: Handler = _HANDLERS.get(name, _record if is_op else _escape)
-        self.original: Any = None
-
-    @property
-    def shortcut(self) -> Shortcut:
-        if self.handler is _read_shape:
-            return Shortcut.READ_SHAPE
-        # These leave a call that they do not rewrite to `Capture.record`, with the same arguments.
-        is_recorded = self.handler in (_record, _operate, _index, _join)
-        return Shortcut.RECORD if is_recorded else Shortcut.NONE
-
-
-_OP_NAMES = {
-    "_getitem_from_offset": "item",
-    "_getitem_dygraph": "__getitem__",
-    "_setitem_dygraph": "__setitem__",
-    "data": "detach",
-}
 _HANDLERS: dict[str, Handler] = {}
-_leaves: dict[str, Leaf] = {}
+
+
+def leaf_for(name: str, is_op: bool) -> Leaf:
+    default = _record if is_op else _use_generator if name.startswith("Generator.") else _escape
+    handler = _HANDLERS.get(name, default)
+    # These leave a call that they do not rewrite to `Capture.record`, with the same arguments.
+    if handler in (_record, _operate, _index, _join):
+        return Leaf(name, is_op, handler, Shortcut.RECORD)
+    return Leaf(
+        name, is_op, handler, Shortcut.READ_SHAPE if handler is _read_shape else Shortcut.NONE
+    )
 
 
 def _handles(*names: str) -> Callable[[Handler], Handler]:
@@ -89,7 +50,7 @@ def _handles(*names: str) -> Callable[[Handler], Handler]:
 
 
 def _call(capture: Capture, name: str, *args: Any) -> Any:
-    return _leaves[name].handler(capture, _leaves[name], args, None)
+    return LEAVES[name].handler(capture, LEAVES[name], args, None)
 
 
 def _escape(capture: Capture, leaf: Leaf, args: Any, kwargs: Keywords) -> Any:
@@ -134,10 +95,17 @@ def _index(capture: Capture, leaf: Leaf, args: Any, kwargs: Keywords) -> Any:
     return capture.record(leaf, (x, items, *value), kwargs)
 
 
+@_handles("full_")
+def _fill(capture: Capture, leaf: Leaf, args: Any, kwargs: Keywords) -> Any:
+    """A new weight or accumulator has no memory yet. Like `to_tensor`, this only makes it."""
+    is_new = capture.segment.type_of(args[0]) is None
+    return (_escape if is_new else _record)(capture, leaf, args, kwargs)
+
+
 @_handles("assign_value_")
 def _assign_value(capture: Capture, leaf: Leaf, args: Any, kwargs: Keywords) -> Any:
     output, shape, dtype, values, _ = args
-    if 0 < len(values) <= _FAN_IN:
+    if 0 < len(values) <= _MAX_SPELLED:
         return capture.record(leaf, args, kwargs)
     array = np.array(values, tensors.dtype_name(dtype)).reshape(shape)
     return _call(capture, "assign_out_", _constant(capture, array), output)
@@ -208,7 +176,7 @@ def _join(capture: Capture, leaf: Leaf, args: Any, kwargs: Keywords) -> Any:
         group = [paddle.slice(x, [axis], [0], [end]) for x, end in zip(group, ends, strict=True)]
         for part in group:
             capture.declared[id(part)] = [-1] * part.ndim
-        joined = capture.record(_leaves["concat"], (group, axis))
+        joined = capture.record(LEAVES["concat"], (group, axis))
         capture.flush("the number of parts varies", site)
         for part in group:
             del capture.declared[id(part)]
@@ -275,17 +243,34 @@ def _construct(capture: Capture, leaf: Leaf, args: Any, kwargs: Keywords) -> Any
     return leaf.original(*args, **kwargs or {})
 
 
-@_handles("Tensor._register_grad_hook", "Tensor.retain_grads", "run_partial_grad")
-def _ask_autograd(capture: Capture, leaf: Leaf, args: Any, kwargs: Keywords) -> Any:
-    """To autograd a segment is one op, which has no values inside and no second derivative."""
+@_handles("run_partial_grad")
+def _differentiate(capture: Capture, leaf: Leaf, args: Any, kwargs: Keywords) -> Any:
+    """`paddle.grad` is an op if all its paths lie within the segment, and it has no error."""
+    ys, xs, cotangents, _, creates_graph, _, allows_unused, stops, dump = args
     segment = capture.segment
-    if (
-        leaf.name == "run_partial_grad"
-        or segment.values.get(id(args[0])) in segment.tracked_operands()
-    ):
-        capture.compiler.takes_gradients = True
-        capture.replay("the function takes gradients itself", None)
-    return _escape(capture, leaf, args, kwargs)
+    cotangents = cotangents or [None] * len(ys)
+    reached = segment.history_of(ys, stops)
+    used = [x for x in xs if segment.values.get(id(x)) in reached]
+    # The history of an input may lead on to a target from outside, and may have hooks.
+    is_inside = all(id(x) in segment.placeholders for x in xs) or all(
+        segment.inputs[value].is_leaf for value in reached & segment.inputs.keys()
+    )
+    is_valid = (
+        (allows_unused or len(used) == len(xs))
+        and all(len({*map(id, group)}) == len(group) for group in (xs, ys))
+        and not any(x.stop_gradient for x in (*xs, *ys))
+        and all(id(y) in segment.placeholders for y in ys)
+        and all(
+            c is None or (c.dtype, c.shape) == (y.dtype, y.shape)
+            for y, c in zip(ys, cotangents, strict=True)
+        )
+    )
+    if not (used and is_inside and is_valid and internals.is_grad_enabled()) or dump:
+        return _escape(capture, leaf, args, kwargs)
+    stops = [x for x in stops if segment.values.get(id(x)) in reached]
+    arguments = list(ys), used, list(cotangents), True, creates_graph, True, True, stops, None
+    gradients = dict(zip(map(id, used), capture.record(leaf, arguments), strict=True))
+    return [gradients.get(id(x)) for x in xs]
 
 
 @_handles("PyLayer.apply", "_run_custom_op", "jit_function_call")
@@ -317,89 +302,3 @@ def _read_shape(capture: Capture, leaf: Leaf, args: Any, kwargs: Keywords) -> An
     if capture.notes_sizes:
         capture.sizes_read.add(shape, sys._getframe(2))  # Past `Capture.handle`.
     return shape
-
-
-def _on_other_call(leaf: Leaf, args: Any, kwargs: Keywords) -> None:
-    """Comes before a leaf that no capture handles."""
-    flush_other_threads(args, kwargs)
-    out = kwargs and kwargs.get("out")
-    if out is not None or leaf.may_write:
-        touched = tensors_in(args if out is None else out, None)
-        frozen.touch(touched, is_written=leaf.name == "Tensor._bump_inplace_version")
-
-
-def _divert_function(function: Any, name: str, is_op: bool) -> None:
-    if isinstance(function, _BUILT_IN) and not _core.is_diverted(function):
-        leaf = Leaf(name, is_op)
-        leaf.original = _core.divert_in_place(function, leaf)
-        _leaves.setdefault(name, leaf)
-
-
-def _is_method(item: Any) -> bool:
-    return (
-        isinstance(item, types.MethodDescriptorType)
-        and item.__name__ not in _METADATA
-        and item not in internals.UNDIVERTED
-    )
-
-
-def _diverted(name: str, original: Any, handler: Handler | None = None) -> Any:
-    leaf = _leaves[name] = Leaf(name, is_op=False)
-    leaf.original, leaf.handler = original, handler or leaf.handler
-    return _core.diverted_method(name.rpartition(".")[2], original, leaf)
-
-
-def _divert_attribute(name: str) -> None:
-    attribute = vars(Tensor)[name]
-    getter = _diverted(f"Tensor.{name}", attribute.__get__)
-    setter = _diverted(f"Tensor.{name}=", attribute.__set__)
-    setattr(Tensor, name, property(getter.__func__, setter.__func__, None, attribute.__doc__))
-
-
-def _captured_instead(original: Any, replacement: Callable[..., Any]) -> Any:
-    @functools.wraps(original)
-    def call(*args: Any, **kwargs: Any) -> Any:
-        return (replacement if _core.current_capture() else original)(*args, **kwargs)
-
-    return call
-
-
-def install() -> None:
-    eager_ops, legacy_ops, general_ops = internals.OP_MODULES
-    for module, prefix in (general_ops, ""), (eager_ops, ""), (legacy_ops, "legacy "):
-        for name, function in vars(module).items():
-            _divert_function(function, prefix + name, is_op=not name.startswith("get_core_ops"))
-    for name, function in vars(internals.eager).items():
-        _divert_function(function, name if name != "scale" else "legacy scale", is_op=False)
-
-    # A library that has patched a method, as PaddleNLP does `numpy`, still calls the one it found.
-    for method in {m for m in [*gc.get_referrers(Tensor), *vars(Tensor).values()] if _is_method(m)}:
-        _divert_function(method, f"Tensor.{method.__name__}", is_op=False)
-    Tensor.__init__ = _diverted("Tensor.__init__", Tensor.__init__)
-    for name, attribute in list(vars(Tensor).items()):
-        if isinstance(attribute, types.GetSetDescriptorType) and name not in _METADATA:
-            _divert_attribute(name)
-    # Its own reads the shape, which a size that depends on data would make a segment's end.
-    shape_of = _leaves["Tensor.shape"].original
-    Tensor.ndim = property(lambda x: len(shape_of(x)))
-    py_layer = internals.eager.PyLayer
-    py_layer.apply = classmethod(_diverted("PyLayer.apply", vars(py_layer)["apply"]).__func__)
-    for owner, handler in (internals.Generator, _use_generator), (internals.ProcessGroup, _escape):
-        for name, method in list(vars(owner).items()):
-            if (
-                callable(method)
-                and not name.startswith("_")
-                and not isinstance(method, staticmethod)
-            ):
-                setattr(
-                    owner,
-                    name,
-                    _diverted(f"{owner.__name__}.{name}", getattr(owner, name), handler),
-                )
-
-    for seam, replacement in (
-        (internals.STATIC_CALL, internals.call_as_written),
-        (internals.RUN_LOADED, loaded.run),
-    ):
-        setattr(*seam, _captured_instead(getattr(*seam), replacement))
-    _core.set_bystander(_on_other_call)

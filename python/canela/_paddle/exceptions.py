@@ -1,20 +1,13 @@
-"""Gets what a signal handler raises past the parts of Paddle that would lose it."""
+"""Tells where an exception comes from, and whether a frame would catch one."""
 
 from __future__ import annotations
 
 import dis
 import functools
 import signal
-import threading
 import traceback
-from collections.abc import Callable
 from types import CodeType, FrameType
 from typing import Any
-
-from canela._core import Error, call_and_note_error
-from canela._paddle import internals
-
-_hooks = threading.local()
 
 
 def is_from_a_handler(error: Exception) -> bool:
@@ -48,29 +41,3 @@ def _tried_ranges(code: CodeType) -> list[tuple[int, int]]:
         )
 
     return [(entry.start, entry.end) for entry in entries if swallows(entry.target)]
-
-
-def hook(function: Callable[..., Any], *args: Any) -> Callable[..., Any]:
-    """A partial function for Paddle's backward pass, which turns every exception into an OSError.
-
-    The note is taken in C++, since a handler may run before a Python function's first line.
-    """
-    return functools.partial(call_and_note_error, _hooks, function, *args)
-
-
-def _raising_what_hooks_raise(engine: Callable[..., Any]) -> Callable[..., Any]:
-    def run(*args: Any, **kwargs: Any) -> Any:
-        try:
-            return engine(*args, **kwargs)
-        except OSError:
-            error = vars(_hooks).pop("error", None)
-            if error is None or isinstance(error, Error):
-                raise
-            raise error from None
-
-    return run
-
-
-def install() -> None:
-    for seam in internals.RUN_BACKWARD:
-        setattr(*seam, _raising_what_hooks_raise(getattr(*seam)))
