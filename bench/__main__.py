@@ -13,6 +13,7 @@ from bench import discovery, plot, report
 from bench.peers import PEERS
 from bench.result import Result
 from bench.runner import Job, Options, Runner
+from bench.suite import run as suite
 from bench.worker import StartError
 
 SECONDS = 0.4
@@ -40,6 +41,11 @@ def main(argv: list[str] | None = None) -> int:
         parser.error(f"--peers needs more packages: pip install {' '.join(absent)}")
     # Workers inherit this. XLA has no thread setting, and sizes its pool from it.
     os.sched_setaffinity(0, cpus[:threads])
+
+    if args.steps is not None:
+        if not args.train or args.steps < 2 or args.paths or args.peers:
+            parser.error("--steps takes at least 2, and goes with --train but no PATH or --peers")
+        return suite.main(args.k, args.steps, args.compile_optimizer, args.out)
 
     json_file = args.json or args.out / "results.json"
     freeze, log = args.freeze or bool(args.peers and not args.train), args.out / "workers.log"
@@ -142,6 +148,8 @@ def _parser() -> argparse.ArgumentParser:
         help=f"add these peers, or all: {', '.join(PEERS)}; implies --freeze, unless training",
     )
     add("--train", action="store_true", help="check and time forward plus backward")
+    add("--steps", type=int, metavar="N", help="with --train: train the suite models for N steps")
+    add("--compile-optimizer", action="store_true", help="with --steps: Canela runs its step too")
     add(
         "--own-tests",
         action="store_true",

@@ -23,6 +23,9 @@ constexpr double kEnoughBlocks = 32;
 constexpr double kResultsPerBlock = 512 * 64;
 // Adding up the chunks then takes under 2% of the time.
 constexpr double kShortestChunk = 2048;
+// A result of up to this size stays in the first-level cache, where adding up is quicker.
+constexpr double kSmallResult = 8192;
+constexpr double kShortestChunkOfSmallResult = 512;
 // Each takes two accumulators.
 constexpr std::int64_t kMostTapsTogether = 7;
 
@@ -59,8 +62,10 @@ void split_depth(KernelProgram& program, fusion::Kernel& kernel, Nest& nest,
   const double blocks =
       program.estimate_trips(product.batch) * std::ceil(results / kResultsPerBlock);
   const double depth = program.estimate(extent_of(loop));
+  const double shortest =
+      results * blocks <= kSmallResult ? kShortestChunkOfSmallResult : kShortestChunk;
   const auto chunk = static_cast<std::int64_t>(std::bit_ceil(
-      static_cast<std::uint64_t>(std::max(depth * blocks / kEnoughBlocks, kShortestChunk))));
+      static_cast<std::uint64_t>(std::max(depth * blocks / kEnoughBlocks, shortest))));
   if (depth > 1.5 * static_cast<double>(chunk)) {
     kernel.finish.push_back(split_reduction(program, nest, loop, chunk));
   }

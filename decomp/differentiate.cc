@@ -203,7 +203,8 @@ std::vector<bool> reached_from(Value output, const Values& targets) {
 
 }  // namespace
 
-Values gradients(const Values& outputs, const Values& cotangents, const Values& targets, const Values& stops) {
+Values gradients(const Values& outputs, const Values& cotangents, const Values& targets,
+                 const Values& stops) {
   if (targets.empty()) return {};
   Graph& graph = targets.front().graph();
   ReverseSweep sweep(graph, targets, stops);

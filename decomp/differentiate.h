@@ -10,8 +10,8 @@
 namespace canela::decomp {
 
 /// Appends what computes the gradient of each of `targets`, given a cotangent for each of
-/// `outputs`. One that nothing reaches is zeros, and none passes on from `stops`. Throws Unsupported
-/// for an op with no gradient.
+/// `outputs`. One that nothing reaches is zeros, and none passes on from `stops`. Throws
+/// Unsupported for an op with no gradient.
 ir::Values gradients(const ir::Values& outputs, const ir::Values& cotangents,
                      const ir::Values& targets, const ir::Values& stops = {});
 

@@ -97,9 +97,9 @@ Value warpctc(Value logits, Value label, Value logits_length, Value labels_lengt
   const Value blanks = filled(graph, {batch, 1, 1}, blank, i64);
   const Value given = reshaped(indices(label, "label"), {batch, 1, label.size(1)});
   const Value padded = joined({given, blanks}, 2);
-  const Value tokens = select(
-      eq(state % 2, 1) & (state < last),
-      picked_along(padded, 2, broadcast_to(state / 2, with_size(shape, 1, 1))), blanks);
+  const Value tokens =
+      select(eq(state % 2, 1) & (state < last),
+             picked_along(padded, 2, broadcast_to(state / 2, with_size(shape, 1, 1))), blanks);
   const Value two_back = delayed(tokens, 2, 2, blank);
   const Value skips = ne(tokens, blank) & ne(tokens, two_back);
 
@@ -124,7 +124,8 @@ Value warpctc(Value logits, Value label, Value logits_length, Value labels_lengt
     const Value skips_back = delayed(reversed(skips, 2), 2, 2, std::int64_t{0});
     const Value backward =
         mirrored(prim::lattice(mirrored(scores), reshaped(skips_back, {batch, shape[2]})));
-    return select(fits & ne(scores, -kInfinity), -g * prim::exp(forward + backward - scores - total), 0);
+    return select(fits & ne(scores, -kInfinity),
+                  -g * prim::exp(forward + backward - scores - total), 0);
   });
   return as(reshaped(loss, {batch, 1}), logits.dtype());
 }

@@ -50,7 +50,8 @@ Value recurrence_gradient(const ir::Node& node, std::size_t operand, Value g) {
                                       recur.lengths(), g, recur.cell());
   if (operand == kState) {
     const Value last = slice_along(slice_along(back, 0, steps, 1), 3, 0, recur.state().size(0) * h);
-    return moved_axis(reshaped(last, {inputs.size(1), inputs.size(2), recur.state().size(0), h}), 2, 0);
+    return moved_axis(reshaped(last, {inputs.size(1), inputs.size(2), recur.state().size(0), h}), 2,
+                      0);
   }
   const Value slopes = slice_along(back, 0, 0, steps);
   if (operand == kInputs) return slice_along(slopes, 3, 0, inputs.size(3));

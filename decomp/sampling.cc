@@ -6,6 +6,9 @@
 namespace canela::decomp::rules {
 namespace {
 
+// From here on it pays to transpose the image, so that a tap reads, and its gradient adds, vectors.
+constexpr std::int64_t kFewestChannelsOfPixel = 8;
+
 // Folds into [0, period / 2].
 Value mirrored_into(Value coordinate, Value period) {
   const Value distance = prim::abs(coordinate);
@@ -73,7 +76,10 @@ Value grid_sample(Value x, Value grid, const std::string& mode, const std::strin
   const Shape shape = spliced(x.shape(), 2, axes, sizes_along(grid, 1, axes));
   require_shape(grid, with_size(with_size(grid.shape(), 0, x.size(0)), axes + 1, axes), "grid");
   const Dim count = count_along(grid, axis_range(1, axes + 1));
-  const Values points = unbind(reshaped(floats(grid, "grid"), {x.size(0), 1, count, axes}), -1);
+  const bool has_pixels = x.size(1).as_constant().value_or(0) >= kFewestChannelsOfPixel;
+  const Shape listed =
+      has_pixels ? Shape{x.size(0), count, 1, axes} : Shape{x.size(0), 1, count, axes};
+  const Values points = unbind(reshaped(floats(grid, "grid"), listed), -1);
   Values coordinates(axes);
   for (std::int64_t axis = 0; axis < axes; ++axis) {
     coordinates[axis] =
@@ -82,7 +88,8 @@ Value grid_sample(Value x, Value grid, const std::string& mode, const std::strin
   }
   const Taps taps = (mode == "nearest" ? nearest_taps : linear_taps)(coordinates, sizes);
   const Value image = iota_along(x.graph(), points[0].shape(), 0);
-  return reshaped(sampled_planes(as_planes(x), image, taps), shape);
+  if (!has_pixels) return reshaped(sampled_planes(as_planes(x), image, taps), shape);
+  return reshaped(permuted(sampled_pixels(as_pixels(as_planes(x)), image, taps), {0, 2, 1}), shape);
 }
 
 Value deformable_conv(Value x, Value offset, Value filter, Value mask, const Ints& strides,

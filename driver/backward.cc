@@ -34,8 +34,8 @@ std::shared_ptr<const Backward::Code> Backward::code_for(Mask given, const Mask&
   for (std::size_t i = 0; i < reached.size(); ++i) reached[i] = reached[i] && wanted[i];
   for (std::size_t output = 0; output < given.size(); ++output) {
     if (!given[output]) continue;
-    given[output] = !std::ranges::equal(reach_[output], reached,
-                                        [](bool a, bool b) { return !(a && b); });
+    given[output] =
+        !std::ranges::equal(reach_[output], reached, [](bool a, bool b) { return !(a && b); });
   }
   const std::scoped_lock lock(mutex_);
   for (const auto& code : codes_) {

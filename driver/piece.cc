@@ -123,8 +123,7 @@ std::shared_ptr<Variants> Piece::variants_for(std::span<const Item* const> input
   const ir::Graph* narrower = nullptr;
   for (const auto& [graph, variants] : std::views::reverse(typed_)) {
     const auto& declared = graph->signature().inputs;
-    if (std::ranges::equal(inputs, declared, has_type))
-      return variants;
+    if (std::ranges::equal(inputs, declared, has_type)) return variants;
     if (narrower == nullptr && std::ranges::equal(inputs, declared, has_rank_and_dtype))
       narrower = graph.get();
   }

@@ -28,8 +28,8 @@ class Variants final : public Runner {
   /// As `run`. If the program has no variables, there is no tape.
   Recorded record(std::span<const Tensor> inputs, Stream stream);
   /// As `run`, and tells which variant served.
-  std::pair<std::vector<Tensor>, std::shared_ptr<const Variant>> run_and_tell(std::span<const Tensor> inputs,
-                                                                   Stream stream);
+  std::pair<std::vector<Tensor>, std::shared_ptr<const Variant>> run_and_tell(
+      std::span<const Tensor> inputs, Stream stream);
 
  private:
   using List = std::vector<std::shared_ptr<const Variant>>;

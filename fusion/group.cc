@@ -77,7 +77,8 @@ class Grouper {
       if (!producer.is_one_nest()) continue;
       for (const BufferId read : producer.reads()) readers_[read].insert(producer.buffer());
     }
-    for (const Producer* producer : with_numbers_first(program_, with_contractions_late(producers))) {
+    for (const Producer* producer :
+         with_numbers_first(program_, with_contractions_late(producers))) {
       check_interrupt();
       const std::size_t home = place(*producer);
       writer_[producer->buffer()] = home;
@@ -116,7 +117,8 @@ class Grouper {
   // back as the last update that reads the same data.
   std::set<std::size_t, std::greater<>> siblings(const Producer& producer) const {
     std::set<std::size_t, std::greater<>> found;
-    for (std::size_t i = kernels_.size(); i-- > 0 && found.size() < kSiblingWindow;) found.insert(i);
+    for (std::size_t i = kernels_.size(); i-- > 0 && found.size() < kSiblingWindow;)
+      found.insert(i);
     if (!is_update(producer)) return found;
     for (const BufferId read : producer.reads()) {
       if (const auto kernel = last_update_.find(read); kernel != last_update_.end())
@@ -208,7 +210,7 @@ class Grouper {
   std::unordered_map<BufferId, std::size_t> writer_;
   std::unordered_map<BufferId, std::set<BufferId>> readers_;
   std::unordered_map<BufferId, std::size_t> last_update_;  // Of those that read the buffer.
-  decltype(Kernel::refusals) refusals_;  // Of the producer being placed.
+  decltype(Kernel::refusals) refusals_;                    // Of the producer being placed.
 };
 
 }  // namespace

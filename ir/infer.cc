@@ -351,7 +351,8 @@ Type infer_recur_back(Graph& /*graph*/, Value inputs, Value shares, Value previo
   require_shape(cotangent, shape);
   shape[0] = inputs.size(0);
   require_shape(previous, shape);
-  return {inputs.dtype(), {shape[0] + 1, shape[1], shape[2], slope_count(cell_named(cell)) * shape[3]}};
+  return {inputs.dtype(),
+          {shape[0] + 1, shape[1], shape[2], slope_count(cell_named(cell)) * shape[3]}};
 }
 
 Type infer_lattice(Graph& /*graph*/, Value scores, Value skips) {

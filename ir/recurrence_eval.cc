@@ -120,8 +120,8 @@ void evaluate_recur_back(const Tensor& result, std::span<const Tensor> operands,
   for (std::int64_t i = 0; i < result.numel(); ++i) store(result, i, 0.0);
   for (std::int64_t line = 0; line < lines; ++line) {
     const std::int64_t direction = line % directions;
-    const std::int64_t length =
-        std::clamp<std::int64_t>(std::get<std::int64_t>(load(operands[5], line / directions)), 0, steps);
+    const std::int64_t length = std::clamp<std::int64_t>(
+        std::get<std::int64_t>(load(operands[5], line / directions)), 0, steps);
     const auto row_of = [&](std::int64_t step) {
       return (direction == 0 ? step : length - 1 - step) * lines + line;
     };

@@ -138,7 +138,11 @@ class Joiner {
       node = join(reached, array.device);
       // A hook cannot change the dtype of a gradient.
       if (array.dtype != f32) node = node.attr("cast")(nb::object(output.attr("dtype")));
-      ops_.add_hook(node, Hook{call_, position, {}, ops_.token(array.device, array.dtype), array.is_empty() ? output : nb::object()});
+      ops_.add_hook(node, Hook{call_,
+                               position,
+                               {},
+                               ops_.token(array.device, array.dtype),
+                               array.is_empty() ? output : nb::object()});
     }
     ops_.lend_elements(output, node);
     return ops_.view(node, array.shape.size());
@@ -189,7 +193,7 @@ class Joiner {
   std::shared_ptr<JoinedCall> call_;
   nb::list outputs_;
   std::vector<Link> links_;
-  std::vector<std::vector<std::size_t>> reached_;  // The variables of each output.
+  std::vector<std::vector<std::size_t>> reached_;          // The variables of each output.
   std::map<std::vector<std::size_t>, nb::object> groups_;  // By their outputs.
 };
 

@@ -66,7 +66,7 @@ std::size_t call_site() {
 
 // The items of the tuple that a diverted function has as its `__self__`.
 enum Item : std::uint8_t { kOriginal, kLeaf, kMayWrite, kShortcut };
-// What may be done for a leaf without the plugin's Python. `leaves.Shortcut` has the same numbers.
+// What may be done for a leaf without the plugin's Python. `leaf.Shortcut` has the same numbers.
 enum Shortcut : std::uint8_t { kNone, kRecord, kReadShape };
 
 PyObject* keywords_or_none(PyObject* kwargs) {
@@ -202,7 +202,8 @@ void divert_method_in_place(nb::handle method, nb::handle leaf) {
 void divert_in_place(nb::handle function, nb::handle leaf) {
   if (!PyCFunction_CheckExact(function.ptr())) return divert_method_in_place(function, leaf);
   auto* object = reinterpret_cast<PyCFunctionObject*>(function.ptr());
-  const nb::object original = owned(PyCFunction_NewEx(object->m_ml, object->m_self, object->m_module));
+  const nb::object original =
+      owned(PyCFunction_NewEx(object->m_ml, object->m_self, object->m_module));
   nb::tuple self = self_for(original, leaf);
   object->m_ml = leaf_definition(object->m_ml->ml_name, object->m_ml->ml_doc);
   object->vectorcall = nullptr;

@@ -114,6 +114,7 @@ NB_MODULE(_core, module) {  // NOLINT(performance-unnecessary-value-param)
   module.def("set_num_threads", set_num_threads, nb::arg("count"), nb::call_guard<Released>(),
              "Sets the size of Canela's thread pool.");
   module.def("trim_memory", trim_memory, "Returns the memory pool's idle blocks to the system.");
+  module.def("seconds_in_kernels", seconds_in_kernels);
   module.def("draw_seed", [] { return PaddleApi::get().draw_seed(); });
   module.def("open_capsule_of_result", open_capsule_of_result, nb::arg().none());
   module.def("layout_of", [](nb::handle tensor) { return PaddleApi::get().layout_of(tensor); });

@@ -71,10 +71,9 @@ Executable* compile_ops(const nb::list& inputs, const nb::list& ops, bool draws,
   list.outputs = std::move(outputs);
   list.writes = std::move(writes);
   const Released released;
-  return new Executable(driver::read_op_list(list),
-                        {.options = {.device = device, .allow_tf32 = allow_tf32},
-                         .wait_for_call = true},
-                        is_staged);
+  return new Executable(
+      driver::read_op_list(list),
+      {.options = {.device = device, .allow_tf32 = allow_tf32}, .wait_for_call = true}, is_staged);
 }
 
 nb::object described_op(std::string_view name) {

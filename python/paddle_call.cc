@@ -1,6 +1,8 @@
 #include "python/paddle_call.h"
 
 #include <algorithm>
+#include <atomic>
+#include <chrono>
 #include <optional>
 #include <utility>
 
@@ -10,6 +12,21 @@
 #include "python/threads.h"
 
 namespace canela::python {
+
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+// Reading the clock would be a few percent of a small call.
+std::atomic<bool> is_timed = false;
+std::atomic<double> total_seconds = 0;
+
+}  // namespace
+
+double seconds_in_kernels() {
+  is_timed = true;
+  return total_seconds;
+}
 
 bool Tensors::add(nb::handle tensor) {
   const std::optional<Strided> array = PaddleApi::get().read(tensor);
@@ -33,7 +50,10 @@ std::vector<Tensor> run_released(DenseArguments& arguments, Placement placement,
                                  std::span<const std::size_t> written, Stream stream,
                                  const Work& work) {
   const Released released;
+  const auto start = is_timed ? Clock::now() : Clock::time_point();
   std::vector<Tensor> results = arguments.run(placement.device, work, written, stream);
+  if (start != Clock::time_point())
+    total_seconds += std::chrono::duration<double>(Clock::now() - start).count();
   for (std::size_t i = 0; placement.is_staged && i < results.size(); ++i) {
     results[i] = results[i].to({}, stream);
   }

@@ -41,6 +41,9 @@ std::vector<Tensor> run_released(DenseArguments& arguments, Placement placement,
                                  std::span<const std::size_t> written, Stream stream,
                                  const Work& work);
 
+/// For the harness: the time in `run_released` since this was first called, compilations included.
+double seconds_in_kernels();
+
 /// One call on Paddle's tensors, which must outlive it.
 class PaddleCall {
  public:

@@ -182,7 +182,8 @@ void Recorder::note_visit(nb::handle site) {
   const nb::handle earlier = looked_up(visits_, site);
   const long visits = 1 + (earlier ? nb::cast<long>(earlier) : 0);
   visits_[site] = visits;
-  if (visits > std::clamp<long>(inputs.size(), kMaxVisits, kMaxVisitsOfInputs)) nb::setattr(site, plugin.ends_segment, nb::bool_(true));
+  if (visits > std::clamp<long>(inputs.size(), kMaxVisits, kMaxVisitsOfInputs))
+    nb::setattr(site, plugin.ends_segment, nb::bool_(true));
   is_closed = has_flag(site, plugin.ends_segment);
 }
 

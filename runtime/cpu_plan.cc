@@ -127,7 +127,10 @@ void BoundTasks::run(std::span<const Tensor> inputs, std::span<const Tensor> out
   for (std::size_t step = 0; step < steps_.size(); ++step) {
     // An update that has begun must not be left half done.
     std::optional<Interruptible> shield;
-    if (step + 1 == steps_.size() && !storage().updated_in_place.empty()) shield.emplace([] {});
+    if (step + 1 == steps_.size() && !storage().updated_in_place.empty()) {
+      check_interrupt();
+      shield.emplace([] {});
+    }
     run(steps_[step], arguments, arena + arena_bytes(), threads);
     if (options.observer) options.observer(step, buffers);
   }

@@ -24,9 +24,10 @@ void sum_paths(const Arguments& arguments, int64_t item) {
       const T skip = s > 1 && skips[s] != 0 ? before[s - 2] : kNone;
       const T most = std::max({stay, move, skip});
       // The sum of all three lets a NaN through.
-      const T total = most == kNone ? stay + move + skip
-                                    : most + std::log(std::exp(stay - most) + std::exp(move - most) +
-                                                      std::exp(skip - most));
+      const T total = most == kNone
+                          ? stay + move + skip
+                          : most + std::log(std::exp(stay - most) + std::exp(move - most) +
+                                            std::exp(skip - most));
       totals[t * states + s] = total + scores[t * states + s];
     }
   }

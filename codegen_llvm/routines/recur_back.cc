@@ -61,7 +61,16 @@ template <Cell cell, class T>
 
 template <class T, Cell cell>
 struct Backward {
-  enum Buffer : std::uint8_t { kInputs, kShares, kPrevious, kWeights, kState, kLengths, kCotangent, kResult };
+  enum Buffer : std::uint8_t {
+    kInputs,
+    kShares,
+    kPrevious,
+    kWeights,
+    kState,
+    kLengths,
+    kCotangent,
+    kResult
+  };
 
   [[gnu::always_inline]] static void run(const Arguments& arguments, int64_t item) {
     const Sequences own(arguments, item);
@@ -72,10 +81,13 @@ struct Backward {
       const int64_t size = buffer == kResult ? width : buffer <= kShares ? gates : h;
       return arguments.buffer<T>(buffer) + own.line(t, b) * size;
     };
-    const auto runs = [&](int64_t t, int64_t b) { return t < arguments.buffer<int64_t>(kLengths)[b]; };
+    const auto runs = [&](int64_t t, int64_t b) {
+      return t < arguments.buffer<int64_t>(kLengths)[b];
+    };
     const T* weights = arguments.buffer<T>(kWeights) + own.direction * gates * h;
     const Product<T> passed(arguments.scratch, h, gates);
-    passed.pack([](int64_t) { return T{0}; }, [&](int64_t k, int64_t j) { return weights[k * h + j]; });
+    passed.pack([](int64_t) { return T{0}; },
+                [&](int64_t k, int64_t j) { return weights[k * h + j]; });
 
     for (int64_t b = own.begin; b < own.end; ++b) {
       T* const carried = at(kResult, own.steps, b);
@@ -109,7 +121,8 @@ struct Backward {
       }
       passed.multiply(slopes.data(), count, step);
       for (int64_t row = 0; row < count; ++row) {
-        std::transform(carried[row], carried[row] + h, passed.result(row), carried[row], std::plus());
+        std::transform(carried[row], carried[row] + h, passed.result(row), carried[row],
+                       std::plus());
         if constexpr (cell == Cell::gru)
           std::swap_ranges(slopes[row] + 2 * h, slopes[row] + 3 * h, slopes[row] + 3 * h);
       }

@@ -60,8 +60,8 @@ template <class T>
 inline constexpr int64_t kPanelWidth = kPanelBytes / sizeof(T);
 
 template <int rows, class T>
-[[gnu::always_inline]] inline void multiply_tile(const T* panel, const T* const* factors_of, int64_t depth,
-                                                 T* results, int64_t stride) {
+[[gnu::always_inline]] inline void multiply_tile(const T* panel, const T* const* factors_of,
+                                                 int64_t depth, T* results, int64_t stride) {
   constexpr int kVectors = 4;
   constexpr int kLanes = kPanelWidth<T> / kVectors;
   using Vector [[gnu::vector_size(kPanelBytes / kVectors)]] = T;

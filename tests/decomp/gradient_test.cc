@@ -72,8 +72,8 @@ TEST(Gradient, TheCasesUseEveryPrimitiveThatComputesFloats) {
     const auto graph = lower(each.text);
     for (const ir::Node* node : graph->nodes()) used.insert(node->kind);
   }
-  const std::set<std::string_view> others = {"prim.search", "prim.suppress", "prim.recur", "prim.recur_back", "prim.lattice",
-                                             "prim.viterbi"};
+  const std::set<std::string_view> others = {"prim.search",     "prim.suppress", "prim.recur",
+                                             "prim.recur_back", "prim.lattice",  "prim.viterbi"};
   for (const ir::OpInfo& info : ir::all_ops()) {
     const bool takes_floats =
         !info.elementwise ||

@@ -150,7 +150,8 @@ int check_gradients(const std::shared_ptr<const ir::Graph>& program,
       std::optional<Tensor>& cotangent = cotangents.emplace_back();
       if (ir::is_float(result.dtype())) cotangent = expected[next++].to(compiled.device());
     }
-    const auto gradients = recorded.tape->backward(cotangents, driver::Tape::Mask(settings.differentiated.size(), true));
+    const auto gradients = recorded.tape->backward(
+        cotangents, driver::Tape::Mask(settings.differentiated.size(), true));
     for (std::size_t i = 0; i < gradients.size(); ++i) {
       const Tensor zeros = ir::make_literal(expected[i].dtype(), expected[i].shape());
       require_near(gradients[i].value_or(zeros).to(Device::cpu()), expected[i], tolerance,

@@ -115,6 +115,8 @@ TEST(RandomGraphTest, TheDefaultSeedsReachEveryKindOfPrimitive) {
   }
   EXPECT_EQ(dtypes.size(), 10);
   for (const ir::OpInfo& info : ir::all_ops()) {
+    // Gradients bring the first. The second is never exact, so routine_cases.h has it.
+    if (info.kind == ir::OpKind::prim_recur_back || info.kind == ir::OpKind::prim_lattice) continue;
     if (info.is_primitive && !info.elementwise) {
       EXPECT_TRUE(ops.contains(info.kind)) << info.name;
     }

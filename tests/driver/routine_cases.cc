@@ -41,9 +41,14 @@ RoutineCase recurrence_case(std::string_view cell, DType dtype, std::int64_t dir
 
 RoutineCase backward_case(std::string_view cell, DType dtype, std::int64_t directions) {
   RoutineCase result = recurrence_case(cell, dtype, directions);
+  // It takes any numbers for what the forward pass would give it.
   result.text.erase(result.text.rfind("return"));
-  result.text += "[%a, %d, %e, %f] = vjp([%y], [%y], [%s, %x, %w, %c], []) return %a, %d, %e, %f";
-  result.tolerance *= 10;  // The gradients of weights are long sums.
+  result.text += fmt::format(
+      R"(%shares = prim.sin(%x) %g = prim.cos(%y)
+      %before = prim.slice(%y, starts=[0, 0, 0, 0], steps=[1, 1, 1, 1], shape=[t, b, {}, h])
+      %back = prim.recur_back(%x, %shares, %before, %w, %s, %n, %g, cell="{}") return %back)",
+      directions, cell);
+  result.tolerance *= 10;  // The gradients grow to about that.
   return result;
 }
 

@@ -132,7 +132,8 @@ TEST(Tape, AVariableTakesTheGradientOfItsOperand) {
       %h = square(%x) %v = variable(%h) %y = multiply(%v, %x) return %h, %y)",
                                       {0});
   const auto recorded = compiled.record(std::vector{vector_of({3})});
-  EXPECT_THAT(backward(recorded, {{}, vector_of({1})}), ElementsAre(ElementsAre(9), ElementsAre(3)));
+  EXPECT_THAT(backward(recorded, {{}, vector_of({1})}),
+              ElementsAre(ElementsAre(9), ElementsAre(3)));
   EXPECT_THAT(backward(recorded, {vector_of({3}), {}}), ElementsAre(ElementsAre(18), IsEmpty()));
 }
 

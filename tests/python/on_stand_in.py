@@ -11,7 +11,7 @@ from plugin_checks import assert_same, check_training, leaf, rand
 from stand_in import GpuArray, GpuPaddle, Stream, copy_on, count, waits
 
 import canela
-from canela._paddle import leaves
+from canela._paddle.leaf import LEAVES
 
 gpu = GpuPaddle(paddle)
 paddle.set_grad_enabled(False)
@@ -195,7 +195,7 @@ def test_paddles_ops_run_between_pieces(monkeypatch):
     expected = function(x)
     monkeypatch.setenv("CANELA_DENY_OPS", "tanh")
     fast = canela.to_static(function)
-    tanh = leaves._leaves["tanh"]
+    tanh = LEAVES["tanh"]
     monkeypatch.setattr(tanh, "original", gpu.kernel(tanh.original))
     assert_same(gpu.download(fast(gpu.upload(x))), expected)
     assert canela.explain(fast).fallback_ops == ["tanh"]

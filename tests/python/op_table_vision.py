@@ -163,6 +163,13 @@ ROWS = [
     ),
     row(
         "grid_sample",
+        grid_samples(("bilinear", "zeros", False), ("nearest", "border", True)),
+        static(normal(2, 9, 4, 6)),
+        between(-1.5, 1.5, 2, N, 3, 2),
+        sizes=NOT_EMPTY,
+    ),
+    row(
+        "grid_sample",
         grid_samples(*product(["bilinear", "nearest"], PADDINGS)),
         given([[[[1, 2, 3, 4, 5]]]]),
         given([[AWKWARD]]),

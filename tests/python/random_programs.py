@@ -6,7 +6,7 @@ import re
 TENSORS = ["a", "b", "c", "state.t", "items[-1]", "table['k']"]
 HEAD = """\
 def program(a, b, n, items):
-    c = a * 1
+    c = a * state.weight
     table = {'k': b}
 """
 

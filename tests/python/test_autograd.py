@@ -488,3 +488,21 @@ def test_recurrent_layers_train_with_lengths_and_dropout(kind, direction):
             return self.layers(x, sequence_length=lengths)
 
     check_training(Reader(), leaf(3, 5, 3), paddle.to_tensor([5, 2, 4], "int32"), strict=True)
+
+
+def test_what_is_wholly_overwritten_gets_zeros():
+    def function(x):
+        y = x * 2
+        y[:] = 1.5
+        y.t()[0] = 2
+        return y
+
+    check_training(function, leaf(2, 2), strict=True)
+
+
+def test_an_input_may_become_contiguous_before_the_backward_pass():
+    x = leaf(3, 3)
+    argument = x.t()
+    y = canela.to_static(lambda x: x.exp() * x, strict=True)(argument)
+    canela.to_static(lambda x: x.contiguous() * 2)(argument)
+    assert_same(paddle.grad(y, x)[0], x.exp() * (x + 1))

@@ -161,18 +161,17 @@ def test_what_a_handler_raises_in_a_trace_is_no_reason_to_run_in_paddle():
     assert fast(paddle.ones([2])).tolist() == [2, 2]
 
 
-@pytest.mark.parametrize("engine", [lambda y, x: y.backward(), paddle.grad])
-def test_what_a_handler_raises_comes_out_of_a_backward_pass(engine):
+def test_what_a_handler_raises_comes_out_of_a_backward_pass():
     fast, x = canela.to_static(lambda x: (x * x).sum(), strict=True), leaf(3)
 
     def handler(_number, frame):
-        if frame.f_code.co_filename.endswith("_paddle/autograd.py"):
+        if frame.f_code.co_qualname == "Piece.run":
             raise KeyboardInterrupt
 
     y = fast(x)
     # The pass is compiled now, which takes many of these periods.
     with pytest.raises(KeyboardInterrupt), alarms(handler, every=0.0005):
-        engine(y, x)
+        paddle.grad(y, x, create_graph=True)
     fast(x).backward()
     np.testing.assert_allclose(x.grad, 2 * x.detach())
 

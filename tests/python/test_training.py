@@ -1,6 +1,7 @@
 """Whole training scripts."""
 
 import contextlib
+import copy
 import os
 import re
 import runpy
@@ -144,3 +145,14 @@ def test_an_untested_paddle_is_named(monkeypatch, caplog, is_lacking):
     with pytest.raises(canela.Error, match="lacks") if is_lacking else contextlib.nullcontext():
         runpy.run_path(str(ROOT / "python/canela/_paddle/internals.py"))
     assert "tested with Paddle 3.3, and this is Paddle 4.0.0" in caplog.text
+
+
+def test_the_physics_informed_example_follows_eager_paddle():
+    example = runpy.run_path(str(ROOT / "examples/physics_informed.py"))
+    eager, batches = example["Poisson"](), [example["draw_batch"]() for _ in range(4)]
+    fast = copy.deepcopy(eager)
+    ours = example["trainer"](fast, lambda model: canela.to_static(model, strict=True))
+    theirs = example["trainer"](eager, lambda model: model)
+    losses = [[step(*batch) for batch in batches] for step in (ours, theirs)]
+    np.testing.assert_allclose(*losses, rtol=1e-4)
+    assert canela.explain(fast).compilations == 1

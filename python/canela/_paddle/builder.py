@@ -187,6 +187,9 @@ class Builder:
 
     def write(self, target: Value, value: Value, is_seen: bool = True) -> Value:
         """`is_seen` is whether autograd sees it."""
+        if is_seen and target.type.is_tracked and value.type[:2] == target.type[:2]:
+            # The old elements get a gradient, of zeros if need be. Simplifying removes this.
+            value = self.op("where", self.number(True, "bool"), value, target)
         self.writes[target.number] = value if is_seen else self.detached(value)
         (self.tracked.add if is_seen else self.tracked.discard)(target.number)
         return target

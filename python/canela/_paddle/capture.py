@@ -15,12 +15,13 @@ from paddle import Tensor
 from canela._core import (
     Error,
     Unsupported,
+    before_write,
     call_captured,
     call_site,
     draw_seed,
     forget_other_threads,
 )
-from canela._paddle import internals, nested, exceptions
+from canela._paddle import exceptions, internals, nested
 from canela._paddle.builder import MISSING
 from canela._paddle.compiler import Compiler
 from canela._paddle.journal import Call, Progress
@@ -235,6 +236,7 @@ class Capture:
         else:
             self.flush("the shape or the strides of a tensor change in place", None)
             self.taint("it changes the shape or the strides of a tensor", None)
+            before_write(tensor)
             if tensor.shape == result.shape:
                 internals.lend_elements(result, tensor)
             else:

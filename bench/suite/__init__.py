@@ -1,0 +1,1 @@
+"""Trains other people's models for many steps, in eager Paddle and with Canela."""

@@ -1,0 +1,139 @@
+"""Lets the three trainings of each model take turns, and reports on them."""
+
+from __future__ import annotations
+
+import contextlib
+import importlib.util
+import multiprocessing
+import os
+import re
+import statistics
+import sys
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from bench.worker import thread_environment
+
+if TYPE_CHECKING:
+    from bench.suite.trainer import Step, Trainer
+
+SIDES = ("canela", "paddle", "nudged")
+WARM_UP_STEPS = 15
+# Two runs that differ only by rounding drift apart by chance, so neither bounds the other exactly.
+DRIFT_FACTOR = 4
+LEAST_DRIFT = 1e-5
+
+_trainers: list[Trainer] = []
+
+
+def _start(log: Path, *arguments: Any) -> None:
+    with log.open("ab") as file:
+        for stream in sys.stdout, sys.stderr:
+            os.dup2(file.fileno(), stream.fileno())
+    from bench.suite.trainer import Trainer  # Paddle prints as it is imported.
+
+    _trainers.append(Trainer(*arguments))
+
+
+def _call(method: str, number: int) -> Any:
+    return getattr(_trainers[0], method)(number)
+
+
+@dataclass(frozen=True)
+class Outcome:
+    steps: dict[str, list[Step]]
+    peak_bytes: dict[str, int]
+
+    def steady(self, side: str) -> list[Step]:
+        steps = self.steps[side]
+        return steps[min(WARM_UP_STEPS, len(steps) // 2) :]
+
+    @property
+    def speed_up(self) -> float:
+        """Each step has its own sizes, so they are compared in pairs."""
+        pairs = zip(self.steady("paddle"), self.steady("canela"), strict=True)
+        return statistics.median(theirs.seconds / ours.seconds for theirs, ours in pairs)
+
+    def drift(self, side: str) -> float:
+        """The mean relative difference from eager Paddle's loss."""
+        pairs = zip(self.steps[side], self.steps["paddle"], strict=True)
+        return statistics.fmean(abs(a.loss - b.loss) / abs(b.loss) for a, b in pairs)
+
+    @property
+    def is_correct(self) -> bool:
+        return self.drift("canela") <= max(DRIFT_FACTOR * self.drift("nudged"), LEAST_DRIFT)
+
+    def cells(self) -> dict[str, str]:
+        ours, steady = self.steps["canela"], self.steady("canela")
+        totals = [step.compile_ms for step in ours]
+        share = sum(s.seconds_in_kernels for s in steady) / sum(s.seconds for s in steady)
+        return {
+            "First step, s": f"{ours[0].seconds:.1f}",
+            **{
+                f"{side.title()}, ms": f"{1e3 * statistics.median(s.seconds for s in self.steady(side)):.0f}"
+                for side in SIDES[:2]
+            },
+            "Speed-up": f"{self.speed_up:.2f}x",
+            "In kernels": f"{share:.0%}",
+            "Compilations": f"{ours[-1].compilations}, until step {totals.index(totals[-1]) + 1}",
+            "Drift, Canela": f"{self.drift('canela'):.1e}{'' if self.is_correct else ' (wrong)'}",
+            "Drift, nudged": f"{self.drift('nudged'):.1e}",
+            **{
+                f"Peak, {side.title()}, MB": f"{n / 2**20:.0f}"
+                for side, n in self.peak_bytes.items()
+            },
+            "Left to Paddle": ", ".join(sorted({op for s in ours for op in s.fallback_ops})),
+        }
+
+
+def train(model: str, steps: int, compiles_optimizer: bool, log: Path) -> Outcome:
+    context = multiprocessing.get_context("spawn")
+    with contextlib.ExitStack() as stack:
+        workers = {side: stack.enter_context(ProcessPoolExecutor(1, context)) for side in SIDES}
+        starts = [w.submit(_start, log, model, s, compiles_optimizer) for s, w in workers.items()]
+        for start in starts:
+            start.result()
+        taken: dict[str, list[Step]] = {side: [] for side in SIDES}
+        for number in range(steps):
+            for side, worker in workers.items():
+                taken[side].append(worker.submit(_call, "step", number).result())
+        peaks = {s: workers[s].submit(_call, "peak_bytes", steps - 1).result() for s in SIDES[:2]}
+    return Outcome(taken, peaks)
+
+
+def main(pattern: re.Pattern[str], steps: int, compiles_optimizer: bool, folder: Path) -> int:
+    """Gives the exit status."""
+    from bench.suite.models import MODELS
+
+    if not any(map(pattern.search, MODELS)):
+        print(f"none of {', '.join(MODELS)} matches {pattern.pattern!r}", file=sys.stderr)
+        return 2
+    os.environ.update(thread_environment(len(os.sched_getaffinity(0))), CANELA_CACHE_MB="0")
+    folder.mkdir(parents=True, exist_ok=True)
+    log = folder / "workers.log"
+    log.write_bytes(b"")
+    outcomes, failures = {}, []
+    for model in filter(pattern.search, MODELS):
+        print(f"{model}: ", end="", file=sys.stderr, flush=True)
+        try:
+            if not importlib.util.find_spec(package := MODELS[model][1]):
+                raise ImportError(f"it needs the package {package}")
+            outcomes[model] = train(model, steps, compiles_optimizer, log)
+            print(f"{outcomes[model].speed_up:.2f}x", file=sys.stderr)
+        except Exception as error:
+            failures.append(f"- {model} failed: {type(error).__name__}: {error}")
+            print("failed", file=sys.stderr)
+
+    lines = []
+    if outcomes:
+        rows = [{"Model": model} | outcome.cells() for model, outcome in outcomes.items()]
+        table = [list(rows[0]), ["---"] * len(rows[0]), *(row.values() for row in rows)]
+        mean = statistics.geometric_mean(outcome.speed_up for outcome in outcomes.values())
+        lines = [f"| {' | '.join(row)} |" for row in table]
+        lines += ["", f"- Speed-up of a steady step, geometric mean: {mean:.2f}x"]
+    text = "\n".join([*lines, *failures, ""])
+    (folder / "results.md").write_text(text, encoding="utf-8")
+    print(text)
+    return int(bool(failures) or not all(outcome.is_correct for outcome in outcomes.values()))
