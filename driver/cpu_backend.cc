@@ -10,6 +10,7 @@
 #include "codegen_llvm/transposed_stores.h"
 #include "codegen_llvm/window.h"
 #include "driver/backend.h"
+#include "driver/diagnostics.h"
 #include "fusion/batching.h"
 #include "fusion/fuse.h"
 #include "fusion/hoist.h"
@@ -76,7 +77,8 @@ class CpuBackend final : public Backend {
     // Shorter runs would share their cache lines with other parts.
     fusion::place_parts(*program,
                         forced_band_ == 0 ? static_cast<double>(cpu::elements_in_line(f32)) : 1);
-    fusion::update_in_place(*program);
+    // A check of a kernel reads its inputs after it has run.
+    if (watch_of_kernels() != Watch::values) fusion::update_in_place(*program);
     return program;
   }
 

@@ -83,9 +83,8 @@ def main() -> None:
     points = paddle.rand([4096, 2])
     for name, model in models.items():
         error = float((model.u(points) - solution(points)).abs().mean())
-        print(
-            f"{name}: mean error {error:.3f}, {1e3 * statistics.median(seconds[name]):.1f} ms a step"
-        )
+        step_ms = 1e3 * statistics.median(seconds[name])
+        print(f"{name}: mean error {error:.3f}, {step_ms:.1f} ms a step")
 
 
 if __name__ == "__main__":

@@ -68,13 +68,11 @@ class Outcome:
     def cells(self) -> dict[str, str]:
         ours, steady = self.steps["canela"], self.steady("canela")
         totals = [step.compile_ms for step in ours]
+        medians = {side: statistics.median(s.seconds for s in self.steady(side)) for side in SIDES[:2]}
         share = sum(s.seconds_in_kernels for s in steady) / sum(s.seconds for s in steady)
         return {
             "First step, s": f"{ours[0].seconds:.1f}",
-            **{
-                f"{side.title()}, ms": f"{1e3 * statistics.median(s.seconds for s in self.steady(side)):.0f}"
-                for side in SIDES[:2]
-            },
+            **{f"{side.title()}, ms": f"{1e3 * seconds:.0f}" for side, seconds in medians.items()},
             "Speed-up": f"{self.speed_up:.2f}x",
             "In kernels": f"{share:.0%}",
             "Compilations": f"{ours[-1].compilations}, until step {totals.index(totals[-1]) + 1}",

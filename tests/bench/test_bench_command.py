@@ -222,3 +222,18 @@ def test_training_checks_gradients_and_counts_own_tests(tmp_path):
     assert wrong["reason"].startswith("gradient of input 0:")
     assert "in float64 the gradients differ by 1e+00 of the largest" in wrong["notes"]
     assert "random ops left to Paddle: 1 of 2" in run.stdout
+
+
+def test_a_real_model_trains_beside_eager_paddle(tmp_path):
+    done = bench("--train", "--steps", 2, "-k", "CRNN", "--compile-optimizer", "--out", tmp_path)
+    assert done.returncode == 0, done.stdout + done.stderr
+    titles, _, cells = (line.split(" | ") for line in done.stdout.splitlines()[:3])
+    row = dict(zip(titles, cells, strict=True))
+    assert float(row["Drift, Canela"]) < 1e-5
+    assert row["In kernels"] != "0%"
+    assert row["Left to Paddle |"] == " |"
+
+
+def test_steps_need_training_and_a_model():
+    assert "goes with --train" in bench("--steps", 5).stderr
+    assert "none of PP-LCNet" in bench("--train", "--steps", 5, "-k", "VGG").stderr

@@ -16,8 +16,9 @@ from canela._paddle.leaf import LEAVES, Leaf
 
 # A placeholder answers these as the real tensor would.
 _METADATA = frozenset(
-    """__dict__ dtype element_size is_dense is_dist is_selected_rows
-    is_sparse is_sparse_coo is_sparse_csr layout name persistable placements process_mesh stop_gradient type""".split()  # noqa: SIM905
+    """__dict__ dtype element_size is_dense is_dist is_selected_rows is_sparse is_sparse_coo
+    is_sparse_csr layout name persistable placements process_mesh stop_gradient
+    type""".split()  # noqa: SIM905
 )
 # These may change gradients and hooks, but not the elements of their arguments. The leaves that
 # they call in turn are seen.

@@ -54,7 +54,7 @@ class Program:
         self.trace: Trace = []
         self.draws = sum(segment.entries[position].step.draws for position in positions)
         self._steps: list[tuple[int, list[int]]] = []
-        """The position of each in the segment, and of its operands that pass through an op first."""
+        """The position of each in the segment, and of its operands that an op marks first."""
         self._numbers = {value: i for i, value in enumerate(self.inputs)}
         self._count = len(self.inputs)
         self._forms: list[Hashable] = []
