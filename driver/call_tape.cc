@@ -1,11 +1,34 @@
 #include "driver/call_tape.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "ir/error.h"
 #include "runtime/device.h"
 
 namespace canela::driver {
+
+class BoundBackward::Running final : public Gradients {
+ public:
+  Running(std::shared_ptr<const Ready> ready, std::unique_ptr<runtime::LazyRun> run)
+      : ready_(std::move(ready)), run_(std::move(run)) {
+    std::size_t next = 0;
+    outputs_.reserve(ready_->code->wanted.size());
+    for (const bool is_wanted : ready_->code->wanted)
+      outputs_.push_back(is_wanted ? std::optional(next++) : std::nullopt);
+  }
+
+  std::optional<Tensor> take(std::size_t variable) override {
+    const auto output = std::exchange(outputs_.at(variable), std::nullopt);
+    return output ? std::optional(run_->take(*output)) : std::nullopt;
+  }
+  void finish() override { run_->finish(); }
+
+ private:
+  std::shared_ptr<const Ready> ready_;
+  std::unique_ptr<runtime::LazyRun> run_;
+  std::vector<std::optional<std::size_t>> outputs_;
+};
 
 class BoundBackward::CallTape final : public Tape {
  public:
@@ -27,12 +50,11 @@ class BoundBackward::CallTape final : public Tape {
     return held;
   }
 
-  std::vector<std::optional<Tensor>> backward(std::span<const std::optional<Tensor>> cotangents,
+  std::unique_ptr<Gradients> backward(std::span<const std::optional<Tensor>> cotangents,
                                               const Mask& wanted, Stream stream) const override {
     const passes::Split& split = pass().split();
-    std::vector<std::optional<Tensor>> gradients(split.backward->outputs().size());
-    if (wanted.size() != gradients.size())
-      fail("expected a flag for each of {} variables, got {}", gradients.size(), wanted.size());
+    if (const std::size_t count = split.backward->outputs().size(); wanted.size() != count)
+      fail("expected a flag for each of {} variables, got {}", count, wanted.size());
     const std::shared_ptr<const Ready> ready = bound_->ready_for(checked(cotangents), wanted);
 
     const Tensor unread(nullptr, f32, {0}, nullptr, pass().device());
@@ -44,13 +66,9 @@ class BoundBackward::CallTape final : public Tape {
 
     CallOptions options = options_;
     options.stream = stream;
-    std::vector<Tensor> computed = ready->plan->allocate_outputs(stream);
-    ready->plan->run(arguments, computed, run_options(ready->code->phase, *ready->plan, options));
-    auto next = computed.begin();
-    for (std::size_t i = 0; i < gradients.size(); ++i) {
-      if (ready->code->wanted[i]) gradients[i] = std::move(*next++);
-    }
-    return gradients;
+    return std::make_unique<Running>(
+        ready, ready->plan->start(std::move(arguments),
+                                  run_options(ready->code->phase, *ready->plan, options)));
   }
 
   std::shared_ptr<const Tape> apart_from(std::span<const std::byte> memory,

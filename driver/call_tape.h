@@ -17,6 +17,7 @@ class BoundBackward : public std::enable_shared_from_this<BoundBackward> {
 
  private:
   class CallTape;
+  class Running;
   struct Ready {
     std::shared_ptr<const Backward::Code> code;
     std::unique_ptr<const runtime::BoundPlan> plan;

@@ -47,6 +47,16 @@ struct Settings {
   std::int64_t forced_band = 0;
 };
 
+/// The gradients of one backward pass. Each is computed when it is taken, at the latest, so the
+/// memory that the pass reads must stay as it is until all have been, or until `finish`.
+class CANELA_API Gradients {
+ public:
+  virtual ~Gradients() = default;
+  /// Each may be taken once. Nothing if it was not wanted, or no cotangent reaches it.
+  virtual std::optional<Tensor> take(std::size_t variable) = 0;
+  virtual void finish() = 0;
+};
+
 /// What a forward call saved. It keeps alive, through Tensor handles, the inputs and outputs that
 /// the backward pass reads, but does not copy them. It never changes.
 ///
@@ -62,10 +72,9 @@ class CANELA_API Tape {
   virtual const std::vector<Mask>& reach() const = 0;
   /// All that `backward` may read.
   virtual std::vector<Tensor> saved() const = 0;
-  /// Takes a dense cotangent for each output, absent for an unused one. Gives a gradient for each
-  /// variable that is `wanted` and that a cotangent reaches. May be called any number of times.
-  virtual std::vector<std::optional<Tensor>> backward(
-      std::span<const std::optional<Tensor>> cotangents, const Mask& wanted,
+  /// Takes a dense cotangent for each output, absent for an unused one. May be called any number of
+  /// times.
+  virtual std::unique_ptr<Gradients> backward(std::span<const std::optional<Tensor>> cotangents, const Mask& wanted,
       Stream stream = {}) const = 0;
 
   /// A tape that has copies of what this one reads of that memory, which may then be overwritten.

@@ -1,6 +1,7 @@
 #include "python/backward_pass.h"
 
 #include <algorithm>
+#include <set>
 #include <utility>
 
 #include "canela/error.h"
@@ -26,13 +27,25 @@ BackwardPass& BackwardPass::current() {
   return *innermost_pass;
 }
 
+bool BackwardPass::is_running() { return innermost_pass != nullptr; }
+
+void BackwardPass::finish_all() {
+  std::set<std::shared_ptr<PendingGradients>> runs;
+  for (const BackwardPass* pass = innermost_pass; pass != nullptr; pass = pass->outer_) {
+    for (const auto& [call, progress] : pass->calls_)
+      runs.insert(progress.gradients.begin(), progress.gradients.end());
+  }
+  runs.erase(nullptr);
+  for (const auto& run : runs) run->finish();
+}
+
 BackwardPass::Progress& BackwardPass::progress_of(const std::shared_ptr<JoinedCall>& call) {
   const auto [found, is_new] = calls_.try_emplace(call);
   if (is_new) {
     const std::size_t variables = call->variables.size();
     found->second = {std::vector(call->outputs, Output::open),
                      std::vector<nb::object>(call->outputs), Mask(variables),
-                     std::vector<nb::object>(variables)};
+                     std::vector<std::shared_ptr<PendingGradients>>(variables)};
   }
   return found->second;
 }
@@ -58,9 +71,11 @@ nb::object BackwardPass::give(const std::shared_ptr<JoinedCall>& call, std::size
     compute(*call, progress, variable);
     drop_what_is_done(*call, progress);
   }
-  if (!progress.gradients[variable].is_valid())
+  const auto pending = std::exchange(progress.gradients[variable], nullptr);
+  nb::object gradient = pending ? pending->take(variable) : nb::object();
+  if (!gradient.is_valid())
     throw Error("Paddle asks a compiled function for a gradient that no cotangent leads to");
-  return std::move(progress.gradients[variable]);
+  return gradient;
 }
 
 bool BackwardPass::may_ask_for(const JoinedCall::Variable& variable) const {
@@ -87,11 +102,11 @@ void BackwardPass::compute(const JoinedCall& call, Progress& progress, std::size
     for (const std::size_t output : variable.outputs)
       cotangents[output] = progress.cotangents[output];
   }
-  std::vector<nb::object> gradients = call.recording->backward(cotangents, wanted, creates_graph_);
+  const auto gradients = call.recording->backward(cotangents, wanted, creates_graph_);
   for (std::size_t i = 0; i < wanted.size(); ++i) {
     if (!wanted[i]) continue;
     progress.is_computed[i] = true;
-    progress.gradients[i] = std::move(gradients[i]);
+    progress.gradients[i] = gradients;
   }
 }
 

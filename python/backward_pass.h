@@ -30,7 +30,7 @@ struct JoinedCall {
 /// One run of Paddle's engine, on this thread.
 ///
 /// Paddle delivers a call's cotangents one by one, and asks for a gradient once it has delivered
-/// all that this depends on. Then every gradient that is as ready is computed with it. Most often
+/// all that this depends on. Then every gradient that is as ready joins the same run. Most often
 /// that is all of them.
 class BackwardPass {
  public:
@@ -41,6 +41,9 @@ class BackwardPass {
   ~BackwardPass();
 
   static BackwardPass& current();
+  static bool is_running();
+  /// Computes the gradients that this thread's passes have put off.
+  static void finish_all();
 
   void take(const std::shared_ptr<JoinedCall>& call, std::size_t output, nb::handle cotangent);
   /// No more cotangents will come for this variable.
@@ -56,7 +59,8 @@ class BackwardPass {
     std::vector<Output> outputs;
     std::vector<nb::object> cotangents;
     Mask is_computed;
-    std::vector<nb::object> gradients;
+    /// By variable, the run that has its gradient, until that is taken.
+    std::vector<std::shared_ptr<PendingGradients>> gradients;
   };
 
   Progress& progress_of(const std::shared_ptr<JoinedCall>& call);

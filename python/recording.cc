@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "canela/error.h"
+#include "python/backward_pass.h"
 #include "python/executable.h"
 #include "python/paddle_api.h"
 
@@ -21,6 +22,34 @@ std::span<const std::byte> memory_of(nb::handle tensor) {
 }
 
 }  // namespace
+
+std::vector<Tensor> PendingGradients::compute(const Work& work) {
+  // A signal handler may write to a tensor, which would finish the run from within one of its steps.
+  if (std::exchange(is_computing_, true)) return {};
+  DenseArguments none({});
+  std::vector<Tensor> results = run_released(none, placement_, {}, stream_, work);
+  is_computing_ = false;
+  return results;
+}
+
+nb::object PendingGradients::take(std::size_t variable) {
+  if (!running_) return std::move(derived_[variable]);
+  std::vector<Tensor> results = compute(
+      [&](std::span<const Tensor>) {
+        std::optional<Tensor> gradient = running_->take(variable);
+        return gradient ? std::vector{*std::move(gradient)} : std::vector<Tensor>();
+      });
+  return results.empty() ? nb::object() : PaddleApi::get().wrap(std::move(results[0]), stream_);
+}
+
+void PendingGradients::finish() {
+  if (!running_) return;
+  compute(
+      [&](std::span<const Tensor>) {
+        running_->finish();
+        return std::vector<Tensor>();
+      });
+}
 
 // It is never freed: Paddle's graph may outlive the statics.
 std::list<Recording*>& Recording::all() {
@@ -63,41 +92,41 @@ nb::list Recording::run() {
   return outputs;
 }
 
-std::vector<nb::object> Recording::backward(std::span<const nb::object> cotangents,
+std::shared_ptr<PendingGradients> Recording::backward(std::span<const nb::object> cotangents,
                                             const Mask& wanted, bool creates_graph) const {
   if (!tape_) throw Error("a second backward pass needs retain_graph=True in the first");
   for (const auto& [tensor, memory] : inputs_) {
     if (memory.empty() || memory_of(tensor).data() == memory.data()) continue;
     throw Error("the backward pass of a compiled function reads a tensor whose memory is gone");
   }
-  if (creates_graph || has_stale_code_) return derived(cotangents, wanted, creates_graph);
+  auto pending = std::make_shared<PendingGradients>();
+  if (creates_graph || has_stale_code_) {
+    pending->derived_ = derived(cotangents, wanted, creates_graph);
+    return pending;
+  }
 
   Tensors inputs;
   for (const nb::object& cotangent : cotangents) {
     if (cotangent.is_valid()) inputs.require(cotangent);
   }
   const std::shared_ptr<const driver::Tape> tape = tape_;  // Another thread may replace it.
-  std::vector<std::size_t> reached;
   PaddleCall call(inputs, placement_);
-  std::vector<Tensor> results = call.run({}, [&](std::span<const Tensor> dense) {
+  call.run({}, [&](std::span<const Tensor> dense) {
     std::vector<std::optional<Tensor>> given(cotangents.size());
     for (std::size_t i = 0, next = 0; i < given.size(); ++i) {
       if (cotangents[i].is_valid()) given[i] = dense[next++];
     }
-    std::vector<std::optional<Tensor>> gradients = tape->backward(given, wanted, call.stream());
-    std::vector<Tensor> computed;
-    for (std::size_t i = 0; i < gradients.size(); ++i) {
-      if (!gradients[i]) continue;
-      reached.push_back(i);
-      computed.push_back(*std::move(gradients[i]));
-    }
-    return computed;
+    pending->running_ = tape->backward(given, wanted, call.stream());
+    return std::vector<Tensor>();
   });
 
-  std::vector<nb::object> gradients(wanted.size());
-  for (std::size_t i = 0; i < reached.size(); ++i)
-    gradients[reached[i]] = call.wrap(std::move(results[i]));
-  return gradients;
+  pending->placement_ = placement_;
+  pending->stream_ = call.stream();
+  std::vector<nb::object>& owners = pending->owners_;
+  owners.assign(inputs.objects.begin(), inputs.objects.end());
+  owners.push_back(executable_);
+  for (const Input& input : inputs_) owners.push_back(input.tensor);
+  return pending;
 }
 
 std::vector<nb::object> Recording::derived(std::span<const nb::object> cotangents,
@@ -132,8 +161,11 @@ void Recording::release() {
   const auto copies = std::exchange(dense_copies_, {});
 }
 
+bool Recording::any_exists() { return !all().empty() || BackwardPass::is_running(); }
+
 void Recording::before_write(nb::handle tensor) {
-  if (!any_exists()) return;
+  BackwardPass::finish_all();
+  if (all().empty()) return;
   const Memory memory = memory_of(tensor);
   const auto is_affected = [&](const Recording* recording) {
     const auto overlaps = [&](Memory own) { return driver::overlap(own, memory); };

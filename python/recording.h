@@ -17,6 +17,29 @@ namespace canela::python {
 
 using Mask = driver::Tape::Mask;
 
+/// Gradients that are computed as they are taken, so that Paddle can use one up before the next
+/// has memory.
+class PendingGradients {
+ public:
+  /// Null if there is none.
+  nb::object take(std::size_t variable);
+  void finish();
+
+ private:
+  friend class Recording;
+
+  std::vector<Tensor> compute(const Work& work);
+
+  /// All of them, if Python has computed them.
+  std::vector<nb::object> derived_;
+  std::unique_ptr<driver::Gradients> running_;
+  /// The owners of the code and the memory that it reads.
+  std::vector<nb::object> owners_;
+  Placement placement_ = {};
+  Stream stream_;
+  bool is_computing_ = false;
+};
+
 /// What a call on Paddle's tensors keeps for its backward pass. It shares their memory, and copies
 /// a tensor only when `before_write` announces a change to it. The GIL guards it.
 class Recording : public std::enable_shared_from_this<Recording> {
@@ -35,14 +58,15 @@ class Recording : public std::enable_shared_from_this<Recording> {
   /// Null once `keep_only` has left nothing.
   const driver::Tape* tape() const { return tape_.get(); }
 
-  /// Takes a tensor or null for each output, and gives the same for each variable. With
-  /// `creates_graph`, autograd can differentiate the gradients.
-  std::vector<nb::object> backward(std::span<const nb::object> cotangents, const Mask& wanted,
+  /// Takes a tensor or null for each output. With `creates_graph`, autograd can differentiate the
+  /// gradients.
+  std::shared_ptr<PendingGradients> backward(std::span<const nb::object> cotangents, const Mask& wanted,
                                    bool creates_graph) const;
   /// Frees what only the other outputs need.
   void keep_only(const Mask& outputs);
 
-  static bool any_exists() { return !all().empty(); }
+  /// Whether a write could reach what a backward pass reads.
+  static bool any_exists();
   /// Must precede any change to a tensor's elements, layout or history.
   static void before_write(nb::handle tensor);
 

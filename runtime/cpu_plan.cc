@@ -7,6 +7,7 @@
 #include <atomic>
 #include <memory_resource>
 #include <optional>
+#include <utility>
 
 #include "canela/resources.h"
 #include "ir/interrupt.h"
@@ -25,6 +26,8 @@ constexpr std::int64_t kMaxTasksPerLaunch = 256;
 // A step's launches take turns in this many slices, so that a thread gets the same part of each.
 // The pieces of a concat lie between each other, and two threads would fight over their borders.
 constexpr std::int64_t kSlices = 16;
+// Below this, going to the pool for each buffer costs more than the memory is worth.
+constexpr std::size_t kBytesWorthSteps = 8 << 20;
 constexpr std::size_t kLargeWeightBytes = 1 << 20;
 
 class BoundTasks final : public BoundPlan {
@@ -36,8 +39,11 @@ class BoundTasks final : public BoundPlan {
 
   void run(std::span<const Tensor> inputs, std::span<const Tensor> outputs,
            const RunOptions& options) const override;
+  std::unique_ptr<LazyRun> start(std::vector<Tensor> inputs,
+                                 const RunOptions& options) const override;
 
  private:
+  class Stepwise;
   struct BoundLaunch {
     const Launch* launch;
     std::size_t first_argument;   // In `arguments_`.
@@ -53,8 +59,11 @@ class BoundTasks final : public BoundPlan {
   struct BoundStep {
     std::vector<Task> tasks;
     int useful_threads = 1;
+    /// Its launches' part of `arguments_` ends here.
+    std::size_t end_of_arguments = 0;
   };
 
+  int threads_for(const RunOptions& options) const;
   BoundStep bind(const Step& step);
   void bind(const Launch& launch);
   void run(const BoundStep& step, std::span<void* const> arguments, std::byte* scratch,
@@ -95,6 +104,7 @@ BoundTasks::BoundStep BoundTasks::bind(const Step& step) {
   for (const auto& slice : slices) std::ranges::copy(slice, std::back_inserter(bound.tasks));
   bound.useful_threads = static_cast<int>(
       std::min<std::int64_t>(total_work / kWorkPerThread, std::ssize(bound.tasks)));
+  bound.end_of_arguments = arguments_.size();
   useful_threads_ = std::max(useful_threads_, bound.useful_threads);
   return bound;
 }
@@ -107,11 +117,15 @@ void BoundTasks::bind(const Launch& launch) {
       std::max(scratch_bytes_, round_up_to_alignment(evaluate(launch.scratch_bytes, bindings())));
 }
 
+int BoundTasks::threads_for(const RunOptions& options) const {
+  const int threads = useful_threads_ > 1 ? std::min(useful_threads_, num_threads()) : 1;
+  return options.max_threads > 0 ? std::min(threads, options.max_threads) : threads;
+}
+
 void BoundTasks::run(std::span<const Tensor> inputs, std::span<const Tensor> outputs,
                      const RunOptions& options) const {
   if (run_apart(inputs, outputs, options)) return;
-  int threads = useful_threads_ > 1 ? std::min(useful_threads_, num_threads()) : 1;
-  if (options.max_threads > 0) threads = std::min(threads, options.max_threads);
+  const int threads = threads_for(options);
   const std::size_t bytes = arena_bytes() + scratch_bytes_ * threads;
   const std::shared_ptr<void> memory = bytes > 0 ? allocate(bytes) : nullptr;
   auto* const arena = static_cast<std::byte*>(memory.get());
@@ -165,6 +179,82 @@ void BoundTasks::run(const BoundStep& step, std::span<void* const> arguments, st
   }
   gate.rethrow();
   if (const Failure* found = failure) found->raise(bindings());
+}
+
+// It has no arena. Each buffer comes from the pool at its first step, and goes back after its last.
+class BoundTasks::Stepwise final : public LazyRun {
+ public:
+  Stepwise(const BoundTasks& plan, std::vector<Tensor> inputs, int threads)
+      : plan_(plan),
+        threads_(threads),
+        scratch_(allocate(plan.scratch_bytes_ * threads)),
+        memory_(plan.storage().buffers.size()),
+        uses_(memory_.size()),
+        arguments_(plan.arguments_.size()),
+        results_(plan.storage().output_count(), memory_.size()) {
+    for (const std::size_t id : plan.arguments_) ++uses_[id];
+    for (std::size_t id = 0; id < memory_.size(); ++id) {
+      const auto& [place, position, bytes] = plan.storage().buffers[id];
+      if (place == Place::input && uses_[id] > 0) memory_[id] = inputs[position];
+      if (place == Place::constant) memory_[id] = plan.storage().constants[position];
+      if (place == Place::result) results_[position] = id;
+    }
+  }
+
+  Tensor take(std::size_t output) override {
+    const std::size_t id = results_[output];
+    while (id < memory_.size() && uses_[id] > 0) advance();
+    // No step touches an empty one.
+    if (id == memory_.size() || !memory_[id]) return plan_.allocate_output(output, {});
+    return *std::exchange(memory_[id], std::nullopt);
+  }
+
+  void finish() override {
+    while (next_ < plan_.steps_.size()) advance();
+  }
+
+ private:
+  using Place = Storage::Buffer::Place;
+
+  void advance() {
+    const std::size_t begin = next_ == 0 ? 0 : plan_.steps_[next_ - 1].end_of_arguments;
+    const BoundStep& step = plan_.steps_[next_];
+    for (std::size_t i = begin; i < step.end_of_arguments; ++i) {
+      std::optional<Tensor>& memory = memory_[plan_.arguments_[i]];
+      const auto& [place, position, bytes] = plan_.storage().buffers[plan_.arguments_[i]];
+      if (!memory) {
+        memory = place == Place::result ? plan_.allocate_output(position, {})
+                                        : Tensor::empty(u8, {evaluate(bytes, plan_.bindings())});
+      }
+      arguments_[i] = memory->data();
+    }
+    plan_.run(step, arguments_, static_cast<std::byte*>(scratch_.get()), threads_);
+    for (std::size_t i = begin; i < step.end_of_arguments; ++i) {
+      const std::size_t id = plan_.arguments_[i];
+      if (--uses_[id] == 0 && plan_.storage().buffers[id].place != Place::result)
+        memory_[id].reset();
+    }
+    ++next_;
+  }
+
+  const BoundTasks& plan_;
+  const int threads_;
+  const std::shared_ptr<void> scratch_;
+  // These two are by buffer.
+  std::vector<std::optional<Tensor>> memory_;
+  std::vector<int> uses_;  // By the steps that are left.
+  std::vector<void*> arguments_;
+  std::vector<std::size_t> results_;  // The buffer of each output.
+  std::size_t next_ = 0;
+};
+
+std::unique_ptr<LazyRun> BoundTasks::start(std::vector<Tensor> inputs,
+                                           const RunOptions& options) const {
+  std::size_t bytes = arena_bytes();
+  for (const Tensor& input : inputs) bytes += input.nbytes();
+  if (options.observer || bytes < kBytesWorthSteps)
+    return BoundPlan::start(std::move(inputs), options);
+  return std::make_unique<Stepwise>(*this, std::move(inputs), threads_for(options));
 }
 
 class CpuPlan final : public Plan {

@@ -18,6 +18,16 @@ bool overlap(const Tensor& a, const Tensor& b) {
          std::max(start(a), start(b)) < std::min(start(a) + a.nbytes(), start(b) + b.nbytes());
 }
 
+class FinishedRun final : public LazyRun {
+ public:
+  explicit FinishedRun(std::vector<Tensor> outputs) : outputs_(std::move(outputs)) {}
+  Tensor take(std::size_t output) override { return std::move(outputs_[output]); }
+  void finish() override {}
+
+ private:
+  std::vector<Tensor> outputs_;
+};
+
 // For each, whether it overlaps another.
 std::vector<bool> overlapping(std::span<const Tensor> tensors) {
   const auto start = [&](std::size_t i) { return tensors[i].data<std::byte>(); };
@@ -72,9 +82,20 @@ std::vector<Tensor> BoundPlan::allocate_outputs(Stream stream) const {
   std::vector<Tensor> outputs;
   outputs.reserve(storage_.output_count());
   for (std::size_t i = 0; i < storage_.output_count(); ++i) {
-    outputs.push_back(Tensor::empty(storage_.results[i].dtype, result_shapes_[i], device_, stream));
+    outputs.push_back(allocate_output(i, stream));
   }
   return outputs;
+}
+
+Tensor BoundPlan::allocate_output(std::size_t output, Stream stream) const {
+  return Tensor::empty(storage_.results[output].dtype, result_shapes_[output], device_, stream);
+}
+
+std::unique_ptr<LazyRun> BoundPlan::start(std::vector<Tensor> inputs,
+                                          const RunOptions& options) const {
+  std::vector<Tensor> outputs = allocate_outputs(options.stream);
+  run(inputs, outputs, options);
+  return std::make_unique<FinishedRun>(std::move(outputs));
 }
 
 bool BoundPlan::run_apart(std::span<const Tensor> inputs, std::span<const Tensor> outputs,

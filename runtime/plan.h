@@ -31,6 +31,16 @@ struct RunOptions {
   Observer observer = nullptr;
 };
 
+/// A call that runs only as far as its outputs are asked for. One thread at a time may use it.
+class LazyRun {
+ public:
+  virtual ~LazyRun() = default;
+  /// Each output may be taken once.
+  virtual Tensor take(std::size_t output) = 0;
+  /// Runs all that is left, after which the inputs may change.
+  virtual void finish() = 0;
+};
+
 /// A plan with every size evaluated, so that a call with these sizes has nothing left to work out.
 /// Each call has its own arena, so any number may run at once. The plan must outlive it.
 class BoundPlan {
@@ -45,6 +55,11 @@ class BoundPlan {
   virtual void run(std::span<const Tensor> inputs, std::span<const Tensor> outputs,
                    const RunOptions& options) const = 0;
 
+  /// As `run`, for a program that writes to no input. The run may hold each input, temporary and
+  /// output for just as long as it needs it, so that later ones can have its memory.
+  virtual std::unique_ptr<LazyRun> start(std::vector<Tensor> inputs,
+                                         const RunOptions& options) const;
+
   /// As `run`, for outputs that a user chose: checks them, and allows any overlap with the inputs.
   void run_into(std::span<const Tensor> inputs, std::span<const Tensor> outputs,
                 const RunOptions& options) const;
@@ -54,6 +69,7 @@ class BoundPlan {
             std::size_t alignment);
 
   const Storage& storage() const { return storage_; }
+  Tensor allocate_output(std::size_t output, Stream stream) const;
   /// A multiple of the alignment.
   std::size_t arena_bytes() const { return arena_.bytes; }
   /// If an input that is updated in place shares memory with another, runs on copies of such inputs

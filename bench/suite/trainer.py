@@ -2,10 +2,13 @@
 
 import contextlib
 import time
+from collections.abc import Iterator
 from dataclasses import dataclass
+from unittest import mock
 
 import numpy as np
 import paddle
+from paddle import Tensor
 
 import canela
 from bench import draws, memory, timing
@@ -25,6 +28,18 @@ class Step:
     compile_ms: float
     """Both so far. A backward pass adds only to the time."""
     fallback_ops: list[str]
+
+
+def _stable_topk(x: Tensor, k: int, axis: int = -1, largest: bool = True) -> tuple[Tensor, Tensor]:
+    order = paddle.slice(paddle.argsort(x, axis, largest, stable=True), [axis], [0], [k]).clone()
+    return paddle.take_along_axis(x, order, axis), order
+
+
+@contextlib.contextmanager
+def _choosing_like_canela() -> Iterator[None]:
+    """Paddle leaves the order of equal values open, and a new detector's scores are all equal."""
+    with draws.like_canela(), mock.patch.object(paddle, "topk", _stable_topk):
+        yield
 
 
 class Trainer:
@@ -49,7 +64,7 @@ class Trainer:
     def step(self, number: int) -> Step:
         batch = self._task.batch(np.random.default_rng(number))
         paddle.seed(number)
-        with contextlib.nullcontext() if self._compiled else draws.like_canela():
+        with contextlib.nullcontext() if self._compiled else _choosing_like_canela():
             in_kernels, start = _core.seconds_in_kernels(), time.perf_counter()
             loss = self._task.loss(self._task.net, *batch)
             loss.backward()

@@ -152,9 +152,9 @@ int check_gradients(const std::shared_ptr<const ir::Graph>& program,
     }
     const auto gradients = recorded.tape->backward(
         cotangents, driver::Tape::Mask(settings.differentiated.size(), true));
-    for (std::size_t i = 0; i < gradients.size(); ++i) {
+    for (std::size_t i = 0; i < settings.differentiated.size(); ++i) {
       const Tensor zeros = ir::make_literal(expected[i].dtype(), expected[i].shape());
-      require_near(gradients[i].value_or(zeros).to(Device::cpu()), expected[i], tolerance,
+      require_near(gradients->take(i).value_or(zeros).to(Device::cpu()), expected[i], tolerance,
                    settings.differentiated[i]);
     }
   }

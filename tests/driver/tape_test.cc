@@ -24,7 +24,9 @@ Compiled differentiating(const std::string& text, std::vector<std::size_t> input
 std::vector<Numbers> backward(const driver::Recorded& recorded, const Cotangents& cotangents) {
   std::vector<Numbers> all;
   const driver::Tape::Mask wanted(recorded.tape->reach().front().size(), true);
-  for (const auto& gradient : recorded.tape->backward(cotangents, wanted)) {
+  const auto gradients = recorded.tape->backward(cotangents, wanted);
+  for (std::size_t i = 0; i < wanted.size(); ++i) {
+    const std::optional<Tensor> gradient = gradients->take(i);
     all.push_back(gradient ? numbers(*gradient) : Numbers());
   }
   return all;
@@ -125,6 +127,24 @@ TEST(Tape, CopiesMemoryThatIsAboutToChange) {
   recorded.tape = recorded.tape->apart_from({x.data<std::byte>() + 4, 4});
   x.data<float>()[1] = 100;
   EXPECT_THAT(backward(recorded, {vector_of({1, 1})})[0], ElementsAre(2, 4));
+}
+
+TEST(Tape, ALargePassLetsGoOfWhatItHasRead) {
+  Compiled compiled = differentiating(R"(input %x: float32[n, 4] input %v: float32[4, 4]
+      input %w: float32[4, 4] %p = matmul(%x, %v) %h = relu(%p) %y = matmul(%h, %w) return %y)",
+                                      {1, 2});
+  constexpr std::int64_t kRows = 1 << 19;
+  const Tensor ones = tensor(f32, {kRows, 4}, Numbers(4 * kRows, 1));
+  const Tensor weights = tensor(f32, {4, 4}, Numbers(16, 1));
+  auto owner = std::make_shared<int>();
+  const std::weak_ptr<int> watch = owner;
+  auto gradients =
+      compiled.record(std::vector{Tensor(ones.data(), f32, ones.shape(), std::move(owner)), weights, weights})
+          .tape->backward(Cotangents{ones}, {true, true});
+  EXPECT_FALSE(watch.expired());
+  EXPECT_EQ(numbers(gradients->take(0).value()), Numbers(16, 4 * kRows));
+  EXPECT_TRUE(watch.expired());
+  EXPECT_EQ(numbers(gradients->take(1).value()), Numbers(16, 4 * kRows));
 }
 
 TEST(Tape, AVariableTakesTheGradientOfItsOperand) {

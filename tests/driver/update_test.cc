@@ -48,7 +48,7 @@ TEST(Update, ManyTensorsShareAKernel) {
   std::vector arguments{tensor(f32, {}, {0.5})};
   for (int i = 1; i <= 20; ++i) {
     inputs += fmt::format(" input %w{0}: float32[{0}] input %g{0}: float32[{0}]", i);
-    ops += fmt::format(" [%u{0}, _] = sgd(%w{0}, %rate, %g{0})", i);
+    ops += fmt::format(" %u{0}, _ = sgd(%w{0}, %rate, %g{0})", i);
     writes += fmt::format(" write %w{0} = %u{0}", i);
     arguments.push_back(tensor(f32, {i}, Numbers(i, 3)));
     arguments.push_back(tensor(f32, {i}, Numbers(i, i)));

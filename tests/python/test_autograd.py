@@ -506,3 +506,14 @@ def test_an_input_may_become_contiguous_before_the_backward_pass():
     y = canela.to_static(lambda x: x.exp() * x, strict=True)(argument)
     canela.to_static(lambda x: x.contiguous() * 2)(argument)
     assert_same(paddle.grad(y, x)[0], x.exp() * (x + 1))
+
+
+def test_a_hook_may_update_a_weight_while_the_pass_goes_on():
+    net = nn.Sequential(*(layer for _ in range(3) for layer in (nn.Linear(64, 64), nn.Tanh())))
+    x = leaf(20000, 64)  # So large that each gradient is computed only when Paddle asks for it.
+    expected = paddle.grad(net(x), x)[0]
+    y = canela.to_static(net, strict=True)(x)
+    weights = [weight.detach() for weight in net.parameters()]
+    net[4].weight.register_hook(lambda _: [weight.zero_() for weight in weights] and None)
+    y.backward()
+    assert_same(x.grad, expected)
