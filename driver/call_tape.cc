@@ -51,7 +51,7 @@ class BoundBackward::CallTape final : public Tape {
   }
 
   std::unique_ptr<Gradients> backward(std::span<const std::optional<Tensor>> cotangents,
-                                              const Mask& wanted, Stream stream) const override {
+                                      const Mask& wanted, Stream stream) const override {
     const passes::Split& split = pass().split();
     if (const std::size_t count = split.backward->outputs().size(); wanted.size() != count)
       fail("expected a flag for each of {} variables, got {}", count, wanted.size());

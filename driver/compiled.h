@@ -74,8 +74,8 @@ class CANELA_API Tape {
   virtual std::vector<Tensor> saved() const = 0;
   /// Takes a dense cotangent for each output, absent for an unused one. May be called any number of
   /// times.
-  virtual std::unique_ptr<Gradients> backward(std::span<const std::optional<Tensor>> cotangents, const Mask& wanted,
-      Stream stream = {}) const = 0;
+  virtual std::unique_ptr<Gradients> backward(std::span<const std::optional<Tensor>> cotangents,
+                                              const Mask& wanted, Stream stream = {}) const = 0;
 
   /// A tape that has copies of what this one reads of that memory, which may then be overwritten.
   virtual std::shared_ptr<const Tape> apart_from(std::span<const std::byte> memory,

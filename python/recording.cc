@@ -24,7 +24,8 @@ std::span<const std::byte> memory_of(nb::handle tensor) {
 }  // namespace
 
 std::vector<Tensor> PendingGradients::compute(const Work& work) {
-  // A signal handler may write to a tensor, which would finish the run from within one of its steps.
+  // A signal handler may write to a tensor, which would finish the run from within one of its
+  // steps.
   if (std::exchange(is_computing_, true)) return {};
   DenseArguments none({});
   std::vector<Tensor> results = run_released(none, placement_, {}, stream_, work);
@@ -34,21 +35,19 @@ std::vector<Tensor> PendingGradients::compute(const Work& work) {
 
 nb::object PendingGradients::take(std::size_t variable) {
   if (!running_) return std::move(derived_[variable]);
-  std::vector<Tensor> results = compute(
-      [&](std::span<const Tensor>) {
-        std::optional<Tensor> gradient = running_->take(variable);
-        return gradient ? std::vector{*std::move(gradient)} : std::vector<Tensor>();
-      });
+  std::vector<Tensor> results = compute([&](std::span<const Tensor>) {
+    std::optional<Tensor> gradient = running_->take(variable);
+    return gradient ? std::vector{*std::move(gradient)} : std::vector<Tensor>();
+  });
   return results.empty() ? nb::object() : PaddleApi::get().wrap(std::move(results[0]), stream_);
 }
 
 void PendingGradients::finish() {
   if (!running_) return;
-  compute(
-      [&](std::span<const Tensor>) {
-        running_->finish();
-        return std::vector<Tensor>();
-      });
+  compute([&](std::span<const Tensor>) {
+    running_->finish();
+    return std::vector<Tensor>();
+  });
 }
 
 // It is never freed: Paddle's graph may outlive the statics.
@@ -93,7 +92,8 @@ nb::list Recording::run() {
 }
 
 std::shared_ptr<PendingGradients> Recording::backward(std::span<const nb::object> cotangents,
-                                            const Mask& wanted, bool creates_graph) const {
+                                                      const Mask& wanted,
+                                                      bool creates_graph) const {
   if (!tape_) throw Error("a second backward pass needs retain_graph=True in the first");
   for (const auto& [tensor, memory] : inputs_) {
     if (memory.empty() || memory_of(tensor).data() == memory.data()) continue;

@@ -60,8 +60,8 @@ class Recording : public std::enable_shared_from_this<Recording> {
 
   /// Takes a tensor or null for each output. With `creates_graph`, autograd can differentiate the
   /// gradients.
-  std::shared_ptr<PendingGradients> backward(std::span<const nb::object> cotangents, const Mask& wanted,
-                                   bool creates_graph) const;
+  std::shared_ptr<PendingGradients> backward(std::span<const nb::object> cotangents,
+                                             const Mask& wanted, bool creates_graph) const;
   /// Frees what only the other outputs need.
   void keep_only(const Mask& outputs);
 

@@ -68,7 +68,9 @@ class Outcome:
     def cells(self) -> dict[str, str]:
         ours, steady = self.steps["canela"], self.steady("canela")
         totals = [step.compile_ms for step in ours]
-        medians = {side: statistics.median(s.seconds for s in self.steady(side)) for side in SIDES[:2]}
+        medians = {
+            side: statistics.median(s.seconds for s in self.steady(side)) for side in SIDES[:2]
+        }
         share = sum(s.seconds_in_kernels for s in steady) / sum(s.seconds for s in steady)
         return {
             "First step, s": f"{ours[0].seconds:.1f}",

@@ -138,9 +138,10 @@ TEST(Tape, ALargePassLetsGoOfWhatItHasRead) {
   const Tensor weights = tensor(f32, {4, 4}, Numbers(16, 1));
   auto owner = std::make_shared<int>();
   const std::weak_ptr<int> watch = owner;
-  auto gradients =
-      compiled.record(std::vector{Tensor(ones.data(), f32, ones.shape(), std::move(owner)), weights, weights})
-          .tape->backward(Cotangents{ones}, {true, true});
+  auto gradients = compiled
+                       .record(std::vector{Tensor(ones.data(), f32, ones.shape(), std::move(owner)),
+                                           weights, weights})
+                       .tape->backward(Cotangents{ones}, {true, true});
   EXPECT_FALSE(watch.expired());
   EXPECT_EQ(numbers(gradients->take(0).value()), Numbers(16, 4 * kRows));
   EXPECT_TRUE(watch.expired());

@@ -10,8 +10,7 @@ namespace {
 using testing::ElementsAre;
 
 Executable updating(const std::string& ops) {
-  return compile(
-      Program::from_text("canela 1 input %a: float32[n] input %b: float32[n] " + ops));
+  return compile(Program::from_text("canela 1 input %a: float32[n] input %b: float32[n] " + ops));
 }
 
 TEST(Update, EachValueComesFromTheOldInputs) {
