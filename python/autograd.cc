@@ -122,7 +122,7 @@ class Joiner {
 
   /// Gives the output with a history. Its variables must have been linked.
   nb::object attach(std::size_t position) {
-    const nb::object output = outputs_[position];
+    nb::object output = outputs_[position];
     const Strided array = PaddleApi::get().require(output);
     std::vector<std::size_t>& reached = reached_[position];
     std::erase_if(reached, [&](std::size_t i) { return !links_[i].node.is_valid(); });

@@ -45,7 +45,7 @@ def _side(random: Random, low: int, high: int) -> int:
     return 32 * int(random.integers(low // 32, high // 32 + 1))
 
 
-def _integers(random: Random, limit: int, *shape: int) -> Tensor:
+def _integers(random: Random, limit: int, *shape: Any) -> Tensor:
     return paddle.to_tensor(random.integers(1, limit, shape))
 
 

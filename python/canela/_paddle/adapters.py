@@ -252,7 +252,8 @@ def _closed_range(b: Builder, start: Value, end: Value, step: Value, dtype: Any,
 @adapts("rnn")
 def _rnn(b: Builder, *args: Any) -> Any:
     """With dropout between its layers, each is an op of its own."""
-    arguments = _bound("rnn", args, {}) | {"dropout_state_in": None}
+    arguments = _bound("rnn", args, {})
+    arguments["dropout_state_in"] = None
     layers, p = arguments["num_layers"], arguments["dropout_prob"]
     if p == 0 or arguments["is_test"] or layers == 1:
         return by_definition(b, "rnn", arguments)

@@ -185,7 +185,8 @@ class Piece:
                 real[place] = joiner.attach(place - self._first_output)
             if target is not None:
                 _assign(real[place], real[target])
-            for variable in variables if joiner else ():
+            for variable in variables:
+                assert joiner is not None
                 joiner.link(variable, real[place if target is None else target])
         return [real[i] for i in self._returned]
 
