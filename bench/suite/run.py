@@ -103,6 +103,17 @@ def train(model: str, steps: int, compiles_optimizer: bool, log: Path) -> Outcom
     return Outcome(taken, peaks)
 
 
+def _report(outcomes: dict[str, Outcome], failures: list[str]) -> str:
+    lines = []
+    if outcomes:
+        rows = [{"Model": model} | outcome.cells() for model, outcome in outcomes.items()]
+        table = [list(rows[0]), ["---"] * len(rows[0]), *(row.values() for row in rows)]
+        mean = statistics.geometric_mean(outcome.speed_up for outcome in outcomes.values())
+        lines = [f"| {' | '.join(row)} |" for row in table]
+        lines += ["", f"- Speed-up of a steady step, geometric mean: {mean:.2f}x"]
+    return "\n".join([*lines, *failures, ""])
+
+
 def main(pattern: re.Pattern[str], steps: int, compiles_optimizer: bool, folder: Path) -> int:
     """Gives the exit status."""
     from bench.suite.models import MODELS
@@ -114,7 +125,8 @@ def main(pattern: re.Pattern[str], steps: int, compiles_optimizer: bool, folder:
     folder.mkdir(parents=True, exist_ok=True)
     log = folder / "workers.log"
     log.write_bytes(b"")
-    outcomes, failures = {}, []
+    outcomes: dict[str, Outcome] = {}
+    failures = []
     for model in filter(pattern.search, MODELS):
         print(f"{model}: ", end="", file=sys.stderr, flush=True)
         try:
@@ -125,15 +137,6 @@ def main(pattern: re.Pattern[str], steps: int, compiles_optimizer: bool, folder:
         except Exception as error:
             failures.append(f"- {model} failed: {type(error).__name__}: {error}")
             print("failed", file=sys.stderr)
-
-    lines = []
-    if outcomes:
-        rows = [{"Model": model} | outcome.cells() for model, outcome in outcomes.items()]
-        table = [list(rows[0]), ["---"] * len(rows[0]), *(row.values() for row in rows)]
-        mean = statistics.geometric_mean(outcome.speed_up for outcome in outcomes.values())
-        lines = [f"| {' | '.join(row)} |" for row in table]
-        lines += ["", f"- Speed-up of a steady step, geometric mean: {mean:.2f}x"]
-    text = "\n".join([*lines, *failures, ""])
-    (folder / "results.md").write_text(text, encoding="utf-8")
-    print(text)
+        (folder / "results.md").write_text(_report(outcomes, failures), encoding="utf-8")
+    print(_report(outcomes, failures))
     return int(bool(failures) or not all(outcome.is_correct for outcome in outcomes.values()))
