@@ -16,7 +16,7 @@ def token(device: str, dtype: str) -> Tensor:
 
 
 def link_of_empty(tensor: Tensor) -> Tensor:
-    """The gradient of its sum is the right one."""
+    """A token that needs no hook: its gradient reaches the tensor as an empty one."""
     return tensor.sum().astype("float32").reshape([1])
 
 

@@ -188,7 +188,7 @@ class Capture:
         return self._record_anew(leaf, args, kwargs)
 
     def _record_anew(self, leaf: Leaf, args: tuple[Any, ...], kwargs: Keywords) -> Any:
-        """After a flush, which has left the history that `grad` follows to autograd."""
+        """After a flush. The steps that `grad` follows have run, so Paddle's engine takes it."""
         return leaf.original(*args) if leaf.op == "grad" else self.record(leaf, args, kwargs)
 
     def _size(self, tensor: Tensor) -> Elements | None:

@@ -71,7 +71,11 @@ class Compiler:
 
     @functools.cached_property
     def _of_derivatives(self) -> Compiler:
-        """Paddle's graph holds it, unseen by the garbage collector, so it must hold no tensor."""
+        """Compiles the backward passes that `create_graph` asks for.
+
+        Paddle's graph holds it, unseen by the garbage collector. This compiler would not do, since
+        it leads to the layer, and a layer that stores its result would then never be freed.
+        """
         options = Options(device=self.options.device, allow_tf32=self.options.allow_tf32)
         return Compiler(options, FrozenWeights(False, lambda: None), self.journal)
 

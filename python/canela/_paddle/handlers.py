@@ -33,12 +33,11 @@ _HANDLERS: dict[str, Handler] = {}
 def leaf_for(name: str, is_op: bool) -> Leaf:
     default = _record if is_op else _use_generator if name.startswith("Generator.") else _escape
     handler = _HANDLERS.get(name, default)
+    shortcut = Shortcut.READ_SHAPE if handler is _read_shape else Shortcut.NONE
     # These leave a call that they do not rewrite to `Capture.record`, with the same arguments.
     if handler in (_record, _operate, _index, _join):
-        return Leaf(name, is_op, handler, Shortcut.RECORD)
-    return Leaf(
-        name, is_op, handler, Shortcut.READ_SHAPE if handler is _read_shape else Shortcut.NONE
-    )
+        shortcut = Shortcut.RECORD
+    return Leaf(name, is_op, handler, shortcut)
 
 
 def _handles(*names: str) -> Callable[[Handler], Handler]:

@@ -58,7 +58,7 @@ class Program:
         self._numbers = {value: i for i, value in enumerate(self.inputs)}
         self._count = len(self.inputs)
         self._forms: list[Hashable] = []
-        has_gradients = any(groups or segment.entries[p].step.targets for p in positions)
+        has_gradients = bool(groups) or any(segment.entries[p].step.targets for p in positions)
         for position in self.positions:
             self._add_step(segment, position, has_gradients)
 
