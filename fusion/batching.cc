@@ -86,8 +86,7 @@ void batch_kernels(KernelProgram& program) {
 }
 
 void update_in_place(KernelProgram& program) {
-  const std::vector<ir::Write>& writes = program.graph->writes();
-  if (writes.empty() || program.kernels.empty()) return;
+  if (program.graph->writes().empty() || program.kernels.empty()) return;
   const Kernel& last = program.kernels.back();
   if (last.is_chain() || !last.finish.empty() || std::ranges::any_of(last.nests, can_fail)) return;
 
@@ -115,23 +114,19 @@ void update_in_place(KernelProgram& program) {
     }
   }
 
-  const std::size_t outputs = program.graph->outputs().size();
   for (const Nest& nest : last.nests) {
     if (!is_pointwise(nest)) continue;
     for (const Store& store : nest.stages.front().stores) {
       Buffer& result = program.buffers[store.buffer];
-      if (result.kind != Buffer::Kind::result || result.position < outputs ||
-          uses[store.buffer] != 1 || !ir::is_float(result.dtype)) {
-        continue;
-      }
+      const auto input = program.input_updated_by(store.buffer);
+      if (!input || uses[store.buffer] != 1 || !ir::is_float(result.dtype)) continue;
       // The code takes the two for different memory. Only a value that is computed from the one
       // load is sure to be stored after it.
-      const std::size_t input = writes[result.position - outputs].input;
       const auto own = std::ranges::count_if(Stage{{}, {store}}.loads(), [&](const Expr* load) {
         return input_of(load) == input && !program.buffers[load->id].place &&
                load->dim == store.address;
       });
-      result.is_in_place = own <= 1 && own == loads_of_input[input];
+      result.is_in_place = own <= 1 && own == loads_of_input[*input];
     }
   }
 }

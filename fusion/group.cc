@@ -128,9 +128,7 @@ class Grouper {
   }
 
   bool is_update(const Producer& producer) const {
-    const Buffer& buffer = program_.buffers[producer.buffer()];
-    return buffer.kind == Buffer::Kind::result &&
-           buffer.position >= program_.graph->outputs().size();
+    return program_.input_updated_by(producer.buffer()).has_value();
   }
 
   std::size_t start_kernel(const Producer& producer) {

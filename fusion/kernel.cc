@@ -90,6 +90,13 @@ BufferId KernelProgram::memory_of(BufferId id) const {
   return place ? memory_of(place->whole) : id;
 }
 
+std::optional<std::size_t> KernelProgram::input_updated_by(BufferId id) const {
+  const Buffer& buffer = buffers[id];
+  const std::size_t outputs = graph->outputs().size();
+  if (buffer.kind != Buffer::Kind::result || buffer.position < outputs) return std::nullopt;
+  return graph->writes()[buffer.position - outputs].input;
+}
+
 void KernelProgram::drop_empty_kernels() {
   std::unordered_map<std::size_t, std::size_t> renumbered;
   for (std::size_t i = 0; i < kernels.size(); ++i) {

@@ -153,6 +153,8 @@ struct KernelProgram {
   BufferId add_buffer(Buffer buffer);
   /// The buffer itself, or the outermost one that it is placed in.
   BufferId memory_of(BufferId id) const;
+  /// The input that the buffer is written back to, if it is.
+  std::optional<std::size_t> input_updated_by(BufferId id) const;
   void drop_empty_kernels();
   /// A likely value of a size: the example call's where there is one. Never below 1.
   double estimate(const Dim& size) const;
