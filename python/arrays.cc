@@ -26,17 +26,6 @@ class DeviceResult {
  public:
   DeviceResult(Tensor tensor, Stream stream, nb::handle stream_owner)
       : stream_owner_(nb::borrow(stream_owner)), stream_(stream), tensor_(std::move(tensor)) {}
-  DeviceResult(const DeviceResult&) = delete;
-  DeviceResult& operator=(const DeviceResult&) = delete;
-
-  ~DeviceResult() {
-    if (!is_used_elsewhere_) return;
-    try {
-      // Not just the consumers' streams, which may have been destroyed by now.
-      runtime::fence_after(tensor_.device().index, std::nullopt)->hold_back(stream_);
-    } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the driver has shut down
-    }
-  }
 
   const Tensor& tensor() const { return tensor_; }
 
@@ -49,7 +38,7 @@ class DeviceResult {
   nb::ndarray<nb::array_api> share(std::optional<std::uintptr_t> consumer) {
     const Device device = tensor_.device();
     if (!consumer || stream_of(*consumer).handle != stream_.handle) {
-      is_used_elsewhere_ = true;
+      runtime::mark_shared(tensor_);
       if (consumer) driver::order_after(device, stream_of(*consumer), stream_);
     }
     const std::vector<std::size_t> shape = sizes_of(tensor_);
@@ -62,7 +51,6 @@ class DeviceResult {
   nb::object stream_owner_;  // First, so that it outlives the tensor.
   Stream stream_;
   Tensor tensor_;
-  bool is_used_elsewhere_ = false;
 };
 
 // What its `__dlpack__` gives, or else itself. nanobind would ask too, but reads a capsule of any

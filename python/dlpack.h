@@ -16,6 +16,8 @@ using Element = nanobind::dlpack::dtype;
 
 inline constexpr std::int32_t kCpu = 1;
 inline constexpr std::int32_t kCuda = 2;
+inline constexpr std::int32_t kCudaPinned = 3;
+inline constexpr std::int32_t kCudaManaged = 13;
 
 inline constexpr std::uint32_t kMajorVersion = 1;
 
@@ -62,8 +64,8 @@ inline const Array* array_in(nanobind::handle capsule) {
 inline std::int32_t type_of(Device device) { return device == Device::cpu() ? kCpu : kCuda; }
 
 inline std::optional<Device> device_of(std::int32_t type, std::int32_t id) {
-  if (type == kCpu) return Device::cpu();
-  return type == kCuda ? std::optional(Device::cuda(id)) : std::nullopt;
+  if (type == kCpu || type == kCudaPinned) return Device::cpu();
+  return type == kCuda || type == kCudaManaged ? std::optional(Device::cuda(id)) : std::nullopt;
 }
 
 inline Element element_of(DType dtype) {

@@ -84,6 +84,8 @@ std::optional<Strided> PaddleApi::read(nb::handle tensor) const {
   }
   const std::optional<DType> dtype = dlpack::dtype_of(array.dtype);
   const auto device = dlpack::device_of(array.device.device_type, array.device.device_id);
+  // Paddle computes on the GPU for a pinned tensor, though its elements are on the host.
+  if (array.device.device_type == dlpack::kCudaPinned) return std::nullopt;
   if (!dtype || !device || array.ndim < 0) return std::nullopt;
   const auto rank = static_cast<std::size_t>(array.ndim);
   const Strided result{static_cast<std::byte*>(array.data) + array.byte_offset,

@@ -55,9 +55,13 @@ Tensor send(const Tensor& tensor, int gpu, Stream stream) {
   fail_without_cuda();
 }
 
-std::unique_ptr<Fence> fence_after(int gpu, std::optional<Stream> stream) {
+std::unique_ptr<Fence> fence_after(int gpu, Stream stream) {
   if constexpr (CANELA_CUDA) return cuda::record_fence(gpu, stream);
   fail_without_cuda();
+}
+
+void mark_shared(const Tensor& result) {
+  if constexpr (CANELA_CUDA) cuda::mark_shared(result);
 }
 
 void fail_without_cuda() {

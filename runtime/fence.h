@@ -3,10 +3,10 @@
 #pragma once
 
 #include <memory>
-#include <optional>
 
 #include "canela/device.h"
 #include "canela/export.h"
+#include "canela/tensor.h"
 
 namespace canela::runtime {
 
@@ -17,11 +17,12 @@ class Fence {
 
   virtual bool is_passed() const = 0;
   virtual void wait() const = 0;
-  /// Makes later work on `stream` wait. The host does not.
-  virtual void hold_back(Stream stream) const = 0;
 };
 
-/// With no stream, it follows all of that GPU's streams.
-CANELA_API std::unique_ptr<Fence> fence_after(int gpu, std::optional<Stream> stream);
+CANELA_API std::unique_ptr<Fence> fence_after(int gpu, Stream stream);
+
+/// Says that streams other than its own may use a result. Once it is dropped, its memory is reused
+/// only after the work of all the GPU's streams.
+CANELA_API void mark_shared(const Tensor& result);
 
 }  // namespace canela::runtime

@@ -34,6 +34,9 @@ if(CANELA_CUDA)
   add_library(cuda_device_tests OBJECT ${sources})
   target_link_libraries(cuda_device_tests PUBLIC
     canela_fuzz canela_codegen_cuda canela_cuda_headers GTest::gmock)
+  add_executable(cuda_device_test)
+  target_link_libraries(cuda_device_test PRIVATE cuda_device_tests GTest::gtest_main)
+  target_link_options(cuda_device_test PRIVATE LINKER:--gc-sections LINKER:--as-needed)
 
   file(GLOB sources CONFIGURE_DEPENDS cuda/*stand_in_test.cc)
   add_executable(cuda_test ${sources})

@@ -5,6 +5,7 @@ import itertools
 import json
 import math
 import os
+import re
 import shutil
 import sys
 import sysconfig
@@ -15,18 +16,20 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from bench.gpu import bridge, output, report, suite
+from bench.gpu import output, programs, report, suite
 from bench.gpu.jobs import Jobs, Outcome
 from bench.worker import CallError, StartError, Worker, one_line
 
-VERSION = 1
+VERSION = 2
 SECONDS = 460  # Leaves 20 s of the pack's 8 minutes for writing the results.
 # Of the time. What a phase leaves goes to the later ones.
-SHARES = {"checks": 0.27, "timings": 0.5, "sanitizer": 0.23}
+SHARES = {"checks": 0.35, "timings": 0.42, "sanitizer": 0.23}
 # One check, or one timed case, may take this share of the time.
-STEP_SHARE = 0.18
+STEP_SHARE = 0.3
 # Each has a CUDA context of its own.
-MAX_PROCESSES = 8
+MAX_PROCESSES = 16
+# Starting a process and opening the libraries takes as long as several small programs.
+PROGRAMS_A_PROCESS = 24
 REHEARSED_SEEDS = 2
 TOOLS = ("memcheck", "racecheck", "synccheck", "initcheck")
 SANITIZER_OPTIONS = (
@@ -35,7 +38,9 @@ SANITIZER_OPTIONS = (
     "--report-api-errors=no",  # Canela checks each status itself, and recovers from some.
 )
 # -P: the current folder may be a checkout, whose `bench` is not the pack's.
-CHECK = (sys.executable, "-P", "-m", "bench.gpu.check")
+PYTHON = (sys.executable, "-P", "-m")
+LIBRARIES = programs.PACK / "canela/lib"
+TESTS = str(LIBRARIES / "cuda_device_test")
 TOOLKIT = Path(os.environ.get("CUDA_HOME", "/usr/local/cuda"))
 
 
@@ -51,7 +56,8 @@ class Phases:
         self._scratch, self._logs = Path(scratch), Path(scratch, "logs")
         self._logs.mkdir()
         self._jobs = Jobs(self._env, self._logs, min(self._cpus, MAX_PROCESSES))
-        self._cases = [name for name in suite.SHAPES if args.k in name]
+        self._cases = [name for name in suite.CASES if re.search(args.k, name)]
+        self._size_and_device = ("small", "cpu") if args.rehearse else ("large", "cuda")
 
     def logs(self) -> list[Path]:
         """With the programs on which a fuzzer failed."""
@@ -67,7 +73,9 @@ class Phases:
         return "unknown to nvidia-smi"
 
     def checks(self, deadline: float) -> Iterator[Outcome]:
-        commands = {name: [*CHECK, argument] for name, argument in self._checks(deadline).items()}
+        commands = self._checks(deadline)
+        if not self._args.rehearse and re.search(self._args.k, "pytorch"):
+            commands = {"pytorch": [*PYTHON, "bench.gpu.torch_check"]} | commands
         return self._jobs.run_all(commands, self._limit, deadline)
 
     def sanitizer(self, deadline: float) -> Iterator[Outcome]:
@@ -75,27 +83,36 @@ class Phases:
         if program is None:
             raise FileNotFoundError(f"compute-sanitizer is neither on PATH nor in {TOOLKIT}/bin")
         commands = {
-            f"{tool} {name}": [program, f"--tool={tool}", *SANITIZER_OPTIONS, *CHECK, argument]
-            for (name, argument), tool in itertools.product(self._checks(deadline).items(), TOOLS)
+            f"{tool} {name}": [program, f"--tool={tool}", *SANITIZER_OPTIONS, *command]
+            for (name, command), tool in itertools.product(self._checks(deadline).items(), TOOLS)
         }
         # It slows a kernel down many times, so no duration shows a hang.
         return self._jobs.run_all(commands, math.inf, deadline)
 
     def timings(self, deadline: float) -> Iterator[Outcome]:
-        log, size = self._logs / "timings.log", "small" if self._args.rehearse else "large"
+        self._compile_side_by_side(deadline)
+        log = self._logs / "timings.log"
         worker = Worker("bench.gpu.timer:Timer", self._cpus, self._env, log, self._limit, deadline)
         try:
             for name in self._cases:
                 outcome = {"name": name, "status": "skipped", "reason": "no time was left"}
                 if time.monotonic() < deadline:
-                    outcome = self._time(worker, name, size, deadline)
+                    outcome = self._time(worker, name, deadline)
                 yield outcome
         finally:
             worker.close(wait=2)
 
-    def _time(self, worker: Worker, name: str, size: str, deadline: float) -> Outcome:
+    def _compile_side_by_side(self, deadline: float) -> None:
+        """Fills the caches, the slowest case first. A failure here recurs when it is timed."""
+        commands = {
+            f"compile {name}": [*PYTHON, "bench.gpu.timer", name, *self._size_and_device]
+            for name in reversed(self._cases)
+        }
+        list(self._jobs.run_all(commands, self._limit, (time.monotonic() + deadline) / 2))
+
+    def _time(self, worker: Worker, name: str, deadline: float) -> Outcome:
         try:
-            figures = worker.call("measure", name, size, "cpu" if self._args.rehearse else "cuda")
+            figures = worker.call("measure", name, *self._size_and_device)
         except (CallError, StartError) as error:
             worker.close(wait=0)  # A fault on the GPU spoils its process for good.
             status = "fail" if time.monotonic() < deadline else "skipped"
@@ -105,21 +122,29 @@ class Phases:
             return {"name": name, "status": "fail", "reason": "; ".join(ours), **figures}
         return {"name": name, "status": "pass", **figures}
 
-    def _checks(self, deadline: float) -> dict[str, str]:
-        """The argument of each: the suite's cases, then the C++ tests, from each group in turn."""
+    def _checks(self, deadline: float) -> dict[str, list[str]]:
+        """The command of each, from each group in turn, so that a short run has some of all."""
+        groups = [*self._tests(deadline), *self._programs()]
+        return dict(filter(None, itertools.chain(*itertools.zip_longest(*groups))))
+
+    def _programs(self) -> Iterator[list[tuple[str, list[str]]]]:
+        stems = programs.stems_in(programs.PACK / programs.CHECKED)
+        chosen = [stem for stem in stems if re.search(self._args.k, stem.name)]
+        for kind, group in itertools.groupby(chosen, lambda stem: stem.name.partition("_")[0]):
+            members, count = list(group), 1 if kind == "model" else PROGRAMS_A_PROCESS
+            batches = (members[i : i + count] for i in range(0, len(members), count))
+            yield [(x[0].name, [*PYTHON, "bench.gpu.check", *map(str, x)]) for x in batches]
+
+    def _tests(self, deadline: float) -> Iterator[list[tuple[str, list[str]]]]:
         listing = self._scratch / "tests.json"
         if not listing.exists():
-            command = [*CHECK, "--gtest_list_tests", f"--gtest_output=json:{listing}"]
+            command = [TESTS, "--gtest_list_tests", f"--gtest_output=json:{listing}"]
             outcome = self._jobs.run("list", command, self._limit, deadline)
             if outcome["status"] != "pass":
                 raise RuntimeError(f"cannot list the tests: {outcome}")
-        groups = [
-            [f"{group['name']}.{test['name']}" for test in group["testsuite"]]
-            for group in json.loads(listing.read_bytes())["testsuites"]
-        ]
-        tests = filter(None, itertools.chain(*itertools.zip_longest(*groups)))
-        filters = {name: f"--gtest_filter={name}" for name in tests if self._args.k in name}
-        return {name: name for name in self._cases} | filters
+        for group in json.loads(listing.read_bytes())["testsuites"]:
+            names = (f"{group['name']}.{test['name']}" for test in group["testsuite"])
+            yield [(x, [TESTS, f"--gtest_filter={x}"]) for x in names if re.search(self._args.k, x)]
 
 
 def _environment(scratch: str) -> dict[str, str]:
@@ -129,15 +154,17 @@ def _environment(scratch: str) -> dict[str, str]:
     # PyTorch's wheels bring cuDNN, which the toolkit lacks. They come first so that all engines
     # use the same libraries.
     wheels = sorted(Path(sysconfig.get_path("platlib")).glob("nvidia/*/lib"))
+    libraries = [LIBRARIES, *wheels, TOOLKIT / "lib64"]
     return {
         **os.environ,
         "PATH": joined(os.environ.get("PATH"), TOOLKIT / "bin"),
-        "LD_LIBRARY_PATH": joined(os.environ.get("LD_LIBRARY_PATH"), *wheels, TOOLKIT / "lib64"),
-        "PYTHONPATH": joined(bridge.PACK, os.environ.get("PYTHONPATH")),
+        "LD_LIBRARY_PATH": joined(os.environ.get("LD_LIBRARY_PATH"), *libraries),
+        "PYTHONPATH": joined(programs.PACK, os.environ.get("PYTHONPATH")),
         "CANELA_CACHE_DIR": f"{scratch}/canela",
-        "PYTHONDONTWRITEBYTECODE": "1",
         "PYTHONFAULTHANDLER": "1",
         "TMPDIR": scratch,
+        # What Inductor chose by timing while others used the GPU must not be kept.
+        "TORCHINDUCTOR_AUTOTUNE_LOCAL_CACHE": "0",
         "TORCHINDUCTOR_CACHE_DIR": f"{scratch}/inductor",
         "TORCHINDUCTOR_COMPILE_THREADS": "1",  # No pool of processes beside the timings.
         "XLA_PYTHON_CLIENT_PREALLOCATE": "false",
@@ -194,8 +221,8 @@ def _parser() -> argparse.ArgumentParser:
     add("--out", type=Path, default="gpu-results", metavar="DIR", help="(%(default)s)")
     add("--seconds", type=float, default=SECONDS, metavar="S", help="for all phases (%(default)s)")
     add("--only", action="append", choices=SHARES, help="run this phase; may be repeated")
-    add("-k", default="", metavar="TEXT", help="run the cases and tests whose names contain it")
-    add("--rehearse", action="store_true", help="few seeds, small sizes, and peers on the CPU")
+    add("-k", default="", metavar="REGEX", help="run the cases and tests whose names have it")
+    add("--rehearse", action="store_true", help="few seeds, and timings of small sizes on the CPU")
     return parser
 
 

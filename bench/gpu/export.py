@@ -1,80 +1,100 @@
-"""Traces the suite's cases into text IR: `python -m bench.gpu.export DIR`."""
+"""Writes the programs of a pack, from Paddle code and saved models."""
 
-import inspect
-import json
-import os
-import sys
-import tempfile
-from collections.abc import Iterable
+import dataclasses
+import re
+import shutil
+from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any, get_args
-from unittest import mock
+from typing import get_args
 
 import paddle
 from paddle.static import InputSpec
 
 import canela
 from bench import contender, discovery, loaders
-from bench.gpu import suite
+from bench.gpu import programs, record, suite
+from bench.gpu.programs import CHECKED, TIMED, Input
+from bench.worker import one_line
+
+# The sizes that a saved model is checked at, where it leaves them open.
+BATCH, EXTENT = 2, 96
 
 
-def export(folder: Path, names: Iterable[str] = suite.SHAPES) -> None:
-    """Writes each case in its sizes and its backward form, and the statistics of its weights."""
-    folder.mkdir(parents=True, exist_ok=True)
-    weights = {name: _export_case(folder, name) for name in names}
-    manifest = {"version": suite.VERSION, "weights": weights}
-    (folder / suite.MANIFEST).write_text(json.dumps(manifest, indent=1) + "\n", encoding="utf-8")
+class CausalAttention(paddle.nn.Layer):
+    def forward(self, q: paddle.Tensor, k: paddle.Tensor, v: paddle.Tensor) -> paddle.Tensor:
+        return paddle._C_ops.flash_attn(q, k, v, None, None, 0.0, True, False, False, "")[0]
 
 
-def _export_case(folder: Path, name: str) -> dict[str, Any]:
-    net = loaders.load(discovery.BUNDLED / f"test_sub_graph_suite_{name}.py", "TestLayer").net
-    shapes = dict(zip(inspect.signature(net.forward).parameters, suite.SHAPES[name], strict=True))
-    weights = contender.weights(net)
-    version, *lines = _trace(net, suite.SHAPES[name]).splitlines()
-    body = [line for line in lines if not line.startswith("input ")]
-
-    forms: dict[Any, dict[str, Iterable[object]]] = {
-        size: {key: suite.sized(shape, size) for key, shape in shapes.items()}
-        for size in get_args(suite.Size)
-    }
-    forms["dynamic"] = {k: [getattr(n, "name", n) for n in shape] for k, shape in shapes.items()}
-    forms["backward"] = forms["dynamic"]
-    for form, arguments in forms.items():
-        declared = arguments | {w.name: w.shape for w in weights.values()}
-        ops = _with_gradients(body, declared) if form == "backward" else body
-        inputs = [f"input %{k}: float32[{', '.join(map(str, s))}]" for k, s in declared.items()]
-        text = "\n".join([version, *inputs, *ops, ""])
-        suite.program_file(folder, name, form).write_text(text, encoding="utf-8")
-    return {
-        key: {"shape": list(w.shape), "mean": float(w.mean()), "std": float(w.std())}
-        for key, w in weights.items()
-    }
+def export_suite(folder: Path, names: Iterable[str] = suite.CASES) -> None:
+    for name in names:
+        _export_case(folder, name, suite.CASES[name])
 
 
-def _with_gradients(body: list[str], inputs: Iterable[str]) -> list[str]:
-    """Returns the gradients of the result's squares instead, flattened and joined."""
-    result = body[-1].removeprefix("return ")
-    sources = [f"%{name}" for name in inputs]
-    gradients, flat = ([f"%{stem}{i}" for i in range(len(sources))] for stem in ("grad", "flat"))
-    return [
-        *body[:-1],
-        f"%squares = multiply({result}, {result})",
-        f"[{', '.join(gradients)}] = grad(%squares, [{', '.join(sources)}])",
-        *(f"{a} = reshape({b}, shape=[-1])" for a, b in zip(flat, gradients, strict=True)),
-        f"%joined = concat([{', '.join(flat)}], axis=0)",
-        "return %joined",
-    ]
+def export_cases(folder: Path, paths: list[Path]) -> None:
+    """Takes what the harness takes."""
+    for name, file in discovery.find_files(paths).items():
+        for variant in loaders.variants(file):
+            case = loaders.load(file, variant)
+            stem = folder / CHECKED / re.sub(r"\W", "_", f"case_{name}_{variant}")
+            try:
+                record.record(stem, case.net, case.specs, case.inputs)
+            except (IndexError, ValueError) as error:  # Some cases draw inputs that they refuse.
+                print(f"{name} is left out: {one_line(error)}")
 
 
-def _trace(net: paddle.nn.Layer, shapes: list[suite.Shape]) -> str:
-    """The program as the plugin hands it to the compiler."""
-    specs = [InputSpec([n if isinstance(n, int) else -1 for n in shape]) for shape in shapes]
-    inputs = [paddle.ones(suite.sized(shape, "small")) for shape in shapes]
-    with tempfile.TemporaryDirectory() as dump, mock.patch.dict(os.environ, CANELA_DUMP=dump):
-        with paddle.no_grad():
-            canela.to_static(net, specs, strict=True)(*inputs)
-        return min(Path(dump).glob("*.ir")).read_text(encoding="utf-8")
+def export_model(folder: Path, model: Path) -> None:
+    """`model` is the folder of a saved model, whose inputs are all floats."""
+    stem = folder / CHECKED / f"model_{model.resolve().name}"
+    inputs = {}
+    for info in canela.load(model).inputs:
+        sizes = zip(info.shape, [BATCH] + [EXTENT] * len(info.shape), strict=False)
+        shape = [size if isinstance(size, int) else chosen for size, chosen in sizes]
+        inputs[info.name] = Input(info.dtype, shape)
+    programs.write_inputs(stem, inputs)
+    shutil.copytree(model, stem, copy_function=shutil.copyfile)
+    stem.chmod(0o755)
 
 
-if __name__ == "__main__":
-    export(Path(sys.argv[1]))
+def _network(case: suite.Case) -> paddle.nn.Layer:
+    if case.definition == "causal_attention":
+        return CausalAttention()
+    (file,) = discovery.BUNDLED.parent.glob(f"*/test_sub_graph*_{case.definition}.py")
+    return loaders.load(file, "TestLayer", trains=case.trains).net
+
+
+def _export_case(folder: Path, name: str, case: suite.Case) -> None:
+    """In each size with those sizes compiled in, and in each size with dynamic ones."""
+    net = _network(case)
+    specs = [InputSpec([n if isinstance(n, int) else -1 for n in x]) for x in case.arguments]
+    arguments = [paddle.randn(suite.sized(shape, "small")) for shape in case.arguments]
+    weights = {f"%{w.name}": (key, w) for key, w in contender.weights(net).items()}
+    described = {x: (key, Input.distributed_like(w.numpy())) for x, (key, w) in weights.items()}
+    (segment,) = record.segments_of(net, specs, arguments)
+    labels = [label for label in segment.names if label not in weights]
+    shapes = dict(zip(labels, case.arguments, strict=True))
+    trained = [label for label, (_, w) in weights.items() if not w.stop_gradient] or labels
+    text = segment.with_gradients(trained) if case.trains else segment.text
+
+    for size in get_args(suite.Size):
+        inputs = {
+            label: (f"argument {i}", Input("float32", suite.sized(shape, size)))
+            for i, (label, shape) in enumerate(shapes.items())
+        } | described
+        static = {label: each.shape for label, (_, each) in inputs.items()}
+        dynamic = static | {x: [getattr(n, "name", n) for n in shapes[x]] for x in shapes}
+        by_name = dict(inputs.values())
+        for form, declared in ("static", static), ("dynamic", dynamic):
+            program = _redeclared(text, declared, case.dtype)
+            programs.write(folder / TIMED / f"{name}.{size}.{form}", program, by_name)
+            if size == "large" or name not in suite.KERNELS:
+                continue
+            stem = folder / CHECKED / f"suite_{name}_{form}"
+            programs.write(stem, program, by_name)
+            backward = dataclasses.replace(segment, text=program).with_gradients(declared)
+            programs.write(stem.with_name(f"{stem.name}.backward"), backward, by_name)
+
+
+def _redeclared(text: str, shapes: Mapping[str, Iterable[object]], dtype: str) -> str:
+    version, *lines = (line for line in text.splitlines() if not line.startswith("input "))
+    inputs = [f"input {x}: {dtype}[{', '.join(map(str, shape))}]" for x, shape in shapes.items()]
+    return "\n".join([version, *inputs, *lines, ""])

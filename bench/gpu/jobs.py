@@ -48,6 +48,7 @@ class Jobs:
         if status == 0:
             return {**outcome, "status": "pass"}
         ending = "no end in time" if status is None else f"exit status {status}"
+        ending = "".join(re.findall(r"^Failed: (?!none).*", output, re.MULTILINE)) or ending
         return {**outcome, "status": "fail", "reason": ending, "output": output[-TAIL_CHARACTERS:]}
 
     def log(self, name: str) -> Path:

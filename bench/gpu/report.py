@@ -10,10 +10,11 @@ from bench.gpu.jobs import Outcome
 from bench.report import table
 from bench.result import NEAR_FLOOR
 
-COPY_SHARE_TARGET = 0.85
-SPEEDUP_TARGET = 1.0
-ENGINES = ("canela", "canela_dynamic", "inductor", "xla", "copy")
+COPY_SHARE_TARGET = 0.9
+SPEEDUP_TARGET = 1.1
+ENGINES = ("canela", "canela_dynamic", "inductor", "xla", "eager", "copy")
 MAX_NAMES = 12
+_WITH_INDUCTOR = {name for name, case in suite.CASES.items() if "inductor" in case.peers}
 
 
 def targets(timings: Sequence[Outcome]) -> dict[str, Any]:
@@ -35,8 +36,8 @@ def targets(timings: Sequence[Outcome]) -> dict[str, Any]:
         "share_of_copy": shares,
         "speedup": means,
         "bandwidth_met": all(shares.get(n, 0) >= COPY_SHARE_TARGET for n in suite.MEMORY_BOUND),
-        "speedup_met": len(credited) == len(suite.SHAPES)
-        and geometric_mean(credited) >= SPEEDUP_TARGET,
+        "speedup_met": speedups["inductor"].keys() >= _WITH_INDUCTOR
+        and round(geometric_mean(credited), 6) >= SPEEDUP_TARGET,
     }
 
 
@@ -85,9 +86,8 @@ def _cells(outcome: Outcome) -> dict[str, str]:
     return {
         "case": name,
         "MB": f"{outcome['bytes'] / 1e6:.0f}",
-        "kernels": str(outcome["kernels"] or ""),
+        "launches": str(len(outcome["launches"].get("canela", ())) or ""),
         **{engine: f"{times[engine]:.0f}" if engine in times else "" for engine in ENGINES},
-        "copy GB/s": f"{outcome['bytes'] / times['copy'] / 1e3:.0f}" if "copy" in times else "",
         "of copy": ratio("copy", "{:.0%}") if name in suite.MEMORY_BOUND else "",
         "vs inductor": ratio("inductor", "{:.2f}x"),
         "vs xla": ratio("xla", "{:.2f}x"),
@@ -107,5 +107,5 @@ def _verdicts(figures: Mapping[str, Any]) -> Iterator[str]:
         target = f": target of {SPEEDUP_TARGET:g}x {verdict('speedup_met')}"
         yield (
             f"{mean['geometric_mean']:.2f}x as fast as {peer}, a geometric mean over "
-            f"{mean['cases']} of {len(suite.SHAPES)} cases{target if peer == 'inductor' else ''}"
+            f"{mean['cases']} cases{target if peer == 'inductor' else ''}"
         )

@@ -101,6 +101,11 @@ def bert_encoder(w: Weights, x: Tensor) -> Tensor:
     return _Networks(w).bert_encoder(x)
 
 
+def causal_attention(w: Weights, q: Tensor, k: Tensor, v: Tensor) -> Tensor:
+    heads = (x.swapaxes(1, 2) for x in (q, k, v))
+    return functional.scaled_dot_product_attention(*heads, is_causal=True).swapaxes(1, 2)
+
+
 class _Networks(Networks):
     def image(self, x: Tensor) -> Tensor:
         return x.contiguous(memory_format=torch.channels_last)

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from canela._core import DeviceResult, Error
 
 # DLPack's numbers for devices and for streams.
-CPU, CUDA = 1, 2
+CPU, CUDA, CUDA_MANAGED = 1, 2, 13
 NO_HANDSHAKE, LEGACY_STREAM, PER_THREAD_STREAM = -1, 1, 2
 
 
@@ -68,7 +68,7 @@ def _checked(stream: Any) -> int:
 def borrow(array: Any, position: int, device: str, stream: int) -> Any:
     """For an array on the GPU, a capsule whose data is ready on `stream`. Any other stays as is."""
     kind, index = array.__dlpack_device__() if hasattr(array, "__dlpack_device__") else (CPU, 0)
-    if kind != CUDA:
+    if kind not in (CUDA, CUDA_MANAGED):
         return array
     if device != f"cuda:{index}":
         raise Error(f"input {position} is on cuda:{index}, but the model is on {device}")

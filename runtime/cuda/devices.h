@@ -10,7 +10,8 @@ namespace canela::cuda {
 runtime::DeviceRuntime& runtime_of(int device);
 int architecture_of(int device);
 Tensor send(const Tensor& tensor, int device, Stream stream);
-std::unique_ptr<runtime::Fence> record_fence(int device, std::optional<Stream> stream);
+std::unique_ptr<runtime::Fence> record_fence(int device, Stream stream);
+void mark_shared(const Tensor& result);
 
 /// Returns idle memory to the driver, on the GPUs that have been used.
 void trim_devices();

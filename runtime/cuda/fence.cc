@@ -8,16 +8,12 @@ namespace {
 
 class Event final : public runtime::Fence {
  public:
-  Event(CUcontext context, std::optional<Stream> stream) : context_(context) {
+  Event(CUcontext context, Stream stream) : context_(context) {
     const Current current(context);
     CUevent event = nullptr;
     driver().cuEventCreate(&event, CU_EVENT_DISABLE_TIMING);
     event_ = own(context, event, driver().cuEventDestroy);
-    if (stream) {
-      driver().cuEventRecord(event, handle_of(*stream));
-    } else {
-      driver().cuCtxRecordEvent(context, event);
-    }
+    driver().cuEventRecord(event, handle_of(stream));
   }
 
   bool is_passed() const override {
@@ -32,11 +28,6 @@ class Event final : public runtime::Fence {
     driver().cuEventSynchronize(event_.get());
   }
 
-  void hold_back(Stream stream) const override {
-    const Current current(context_);
-    driver().cuStreamWaitEvent(handle_of(stream), event_.get(), CU_EVENT_WAIT_DEFAULT);
-  }
-
  private:
   CUcontext context_;
   std::shared_ptr<CUevent_st> event_;
@@ -44,8 +35,12 @@ class Event final : public runtime::Fence {
 
 }  // namespace
 
-std::unique_ptr<runtime::Fence> record_fence(int device, std::optional<Stream> stream) {
+std::unique_ptr<runtime::Fence> record_fence(int device, Stream stream) {
   return std::make_unique<Event>(Gpu::at(device).context(), stream);
+}
+
+void mark_shared(const Tensor& result) {
+  Gpu::at(result.device().index).memory().mark_shared(address_of(result.data()));
 }
 
 }  // namespace canela::cuda

@@ -68,8 +68,17 @@ CUdeviceptr MemoryPool::take(std::size_t bytes, Stream stream, std::optional<Str
   return obtain(bytes, id.has_value(), driver().cuMemAllocFromPoolAsync, pool_, handle_of(stream));
 }
 
+void MemoryPool::mark_shared(CUdeviceptr address) {
+  const std::scoped_lock lock(mutex_);
+  shared_.insert(address);
+}
+
 void MemoryPool::drop(StreamId id, Block block) {
   const std::scoped_lock lock(mutex_);
+  const auto first = shared_.lower_bound(block.address);
+  const auto end = shared_.lower_bound(block.address + std::max<std::size_t>(block.bytes, 1));
+  block.is_shared |= first != end;
+  shared_.erase(first, end);
   dropped_.emplace(id, block);
   dropped_bytes_ += block.bytes;
 }
@@ -79,6 +88,7 @@ void MemoryPool::free_dropped_on(Stream stream, StreamId id) {
   while (const auto entry = dropped_.extract(id)) {
     dropped_bytes_ -= entry.mapped().bytes;
     lock.unlock();
+    if (entry.mapped().is_shared) order_after_all_streams(stream);
     driver().cuMemFreeAsync(entry.mapped().address, handle_of(stream));
     lock.lock();
   }
@@ -86,6 +96,15 @@ void MemoryPool::free_dropped_on(Stream stream, StreamId id) {
   if (dropped_bytes_ <= max_idle_bytes_) return;
   lock.unlock();
   free_all_dropped();
+}
+
+// Not just after the streams that used the block, which may have been destroyed by now.
+void MemoryPool::order_after_all_streams(Stream stream) {
+  CUevent event = nullptr;
+  driver().cuEventCreate(&event, CU_EVENT_DISABLE_TIMING);
+  const auto owner = own(context_, event, driver().cuEventDestroy);
+  driver().cuCtxRecordEvent(context_, event);
+  driver().cuStreamWaitEvent(handle_of(stream), event, CU_EVENT_WAIT_DEFAULT);
 }
 
 // Only what was dropped before the wait is safe to free after it.

@@ -3,6 +3,7 @@
 #include <memory>
 #include <mutex>
 #include <optional>
+#include <set>
 #include <unordered_map>
 
 #include "runtime/cuda/context.h"
@@ -23,6 +24,8 @@ class MemoryPool {
   std::shared_ptr<void> borrow(std::size_t bytes, Stream stream);
   /// For a constant, which any stream may read. The GPU must be done with it when it is dropped.
   std::shared_ptr<void> allocate_unordered(std::size_t bytes);
+  /// The block that holds this address may be in use on any stream when it is dropped.
+  void mark_shared(CUdeviceptr address);
   /// Waits for the GPU, and returns all idle memory to the driver.
   void trim();
 
@@ -30,6 +33,7 @@ class MemoryPool {
   struct Block {
     CUdeviceptr address;
     std::size_t bytes;
+    bool is_shared = false;
   };
   using Blocks = std::unordered_multimap<StreamId, Block>;
 
@@ -39,6 +43,7 @@ class MemoryPool {
   CUdeviceptr obtain(std::size_t bytes, bool may_wait, const Function& function, auto... arguments);
   void drop(StreamId id, Block block);
   void free_dropped_on(Stream stream, StreamId id);
+  void order_after_all_streams(Stream stream);
   void free_all_dropped();
 
   CUcontext context_;
@@ -48,6 +53,7 @@ class MemoryPool {
   std::size_t max_idle_bytes_ = 0;
 
   std::mutex mutex_;  // Guards what follows, and is never held across a call of the driver.
+  std::set<CUdeviceptr> shared_;
   Blocks dropped_;
   std::size_t dropped_bytes_ = 0;
 };

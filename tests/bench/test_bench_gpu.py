@@ -34,19 +34,19 @@ def test_a_gpu_that_the_sanitizer_refuses_is_no_failure_of_canela(tmp_path):
 def test_a_case_at_its_floor_has_met_the_speedup_target():
     for copy, is_met in (88, True), (86, False):
         times = {"canela": 100, "copy": copy, "inductor": 90}
-        targets = report.targets([{"name": name, "time_us": times} for name in suite.SHAPES])
+        targets = report.targets([{"name": name, "time_us": times} for name in suite.CASES])
         assert targets["speedup_met"] == is_met
 
 
 def test_a_target_is_met_only_with_every_case():
-    times = {"canela": 100, "copy": 90, "inductor": 110}
-    timings = [{"name": name, "time_us": times} for name in suite.SHAPES]
+    times = {"canela": 100, "copy": 91, "inductor": 111}
+    timings = [{"name": name, "time_us": times} for name in suite.CASES]
     for cases, is_met in (timings, True), (timings[1:], False):
         targets = report.targets(cases)
         assert (targets["bandwidth_met"], targets["speedup_met"]) == (is_met, is_met)
     timings[0] = {**timings[0], "time_us": {**times, "canela": 1000}}
     targets = report.targets(timings)
-    assert targets["share_of_copy"]["a_layer_norm"] == 0.09
+    assert targets["share_of_copy"]["a_layer_norm"] == 0.091
     assert (targets["bandwidth_met"], targets["speedup_met"]) == (False, False)
 
 

@@ -3,12 +3,23 @@
 import copy
 import gc
 import weakref
+from ctypes import byref, c_void_p
 
 import numpy as np
 import paddle
 import pytest
 from plugin_checks import assert_same, check_training, leaf, rand
-from stand_in import GpuArray, GpuPaddle, Stream, copy_on, count, waits
+from stand_in import (
+    CUDA_MANAGED,
+    GpuArray,
+    GpuPaddle,
+    PinnedArray,
+    Stream,
+    copy_on,
+    count,
+    cu,
+    waits,
+)
 
 import canela
 from canela._paddle.leaf import LEAVES
@@ -84,6 +95,23 @@ def test_a_result_is_not_reused_while_another_stream_reads_it(model):
     copied = copy_on(consumer, model(x, total, stream=ours)[0])
     model(x, total, stream=ours)[0].numpy()
     np.testing.assert_array_equal(copied.numpy(), X + 1)
+
+
+def test_a_shared_result_may_be_dropped_during_a_capture(model):
+    ours, consumer, capturing = Stream(), Stream(), Stream()
+    (y,) = model(GpuArray(X, ours), GpuArray(ONES, ours), stream=ours)
+    copied = copy_on(consumer, y)
+    cu("StreamBeginCapture_v2", capturing, 0)
+    del y
+    cu("StreamEndCapture", capturing, byref(c_void_p()))
+    np.testing.assert_array_equal(copied.numpy(), X + 1)
+
+
+def test_pinned_and_managed_arrays(model):
+    managed = GpuArray(X, Stream())
+    managed.kind = CUDA_MANAGED
+    (y,) = model(managed, PinnedArray(ONES.copy()))
+    np.testing.assert_array_equal(y.numpy(), X + 1)
 
 
 def test_a_numpy_array_may_join_arrays_on_the_gpu(model):

@@ -10,7 +10,7 @@ from ctypes import PYFUNCTYPE, byref, c_int, c_int32, c_size_t, c_void_p, py_obj
 
 import numpy as np
 
-CPU, CUDA = 1, 2
+CPU, CUDA, CUDA_PINNED, CUDA_MANAGED = 1, 2, 3, 13
 NON_BLOCKING = 1
 
 _driver = ctypes.CDLL("libcuda.so.1")
@@ -71,22 +71,37 @@ class GpuArray:
         weakref.finalize(memory, _free, address, stream).atexit = False
         self.view = np.ndarray(values.shape, values.dtype, memory)
         self.stream = stream
-        self.gpu = 0
+        self.kind, self.gpu = CUDA, 0
 
     def __dlpack_device__(self):
-        return CUDA, self.gpu
+        return self.kind, self.gpu
 
     def __dlpack__(self, *, stream=None):
         assert stream != 0, "the protocol forbids it"
         event = made_by("EventCreate", 0)
         cu("EventRecord", event, self.stream)
         cu("StreamWaitEvent", c_void_p(stream), event, 0)
-        capsule = self.view.__dlpack__()
-        DLTensor.from_address(_capsule_pointer(capsule, b"dltensor")).device_type = CUDA
-        return capsule
+        return _capsule_on(self.kind, self.view)
 
     def numpy(self):
         return download(self.view.ctypes.data, self.view.shape, self.view.dtype, self.stream)
+
+
+class PinnedArray:
+    def __init__(self, values):
+        self.values = values
+
+    def __dlpack_device__(self):
+        return CUDA_PINNED, 0
+
+    def __dlpack__(self):
+        return _capsule_on(CUDA_PINNED, self.values)
+
+
+def _capsule_on(kind, array):
+    capsule = array.__dlpack__()
+    DLTensor.from_address(_capsule_pointer(capsule, b"dltensor")).device_type = kind
+    return capsule
 
 
 def _free(address, stream):

@@ -10,14 +10,14 @@ import tarfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import paddle
 import pytest
 
 import canela
-from bench.gpu import export, pack, suite
+from bench.gpu import export, pack, programs, record, suite
 
 ROOT = Path(__file__).resolve().parents[2]
 STAND_IN = ROOT / "build/tests/cuda_host/run"
-BRIDGE = ROOT / "build/bench/gpu/libcanela_bridge.so"
 COMMAND = Path(sys.executable).with_name("canela")
 # These reduce across the whole grid, and a second launch combines the blocks' results.
 GRID_REDUCTIONS = ("g_giou", "h_column_sum")
@@ -70,20 +70,27 @@ def test_gradients_of_bundled_cases_match_paddle(tmp_path):
 
 @pytest.fixture(scope="module")
 def packed(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("packs") / "pack é"
-    assert pack.pack(BRIDGE, folder) < pack.MAX_BYTES
+    tree, folder = tmp_path_factory.mktemp("tree"), tmp_path_factory.mktemp("packs") / "pack é"
+    pack.add_code(tree, ROOT / "build")
+    export.export_suite(tree, ["h_column_sum"])
+    record.record(tree / programs.CHECKED / "op_exp", paddle.exp, None, [paddle.rand([3])])
+    pack.seal(tree, folder)
     return folder / "run.py"
 
 
 @needs_cuda
 def test_a_pack_runs_beside_a_checkout_and_leaves_three_files(packed, tmp_path):
     phases = "--only=checks", "--only=sanitizer"
-    on_stand_in("-E", packed, *phases, "-k", "h_column", "--out", tmp_path, cwd=ROOT)
+    on_stand_in(
+        "-E", packed, *phases, "-k", "h_column_sum_static$|op_exp", "--out", tmp_path, cwd=ROOT
+    )
     assert {f.name for f in tmp_path.iterdir()} == {"logs.tar.gz", "results.json", "summary.md"}
     summary = (tmp_path / "summary.md").read_text()
-    assert "checks: 1 pass, 0 fail, 0 skipped\nsanitizer: 4 pass, 0 fail, 0 skipped" in summary
+    assert "checks: 2 pass, 0 fail, 0 skipped\nsanitizer: 8 pass, 0 fail, 0 skipped" in summary
     with tarfile.open(tmp_path / "logs.tar.gz") as logs:
-        assert {"logs/h_column_sum.log", "logs/racecheck_h_column_sum.log"} < {*logs.getnames()}
+        assert "logs/racecheck_suite_h_column_sum_static.log" in logs.getnames()
+        printed = logs.extractfile("logs/op_exp.0.log").read().decode()
+    assert printed.splitlines() == ["op_exp.0", "op_exp.0.backward", "Failed: none"]
 
 
 @needs_cuda
@@ -96,7 +103,7 @@ def test_a_pack_runs_both_fuzzers_which_start_it_again(packed, tmp_path, monkeyp
 @pytest.fixture(scope="module")
 def exported(tmp_path_factory):
     folder = tmp_path_factory.mktemp("suite")
-    export.export(folder, suite.MEMORY_BOUND)
+    export.export_suite(folder, suite.MEMORY_BOUND)
     return folder
 
 
@@ -106,10 +113,10 @@ def emitted(file, stage):
 
 
 @needs_cuda
-@pytest.mark.parametrize("form", ["large", "dynamic"])
+@pytest.mark.parametrize("form", ["static", "dynamic"])
 @pytest.mark.parametrize("name", suite.MEMORY_BOUND)
 def test_a_suite_case_is_one_launch_of_vectors_with_no_spills(exported, name, form):
-    file = suite.program_file(exported, name, form)
+    file, _ = programs.read(exported / programs.TIMED / f"{name}.large.{form}")
     with ThreadPoolExecutor() as pool:
         kernels, ptx, report = pool.map(emitted, [file] * 3, ["kernels", "ptx", "ptxas"])
     launches = re.findall(r"^  (?:\w+ )?tiles", kernels, re.MULTILINE)
