@@ -15,11 +15,10 @@ set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 if(PROJECT_IS_TOP_LEVEL)
   set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 endif()
-# Headers are most of the time to compile or lint a file, so this is three times as fast. In return,
-# a name that is local to a file must be unique within its folder.
+# Headers are most of the time to compile or lint a file, so compiling each folder as one unit is
+# three times as fast. In return, a name that is local to a file must be unique within its folder.
 if(NOT DEFINED CMAKE_UNITY_BUILD)
   set(CMAKE_UNITY_BUILD ON)
-  set(CMAKE_UNITY_BUILD_BATCH_SIZE 10)
 endif()
 
 find_package(fmt REQUIRED)

@@ -2,10 +2,10 @@
 
 #include <algorithm>
 
-#include "codegen_cuda/forwarding.h"
-#include "codegen_cuda/traffic.h"
-#include "codegen_cuda/transposition.h"
-#include "fusion/loop_transforms.h"
+#include "codegen_cuda/schedule/forwarding.h"
+#include "codegen_cuda/schedule/traffic.h"
+#include "codegen_cuda/schedule/transposition.h"
+#include "fusion/transforms/loop_transforms.h"
 
 namespace canela::cuda {
 namespace {

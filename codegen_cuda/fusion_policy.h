@@ -1,6 +1,6 @@
 #pragma once
 
-#include "fusion/backend.h"
+#include "fusion/grouping/policy.h"
 
 namespace canela::cuda {
 

@@ -4,15 +4,15 @@
 
 #include <algorithm>
 
-#include "codegen_cuda/forwarding.h"
+#include "codegen_cuda/emit/kernel_emitter.h"
+#include "codegen_cuda/emit/prelude.h"
 #include "codegen_cuda/fusion_policy.h"
-#include "codegen_cuda/kernel_emitter.h"
-#include "codegen_cuda/libraries.h"
-#include "codegen_cuda/prelude.h"
-#include "codegen_cuda/routine_source.h"
-#include "codegen_cuda/routines.h"
+#include "codegen_cuda/libraries/libraries.h"
+#include "codegen_cuda/routines/routines.h"
+#include "codegen_cuda/routines/source.h"
+#include "codegen_cuda/schedule/forwarding.h"
 #include "fusion/fuse.h"
-#include "fusion/hoist.h"
+#include "fusion/transforms/hoist.h"
 
 namespace canela::cuda {
 namespace {

@@ -3,7 +3,7 @@
 #include <memory>
 
 #include "codegen_cuda/target.h"
-#include "fusion/kernel.h"
+#include "fusion/kernel/kernel.h"
 #include "runtime/cuda/code.h"
 
 namespace canela::cuda {

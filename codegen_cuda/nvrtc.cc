@@ -7,8 +7,8 @@
 #include <array>
 #include <memory>
 
+#include "runtime/cpu/thread_pool.h"
 #include "runtime/cuda/shared_library.h"
-#include "runtime/thread_pool.h"
 
 namespace canela::cuda {
 namespace {

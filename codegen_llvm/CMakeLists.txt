@@ -11,11 +11,10 @@ canela_layer(codegen_llvm USES canela_fusion canela_runtime canela_llvm PRIVATE 
 
 # These run in every call, so they are optimized whatever the build type.
 file(GLOB routines CONFIGURE_DEPENDS routines/*.cc)
-target_sources(canela_codegen_llvm PRIVATE ${routines})
 set_source_files_properties(${routines} PROPERTIES
   COMPILE_OPTIONS "-O3;$<$<CXX_COMPILER_ID:GNU>:-Wno-unknown-pragmas>")
 
 # jit.cc picks LLVM's passes, so a cache must not give one version of it the code of another.
-file(SHA1 ${CMAKE_CURRENT_SOURCE_DIR}/jit.cc jit_hash)
-set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS jit.cc)
+file(SHA1 ${CMAKE_CURRENT_SOURCE_DIR}/jit/jit.cc jit_hash)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS jit/jit.cc)
 target_compile_definitions(canela_codegen_llvm PRIVATE CANELA_JIT_HASH="${jit_hash}")

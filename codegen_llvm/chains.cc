@@ -5,11 +5,11 @@
 #include <map>
 #include <set>
 
-#include "codegen_llvm/blocking.h"
-#include "fusion/accesses.h"
-#include "fusion/chain.h"
-#include "fusion/hoist.h"
-#include "fusion/indices.h"
+#include "codegen_llvm/gemm/blocking.h"
+#include "fusion/kernel/accesses.h"
+#include "fusion/kernel/indices.h"
+#include "fusion/transforms/chain.h"
+#include "fusion/transforms/hoist.h"
 
 namespace canela::cpu {
 namespace {

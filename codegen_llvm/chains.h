@@ -2,8 +2,8 @@
 // cache: attention with no score matrix, or a depthwise convolution into a pointwise one.
 #pragma once
 
-#include "codegen_llvm/target.h"
-#include "fusion/kernel.h"
+#include "codegen_llvm/target/target.h"
+#include "fusion/kernel/kernel.h"
 
 namespace canela::cpu {
 

@@ -2,11 +2,11 @@
 
 #include <algorithm>
 
-#include "codegen_llvm/product.h"
-#include "codegen_llvm/window.h"
-#include "fusion/accesses.h"
-#include "fusion/hoist.h"
-#include "fusion/indices.h"
+#include "codegen_llvm/gemm/product.h"
+#include "codegen_llvm/schedule/window.h"
+#include "fusion/kernel/accesses.h"
+#include "fusion/kernel/indices.h"
+#include "fusion/transforms/hoist.h"
 
 namespace canela::cpu {
 namespace {

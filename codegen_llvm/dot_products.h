@@ -1,8 +1,8 @@
 // Contractions with too few columns for register tiles, such as a convolution with one filter.
 #pragma once
 
-#include "codegen_llvm/target.h"
-#include "fusion/kernel.h"
+#include "codegen_llvm/target/target.h"
+#include "fusion/kernel/kernel.h"
 
 namespace canela::cpu {
 

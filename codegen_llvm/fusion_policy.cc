@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <unordered_set>
 
-#include "codegen_llvm/schedule.h"
-#include "codegen_llvm/window.h"
-#include "fusion/accesses.h"
-#include "fusion/loop_transforms.h"
+#include "codegen_llvm/schedule/schedule.h"
+#include "codegen_llvm/schedule/window.h"
+#include "fusion/kernel/accesses.h"
+#include "fusion/transforms/loop_transforms.h"
 
 namespace canela::cpu {
 namespace {

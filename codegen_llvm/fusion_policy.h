@@ -2,7 +2,7 @@
 
 #include <limits>
 
-#include "fusion/backend.h"
+#include "fusion/grouping/policy.h"
 
 namespace canela::cpu {
 

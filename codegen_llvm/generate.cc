@@ -5,14 +5,14 @@
 
 #include <set>
 
-#include "codegen_llvm/contraction_emitter.h"
-#include "codegen_llvm/frame.h"
-#include "codegen_llvm/library.h"
-#include "codegen_llvm/nest_emitter.h"
+#include "codegen_llvm/emit/frame.h"
+#include "codegen_llvm/emit/nest_emitter.h"
+#include "codegen_llvm/gemm/contraction_emitter.h"
+#include "codegen_llvm/gemm/winograd_emitter.h"
+#include "codegen_llvm/jit/library.h"
 #include "codegen_llvm/routines/routines.h"
-#include "codegen_llvm/winograd_emitter.h"
 #include "ir/interrupt.h"
-#include "runtime/thread_pool.h"
+#include "runtime/cpu/thread_pool.h"
 
 namespace canela::cpu {
 namespace {

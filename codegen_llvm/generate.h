@@ -2,9 +2,9 @@
 
 #include <string>
 
-#include "codegen_llvm/launches.h"
+#include "codegen_llvm/schedule/launches.h"
 #include "runtime/code_cache.h"
-#include "runtime/cpu_plan.h"
+#include "runtime/cpu/plan.h"
 
 namespace canela::cpu {
 

@@ -1,10 +1,10 @@
 #include "codegen_llvm/transposed_stores.h"
 
-#include "codegen_llvm/product.h"
-#include "codegen_llvm/window.h"
-#include "fusion/accesses.h"
-#include "fusion/indices.h"
-#include "fusion/loop_transforms.h"
+#include "codegen_llvm/gemm/product.h"
+#include "codegen_llvm/schedule/window.h"
+#include "fusion/kernel/accesses.h"
+#include "fusion/kernel/indices.h"
+#include "fusion/transforms/loop_transforms.h"
 
 namespace canela::cpu {
 namespace {

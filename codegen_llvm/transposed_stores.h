@@ -3,8 +3,8 @@
 // other takes up to ten times as long as the product.
 #pragma once
 
-#include "codegen_llvm/target.h"
-#include "fusion/kernel.h"
+#include "codegen_llvm/target/target.h"
+#include "fusion/kernel/kernel.h"
 
 namespace canela::cpu {
 

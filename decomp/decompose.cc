@@ -3,7 +3,7 @@
 #include <unordered_set>
 #include <utility>
 
-#include "decomp/pullback.h"
+#include "decomp/autodiff/pullback.h"
 #include "decomp/rule_call.h"
 #include "ir/composite_kind.gen.h"
 #include "ir/error.h"

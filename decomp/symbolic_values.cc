@@ -4,11 +4,11 @@
 #include <cmath>
 #include <utility>
 
-#include "decomp/signs.h"
+#include "decomp/support/signs.h"
 #include "ir/error.h"
+#include "ir/interpreter/scalar_eval.h"
 #include "ir/prim.gen.h"
 #include "ir/reduction.h"
-#include "ir/scalar_eval.h"
 
 namespace canela::decomp {
 namespace {

@@ -3,7 +3,7 @@
 #include <charconv>
 #include <optional>
 
-#include "driver/compiled.h"
+#include "driver/api/compiled.h"
 #include "ir/error.h"
 
 namespace canela::driver {

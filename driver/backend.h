@@ -6,8 +6,8 @@
 #include <string_view>
 #include <vector>
 
-#include "driver/compiled.h"
-#include "fusion/kernel.h"
+#include "driver/api/compiled.h"
+#include "fusion/kernel/kernel.h"
 #include "runtime/plan.h"
 
 namespace canela::driver {

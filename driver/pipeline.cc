@@ -4,15 +4,15 @@
 #include <algorithm>
 
 #include "decomp/decompose.h"
-#include "driver/backward.h"
-#include "driver/diagnostics.h"
+#include "driver/debug/diagnostics.h"
+#include "driver/dispatch/backward.h"
 #include "ir/error.h"
 #include "ir/prim.gen.h"
-#include "ir/text.h"
+#include "ir/text/text.h"
 #include "ir/verifier.h"
 #include "passes/fold_scales.h"
-#include "passes/layout.h"
-#include "passes/simplify.h"
+#include "passes/layout/layout.h"
+#include "passes/simplify/simplify.h"
 
 namespace canela::driver {
 namespace {

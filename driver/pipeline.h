@@ -3,10 +3,10 @@
 #include <memory>
 #include <vector>
 
+#include "driver/api/compiled.h"
 #include "driver/backend.h"
-#include "driver/compiled.h"
-#include "fusion/kernel.h"
-#include "passes/phases.h"
+#include "fusion/kernel/kernel.h"
+#include "passes/partition/phases.h"
 #include "runtime/plan.h"
 
 namespace canela::driver {

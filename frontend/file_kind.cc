@@ -5,7 +5,7 @@
 #include <fstream>
 
 #include "ir/error.h"
-#include "ir/text_lexer.h"
+#include "ir/text/lexer.h"
 
 namespace canela::frontend {
 namespace {

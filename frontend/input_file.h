@@ -5,7 +5,7 @@
 #include <fstream>
 #include <string>
 
-#include "frontend/saved_program.h"
+#include "frontend/paddle/saved_program.h"
 #include "ir/error.h"
 
 namespace canela::frontend {

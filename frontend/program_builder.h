@@ -7,7 +7,7 @@
 #include <string_view>
 
 #include "frontend/control_flow.h"
-#include "frontend/saved_program.h"
+#include "frontend/paddle/saved_program.h"
 
 namespace canela::frontend {
 

@@ -4,13 +4,13 @@
 #include <iterator>
 #include <utility>
 
-#include "fusion/group.h"
-#include "fusion/hoist.h"
-#include "fusion/indices.h"
-#include "fusion/locality.h"
-#include "fusion/loop_transforms.h"
-#include "fusion/lower.h"
-#include "fusion/pieces.h"
+#include "fusion/grouping/group.h"
+#include "fusion/grouping/locality.h"
+#include "fusion/kernel/indices.h"
+#include "fusion/lowering/lower.h"
+#include "fusion/transforms/hoist.h"
+#include "fusion/transforms/loop_partition.h"
+#include "fusion/transforms/loop_transforms.h"
 
 namespace canela::fusion {
 namespace {

@@ -2,8 +2,8 @@
 
 #include <memory>
 
-#include "fusion/backend.h"
-#include "fusion/kernel.h"
+#include "fusion/grouping/policy.h"
+#include "fusion/kernel/kernel.h"
 
 namespace canela::fusion {
 

@@ -7,7 +7,7 @@
 
 #include "canela/dtype.h"
 #include "canela/tensor.h"
-#include "ir/dim.h"
+#include "ir/shapes/dim.h"
 
 namespace canela::ir {
 

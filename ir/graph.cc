@@ -4,9 +4,9 @@
 #include <utility>
 
 #include "ir/error.h"
-#include "ir/infer.h"
 #include "ir/interrupt.h"
 #include "ir/schema.h"
+#include "ir/shapes/infer.h"
 
 namespace canela::ir {
 namespace {

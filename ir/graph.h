@@ -10,7 +10,7 @@
 
 #include "ir/attribute.h"
 #include "ir/op_info.h"
-#include "ir/shape_env.h"
+#include "ir/shapes/shape_env.h"
 #include "ir/type.h"
 
 namespace canela::ir {

@@ -1,4 +1,4 @@
-# Activations. The rules are in decomp/activation.cc.
+# Activations. The rules are in decomp/rules/activation.cc.
 
 relu:
   doc: x where it is positive, else 0.

@@ -1,4 +1,4 @@
-# Arithmetic on two or more tensors, which broadcast. The rules are in decomp/arithmetic.cc.
+# Arithmetic on two or more tensors, which broadcast. The rules are in decomp/rules/arithmetic.cc.
 
 add:
   doc: x + y.

@@ -1,6 +1,6 @@
 # Attention, without dropout. Operands are [batch, positions, heads, width], and consecutive query
 # heads may share a head of the keys and values. A query that sees no key gives zeros. The rules
-# are in decomp/attention.cc.
+# are in decomp/rules/attention.cc.
 
 flash_attn:
   doc: "`softmax(q * k / sqrt(width) + attn_mask) * v`. With `causal`, a query sees no later key."

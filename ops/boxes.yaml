@@ -1,4 +1,4 @@
-# Ops that make and decode boxes: left, top, right, bottom. The rules are in decomp/boxes.cc.
+# Ops that make and decode boxes: left, top, right, bottom. The rules are in decomp/rules/boxes.cc.
 
 prior_box:
   doc: SSD's boxes around each position of a feature map, as fractions of the image, and their variances.

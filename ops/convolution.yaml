@@ -1,5 +1,5 @@
 # Convolutions. `paddings` has one number for each spatial axis, or one before and one after each.
-# The rules are in decomp/convolution.cc.
+# The rules are in decomp/rules/convolution.cc.
 
 conv2d:
   doc: >-

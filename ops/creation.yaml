@@ -1,4 +1,4 @@
-# New tensors, copies and casts. The rules are in decomp/creation.cc.
+# New tensors, copies and casts. The rules are in decomp/rules/creation.cc.
 
 cast:
   doc: Converts to another dtype.

@@ -1,5 +1,5 @@
 # Running totals along an axis. An `exclusive` one leaves out the element itself, and a `reverse` one
-# starts from the end. The rules are in decomp/cumulative.cc.
+# starts from the end. The rules are in decomp/rules/cumulative.cc.
 
 cumsum:
   doc: The running sum.

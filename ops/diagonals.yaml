@@ -1,5 +1,5 @@
 # Diagonals and triangles. A positive `offset` is above the main diagonal. The rules are in
-# decomp/diagonals.cc.
+# decomp/rules/diagonals.cc.
 
 diagonal:
   doc: Replaces two axes with a last one, which runs along their diagonal.

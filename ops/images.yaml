@@ -1,4 +1,4 @@
-# Ops on the channels and patches of images. The rules are in decomp/images.cc.
+# Ops on the channels and patches of images. The rules are in decomp/rules/images.cc.
 
 affine_channel:
   doc: x * scale + bias, with one of each for a channel.

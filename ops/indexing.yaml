@@ -1,5 +1,5 @@
 # Ops that read at computed positions. An index out of range is an error. The rules are in
-# decomp/indexing.cc.
+# decomp/rules/indexing.cc.
 
 gather:
   doc: The slices at `index` along an axis. A negative index counts from the end.

@@ -1,4 +1,4 @@
-# Comparisons, boolean algebra and selection. The rules are in decomp/logic.cc.
+# Comparisons, boolean algebra and selection. The rules are in decomp/rules/logic.cc.
 
 equal: {doc: x == y., operands: [x, y], arithmetic: promoted}
 not_equal: {doc: x != y., operands: [x, y], arithmetic: promoted}

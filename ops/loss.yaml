@@ -1,4 +1,4 @@
-# Losses. The rules are in decomp/loss.cc.
+# Losses. The rules are in decomp/rules/loss.cc.
 
 cross_entropy_with_softmax:
   doc: >-

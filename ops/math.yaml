@@ -1,4 +1,4 @@
-# Functions of one element. The rules are in decomp/math.cc.
+# Functions of one element. The rules are in decomp/rules/math.cc.
 
 abs: {doc: The magnitude., operands: [x], inplace: {out: x}}
 sign: {doc: "-1, 0 or 1.", operands: [x], arithmetic: promoted}

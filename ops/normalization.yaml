@@ -1,4 +1,4 @@
-# Normalizations. Variances are biased. The rules are in decomp/normalization.cc.
+# Normalizations. Variances are biased. The rules are in decomp/rules/normalization.cc.
 
 layer_norm:
   doc: Standardizes over the axes from `begin_norm_axis` on, then scales and shifts.

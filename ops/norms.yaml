@@ -1,4 +1,4 @@
-# Distances, and scaling by a norm. The rules are in decomp/norms.cc.
+# Distances, and scaling by a norm. The rules are in decomp/rules/norms.cc.
 
 dist:
   doc: The norm of order `p` of all of x - y.

@@ -1,5 +1,5 @@
 # Ops that compare the elements along an axis. NaN comes after every number, and equal elements keep
-# their order. The rules are in decomp/ordering.cc.
+# their order. The rules are in decomp/rules/ordering.cc.
 
 argmax:
   doc: The first position of the largest element. NaN is passed over.

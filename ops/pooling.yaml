@@ -1,4 +1,4 @@
-# Pooling. Paddings are as for convolutions. The rules are in decomp/pooling.cc.
+# Pooling. Paddings are as for convolutions. The rules are in decomp/rules/pooling.cc.
 
 pool2d:
   doc: >-

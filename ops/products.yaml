@@ -1,4 +1,4 @@
-# Matrix products. Operands have one dtype. The rules are in decomp/products.cc.
+# Matrix products. Operands have one dtype. The rules are in decomp/rules/products.cc.
 
 matmul:
   doc: >-

@@ -1,4 +1,4 @@
-# Recurrences along a sequence. The rules are in decomp/recurrent.cc.
+# Recurrences along a sequence. The rules are in decomp/rules/recurrent.cc.
 
 rnn:
   doc: >-

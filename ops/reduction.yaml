@@ -1,4 +1,4 @@
-# Reductions. An empty `axis` means every axis. The rules are in decomp/reduction.cc.
+# Reductions. An empty `axis` means every axis. The rules are in decomp/rules/reduction.cc.
 
 sum:
   doc: The sum, after converting to `dtype`. By default bool and int32 give int64.

@@ -1,5 +1,5 @@
 # Ops on regions of interest. A box is left, top, right, bottom, and `boxes_num` or `rois_num` says
-# how many of them belong to each image. The rules are in decomp/regions.cc.
+# how many of them belong to each image. The rules are in decomp/rules/regions.cc.
 
 roi_align:
   doc: >-

@@ -1,4 +1,4 @@
-# Resampling. The rules are in decomp/resampling.cc.
+# Resampling. The rules are in decomp/rules/resampling.cc.
 
 interpolate:
   doc: >-

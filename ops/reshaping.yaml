@@ -1,4 +1,4 @@
-# Ops that rearrange or repeat every element. The rules are in decomp/reshaping.cc.
+# Ops that rearrange or repeat every element. The rules are in decomp/rules/reshaping.cc.
 
 reshape:
   doc: >-

@@ -1,4 +1,4 @@
-# Ops that read images between their pixels. The rules are in decomp/sampling.cc.
+# Ops that read images between their pixels. The rules are in decomp/rules/sampling.cc.
 
 affine_grid:
   doc: The grid for `grid_sample` that each 2-D or 3-D affine map gives, for images of `output_shape`.

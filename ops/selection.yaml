@@ -1,4 +1,4 @@
-# Ops whose result has a size that depends on the data. The rules are in decomp/selection.cc.
+# Ops whose result has a size that depends on the data. The rules are in decomp/rules/selection.cc.
 
 nonzero:
   doc: The coordinates of each non-zero element, one in each row.

@@ -1,4 +1,4 @@
-# Ops that cut tensors up or join them. The rules are in decomp/slicing.cc.
+# Ops that cut tensors up or join them. The rules are in decomp/rules/slicing.cc.
 
 slice:
   doc: Python's `start:end` on each of `axes`. Those in `decrease_axis` are indexed and dropped.

@@ -1,4 +1,4 @@
-# Special functions, computed in float64. The rules are in decomp/special.cc.
+# Special functions, computed in float64. The rules are in decomp/rules/special.cc.
 
 lgamma:
   doc: The logarithm of the gamma function's magnitude.

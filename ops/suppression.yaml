@@ -1,4 +1,4 @@
-# Ops that drop boxes for overlapping better ones. The rules are in decomp/suppression.cc.
+# Ops that drop boxes for overlapping better ones. The rules are in decomp/rules/suppression.cc.
 
 nms:
   doc: The positions of the boxes that overlap no earlier kept box by more than `threshold`.

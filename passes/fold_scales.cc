@@ -6,10 +6,10 @@
 #include <ranges>
 #include <unordered_set>
 
+#include "ir/interpreter/scalar_eval.h"
 #include "ir/prim.gen.h"
-#include "ir/scalar_eval.h"
-#include "passes/axis_order.h"
-#include "passes/rewriter.h"
+#include "passes/layout/axis_order.h"
+#include "passes/simplify/rewriter.h"
 
 namespace canela::passes {
 namespace {

@@ -4,7 +4,7 @@
 #include <memory>
 #include <utility>
 
-#include "python/paddle_api.h"
+#include "python/paddle/paddle_api.h"
 #include "python/threads.h"
 
 namespace canela::python {

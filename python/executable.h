@@ -9,10 +9,10 @@
 #include <vector>
 
 #include "canela/program.h"
-#include "driver/compiled.h"
+#include "driver/api/compiled.h"
 #include "python/arrays.h"
-#include "python/paddle_api.h"
-#include "python/paddle_call.h"
+#include "python/paddle/paddle_api.h"
+#include "python/paddle/paddle_call.h"
 #include "python/strided.h"
 
 namespace canela::python {

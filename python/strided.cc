@@ -5,7 +5,7 @@
 #include <cstring>
 #include <utility>
 
-#include "driver/compiled.h"
+#include "driver/api/compiled.h"
 #include "ir/type.h"
 #include "runtime/device.h"
 

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "canela/tensor.h"
-#include "driver/compiled.h"
+#include "driver/api/compiled.h"
 
 namespace canela::python {
 

@@ -4,7 +4,7 @@
 #include <span>
 #include <vector>
 
-#include "runtime/memory_pool.h"
+#include "runtime/cpu/memory_pool.h"
 
 namespace canela::runtime {
 

@@ -3,8 +3,8 @@
 #include <atomic>
 #include <mutex>
 
+#include "runtime/cpu/thread_pool.h"
 #include "runtime/disk_cache.h"
-#include "runtime/thread_pool.h"
 
 namespace canela::runtime {
 

@@ -5,9 +5,9 @@
 #include "canela/resources.h"
 #include "canela/tensor.h"
 #include "ir/error.h"
+#include "runtime/cpu/memory_pool.h"
 #include "runtime/cuda/devices.h"
 #include "runtime/fence.h"
-#include "runtime/memory_pool.h"
 
 namespace canela {
 namespace runtime {

@@ -1,32 +1,31 @@
 find_package(GTest REQUIRED)
-canela_tell_cuda(driver/device_test.cc)
+canela_tell_cuda(driver/api/device_test.cc)
 
 # Random graphs and the means to judge results, for both back ends.
-file(GLOB fuzz_sources CONFIGURE_DEPENDS driver/*.cc)
-list(FILTER fuzz_sources EXCLUDE REGEX "_test\\.cc$")
-add_library(canela_fuzz STATIC ${fuzz_sources})
+add_library(canela_fuzz STATIC)
+canela_sources(canela_fuzz FOLDER fuzz)
 target_link_libraries(canela_fuzz PUBLIC canela_driver)
 
-# One program a layer, from the .cc files in the folder of its name.
-file(GLOB sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} */*_test.cc)
-list(TRANSFORM sources REPLACE "/.*" "" OUTPUT_VARIABLE layers)
-list(REMOVE_DUPLICATES layers)
-list(REMOVE_ITEM layers cuda)
-if(NOT CANELA_CUDA)
-  list(FILTER layers EXCLUDE REGEX cuda)
-endif()
-foreach(layer IN LISTS layers)
-  file(GLOB sources CONFIGURE_DEPENDS ${layer}/*.cc)
-  list(REMOVE_ITEM sources ${fuzz_sources})
-  add_executable(${layer}_test ${sources})
-  target_link_libraries(${layer}_test PRIVATE canela_${layer} GTest::gmock GTest::gtest_main)
-  add_test(NAME ${layer} COMMAND ${layer}_test)
-  set_tests_properties(${layer} PROPERTIES ENVIRONMENT CANELA_CACHE_DIR=${PROJECT_BINARY_DIR}/test-cache)
+# canela_test(NAME library...) makes a program of the tests in the folder NAME.
+function(canela_test name)
+  add_executable(${name}_test)
+  canela_sources(${name}_test FOLDER ${name})
+  target_link_libraries(${name}_test PRIVATE ${ARGN} GTest::gmock GTest::gtest_main)
+  add_test(NAME ${name} COMMAND ${name}_test)
+  set_tests_properties(${name} PROPERTIES ENVIRONMENT CANELA_CACHE_DIR=${PROJECT_BINARY_DIR}/test-cache)
+endfunction()
+
+foreach(layer ir frontend decomp passes runtime)
+  canela_test(${layer} canela_${layer})
 endforeach()
-target_link_libraries(driver_test PRIVATE canela_fuzz)
+# These also run what they compile.
+foreach(folder fusion codegen_llvm driver)
+  canela_test(${folder} canela_fuzz canela_codegen_llvm)
+endforeach()
 add_subdirectory(stress)
 
 if(CANELA_CUDA)
+  canela_test(codegen_cuda canela_codegen_cuda)
   add_subdirectory(cuda_host)
   # These can run on a GPU too.
   file(GLOB sources CONFIGURE_DEPENDS cuda/*.cc)

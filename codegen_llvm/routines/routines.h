@@ -6,10 +6,10 @@
 #include <cstdint>
 #include <type_traits>
 
-#include "codegen_llvm/target.h"
-#include "fusion/kernel.h"
+#include "codegen_llvm/target/target.h"
+#include "fusion/kernel/kernel.h"
 #include "ir/prim.gen.h"
-#include "runtime/cpu_plan.h"
+#include "runtime/cpu/plan.h"
 
 namespace canela::cpu {
 

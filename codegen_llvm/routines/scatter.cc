@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "codegen_llvm/routines/routines.h"
-#include "fusion/index_map.h"
+#include "fusion/lowering/index_map.h"
 #include "ir/reduction.h"
 
 namespace canela::cpu::routines {

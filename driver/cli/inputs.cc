@@ -6,7 +6,7 @@
 
 #include "driver/cli/npy.h"
 #include "ir/error.h"
-#include "ir/scalar_eval.h"
+#include "ir/interpreter/scalar_eval.h"
 #include "ir/type.h"
 
 namespace canela::cli {

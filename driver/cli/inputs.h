@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "driver/model.h"
+#include "driver/model/model.h"
 
 namespace canela::cli {
 

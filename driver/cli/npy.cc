@@ -8,7 +8,7 @@
 #include <fstream>
 
 #include "driver/cli/sizes.h"
-#include "driver/output_file.h"
+#include "driver/model/output_file.h"
 #include "ir/error.h"
 #include "ir/type.h"
 

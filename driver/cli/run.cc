@@ -10,9 +10,9 @@
 #include "driver/cli/inputs.h"
 #include "driver/cli/npy.h"
 #include "driver/cli/options.h"
-#include "driver/profile.h"
+#include "driver/debug/profile.h"
 #include "ir/error.h"
-#include "ir/scalar_eval.h"
+#include "ir/interpreter/scalar_eval.h"
 
 namespace canela::cli {
 namespace {

@@ -6,7 +6,7 @@
 #include <variant>
 #include <vector>
 
-#include "ir/dim.h"
+#include "ir/shapes/dim.h"
 #include "runtime/cuda/library_call.h"
 
 namespace canela::cuda {

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "canela/dtype.h"
-#include "ir/dim.h"
+#include "ir/shapes/dim.h"
 
 namespace canela::cuda {
 

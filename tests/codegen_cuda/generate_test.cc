@@ -3,7 +3,7 @@
 
 #include <gmock/gmock.h>
 
-#include "ir/text.h"
+#include "ir/text/text.h"
 
 namespace canela::cuda {
 namespace {

@@ -2,7 +2,7 @@
 
 #include "tests/cuda/support.h"
 #include "tests/decomp/gradient_cases.h"
-#include "tests/driver/gradient_check.h"
+#include "tests/fuzz/gradient_check.h"
 
 namespace canela::test {
 namespace {

@@ -6,11 +6,11 @@
 #include <fstream>
 #include <set>
 
-#include "ir/scalar_eval.h"
+#include "ir/interpreter/scalar_eval.h"
 #include "tests/cuda/library_cases.h"
 #include "tests/cuda/support.h"
 #include "tests/cuda_host/stand_in.h"
-#include "tests/driver/guarded_call.h"
+#include "tests/fuzz/guarded_call.h"
 
 namespace canela::test {
 namespace {

@@ -5,16 +5,16 @@
 #include <thread>
 
 #include "codegen_cuda/generate.h"
-#include "codegen_cuda/libraries.h"
+#include "codegen_cuda/libraries/libraries.h"
 #include "decomp/decompose.h"
-#include "driver/compiled.h"
+#include "driver/api/compiled.h"
 #include "passes/fold_scales.h"
-#include "passes/layout.h"
-#include "passes/simplify.h"
+#include "passes/layout/layout.h"
+#include "passes/simplify/simplify.h"
 #include "runtime/cuda/library.h"
 #include "tests/cuda/library_cases.h"
 #include "tests/cuda/support.h"
-#include "tests/driver/guarded_call.h"
+#include "tests/fuzz/guarded_call.h"
 
 namespace canela::test {
 namespace {

@@ -6,11 +6,11 @@
 #include <cstring>
 
 #include "canela/error.h"
-#include "driver/compiled.h"
-#include "ir/interpreter.h"
+#include "driver/api/compiled.h"
+#include "ir/interpreter/interpreter.h"
 #include "tests/cuda/support.h"
-#include "tests/driver/gradient_check.h"
-#include "tests/driver/random_check.h"
+#include "tests/fuzz/gradient_check.h"
+#include "tests/fuzz/random_check.h"
 
 namespace canela::fuzz {
 namespace {

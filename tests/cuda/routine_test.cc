@@ -1,5 +1,5 @@
 #include "tests/cuda/support.h"
-#include "tests/driver/routine_cases.h"
+#include "tests/fuzz/routine_cases.h"
 
 namespace canela::test {
 namespace {

@@ -5,11 +5,11 @@
 #include <utility>
 
 #include "decomp/decompose.h"
-#include "driver/compiled.h"
-#include "ir/interpreter.h"
-#include "ir/scalar_eval.h"
-#include "tests/driver/guarded_call.h"
-#include "tests/driver/random_check.h"
+#include "driver/api/compiled.h"
+#include "ir/interpreter/interpreter.h"
+#include "ir/interpreter/scalar_eval.h"
+#include "tests/fuzz/guarded_call.h"
+#include "tests/fuzz/random_check.h"
 
 namespace canela::test {
 namespace {

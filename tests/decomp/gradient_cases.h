@@ -6,9 +6,9 @@
 #include <string>
 #include <vector>
 
-#include "decomp/differentiate.h"
+#include "decomp/autodiff/differentiate.h"
 #include "decomp/vocabulary.h"
-#include "ir/scalar_eval.h"
+#include "ir/interpreter/scalar_eval.h"
 
 namespace canela::test {
 

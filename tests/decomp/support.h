@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "decomp/decompose.h"
-#include "ir/interpreter.h"
+#include "ir/interpreter/interpreter.h"
 #include "ir/liveness.h"
 #include "tests/ir/support.h"
 

@@ -1,6 +1,6 @@
 // Compiled random graphs against the interpreter. CANELA_FUZZ_FIRST and CANELA_FUZZ_COUNT choose
 // the seeds.
-#include "tests/driver/random_graph.h"
+#include "tests/fuzz/random_graph.h"
 
 #include <fmt/format.h>
 #include <gtest/gtest.h>
@@ -8,12 +8,12 @@
 #include <cstring>
 
 #include "canela/resources.h"
-#include "codegen_llvm/target.h"
-#include "driver/compiled.h"
-#include "tests/driver/gradient_check.h"
-#include "tests/driver/guarded_call.h"
-#include "tests/driver/random_check.h"
-#include "tests/driver/random_layer.h"
+#include "codegen_llvm/target/target.h"
+#include "driver/api/compiled.h"
+#include "tests/fuzz/gradient_check.h"
+#include "tests/fuzz/guarded_call.h"
+#include "tests/fuzz/random_check.h"
+#include "tests/fuzz/random_layer.h"
 
 namespace canela::fuzz {
 namespace {

@@ -5,11 +5,11 @@
 #include <bit>
 #include <cmath>
 
-#include "codegen_llvm/target.h"
-#include "driver/compiled.h"
-#include "ir/scalar_eval.h"
-#include "tests/driver/guarded_call.h"
-#include "tests/driver/random_check.h"
+#include "codegen_llvm/target/target.h"
+#include "driver/api/compiled.h"
+#include "ir/interpreter/scalar_eval.h"
+#include "tests/fuzz/guarded_call.h"
+#include "tests/fuzz/random_check.h"
 
 namespace canela::fuzz {
 namespace {

@@ -1,4 +1,4 @@
-#include "fusion/integer_sets.h"
+#include "fusion/kernel/integer_sets.h"
 
 #include <gtest/gtest.h>
 

@@ -7,8 +7,8 @@
 #include <vector>
 
 #include "canela/error.h"
-#include "ir/scalar_eval.h"
-#include "ir/text.h"
+#include "ir/interpreter/scalar_eval.h"
+#include "ir/text/text.h"
 #include "ir/verifier.h"
 
 namespace canela::test {

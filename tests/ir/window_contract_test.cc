@@ -1,6 +1,6 @@
 #include <cmath>
 
-#include "ir/interpreter.h"
+#include "ir/interpreter/interpreter.h"
 #include "tests/ir/support.h"
 
 namespace canela::test {

@@ -2,7 +2,7 @@
 
 #include <limits>
 
-#include "passes/simplify.h"
+#include "passes/simplify/simplify.h"
 #include "tests/passes/layers.h"
 
 namespace canela::test {

@@ -4,9 +4,9 @@
 #include <algorithm>
 #include <cmath>
 
-#include "ir/interpreter.h"
+#include "ir/interpreter/interpreter.h"
 #include "ir/prim.gen.h"
-#include "passes/axis_order.h"
+#include "passes/layout/axis_order.h"
 #include "tests/ir/support.h"
 
 namespace canela::test {

@@ -1,6 +1,6 @@
-#include "passes/layout.h"
+#include "passes/layout/layout.h"
 
-#include "passes/simplify.h"
+#include "passes/simplify/simplify.h"
 #include "tests/passes/layers.h"
 
 namespace canela::test {

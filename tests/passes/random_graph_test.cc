@@ -3,11 +3,11 @@
 #include <limits>
 #include <numeric>
 
-#include "ir/interpreter.h"
+#include "ir/interpreter/interpreter.h"
 #include "ir/prim.gen.h"
-#include "ir/text_literal.h"
-#include "passes/simplify.h"
-#include "tests/ir/random_dims.h"
+#include "ir/text/literal.h"
+#include "passes/simplify/simplify.h"
+#include "tests/ir/shapes/random_dims.h"
 #include "tests/ir/support.h"
 
 namespace canela::test {

@@ -3,10 +3,10 @@
 #include <numeric>
 #include <random>
 
-#include "passes/extract.h"
 #include "passes/fold_scales.h"
-#include "passes/layout.h"
-#include "passes/simplify.h"
+#include "passes/layout/layout.h"
+#include "passes/partition/extract.h"
+#include "passes/simplify/simplify.h"
 #include "tests/passes/layers.h"
 
 namespace canela::test {

@@ -1,10 +1,10 @@
-#include "passes/simplify.h"
+#include "passes/simplify/simplify.h"
 
 #include <fmt/format.h>
 
-#include "ir/interpreter.h"
+#include "ir/interpreter/interpreter.h"
 #include "ir/prim.gen.h"
-#include "passes/extract.h"
+#include "passes/partition/extract.h"
 #include "tests/ir/support.h"
 
 namespace canela::test {

@@ -8,11 +8,11 @@
 
 #include "decomp/decompose.h"
 #include "driver/cli/npy.h"
-#include "driver/compiled_file.h"
-#include "frontend/legacy_reader.h"
-#include "frontend/pir_reader.h"
-#include "frontend/weights.h"
-#include "ir/text.h"
+#include "driver/model/compiled_file.h"
+#include "frontend/paddle/legacy_reader.h"
+#include "frontend/paddle/pir_reader.h"
+#include "frontend/paddle/weights.h"
+#include "ir/text/text.h"
 #include "ir/verifier.h"
 
 namespace canela::fuzz {

@@ -1,4 +1,4 @@
-"""What `python/autograd.cc` needs of Paddle to join a call to its graph."""
+"""What `python/paddle/autograd.cc` needs of Paddle to join a call to its graph."""
 
 from __future__ import annotations
 

@@ -91,7 +91,7 @@ MISSING = Value(-1, Type("float32", (0,), None, "Paddle", False))
 
 
 class Op(NamedTuple):
-    """As `driver/op_list.h` takes it."""
+    """As `driver/api/op_list.h` takes it."""
 
     name: str
     operands: tuple[tuple[int, ...], ...]

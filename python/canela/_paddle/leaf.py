@@ -24,7 +24,7 @@ _OP_NAMES = {
 
 
 class Shortcut(enum.IntEnum):
-    """What `python/interception.cc` may do for a leaf without calling its handler."""
+    """What `python/paddle/interception.cc` may do for a leaf without calling its handler."""
 
     NONE, RECORD, READ_SHAPE = range(3)
 

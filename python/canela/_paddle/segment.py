@@ -47,7 +47,7 @@ class Ending(NamedTuple):
 
 
 class Segment(Recorder):
-    """`python/recorder.h` has its fields, and adds its steps."""
+    """`python/paddle/recorder.h` has its fields, and adds its steps."""
 
     def __init__(self, sites: dict[Any, Site], is_frozen: Callable[[Tensor], bool] | None) -> None:
         super().__init__(steps, sites, is_frozen)

@@ -122,7 +122,7 @@ class Step:
         return nested.replaced(self._arguments, Operand, operands.__getitem__)
 
     def _recipe_for(self, item: Any) -> Any:
-        """As `python/recipe.h` takes it, from the operands and then the results."""
+        """As `python/paddle/recipe.h` takes it, from the operands and then the results."""
         if not isinstance(item, Value):
             return (None,) if item is None else (type(item), tuple(map(self._recipe_for, item)))
         if self._is_result(item):

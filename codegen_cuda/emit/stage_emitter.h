@@ -1,0 +1,63 @@
+#pragma once
+
+#include <string>
+#include <unordered_map>
+#include <unordered_set>
+#include <vector>
+
+#include "codegen_cuda/emit/body_emitter.h"
+#include "codegen_cuda/schedule/schedule.h"
+
+namespace canela::cuda {
+
+/// The work of one tile: its stages' loops, reductions and barriers. The tile's indices must be
+/// bound, and `worker` declared if there are several.
+class StageEmitter {
+ public:
+  /// Only where `is_live`, a condition that may be empty, does the tile store anything.
+  StageEmitter(const fusion::KernelProgram& program, const Schedule& schedule, Writer& writer,
+               IndexEmitter& indices, BodyEmitter& body, std::string is_live)
+      : program_(program),
+        schedule_(schedule),
+        writer_(writer),
+        indices_(indices),
+        body_(body),
+        is_live_(std::move(is_live)) {}
+
+  void emit(const fusion::Nest& nest);
+
+ private:
+  struct Accumulator {
+    const fusion::Store* store;
+    DType dtype;
+    std::string name;
+  };
+  using Values = std::vector<const fusion::Expr*>;
+
+  void start_reductions(const fusion::Stage& stage);
+  void finish_reductions(const fusion::Nest& nest, std::size_t stage);
+  Accumulator* accumulator_at(fusion::BufferId buffer, const Dim& address);
+  void accumulate(const fusion::Store& store);
+
+  void wait_for_stores(const fusion::Stage& stage);
+  void hoist_invariants(const fusion::Stage& stage);
+  void load_ahead(const fusion::Nest& nest, const fusion::Stage& stage);
+  void loop(const fusion::Stage& stage, const Values& to_hold, const std::function<void()>& body);
+  void loop_alone(std::span<const Dim> loops, const std::function<void()>& body);
+  void iterate(const fusion::Stage& stage);
+  /// For a value that all the workers have.
+  std::string is_first_worker() const;
+
+  const fusion::KernelProgram& program_;
+  const Schedule& schedule_;
+  Writer& writer_;
+  IndexEmitter& indices_;
+  BodyEmitter& body_;
+  std::string is_live_;
+  std::vector<Accumulator> accumulators_;
+  /// The arrays that have an element for each of a worker's steps.
+  std::unordered_map<const fusion::Expr*, std::string> held_;
+  std::unordered_set<fusion::BufferId> stored_since_barrier_;
+};
+
+}  // namespace canela::cuda

@@ -1,0 +1,303 @@
+// The role of each index is a guess from strides. A call is made only if the addresses and bounds
+// that it implies are exactly those of the nest, so a wrong guess costs no more than a copy.
+#include "codegen_cuda/libraries/convolution.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include "fusion/kernel/indices.h"
+#include "fusion/kernel/integer_sets.h"
+#include "fusion/transforms/hoist.h"
+#include "fusion/transforms/loop_transforms.h"
+#include "ir/interpreter/scalar_eval.h"
+
+namespace canela::cuda {
+namespace {
+
+using fusion::dense_address;
+using fusion::Expr;
+using fusion::extent_of;
+using fusion::joined;
+using fusion::KernelProgram;
+using fusion::trip_count;
+using fusion::used_by;
+using fusion::without;
+using Indices = std::vector<Dim>;
+
+constexpr std::size_t kFewestAxes = 2;
+constexpr std::size_t kMostAxes = 3;
+
+// A load where all of `bounds` are at least 0, and 0 elsewhere.
+struct Padded {
+  const Expr* load;
+  std::vector<Dim> bounds;
+
+  std::vector<Dim> dims() const { return joined({load->dim}, bounds); }
+};
+
+struct Axis {
+  /// They count as one, outermost first.
+  Indices pixels;
+  /// One, or none.
+  Indices taps = {};
+  std::int64_t stride = 1;
+  std::int64_t dilation = 1;
+
+  /// In the padded input.
+  Dim position() const { return dense_address(pixels) * stride + dense_address(taps) * dilation; }
+  /// The positions from the first of the first window to the last of the last.
+  Dim reach() const {
+    return (trip_count(pixels) - 1) * stride + (trip_count(taps) - 1) * dilation + 1;
+  }
+};
+
+struct Roles {
+  Padded input;
+  const Expr* filter;
+  Indices images = {};
+  std::vector<Axis> axes = {};
+  Indices groups = {};
+  Indices inputs = {};
+  Indices outputs = {};
+
+  Indices all(Indices Axis::* part) const {
+    Indices indices;
+    for (const Axis& axis : axes) indices = joined(indices, axis.*part);
+    return indices;
+  }
+  Indices channels() const { return joined(groups, outputs); }
+  Indices tile() const { return joined(joined(images, all(&Axis::pixels)), channels()); }
+  Indices loops() const { return joined(all(&Axis::taps), inputs); }
+  Indices weights() const { return joined(channels(), loops()); }
+};
+
+std::optional<Padded> as_padded(const Expr* value) {
+  if (is_plain_load(*value)) return Padded{value, {}};
+  if (!value->is_apply(ir::OpKind::prim_select)) return std::nullopt;
+  const Expr* condition = value->operands[0];
+  const Expr* load = value->operands[1];
+  const Expr* fill = value->operands[2];
+  const auto is_bound = [](const Expr* part) {
+    return part->kind == Expr::Kind::holds || part->is_apply(ir::OpKind::prim_bit_and);
+  };
+  if (fill->kind != Expr::Kind::constant || ir::as_double(fill->value) != 0 ||
+      !std::ranges::all_of(fusion::post_order({&condition, 1}), is_bound) ||
+      load->kind != Expr::Kind::load || load->is_indirect_load() ||
+      (load->guard() != condition && !load->guard()->is_constant(1))) {
+    return std::nullopt;
+  }
+  return Padded{load, implied_by(condition)};
+}
+
+std::int64_t leading_coefficient(const Dim& dim) {
+  return dim.terms().empty() ? dim.constant_term() : dim.terms().front().coefficient;
+}
+
+// How much `dim` grows with each step of the axis's position, if it depends on nothing else of it.
+std::optional<Dim> unit_of(const Dim& dim, const Axis& axis) {
+  const auto along_pixels = run_stride(dim, axis.pixels);
+  auto unit = along_pixels ? divide_exactly(*along_pixels, axis.stride) : std::nullopt;
+  if (!unit || axis.taps.empty()) return unit;
+  return run_stride(dim, axis.taps) == *unit * axis.dilation ? unit : std::nullopt;
+}
+
+// The axis of the tap and of the pixels up to `last`, if its windows share elements.
+std::optional<Axis> sliding(const Padded& input, const Indices& pixels, std::size_t last,
+                            const Dim& tap) {
+  const std::int64_t step = leading_coefficient(*fixed_stride(input.load->dim, pixels[last]));
+  const std::int64_t gap = leading_coefficient(*fixed_stride(input.load->dim, tap));
+  if (step <= 0 || gap <= 0) return std::nullopt;
+  const std::int64_t common = std::gcd(step, gap);
+  const auto from = [&](std::size_t first) {
+    return Axis{
+        {pixels.begin() + first, pixels.begin() + last + 1}, {tap}, step / common, gap / common};
+  };
+  const auto fits = [&](const Axis& axis) {
+    return std::ranges::all_of(input.dims(),
+                               [&](const Dim& dim) { return unit_of(dim, axis).has_value(); });
+  };
+  if (!fits(from(last))) return std::nullopt;
+  std::size_t first = last;
+  while (first > 0 && fits(from(first - 1))) --first;
+  Axis axis = from(first);
+  const bool overlaps = fusion::typical_size(extent_of(tap)) > static_cast<double>(axis.stride) &&
+                        !provably_nonnegative(axis.dilation - trip_count(axis.pixels));
+  return overlaps ? std::optional(std::move(axis)) : std::nullopt;
+}
+
+// Pixels that no window slides along are images if they come first, and else an axis of one tap.
+void find_axes(const Indices& pixels, const Indices& loops, Roles& roles) {
+  std::vector<Axis> slides;
+  Indices unclaimed = pixels;
+  for (const Dim& tap : loops) {
+    std::optional<Axis> best;
+    for (std::size_t last = 0; last < pixels.size(); ++last) {
+      auto axis = sliding(roles.input, pixels, last, tap);
+      if (!axis || !without(axis->pixels, unclaimed).empty()) continue;
+      if (!best || axis->stride + axis->dilation < best->stride + best->dilation) best = axis;
+    }
+    if (best) unclaimed = without(unclaimed, slides.emplace_back(*best).pixels);
+  }
+  for (const Dim& pixel : pixels) {
+    const auto slide =
+        std::ranges::find(slides, pixel, [](const Axis& axis) { return axis.pixels.front(); });
+    if (slide != slides.end()) roles.axes.push_back(*slide);
+    if (!fusion::holds(unclaimed, pixel)) continue;
+    if (!roles.axes.empty() && !roles.axes.back().taps.empty()) roles.axes.emplace_back();
+    (roles.axes.empty() ? roles.images : roles.axes.back().pixels).push_back(pixel);
+  }
+}
+
+std::optional<Roles> find_roles(const Contraction& contraction, int input_side) {
+  const Expr* input = contraction.factors[input_side];
+  const auto padded = as_padded(input);
+  if (!padded) return std::nullopt;
+  const Indices& tile = contraction.tile;
+  for (const Dim& index : joined(tile, contraction.loops)) {
+    for (const Dim& dim : padded->dims()) {
+      if (!fixed_stride(dim, index)) return std::nullopt;
+    }
+  }
+  Roles roles{*padded, contraction.factors[1 - input_side]};
+  const Indices channels = used_by(roles.filter, tile);
+  roles.groups = used_by(input, channels);
+  roles.outputs = without(channels, roles.groups);
+  find_axes(without(tile, channels), contraction.loops, roles);
+  roles.inputs = without(contraction.loops, roles.all(&Axis::taps));
+  const bool is_depthwise = roles.groups.empty() ? roles.inputs.empty() && roles.outputs.empty()
+                                                 : roles.inputs.empty() || roles.outputs.empty();
+  if (roles.axes.empty() || roles.axes.size() > kMostAxes || is_depthwise) return std::nullopt;
+  return roles;
+}
+
+std::optional<Roles> find_roles(const Contraction& contraction) {
+  const auto roles = find_roles(contraction, 0);
+  return roles ? roles : find_roles(contraction, 1);
+}
+
+// The axes of the input, if it fills its buffer and is padded alike on both sides.
+std::optional<std::vector<Convolution::Axis>> axes_in_place(const KernelProgram& program,
+                                                            const Roles& roles) {
+  const auto& [load, bounds] = roles.input;
+  fusion::IntegerSets sets;
+  std::vector<Convolution::Axis> axes;
+  std::vector<Dim> implied_bounds;
+  Dim address = dense_address(roles.images);
+  auto outer = divide_exactly(program.buffers[load->id].size, trip_count(roles.images));
+  for (const Axis& axis : roles.axes) {
+    const auto unit = unit_of(load->dim, axis);
+    const auto size = outer && unit && *unit != 0 ? divide_exactly(*outer, *unit) : std::nullopt;
+    if (!size) return std::nullopt;
+    Dim padding = 0;
+    for (const Dim& bound : bounds) {
+      if (const Dim gap = axis.position() - bound; !gap.has_index()) padding = gap;
+    }
+    const Dim position = axis.position() - padding;
+    const Dim to_end = *size - 1 - position;
+    // What the last window leaves of the padded input must be too little for another.
+    const Dim slack = *size + padding * 2 - axis.reach();
+    if (!sets.nonnegative(padding) || !sets.within(slack, axis.stride) ||
+        (!fusion::holds(bounds, to_end) && !sets.nonnegative(to_end))) {
+      return std::nullopt;
+    }
+    implied_bounds.insert(implied_bounds.end(), {position, to_end});
+    address = address * *size + position;
+    axes.push_back({*size, trip_count(axis.pixels), trip_count(axis.taps), padding, axis.stride,
+                    axis.dilation});
+    outer = unit;
+  }
+  const Indices channels = joined(roles.groups, roles.inputs);
+  if (outer != trip_count(channels) || load->dim != address * *outer + dense_address(channels) ||
+      !without(bounds, implied_bounds).empty()) {
+    return std::nullopt;
+  }
+  return axes;
+}
+
+bool is_dense(const Expr* value, const Indices& indices) {
+  return is_plain_load(*value) && value->dim == dense_address(indices);
+}
+
+// Copies all that the windows reach, padding included. Returns the load that replaces the input.
+const Expr* padded_copy(KernelProgram& program, fusion::Kernel& kernel, const Roles& roles) {
+  fusion::ExprPool& exprs = program.exprs;
+  std::vector<Dim> dims = roles.input.dims();
+  Indices indices = roles.images;
+  ir::Substitution positions;
+  const Expr* is_inside = exprs.truth(true);
+  for (const Axis& axis : roles.axes) {
+    if (axis.taps.empty()) {
+      indices = joined(indices, axis.pixels);
+      continue;
+    }
+    const Dim position = indices.emplace_back(program.new_index(axis.reach()));
+    positions[position] = axis.position();
+    for (Dim& dim : dims) dim = dim + *unit_of(dim, axis) * (position - axis.position());
+    // With no window at all, the reach is not 0.
+    is_inside = exprs.both(is_inside, exprs.holds(trip_count(axis.pixels) - 1));
+  }
+  for (const Dim& bound : std::span(dims).subspan(1)) {
+    is_inside = exprs.both(is_inside, exprs.holds(bound));
+  }
+  const Expr& load = *roles.input.load;
+  const Expr* value = exprs.apply(ir::OpKind::prim_select, load.dtype,
+                                  {is_inside, exprs.load(load.id, load.dtype, dims[0], is_inside),
+                                   exprs.constant(0.0, load.dtype)});
+  indices = joined(joined(indices, roles.groups), roles.inputs);
+  return substitute(exprs, hoist(program, kernel, indices, value), positions);
+}
+
+// cuDNN fuses a bias with one algorithm alone, and cannot be asked beforehand whether it will. So
+// it is given one only in the plainest convolutions.
+bool takes_epilogue(const Convolution& call) {
+  return call.bias && (call.dtype == f32 || call.dtype == f16) && call.groups == 1 &&
+         call.axes.size() == kFewestAxes &&
+         std::ranges::all_of(call.axes, [](const auto& axis) { return axis.dilation == 1; });
+}
+
+}  // namespace
+
+bool lay_out_convolution(KernelProgram& program, fusion::Kernel& kernel, Contraction& contraction) {
+  const auto roles = find_roles(contraction);
+  if (!roles) return false;
+  const Expr* input = contraction.factors[contraction.factors[0] == roles->filter ? 1 : 0];
+  contraction.factors = {
+      axes_in_place(program, *roles) ? input : padded_copy(program, kernel, *roles),
+      is_dense(roles->filter, roles->weights())
+          ? roles->filter
+          : hoist(program, kernel, roles->weights(), roles->filter)};
+  contraction.tile = roles->tile();
+  contraction.loops = roles->loops();
+  return true;
+}
+
+std::optional<Convolution> as_convolution(const KernelProgram& program,
+                                          const Contraction& contraction) {
+  const auto roles = contraction.output ? find_roles(contraction) : std::nullopt;
+  if (!roles || !is_dense(roles->filter, roles->weights())) return std::nullopt;
+  const LinearOutput& output = *contraction.output;
+  auto axes = axes_in_place(program, *roles);
+  if (!axes || output.address != dense_address(roles->tile()) || output.alpha != 1) {
+    return std::nullopt;
+  }
+  if (axes->size() < kFewestAxes) axes->insert(axes->begin(), {1, 1, 1, 0, 1, 1});
+  Convolution call{.dtype = contraction.dtype,
+                   .images = trip_count(roles->images),
+                   .groups = trip_count(roles->groups),
+                   .inputs = trip_count(roles->inputs),
+                   .outputs = trip_count(roles->outputs),
+                   .axes = *std::move(axes),
+                   .input = roles->input.load->id,
+                   .filter = roles->filter->id,
+                   .result = output.buffer};
+  for (const auto& [scale, load] : output.terms) {
+    auto& slot = !call.bias && is_dense(load, roles->channels()) ? call.bias : call.addend;
+    if (scale != 1 || slot || (&slot == &call.addend && !is_dense(load, roles->tile()))) {
+      return std::nullopt;
+    }
+    slot = load->id;
+  }
+  return output.terms.empty() || takes_epilogue(call) ? std::optional(call) : std::nullopt;
+}
+
+}  // namespace canela::cuda

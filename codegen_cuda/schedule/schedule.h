@@ -1,0 +1,58 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string_view>
+#include <vector>
+
+#include "codegen_cuda/schedule/conditions.h"
+#include "fusion/kernel/kernel.h"
+
+namespace canela::cuda {
+
+/// How a nest maps onto threads. A block takes a few tiles, whose workers share each stage's loops.
+struct Schedule {
+  enum class Kind : std::uint8_t {
+    /// A tile has one worker. Pointwise kernels, gathers, windows and short rows.
+    threads,
+    /// A tile's workers are neighbours.
+    rows,
+    /// Neighbouring threads work on neighbouring tiles.
+    columns,
+    /// As `rows`, for a tile that is a block of a transposition.
+    blocks,
+  };
+
+  Kind kind;
+  /// Vectors are unrolled in it: one iteration has a store for each of their elements.
+  fusion::Nest nest;
+  /// Whether neighbouring accesses may become one.
+  bool uses_vectors;
+  /// It is wanted only if the vectors before it do not fit every size.
+  bool is_for_odd_sizes;
+  int tiles = 1;
+  int workers = 1;
+  /// No worker runs more iterations of a stage whose extents are dynamic.
+  std::optional<std::int64_t> most_steps = {};
+  /// Values that later stages use again stay in registers. Otherwise they are computed again.
+  bool holds_rows = false;
+  /// The tiles after the last whole vector.
+  std::optional<fusion::Nest> tail = {};
+  /// The last stage runs only where these are at least 0.
+  ir::Shape margins = {};
+  Conditions conditions = {};
+
+  int threads() const { return tiles * workers; }
+  /// The most iterations of the stage that a worker runs, if that is known.
+  std::optional<std::int64_t> steps_of(const fusion::Stage& stage) const;
+};
+
+std::string_view name_of(Schedule::Kind kind);
+
+/// For a forwarded nest, best first. The last uses no vectors and has no conditions.
+std::vector<Schedule> schedules_for(fusion::KernelProgram& program, fusion::Nest nest);
+
+/// Splits the kernel's reductions that would leave most of a GPU idle.
+void split_reductions(fusion::KernelProgram& program, fusion::Kernel& kernel);
+
+}  // namespace canela::cuda

@@ -1,0 +1,38 @@
+// How well the accesses of neighbouring threads fall together.
+#pragma once
+
+#include <optional>
+
+#include "fusion/kernel/kernel.h"
+
+namespace canela::cuda {
+
+using ir::Dim;
+
+/// From this stride on, each thread fetches a sector of its own.
+inline constexpr double kScattered = 8;
+
+/// About how far `address` moves for one step of `index`, in elements, up to `kScattered`.
+double spread(const fusion::KernelProgram& program, const Dim& address, const Dim& index);
+
+/// The way to lay threads over a nest that moves the least memory.
+struct Direction {
+  /// Neighbouring threads share a tile, and run along each stage's last loop. Otherwise they take
+  /// neighbouring tiles.
+  bool is_along_loops;
+  /// Elements moved for one tile.
+  double traffic;
+};
+
+/// Orders the tile and the loops so that the last index suits neighbouring threads best.
+Direction orient(const fusion::KernelProgram& program, fusion::Nest& nest);
+
+/// How many elements along `index` make one widest access, or 1 if none is contiguous along it.
+int vector_width(const fusion::KernelProgram& program, const fusion::Nest& nest, const Dim& index);
+
+bool has_dynamic_loops(const fusion::Nest& nest);
+
+/// The likely iterations of its longest stage.
+double row_length(const fusion::KernelProgram& program, const fusion::Nest& nest);
+
+}  // namespace canela::cuda

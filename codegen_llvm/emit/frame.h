@@ -1,0 +1,71 @@
+#pragma once
+
+#include <unordered_map>
+#include <vector>
+
+#include "codegen_llvm/emit/stage_emitter.h"
+#include "codegen_llvm/jit/jit.h"
+#include "codegen_llvm/schedule/work_items.h"
+#include "runtime/cpu/plan.h"
+
+namespace canela::cpu {
+
+/// The one external function of an emitted module, a runtime::NestFunction.
+inline constexpr const char* kNestFunction = "nest";
+
+/// Where a launch is emitted.
+struct Site {
+  const fusion::KernelProgram& program;
+  const Target& target;
+  /// If it is part of a chain, its work items are these, and a call takes one.
+  const fusion::Bands& bands;
+  /// Empty so far.
+  Module& module;
+};
+
+/// The function of one launch as it is emitted: its arguments, and the emitters that fill it.
+class Frame {
+ public:
+  /// `buffers` are all that the function will touch.
+  Frame(const Site& site, std::vector<fusion::BufferId> buffers);
+
+  const fusion::KernelProgram& program() const { return program_; }
+  const Target& target() const { return target_; }
+  llvm::IRBuilder<>& builder() { return builder_; }
+  Loops& loops() { return loops_; }
+  /// The range that the function is called for.
+  WorkItems& items() { return items_; }
+  Memory& memory() { return memory_; }
+  StageEmitter& stages() { return stages_; }
+
+  llvm::Value* pointer(fusion::BufferId buffer, const Dim& address);
+  /// As `pointer` if all the margins are at least 0, and else the start of `padding`.
+  llvm::Value* pointer_or(fusion::BufferId buffer, const Dim& address,
+                          const std::vector<Dim>& margins, fusion::BufferId padding);
+  void clear(fusion::BufferId buffer);
+
+  /// Makes room for `copies` of a local buffer, which are never more than `most`.
+  void reserve(fusion::BufferId local, const Dim& copies, std::int64_t most);
+
+  /// Ends the function. The launch lacks only its address.
+  runtime::Launch finish(const Dim& work);
+
+ private:
+  llvm::Function* begin_function(llvm::Module& module);
+  void enter_band();
+  void emit_entry_point(runtime::Launch& launch);
+
+  const fusion::KernelProgram& program_;
+  const Target& target_;
+  const fusion::Bands& bands_;
+  std::vector<fusion::BufferId> buffers_;
+  std::unordered_map<fusion::BufferId, Dim> scratch_bytes_;
+  llvm::IRBuilder<> builder_;
+  llvm::Function* body_;
+  Loops loops_;
+  WorkItems items_;
+  Memory memory_;
+  StageEmitter stages_;
+};
+
+}  // namespace canela::cpu

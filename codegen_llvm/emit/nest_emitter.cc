@@ -1,0 +1,94 @@
+#include "codegen_llvm/emit/nest_emitter.h"
+
+#include <llvm/IR/IntrinsicsX86.h>
+
+#include <algorithm>
+
+#include "codegen_llvm/emit/tile_loops.h"
+#include "fusion/kernel/accesses.h"
+#include "fusion/kernel/indices.h"
+
+namespace canela::cpu {
+namespace {
+
+using fusion::BufferId;
+using fusion::KernelProgram;
+using fusion::Nest;
+using fusion::Stage;
+
+// A much smaller result, such as a reduction's, is still in cache when it is next read.
+constexpr double kLeastStreamedShare = 1.0 / 16;
+
+Dim footprint(const KernelProgram& program, const Nest& nest) {
+  Dim bytes;
+  for (const BufferId id : nest.buffers()) {
+    if (!program.buffers[id].is_private()) bytes = bytes + bytes_of(program.buffers[id]);
+  }
+  return bytes;
+}
+
+bool is_loaded(const Nest& nest, BufferId id) {
+  return std::ranges::any_of(nest.stages, [&](const Stage& stage) {
+    return std::ranges::count(stage.loads(), id, &fusion::Expr::id) > 0;
+  });
+}
+
+// Not negative if its rows are long or fill whole cache lines. A line that is only partly stored
+// past the cache takes ten times as long.
+Dim room_for_streaming(const Nest& nest) {
+  constexpr std::int64_t kLongRow = 256;
+  constexpr std::int64_t kWholeLines = 16;
+  const Stage& last = nest.stages.back();
+  const auto lane = fusion::contiguous_index(nest, last);
+  if (!lane || (!last.loops.empty() && is_narrow(last))) return 0;
+  const Dim length = substitute(fusion::extent_of(*lane), fusion::at_zero(nest.tile));
+  return max(length - kLongRow, -mod(length, kWholeLines));
+}
+
+// What a nest stores would be evicted before its next use if it moves more data than the cache
+// holds. Returns that condition, or null if the nest should never stream.
+llvm::Value* stream_large_results(Frame& frame, const Schedule& schedule) {
+  const KernelProgram& program = frame.program();
+  const Nest& nest = schedule.nest;
+  const bool stores_strips =
+      schedule.kind == Schedule::Kind::window ||
+      (schedule.kind == Schedule::Kind::lanes && !std::ranges::all_of(nest.stages, is_narrow));
+  const Dim bytes = footprint(program, nest);
+  const Dim room = room_for_streaming(nest);
+  if (stores_strips || provably_nonnegative(kLastCacheBytes - bytes) ||
+      provably_nonnegative(-1 - room))
+    return nullptr;
+  llvm::Value* streams =
+      frame.builder().CreateIsNotNeg(frame.loops().emit(min(bytes - kLastCacheBytes, room)));
+  for (const BufferId id : nest.buffers()) {
+    const double share = program.estimate(bytes_of(program.buffers[id])) / program.estimate(bytes);
+    if (share >= kLeastStreamedShare && !is_loaded(nest, id)) {
+      frame.stages().array(id).streams = streams;
+    }
+  }
+  return streams;
+}
+
+Dim work_of(const Nest& nest) {
+  Dim work;
+  for (const Stage& stage : nest.stages) {
+    work = work + cost_of(stage) * fusion::trip_count(stage.loops);
+  }
+  // No tile has longer loops than the first.
+  return substitute(work, fusion::at_zero(nest.tile)) * fusion::trip_count(nest.tile);
+}
+
+}  // namespace
+
+runtime::Launch emit_launch(const Site& site, const Schedule& schedule) {
+  Frame frame(site, schedule.nest.buffers());
+  llvm::Value* streams = stream_large_results(frame, schedule);
+  emit_tiles(frame, schedule, frame.items());
+  if (streams != nullptr) {
+    frame.loops().when(
+        streams, [&] { frame.builder().CreateIntrinsic(llvm::Intrinsic::x86_sse_sfence, {}, {}); });
+  }
+  return frame.finish(work_of(schedule.nest));
+}
+
+}  // namespace canela::cpu

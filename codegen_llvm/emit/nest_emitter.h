@@ -1,0 +1,11 @@
+#pragma once
+
+#include "codegen_llvm/emit/frame.h"
+#include "codegen_llvm/schedule/schedule.h"
+
+namespace canela::cpu {
+
+/// Emits a scheduled nest. The launch lacks only its function's address.
+runtime::Launch emit_launch(const Site& site, const Schedule& schedule);
+
+}  // namespace canela::cpu

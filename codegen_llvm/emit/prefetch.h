@@ -1,0 +1,21 @@
+#pragma once
+
+#include <vector>
+
+#include "codegen_llvm/schedule/schedule.h"
+
+namespace canela::cpu {
+
+/// An element that will be wanted soon. The address is over the indices of the stage that asks
+/// for it, and may lie outside the buffer.
+struct Prefetch {
+  fusion::BufferId buffer;
+  Dim address;
+};
+
+/// For each stage, the accesses that the hardware would not fetch ahead by itself. It follows a few
+/// long streams, and only while they are being read. `together` tiles run each stage at once.
+std::vector<std::vector<Prefetch>> plan_prefetches(const fusion::KernelProgram& program,
+                                                   const Schedule& schedule, const Dim& together);
+
+}  // namespace canela::cpu

@@ -1,0 +1,14 @@
+#pragma once
+
+#include "codegen_llvm/emit/frame.h"
+#include "codegen_llvm/schedule/schedule.h"
+
+namespace canela::cpu {
+
+/// Emits the tiles of a scheduled nest that `items` covers. Any indices that the nest has beside
+/// its own must be bound.
+void emit_tiles(Frame& frame, const Schedule& schedule, WorkItems& items);
+/// For a nest within the work of another.
+void emit_all_tiles(Frame& frame, const Schedule& schedule);
+
+}  // namespace canela::cpu

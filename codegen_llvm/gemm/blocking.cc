@@ -1,0 +1,164 @@
+#include "codegen_llvm/gemm/blocking.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "fusion/kernel/indices.h"
+
+namespace canela::cpu {
+namespace {
+
+using fusion::extent_of;
+using fusion::joined;
+using fusion::KernelProgram;
+
+// On Zen 3, halving or doubling any one of these changes a large product's time by under 3%.
+
+// A panel this deep streams from the second-level cache.
+constexpr double kDepth = 512;
+// Shorter runs spend too long on their pointers.
+constexpr double kShortestBlockRun = 128;
+// Rows of `right` that are read in place side by side: more streams defeat the prefetcher.
+constexpr double kStreamedDepth = 32;
+
+// A block's sums then take 24 KB, which the first-level cache holds.
+constexpr double kColumns = 64;
+constexpr double kRows = 96;
+// A block that packs one operand shares that among more of the other.
+constexpr double kColumnsSharingLeft = 256;
+constexpr double kRowsSharingRight = 512;
+constexpr double kColumnsOfFewRows = 512;
+// Up to this depth the epilogue is much of the work. It gets long rows, in the first-level cache.
+constexpr double kShallow = 128;
+constexpr double kShallowColumns = 256;
+constexpr double kShallowSums = 4096;
+
+// Blocks shrink, to a quarter or so, until there are enough to even out the threads.
+constexpr double kEnoughItems = 64;
+constexpr double kFewestItems = 4;
+constexpr double kLeastItemWork = 1e5;
+
+void cut_depth(KernelProgram& program, const Product& product, Blocking& blocking) {
+  const double wanted = product.streams_right ? kStreamedDepth : kDepth;
+  const double run = program.estimate_trips(product.run);
+  const double taps = program.estimate_trips(product.taps);
+  // Cutting the channels of a convolution keeps the taps together, which share what they read.
+  const bool cuts_run = product.taps.empty() || (run > kShortestBlockRun && taps <= kDepth / 16);
+  blocking.cut_loop = cuts_run ? product.run.front() : product.taps.front();
+  const Dim& extent = extent_of(blocking.cut_loop);
+  const std::int64_t size =
+      cuts_run ? even_size(program, extent,
+                           std::max(wanted / taps, std::min(kShortestBlockRun, wanted)), 16)
+               : even_size(program, extent, wanted * program.estimate(extent) / (taps * run), 1);
+  blocking.steps = cut(program, extent, size, 1);  // An empty depth must still give zeros.
+  blocking.taps = product.taps;
+  blocking.run = product.run;
+  (cuts_run ? blocking.run : blocking.taps).front() = blocking.steps.inner;
+}
+
+void cut_result(KernelProgram& program, const Product& product, Blocking& blocking) {
+  const Dim row_extent = fusion::trip_count(product.rows);
+  const Dim& column_extent = extent_of(product.column);
+  const double all_rows = program.estimate(row_extent);
+  const double all_columns = program.estimate(column_extent);
+  const double depth = program.estimate_trips(product.depth());
+  const double batch = program.estimate_trips(product.batch);
+  const bool packs_left = product.left_in_place == nullptr && !product.is_left_known;
+
+  double rows = product.packs_right() ? kRowsSharingRight : kRows;
+  double columns = packs_left ? kColumnsSharingLeft : kColumns;
+  if (all_rows <= product.tile.rows) columns = kColumnsOfFewRows;
+  if (product.is_right_known && depth <= kShallow) {
+    columns = kShallowColumns;
+    rows = std::min(kShallowSums / std::min(columns, all_columns), rows);
+  }
+  columns = std::min(columns, std::max(all_columns, column_extent.as_constant() ? 0 : kColumns));
+
+  const double fewest_rows = product.packs_right() ? kRowsSharingRight / 4 : kRows / 2;
+  const double fewest_columns =
+      packs_left ? kColumnsSharingLeft / 2
+                 : static_cast<double>(product.tile.width) * (product.packs_right() ? 2 : 1);
+  const double work = batch * (all_rows + kRowsPerRead) * all_columns * depth;
+  const auto has_fewer_items = [&](double count) {
+    return batch * std::ceil(all_rows / rows) * std::ceil(all_columns / columns) <
+           std::min(count, work / kLeastItemWork);
+  };
+  const double enough = product.packs_right() ? kEnoughItems / 2 : kEnoughItems;
+  while (has_fewer_items(enough) && rows >= 2 * fewest_rows) rows /= 2;
+  while (has_fewer_items(enough) && columns >= 2 * fewest_columns) columns /= 2;
+  while (has_fewer_items(kFewestItems) && rows >= 4 * product.tile.rows) rows /= 2;
+
+  blocking.rows = cut(program, row_extent, even_size(program, row_extent, rows, product.tile.rows));
+  blocking.columns =
+      cut(program, column_extent, even_size(program, column_extent, columns, product.tile.width));
+
+  // Neighbouring blocks share their part of the larger operand. Padded taps overlap.
+  const bool is_padded = product.left_in_place != nullptr && product.left_in_place != product.left;
+  const double left_size = all_rows * (is_padded ? program.estimate_trips(product.run) : depth);
+  const std::vector<Dim> own = used_by(product.left, product.batch);
+  blocking.items =
+      all_columns * depth > left_size
+          ? joined(product.batch, joined(blocking.columns.indices, blocking.rows.indices))
+          : joined(joined(own, blocking.rows.indices),
+                   joined(fusion::without(product.batch, own), blocking.columns.indices));
+}
+
+// A core that is shared with another thread has no slots to spare for a loop's own instructions,
+// but few tiles need more prefetches between them. Three channels make runs of 3, 9 or 21.
+int choose_unroll(const KernelProgram& program, const Product& product, const Blocking& blocking) {
+  const Dim steps = fusion::trip_count(blocking.run);
+  const std::int64_t known = steps.as_constant().value_or(4);
+  if (known % 4 != 0 && known % 3 == 0) return 3;
+  const bool has_many_tiles = program.estimate(blocking.rows.count()) > 7 * product.tile.rows;
+  return program.estimate(steps) >= kShortestBlockRun / 2 && has_many_tiles ? 8 : 4;
+}
+
+}  // namespace
+
+std::int64_t even_size(const KernelProgram& program, const Dim& extent, double wanted,
+                       std::int64_t unit) {
+  const double units = std::ceil(program.estimate(extent) / static_cast<double>(unit));
+  const double most = std::ceil(wanted / static_cast<double>(unit));
+  if (units <= most && !extent.as_constant()) return static_cast<std::int64_t>(most) * unit;
+  return static_cast<std::int64_t>(std::ceil(units / std::ceil(units / most))) * unit;
+}
+
+Blocks cut(KernelProgram& program, const Dim& extent, std::int64_t size, std::int64_t fewest) {
+  const auto known = extent.as_constant();
+  if (known && *known <= size) return {{}, 0, program.new_index(extent), *known};
+  const Dim block = program.new_index(max(ceil_div(extent, size), fewest));
+  const Dim count = known && *known % size == 0 ? size : min(size, extent - block * size);
+  return {{block}, block * size, program.new_index(count), size};
+}
+
+Dim row_stride(const Dim& length, DType dtype) {
+  const std::int64_t line = elements_in_line(dtype);
+  return (floor_div(ceil_div(length, line), 2) * 2 + 1) * line;
+}
+
+std::pair<Dim, Dim> Blocking::dense_position(const std::vector<Dim>& loops) const {
+  Dim position;
+  Dim size = 1;
+  for (const Dim& loop : loops) {
+    const Dim room = loop == steps.inner ? steps.room : extent_of(loop);
+    position = position * room + loop;
+    size = size * room;
+  }
+  return {position, size};
+}
+
+Blocking cut_into_blocks(KernelProgram& program, const Product& product) {
+  Blocking blocking{};
+  cut_depth(program, product, blocking);
+  cut_result(program, product, blocking);
+  blocking.unroll = choose_unroll(program, product, blocking);
+  blocking.panel_width = product.tile.width;
+  blocking.panel = program.new_index(ceil_div(blocking.columns.count(), blocking.panel_width));
+
+  blocking.places = {{blocking.cut_loop, blocking.steps.position()},
+                     {product.column, blocking.columns.position()}};
+  blocking.places.merge(fusion::positions_at(product.rows, blocking.rows.position()));
+  return blocking;
+}
+
+}  // namespace canela::cpu

@@ -1,0 +1,65 @@
+// The schedule of a matrix product or a convolution: blocks for the caches, tiles for the
+// registers.
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "codegen_llvm/gemm/microkernel.h"
+#include "codegen_llvm/gemm/prefetch_plan.h"
+
+namespace canela::cpu {
+
+/// Where the rows of a block find their runs of `left`: a pointer for each tap and row. Those of
+/// padding point to zeros, so the register tiles need no masks.
+struct RowTable {
+  /// A row is a position among these indices, in row-major order.
+  std::vector<Dim> rows;
+  Dim first_row;
+  /// Its address is the entry, and its guard tells it from padding.
+  const fusion::Expr* start;
+  /// Whether each block of depth has other taps, rather than another `offset` into the runs.
+  bool follows_depth;
+  Dim offset;
+
+  fusion::BufferId pointers;
+  std::int64_t stride;
+  std::optional<fusion::BufferId> zeros;
+};
+
+/// Each work item is a block of rows and columns of the result. It packs what cannot be read in
+/// place and multiplies, one block of depth after another, and then runs the epilogue on its sums.
+struct Contraction {
+  Blocking blocks;
+  std::vector<Schedule> packs;
+
+  PanelKernel kernel;
+  RowTable left;
+  /// The first element of the panel.
+  const fusion::Expr* right;
+  Dim right_stride;
+  Dim right_tap_stride;
+  Lookahead ahead;
+  std::vector<Prefetch> epilogue_lines;
+
+  /// Has room for whole tiles.
+  fusion::BufferId sums;
+  std::int64_t sums_stride;
+  Schedule epilogue;
+  Dim work;
+};
+
+/// For a stage with no loops that runs over `indices`, within a block.
+Schedule schedule_within(fusion::KernelProgram& program, const Target& target,
+                         const std::vector<Dim>& indices, const fusion::Stage& stage);
+
+/// The nest's stores, with `sum` for its contraction. What was local to a tile stays in registers.
+fusion::Stage epilogue_of(fusion::KernelProgram& program, const fusion::Nest& nest,
+                          const fusion::Expr* sum);
+
+/// `product` is how the nest is seen. Adds scratch buffers to the program, and packs known operands
+/// once.
+Contraction schedule_contraction(fusion::KernelProgram& program, const Target& target,
+                                 const fusion::Nest& nest, const Product& product);
+
+}  // namespace canela::cpu

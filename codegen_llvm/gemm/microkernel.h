@@ -1,0 +1,72 @@
+// The register tiles of a contraction. They know no sizes, so a whole network shares a few.
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "canela/dtype.h"
+#include "codegen_llvm/jit/jit.h"
+
+namespace llvm {
+class IRBuilderBase;
+class Value;
+}  // namespace llvm
+
+namespace canela::cpu {
+
+/// A function that multiplies a block of rows by one panel of columns.
+struct PanelKernel {
+  DType dtype;
+  /// Of a tile. Some have one row less, to make up a count that this does not divide.
+  int rows;
+  int vectors;
+  /// Steps in one iteration.
+  int unroll;
+  /// From one step's vectors to the next's, if that is a constant.
+  std::optional<std::int64_t> right_stride;
+
+  std::string name() const;
+};
+
+/// With accumulators of so many terms, a direct sum has the rounding error of the MKL in Paddle.
+inline constexpr std::int64_t kMostTerms = 128;
+
+/// The depth is `taps` runs of `steps`. Strides and offsets count elements.
+struct PanelArguments {
+  llvm::Value* rows;
+  llvm::Value* taps;
+  llvm::Value* steps;
+  /// An accumulator takes no more before it is added to `sums`: its rounding error grows as the
+  /// root of this.
+  llvm::Value* most_terms;
+  /// For each tap, a pointer for each row: `steps` elements follow at `left_offset` from it. Rows
+  /// are read up to a whole number of the shorter tiles.
+  llvm::Value* table;
+  llvm::Value* table_stride;
+  llvm::Value* left_offset;
+  /// A tap at which all the rows of a tile point here is skipped.
+  llvm::Value* padding;
+  llvm::Value* right;
+  llvm::Value* right_stride;
+  llvm::Value* right_tap_stride;
+  /// Written for all the rows that are read, and added to unless `is_first`.
+  llvm::Value* sums;
+  llvm::Value* sums_stride;
+  llvm::Value* is_first;
+  /// Each iteration prefetches a few lines. Each tile up to the last starts further on.
+  llvm::Value* ahead;
+  llvm::Value* ahead_stride;
+  llvm::Value* ahead_tile_stride;
+  llvm::Value* ahead_last_tile;
+};
+
+/// The elements that an iteration prefetches: as many lines as a step reads, so that fetching keeps
+/// up with wider vectors.
+std::int64_t prefetched_at_once(DType dtype, std::int64_t panel_width);
+
+void call(llvm::IRBuilderBase& builder, const PanelKernel& kernel, const PanelArguments& arguments);
+
+/// Defines the function in an empty module.
+void emit_panel_kernel(const PanelKernel& kernel, const Target& target, Module& module);
+
+}  // namespace canela::cpu

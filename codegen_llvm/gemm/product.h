@@ -1,0 +1,65 @@
+// Sees a contraction's nest as a batch of matrix products.
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "codegen_llvm/target/target.h"
+#include "fusion/kernel/kernel.h"
+
+namespace canela::cpu {
+
+using ir::Dim;
+
+/// Bringing an element of `right` to the core takes as long as this many rows of multiply-adds.
+inline constexpr std::int64_t kRowsPerRead = 8;
+
+/// In cycles, for a vector: a core starts two in each.
+inline constexpr double kMultiplyAddCost = 0.5;
+
+/// The accumulators that stay in registers.
+struct RegisterTile {
+  int rows;
+  int vectors;
+  /// In elements.
+  std::int64_t width;
+};
+
+/// `result[batch, rows, column] = sum over depth of left[batch, rows, depth] * right[batch, depth,
+/// column]`. Either operand may lack indices of the batch.
+struct Product {
+  const fusion::Expr* left;
+  const fusion::Expr* right;
+  std::vector<Dim> batch;
+  std::vector<Dim> rows;
+  Dim column;
+  /// The depth is a run for each tap. `left` has its shortest strides along the run, which is one
+  /// loop, or a few short ones that it walks as one.
+  std::vector<Dim> taps = {};
+  std::vector<Dim> run = {};
+  RegisterTile tile;
+
+  /// The load that gives `left` in place, if there is one. Where its guard fails, `left` is 0.
+  const fusion::Expr* left_in_place = nullptr;
+  /// At compile time.
+  bool is_left_known = false;
+  bool is_right_known = false;
+  /// There are so few rows that packing `right` would not pay, and it can be read in place.
+  bool streams_right = false;
+  /// It is contiguous along its rows, and not along the run.
+  bool is_left_transposed = false;
+  /// Several blocks would each pack it, so it pays to transpose it once beforehand.
+  bool transposes_left_first = false;
+
+  bool packs_right() const { return !is_right_known && !streams_right; }
+  std::vector<Dim> depth() const;
+  /// The depth, and those of the batch and the rows that `left` depends on.
+  std::vector<Dim> left_indices() const;
+};
+
+/// The cheapest way to see it so. Nothing if the nest is no contraction of floats, or if its
+/// products are too narrow or too small for register tiles.
+std::optional<Product> as_product(const fusion::KernelProgram& program, const Target& target,
+                                  const fusion::Nest& nest);
+
+}  // namespace canela::cpu

@@ -1,0 +1,31 @@
+// How deep the rest of a network is, which tells how much it magnifies a rounding error.
+#pragma once
+
+#include <vector>
+
+#include "fusion/kernel/kernel.h"
+
+namespace canela::cpu {
+
+/// Counts the convolutions and pools wider than one pixel on the way from a value to the results.
+/// Where the way forks it takes the mean, so a shortcut halves the depth of what it passes by.
+class RemainingDepth {
+ public:
+  explicit RemainingDepth(const fusion::KernelProgram& program);
+
+  /// The greatest among the values that it stores.
+  double after(const fusion::Nest& nest) const;
+
+ private:
+  struct Mean {
+    double total = 0;
+    int count = 0;
+
+    double value() const { return count == 0 ? 0 : total / count; }
+  };
+
+  const fusion::KernelProgram& program_;
+  std::vector<Mean> by_value_;
+};
+
+}  // namespace canela::cpu

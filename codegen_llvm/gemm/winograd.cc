@@ -1,0 +1,301 @@
+#include "codegen_llvm/gemm/winograd.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "fusion/kernel/indices.h"
+#include "fusion/transforms/hoist.h"
+#include "fusion/transforms/loop_transforms.h"
+
+namespace canela::cpu {
+namespace {
+
+using fusion::Expr;
+using fusion::extent_of;
+using fusion::joined;
+using fusion::KernelProgram;
+
+// Channels are not cut into blocks, so more would push a block's planes out of the cache.
+constexpr std::int64_t kMostChannels = 512;
+// A block's planes stay in the second-level cache, and each weight that is read serves this often.
+constexpr double kSquaresInBlock = 24;
+constexpr double kColumnsInBlock = 128;
+constexpr double kFewestBlocks = 4;
+
+// Costs, in cycles: for a vector of a plane, a byte of weights from memory, and an element that a
+// square stores across its columns.
+constexpr double kInputTransformCost = 4;
+constexpr double kOutputTransformCost = 6;
+constexpr double kWeightByteCost = 0.35;
+constexpr double kScatteredResultCost = 2;
+// Larger weights and longer compilation are not worth less than this.
+constexpr double kLargestShareOfDirect = 0.8;
+// Squares of 4x4 have three times the rounding error of the other schedules, and each later layer
+// magnifies it. With no limit, VGG-19 and Inception-v3 end with over twice Paddle's error. With
+// this one they are level with it, and ResNet-18 and -50 keep their squares.
+constexpr double kMostDepthAfterFour = 10;
+
+// The row of the product that each tap slides along, if the window is 3x3 with steps of 1.
+std::optional<std::array<Dim, 2>> sliding_rows(const Product& product) {
+  std::vector<Dim> dims = implied_by(product.left_in_place->guard());
+  dims.push_back(product.left_in_place->dim);
+  std::array<Dim, 2> rows;
+  for (std::size_t axis = 0; axis < 2; ++axis) {
+    const Dim& tap = product.taps[axis];
+    const auto slides = [&](const Dim& row) {
+      return std::ranges::all_of(dims, [&](const Dim& dim) {
+        const auto step = coefficient(dim, tap);
+        return step && !step->has_index() && step == coefficient(dim, row);
+      });
+    };
+    const auto row = std::ranges::find_if(product.rows, slides);
+    if (extent_of(tap) != 3 || row == product.rows.end()) return std::nullopt;
+    rows[axis] = *row;
+  }
+  return rows[0] == rows[1] ? std::nullopt : std::optional(rows);
+}
+
+class WinogradScheduler {
+ public:
+  WinogradScheduler(KernelProgram& program, const Target& target, const fusion::Nest& nest,
+                    const Product& product, std::array<Dim, 2> rows)
+      : program_(program),
+        target_(target),
+        nest_(nest),
+        product_(product),
+        rows_(std::move(rows)),
+        taps_{product.taps[0], product.taps[1]},
+        channels_(extent_of(product.run.front()).constant_term()),
+        width_(product.tile.width) {
+    // Squares follow each other along the input's rows.
+    const auto position = [&](const Dim& row) { return std::ranges::find(product.rows, row); };
+    if (position(rows_[0]) > position(rows_[1])) {
+      std::swap(rows_[0], rows_[1]);
+      std::swap(taps_[0], taps_[1]);
+    }
+  }
+
+  std::optional<Winograd> schedule(double remaining_depth) {
+    const bool is_magnified = remaining_depth > kMostDepthAfterFour;
+    out_.form = {is_magnified || cost_with({2}) < cost_with({4}) ? 2 : 4};
+    const double direct = cost_of_products(9, program_.estimate_trips(product_.rows));
+    if (cost_with(out_.form) > kLargestShareOfDirect * direct) return std::nullopt;
+    cut_into_items();
+    place_input();
+    place_weights();
+    finish_squares();
+    prepare_direct_sums();
+    return std::move(out_);
+  }
+
+ private:
+  double cost_of_products(double planes, double rows) const {
+    const double columns =
+        std::ceil(program_.estimate(extent_of(product_.column)) / width_) * width_;
+    return planes * channels_ * columns *
+           (kMultiplyAddCost * rows / target_.lanes() + kWeightByteCost * sizeof(float));
+  }
+
+  double cost_with(WinogradForm form) const {
+    const double all_rows = program_.estimate_trips(product_.rows);
+    double squares = all_rows;
+    for (const Dim& row : rows_) {
+      const double length = program_.estimate(extent_of(row));
+      squares *= std::ceil(length / form.side) / length;
+    }
+    const double columns = program_.estimate(extent_of(product_.column));
+    const double transforms =
+        kInputTransformCost * channels_ * std::ceil(columns / kColumnsInBlock) +
+        kOutputTransformCost * columns;
+    const bool scatters =
+        constant_stride(nest_.stages.back().stores.back().address, product_.column) != 1;
+    return cost_of_products(form.planes(), squares) +
+           squares * form.planes() * transforms / target_.lanes() +
+           (scatters ? kScatteredResultCost * all_rows * columns : 0);
+  }
+
+  const Expr* at(const Expr* value, const ir::Substitution& substitution) {
+    return substitute(program_.exprs, value, substitution);
+  }
+
+  fusion::BufferId scratch(std::int64_t size, DType dtype = f32) {
+    return program_.add_buffer({fusion::Buffer::Kind::scratch, dtype, size});
+  }
+
+  Winograd::Planes planes_of(std::int64_t length) {
+    const std::int64_t row = row_stride(length, f32).constant_term();
+    const std::int64_t plane =
+        row_stride((out_.squares.room + product_.tile.rows) * row, f32).constant_term();
+    return {scratch(plane * out_.form.planes()), row, plane};
+  }
+
+  void cut_into_items() {
+    out_.places = fusion::without(product_.rows, {rows_[0], rows_[1]});
+    for (std::size_t axis = 0; axis < 2; ++axis) {
+      out_.places.push_back(program_.new_index(ceil_div(extent_of(rows_[axis]), out_.form.side)));
+      corner_[axis] = out_.places.back() * out_.form.side;
+    }
+    const Dim squares = fusion::trip_count(out_.places);
+    out_.squares =
+        cut(program_, squares, even_size(program_, squares, kSquaresInBlock, product_.tile.rows));
+
+    const Dim& all_columns = extent_of(product_.column);
+    const double others = program_.estimate_trips(joined(product_.batch, out_.squares.indices));
+    const double wanted = std::min(
+        kColumnsInBlock, program_.estimate(all_columns) / std::ceil(kFewestBlocks / others));
+    columns_ = cut(program_, all_columns, even_size(program_, all_columns, wanted, width_));
+    // Neighbouring items share their weights.
+    out_.items = joined(joined(product_.batch, columns_.indices), out_.squares.indices);
+    out_.work = fusion::trip_count(product_.batch) * all_columns * (squares + kRowsPerRead) *
+                out_.form.planes() * channels_;
+  }
+
+  void place_input() {
+    ir::Substitution position{{product_.run.front(), 0}};
+    for (std::size_t axis = 0; axis < 2; ++axis) {
+      out_.patch.push_back(program_.new_index(out_.form.patch()));
+      position[rows_[axis]] = corner_[axis] + out_.patch.back();
+      position[taps_[axis]] = 0;
+      // The last square may reach past every window.
+      out_.margins.push_back(extent_of(rows_[axis]) + 1 - corner_[axis] - out_.patch.back());
+    }
+    const Expr& load = *product_.left_in_place;
+    for (const Dim& margin : implied_by(load.guard()))
+      out_.margins.push_back(substitute(margin, position));
+    out_.input = load.id;
+    out_.input_address = substitute(load.dim, position);
+    out_.channels = channels_;
+    out_.zeros = scratch(channels_);
+    out_.pointers = scratch(out_.form.planes() + out_.squares.room + product_.tile.rows, i64);
+    out_.left = planes_of(channels_);
+  }
+
+  // What the tap adds to the point, as a choice among constants.
+  const Expr* factor_of(const Dim& point, int tap) {
+    fusion::ExprPool& exprs = program_.exprs;
+    const Expr* factor = exprs.constant(out_.form.weight_factors(0)[tap], f64);
+    for (int i = 1; i < out_.form.patch(); ++i) {
+      const Expr* own = exprs.constant(out_.form.weight_factors(i)[tap], f64);
+      factor = exprs.apply(ir::OpKind::prim_select, f64, {exprs.holds(point - i), own, factor});
+    }
+    return factor;
+  }
+
+  const Expr* transformed(const Expr* weight, std::size_t axis) {
+    fusion::ExprPool& exprs = program_.exprs;
+    const Expr* sum = nullptr;
+    for (int tap = 0; tap < 3; ++tap) {
+      const Expr* term =
+          exprs.apply(ir::OpKind::prim_mul, f64,
+                      {factor_of(out_.patch[axis], tap), at(weight, {{taps_[axis], tap}})});
+      sum = sum == nullptr ? term : exprs.apply(ir::OpKind::prim_add, f64, {sum, term});
+    }
+    return sum;
+  }
+
+  // A row for each result of a square, and room for the last register tile to overhang them.
+  std::int64_t direct_rows() const {
+    return (out_.form.side * out_.form.side) + product_.tile.rows;
+  }
+
+  // Past the last column, that one repeats.
+  const Expr* weight_at(const Dim& panel, const Dim& lane) {
+    const Dim column = min(columns_.start + panel * width_ + lane, extent_of(product_.column) - 1);
+    return at(product_.right, {{product_.column, column}});
+  }
+
+  // As [batch, block of columns, plane, panel, channel, lane], which an item reads in order.
+  void place_weights() {
+    const Dim panel = program_.new_index(ir::ceil_div(columns_.room, width_));
+    const Dim lane = program_.new_index(width_);
+    const auto cast = [&](const Expr* value, DType dtype) {
+      return program_.exprs.apply(ir::OpKind::prim_cast, dtype, {value});
+    };
+    const Expr* wide = cast(weight_at(panel, lane), f64);
+    const Dim& channel = product_.run.front();
+    const Expr* packed =
+        precompute(program_,
+                   joined(joined(used_by(product_.right, product_.batch), columns_.indices),
+                          joined(out_.patch, {panel, channel, lane})),
+                   cast(transformed(transformed(wide, 1), 0), f32));
+
+    out_.plane = program_.new_index(out_.form.planes());
+    out_.panel = program_.new_index(ceil_div(columns_.count(), width_));
+    out_.panel_width = width_;
+    out_.right = at(packed, {{out_.patch[0], 0},
+                             {out_.patch[1], out_.plane},
+                             {panel, out_.panel},
+                             {channel, 0},
+                             {lane, 0}});
+    out_.kernel = {f32, product_.tile.rows, product_.tile.vectors, 4, width_};
+    const std::int64_t stride = prefetched_at_once(f32, width_) / out_.kernel.unroll;
+    out_.ahead = {packed->id, out_.right->dim + channels_ * width_, stride, stride * channels_,
+                  width_ / stride - 1};
+    out_.products = planes_of(extent_of(panel).constant_term() * width_);
+  }
+
+  void finish_squares() {
+    const int side = out_.form.side;
+    ir::Substitution places{{product_.column, columns_.position()}};
+    std::vector<Dim> tile;
+    for (std::size_t axis = 0; axis < 2; ++axis) {
+      const Dim& length = extent_of(rows_[axis]);
+      out_.extents[axis] = divide_exactly(length, side) ? side : min(side, length - corner_[axis]);
+      tile.push_back(program_.new_index(out_.extents[axis]));
+      places[rows_[axis]] = corner_[axis] + tile.back();
+    }
+    const Dim address = (tile[0] * side + tile[1]) * out_.products.row_stride + columns_.inner;
+    tile.push_back(columns_.inner);
+    out_.sums = scratch(out_.products.row_stride * direct_rows());
+
+    fusion::Stage epilogue =
+        epilogue_of(program_, nest_, program_.exprs.load(out_.sums, f32, address));
+    substitute(program_, epilogue, places);
+    out_.epilogue = schedule_within(program_, target_, tile, epilogue);
+  }
+
+  // Most calls need no direct sums, so their weights are packed on demand and take no memory.
+  void prepare_direct_sums() {
+    const Dim panel = program_.new_index(extent_of(out_.panel));
+    const Dim lane = program_.new_index(width_);
+    const std::vector<Dim> indices{panel, taps_[0], taps_[1], product_.run.front(), lane};
+    Winograd::Direct& direct = out_.direct;
+    direct.weights =
+        scratch(ir::ceil_div(columns_.room, width_).constant_term() * 9 * channels_ * width_);
+    const fusion::Store copy{direct.weights, fusion::dense_address(indices),
+                             weight_at(panel, lane)};
+    direct.pack = {Schedule::Kind::rows, {indices, {{{}, {copy}}}}};
+    direct.table_stride = direct_rows();
+    direct.pointers = scratch(9 * direct.table_stride, i64);
+  }
+
+  KernelProgram& program_;
+  const Target& target_;
+  const fusion::Nest& nest_;
+  const Product& product_;
+  // For each axis of the window.
+  std::array<Dim, 2> rows_;
+  std::array<Dim, 2> taps_;
+  std::array<Dim, 2> corner_;
+  std::int64_t channels_;
+  std::int64_t width_;
+  Blocks columns_{};
+  Winograd out_{};
+};
+
+}  // namespace
+
+std::optional<Winograd> schedule_winograd(KernelProgram& program, const Target& target,
+                                          const fusion::Nest& nest, const Product& product,
+                                          double remaining_depth) {
+  if (!product.is_right_known || product.left_in_place == nullptr || product.left->dtype != f32 ||
+      product.taps.size() != 2 || product.run.size() != 1) {
+    return std::nullopt;
+  }
+  const std::int64_t channels = extent_of(product.run.front()).constant_term();
+  const auto rows = sliding_rows(product);
+  if (!rows || channels < target.lanes() || channels > kMostChannels) return std::nullopt;
+  return WinogradScheduler(program, target, nest, product, *rows).schedule(remaining_depth);
+}
+
+}  // namespace canela::cpu

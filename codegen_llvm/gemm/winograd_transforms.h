@@ -1,0 +1,60 @@
+// Winograd's transforms for a 3x3 window. They know no sizes, so a whole network shares them.
+#pragma once
+
+#include <array>
+#include <span>
+#include <string>
+
+#include "codegen_llvm/jit/jit.h"
+
+namespace llvm {
+class IRBuilderBase;
+class Value;
+}  // namespace llvm
+
+namespace canela::cpu {
+
+/// Gives a square of results from a patch of inputs, with one product for each input. Those
+/// products are the planes. The polynomials are evaluated at 0, at pairs ±p, and at infinity.
+struct WinogradForm {
+  /// Results along each axis: 2 or 4.
+  int side;
+
+  int patch() const { return side + 2; }
+  int planes() const { return patch() * patch(); }
+  std::span<const double> pairs() const;
+  /// What each of the three weights along an axis adds to one point.
+  std::array<double, 3> weight_factors(int point) const;
+  std::string name() const;
+};
+
+/// `patch` has a pointer for each of its inputs, in row-major order, to a vector or more of
+/// `channels`. What lies `ahead` of each is prefetched. Strides count elements.
+void call_input_transform(llvm::IRBuilderBase& builder, WinogradForm form, llvm::Value* patch,
+                          llvm::Value* channels, llvm::Value* planes, llvm::Value* plane_stride,
+                          llvm::Value* ahead);
+
+/// Strides count elements.
+struct OutputArguments {
+  llvm::Value* planes;
+  llvm::Value* plane_stride;
+  /// Whole vectors.
+  llvm::Value* columns;
+  llvm::Value* results;
+  llvm::Value* result_stride;
+  /// Of the part of the square that is wanted.
+  llvm::Value* height;
+  llvm::Value* width;
+};
+
+/// Returns whether the results are accurate. Each is a sum of products that cancel, so it carries
+/// the rounding error of the largest product, and any infinity or NaN, even one that comes from
+/// outside its own window. They are accurate if every pixel has a result that is not far smaller
+/// than that product.
+llvm::Value* call_output_transform(llvm::IRBuilderBase& builder, WinogradForm form,
+                                   const OutputArguments& arguments);
+
+/// Defines both functions in an empty module.
+void emit_transforms(WinogradForm form, const Target& target, Module& module);
+
+}  // namespace canela::cpu

@@ -1,0 +1,78 @@
+#include "codegen_llvm/schedule/launches.h"
+
+#include <algorithm>
+#include <limits>
+#include <map>
+
+#include "codegen_llvm/gemm/remaining_depth.h"
+#include "codegen_llvm/small_k.h"
+#include "ir/interrupt.h"
+
+namespace canela::cpu {
+namespace {
+
+Launches::Launch schedule(fusion::KernelProgram& program, const Target& target,
+                          const fusion::Nest& nest, const RemainingDepth& depth) {
+  if (const auto product = as_product(program, target, nest)) {
+    if (auto shallow = schedule_shallow(program, target, nest, *product))
+      return *std::move(shallow);
+    if (auto winograd = schedule_winograd(program, target, nest, *product, depth.after(nest)))
+      return *std::move(winograd);
+    return schedule_contraction(program, target, nest, *product);
+  }
+  return choose_schedule(program, target, nest);
+}
+
+// A copy that runs once takes longer to vectorize than that saves, unless it only moves runs.
+Schedule schedule_once(fusion::KernelProgram& program, const Target& target, fusion::Nest nest) {
+  const auto loads = nest.stages.front().loads();
+  if (nest.has_loops() || nest.tile.empty() || loads.empty())
+    return choose_schedule(program, target, nest);
+  const Dim& source = loads.front()->dim;
+  if (constant_stride(source, nest.tile.back()) != 1)
+    return {Schedule::Kind::rows, std::move(nest)};
+  std::ranges::sort(nest.tile, std::greater{}, [&](const Dim& index) {
+    return constant_stride(source, index).value_or(std::numeric_limits<std::int64_t>::max());
+  });
+  return {Schedule::Kind::lanes, std::move(nest)};
+}
+
+// A weight and its packed form are both in memory for a moment, so the largest go first, while
+// there is room. Nests that read what others have stored stay in order, at the end.
+std::int64_t urgency(const fusion::KernelProgram& program, const fusion::Nest& nest) {
+  std::int64_t bytes = 0;
+  for (const fusion::Expr* load : nest.stages.front().loads()) {
+    const fusion::Buffer& buffer = program.buffers[load->id];
+    if (buffer.kind != fusion::Buffer::Kind::constant) return -1;
+    bytes += bytes_of(buffer).constant_term();
+  }
+  return bytes;
+}
+
+}  // namespace
+
+Launches schedule_launches(fusion::KernelProgram& program, const Target& target) {
+  Launches scheduled{program, target};
+  const RemainingDepth depth(program);
+  for (std::size_t kernel = 0; kernel < program.kernels.size(); ++kernel) {
+    if (const auto& routine = program.kernels[kernel].routine)
+      scheduled.steps.push_back({{}, kernel, &*routine});
+    for (const std::vector<fusion::Nest>* nests : program.kernels[kernel].steps()) {
+      scheduled.steps.push_back({{}, kernel});
+      if (nests == &program.kernels[kernel].nests)
+        scheduled.steps.back().bands = program.kernels[kernel].bands;
+      for (const fusion::Nest& nest : *nests) {
+        check_interrupt();
+        scheduled.steps.back().launches.push_back(schedule(program, target, nest, depth));
+      }
+    }
+  }
+  std::multimap<std::int64_t, const fusion::Nest*, std::greater<>> setup;
+  for (const fusion::Nest& nest : program.setup) setup.emplace(urgency(program, nest), &nest);
+  for (const auto& [bytes, nest] : setup) {
+    scheduled.setup.push_back({{schedule_once(program, target, *nest)}, 0});
+  }
+  return scheduled;
+}
+
+}  // namespace canela::cpu

@@ -1,0 +1,43 @@
+// Recognises short reductions over a sliding window: pooling and depthwise convolution.
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "codegen_llvm/target/target.h"
+#include "fusion/kernel/kernel.h"
+
+namespace canela::cpu {
+
+using ir::Dim;
+
+/// A nest of one such reduction, followed by stages without loops.
+struct Window {
+  /// The tile index along which inputs are contiguous, or a few elements apart.
+  Dim lane;
+  /// The tile index of the neighbours that are computed together.
+  Dim across;
+  /// The loop that slides along `across`, if neighbours read some of the same elements.
+  std::optional<Dim> sliding = {};
+  /// This many lanes in a row read one element, as with a channel multiplier.
+  int repeats = 1;
+  /// Results are contiguous along `across`, not along `lane`.
+  bool is_transposed = false;
+  /// The registers that one neighbour's lanes take.
+  int vectors = 1;
+  /// Each input is one element for all the lanes, too little work to repay a branch of its own.
+  bool is_product = false;
+};
+
+std::optional<Window> find_window(const fusion::Nest& nest);
+
+/// How many results share a vector. The accumulators must fit in registers.
+int lanes_of_window(const fusion::Nest& nest, const Target& target);
+
+/// The conditions of a reduction's term that, where they fail, leave it nothing to add.
+std::vector<Dim> padding_conditions(const fusion::Store& store);
+
+/// Lays out the weights of the kernel's windows along their lanes, and fills short lanes.
+void prepare_windows(fusion::KernelProgram& program, const Target& target, fusion::Kernel& kernel);
+
+}  // namespace canela::cpu

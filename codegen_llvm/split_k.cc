@@ -1,0 +1,122 @@
+#include "codegen_llvm/split_k.h"
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+
+#include "codegen_llvm/gemm/product.h"
+#include "codegen_llvm/schedule/window.h"
+#include "fusion/kernel/accesses.h"
+#include "fusion/kernel/indices.h"
+#include "fusion/transforms/hoist.h"
+#include "fusion/transforms/loop_transforms.h"
+
+namespace canela::cpu {
+namespace {
+
+using fusion::extent_of;
+using fusion::KernelProgram;
+using fusion::Nest;
+
+// With fewer blocks of this many results, the depth is split too.
+constexpr double kEnoughBlocks = 32;
+constexpr double kResultsPerBlock = 512 * 64;
+// Adding up the chunks then takes under 2% of the time.
+constexpr double kShortestChunk = 2048;
+// A result of up to this size stays in the first-level cache, where adding up is quicker.
+constexpr double kSmallResult = 8192;
+constexpr double kShortestChunkOfSmallResult = 512;
+// Each takes two accumulators.
+constexpr std::int64_t kMostTapsTogether = 7;
+
+void transpose_left_first(KernelProgram& program, fusion::Kernel& kernel, Nest& nest,
+                          const Product& product) {
+  fusion::Stage& stage = nest.stages.front();
+  fusion::Store& store = stage.stores.front();
+  const std::vector<Dim> outer = used_by(product.left, fusion::joined(product.batch, product.rows));
+  const fusion::Expr* left =
+      hoist(program, kernel, fusion::joined(outer, stage.loops), product.left);
+  store.value = program.exprs.apply(ir::OpKind::prim_mul, left->dtype, {left, product.right});
+}
+
+// Packing `right` then divides to find each of its rows, which costs less than short runs do.
+void merge_depth(KernelProgram& program, Nest& nest, const Dim& left_address) {
+  fusion::Stage& stage = nest.stages.front();
+  std::vector<Dim> run;
+  while (!stage.loops.empty() &&
+         coefficient(left_address, stage.loops.back()) == fusion::trip_count(run)) {
+    run.insert(run.begin(), stage.loops.back());
+    stage.loops.pop_back();
+  }
+  if (run.empty()) return;
+  stage.loops.push_back(program.new_index(fusion::trip_count(run)));
+  substitute(program, stage, fusion::positions_at(run, stage.loops.back()));
+}
+
+void split_depth(KernelProgram& program, fusion::Kernel& kernel, Nest& nest,
+                 const Product& product) {
+  if (nest.stages.front().loops.size() != 1) return;
+  const Dim loop = nest.stages.front().loops.front();
+  const double results =
+      program.estimate_trips(product.rows) * program.estimate(extent_of(product.column));
+  const double blocks =
+      program.estimate_trips(product.batch) * std::ceil(results / kResultsPerBlock);
+  const double depth = program.estimate(extent_of(loop));
+  const double shortest =
+      results * blocks <= kSmallResult ? kShortestChunkOfSmallResult : kShortestChunk;
+  const auto chunk = static_cast<std::int64_t>(std::bit_ceil(
+      static_cast<std::uint64_t>(std::max(depth * blocks / kEnoughBlocks, shortest))));
+  if (depth > 1.5 * static_cast<double>(chunk)) {
+    kernel.finish.push_back(split_reduction(program, nest, loop, chunk));
+  }
+}
+
+// With a sum for each channel, a row of taps shares the loads of the factor that does not slide.
+void unroll_taps(KernelProgram& program, Nest& nest) {
+  fusion::Stage& stage = nest.stages.front();
+  const fusion::Store store = stage.stores.front();
+  if (!store.contracts || stage.loops.empty() || nest.stages.size() > 1 || stage.stores.size() > 1)
+    return;
+  const auto lane = contiguous_index(nest, stage);
+  if (!lane || !fusion::holds(nest.tile, *lane) || find_window(nest)) return;
+  const std::vector<const fusion::Expr*> factors = store.factors();
+  const auto tap = std::ranges::find_if(nest.tile, [&](const Dim& index) {
+    return extent_of(index).as_constant().value_or(kMostTapsTogether + 1) <= kMostTapsTogether &&
+           !varies(*factors[1], index) && factors[0]->kind == fusion::Expr::Kind::load &&
+           constant_stride(factors[0]->dim, index) ==
+               constant_stride(factors[1]->dim, stage.loops.back()) &&
+           constant_stride(factors[0]->dim, index).value_or(0) > 1;
+  });
+  if (tap == nest.tile.end()) return;
+  stage.stores.clear();
+  for (std::int64_t i = 0; i < extent_of(*tap).constant_term(); ++i) {
+    fusion::Stage one{{}, {store}};
+    substitute(program, one, {{*tap, i}});
+    stage.stores.push_back(one.stores.front());
+  }
+  nest.tile.erase(tap);
+}
+
+}  // namespace
+
+void prepare_deep_products(KernelProgram& program, const Target& target, fusion::Kernel& kernel) {
+  for (Nest& nest : kernel.nests) {
+    const auto product = as_product(program, target, nest);
+    if (!product) unroll_taps(program, nest);
+    if (!product || !product->packs_right() || product->is_left_known) continue;
+    const bool slides_right = used_by(product->left, product->batch) != product->batch;
+    if (product->transposes_left_first) {
+      transpose_left_first(program, kernel, nest, *product);
+      merge_depth(program, nest, nest.stages.front().stores.front().factors().front()->dim);
+    } else if (product->left_in_place == nullptr) {
+      if (!product->is_left_transposed) continue;
+    } else if (slides_right && product->left_in_place == product->left && !product->taps.empty()) {
+      merge_depth(program, nest, product->left->dim);
+    } else {
+      continue;
+    }
+    split_depth(program, kernel, nest, *product);
+  }
+}
+
+}  // namespace canela::cpu

@@ -1,0 +1,181 @@
+// The rules of ops/normalization.yaml.
+#include "decomp/autodiff/pullback.h"
+#include "decomp/rules.gen.h"
+
+namespace canela::decomp::rules {
+namespace {
+
+// In two passes, so that a large mean does not swamp the variance.
+struct Moments {
+  Moments(Value x, const Ints& axes)
+      : mean(mean_over(x, axes)),
+        centered(x - mean),
+        variance(mean_over(centered * centered, axes)) {}
+
+  Value mean;
+  Value centered;
+  Value variance;
+};
+
+// These let an absent scale or bias pass.
+Value times(Value x, Value scale) { return scale ? x * scale : x; }
+Value plus(Value x, Value bias) { return bias ? x + bias : x; }
+
+// A parameter in the dtype of `like`, laid along its axes from `first` to before `end`.
+Value parameter(Value vector, Value like, std::size_t first, std::size_t end,
+                std::string_view name) {
+  if (!vector) return {};
+  Shape shape(like.rank(), 1);
+  for (std::size_t axis = first; axis < end; ++axis) shape[axis] = like.size(axis);
+  shapes(like).require_equal(vector.numel(), ir::product(shape),
+                             fmt::format("the length of '{}'", name));
+  return reshaped(as(vector, like.dtype()), shape);
+}
+
+// `y`, which is `centered * inverse * scale + bias`, with a gradient that takes two sums over x.
+Value as_standardized(Value y, Value x, const Ints& axes, Value centered, Value inverse,
+                      Value scale, Value bias, Value count = {}) {
+  if (!count) count = size_value(x.graph(), count_along(x, axes), x.dtype());
+  // The parameters are the same along the inner axes, whose sums serve every gradient.
+  const Value some = scale ? scale : bias;
+  Ints inner;
+  Ints outer;
+  for (const std::int64_t axis : axes)
+    (some && some.size(axis) != 1 ? outer : inner).push_back(axis);
+  const auto to_bias = [=](Value g) { return sum_over(g, inner); };
+  const auto with_centered = [=](Value g) { return sum_over(g * centered, inner); };
+  const auto to_x = [=](Value g) {
+    const Value mean = sum_over(times(to_bias(g), scale), outer) / count;
+    const Value slope = sum_over(times(with_centered(g), scale), outer) / count * inverse * inverse;
+    return (times(g, scale) - mean - centered * slope) * inverse;
+  };
+  return with_gradient(
+      y,
+      {{x, to_x}, {scale, [=](Value g) { return with_centered(g) * inverse; }}, {bias, to_bias}});
+}
+
+// Scales and shifts along the axes from `first` to before `end`, none of which is reduced.
+Value standardized(Value x, const Ints& axes, double epsilon, Value scale, Value bias,
+                   std::size_t first, std::size_t end) {
+  const Moments moments(x, axes);
+  const Value inverse = rsqrt(moments.variance + epsilon);
+  scale = parameter(scale, x, first, end, "scale");
+  bias = parameter(bias, x, first, end, "bias");
+  return as_standardized(plus(moments.centered * times(inverse, scale), bias), x, axes,
+                         moments.centered, inverse, scale, bias);
+}
+
+bool uses_running_statistics(bool is_test, bool use_global_stats, bool trainable_statistics) {
+  return use_global_stats || (is_test && !trainable_statistics);
+}
+
+// With fewer than `min_count` values in a channel, Paddle changes neither x nor the statistics.
+Values standardized_batch(Value x, Value mean, Value variance, Value scale, Value bias,
+                          bool uses_running, double momentum, double epsilon,
+                          const std::string& data_format, int min_count) {
+  require_min_rank(x, 2, "x");
+  const Value wide = floats(x, "x");
+  const std::size_t channels = is_channels_last(data_format) ? x.rank() - 1 : 1;
+  const auto per_channel = [&](Value vector, std::string_view name) {
+    return parameter(vector, wide, channels, channels + 1, name);
+  };
+  scale = per_channel(scale, "scale");
+  bias = per_channel(bias, "bias");
+  const Value old_mean = detached(per_channel(mean, "mean"));
+  const Value old_variance = detached(per_channel(variance, "variance"));
+
+  if (uses_running) {
+    const Value factor = times(rsqrt(old_variance + epsilon), scale);
+    return {as(wide * factor + plus(-(old_mean * factor), bias), x.dtype()), mean, variance};
+  }
+
+  Ints axes = axis_range(0, x.rank());
+  std::erase(axes, channels);
+  const Moments moments(wide, axes);
+  const Dim count = count_along(x, axes);
+  const auto if_enough = [&](Value usual, Operand otherwise) {
+    if (!usual || shapes(x).known_at_least(count, min_count)) return usual;
+    return select(size_value(x.graph(), count) >= min_count, usual, otherwise);
+  };
+  const auto updated = [&](Value stored, Value old, Value fresh) {
+    const Value blend = if_enough(old * momentum + fresh * (1 - momentum), old);
+    return detached(reshaped(as(blend, stored.dtype()), stored.shape()));
+  };
+  // Choosing among the factors of each channel spares the elements a choice.
+  const Value centered = wide - if_enough(moments.mean, 0);
+  const Value inverse = if_enough(rsqrt(moments.variance + epsilon), 1);
+  scale = if_enough(scale, 1);
+  bias = if_enough(bias, -0.0);
+  const Value y = as_standardized(plus(centered * times(inverse, scale), bias), wide, axes,
+                                  centered, inverse, scale, bias,
+                                  if_enough(size_value(x.graph(), count, wide.dtype()), kInfinity));
+  return {as(y, x.dtype()), updated(mean, old_mean, moments.mean),
+          updated(variance, old_variance, moments.variance)};
+}
+
+}  // namespace
+
+Value layer_norm(Value x, Value scale, Value bias, double epsilon, std::int64_t begin_norm_axis) {
+  const Value wide = floats(x, "x");
+  const std::size_t first = checked_axis(begin_norm_axis, x.rank());
+  scale = parameter(scale, wide, first, x.rank(), "scale");
+  bias = parameter(bias, wide, first, x.rank(), "bias");
+  const Ints axes = axis_range(first, x.rank());
+  const Moments moments(wide, axes);
+  const Value inverse = rsqrt(moments.variance + epsilon);
+  const Value y = plus(times(moments.centered * inverse, scale), bias);
+  return as(as_standardized(y, wide, axes, moments.centered, inverse, scale, bias), x.dtype());
+}
+
+Value rms_norm(Value x, Value scale, const Ints& normalized_shape, double epsilon) {
+  const Value wide = floats(x, "x");
+  const std::size_t count = std::max<std::size_t>(normalized_shape.size(), 1);
+  require_min_rank(x, count, "x");
+  const std::size_t first = x.rank() - count;
+  if (!normalized_shape.empty()) {
+    const Shape sizes(normalized_shape.begin(), normalized_shape.end());
+    require_shape(x, spliced(x.shape(), first, count, sizes), "x");
+  }
+  scale = parameter(scale, wide, first, x.rank(), "scale");
+  const Value mean_square = mean_over(wide * wide, axis_range(first, x.rank()));
+  return as(times(wide * rsqrt(mean_square + epsilon), scale), x.dtype());
+}
+
+Value instance_norm(Value x, Value scale, Value bias, double epsilon) {
+  require_min_rank(x, 2, "x");
+  return as(standardized(floats(x, "x"), axis_range(2, x.rank()), epsilon, scale, bias, 1, 2),
+            x.dtype());
+}
+
+Value group_norm(Value x, Value scale, Value bias, std::int64_t groups, double epsilon,
+                 const std::string& data_format) {
+  require_min_rank(x, 2, "x");
+  const std::size_t channels = is_channels_last(data_format) ? x.rank() - 1 : 1;
+  const Dim in_group = shapes(x).exact_quotient(x.size(channels), groups, "the number of channels");
+  const Value grouped =
+      reshaped(floats(x, "x"), spliced(x.shape(), channels, 1, {groups, in_group}));
+  Ints axes = axis_range(1, grouped.rank());
+  std::erase(axes, channels);
+  const Value y = standardized(grouped, axes, epsilon, scale, bias, channels, channels + 2);
+  return reshaped(as(y, x.dtype()), x.shape());
+}
+
+Values batch_norm(Value x, Value mean, Value variance, Value scale, Value bias, bool is_test,
+                  double momentum, double epsilon, const std::string& data_format,
+                  bool use_global_stats, bool trainable_statistics) {
+  return standardized_batch(
+      x, mean, variance, scale, bias,
+      uses_running_statistics(is_test, use_global_stats, trainable_statistics), momentum, epsilon,
+      data_format, /*min_count=*/2);
+}
+
+Values sync_batch_norm(Value x, Value mean, Value variance, Value scale, Value bias, bool is_test,
+                       double momentum, double epsilon, const std::string& data_format,
+                       bool use_global_stats, bool trainable_statistics) {
+  return standardized_batch(
+      x, mean, variance, scale, bias,
+      uses_running_statistics(is_test, use_global_stats, trainable_statistics), momentum, epsilon,
+      data_format, /*min_count=*/1);
+}
+
+}  // namespace canela::decomp::rules

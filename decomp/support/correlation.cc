@@ -1,0 +1,241 @@
+#include "decomp/support/correlation.h"
+
+#include <algorithm>
+#include <numeric>
+#include <utility>
+
+#include "decomp/autodiff/pullback.h"
+#include "decomp/rules.gen.h"
+
+namespace canela::decomp {
+namespace {
+
+// With fewer channels than this, testing for the border costs more than a padded copy.
+constexpr std::int64_t kFewChannels = 16;
+// Each run of phases of a transposed convolution is a contraction of its own.
+constexpr std::size_t kMostContractions = 512;
+constexpr Scalar kZero = std::int64_t{0};
+
+bool are_few(const Dim& channels) {
+  return channels.as_constant().value_or(kFewChannels) < kFewChannels;
+}
+
+// Copies what the windows reach, and changes `slides` to match.
+Value padded_copy(Value x, Slides& slides) {
+  Slides copies;
+  for (Slide& slide : slides) {
+    copies.push_back({.size = 1, .count = slide.reach(), .before = slide.before});
+    slide = {slide.size, slide.count, slide.step, slide.dilation};
+  }
+  const Value copy = windows(x, 1, copies, kZero);
+  return reshaped(copy, sizes_along(copy, 0, x.rank()));
+}
+
+// From [N, spatial..., C] to the elements of [N, counts..., C, sizes...].
+Value patches(Value x, Slides slides, bool pads_first) {
+  const bool stays_inside = std::ranges::all_of(slides, &Slide::stays_inside);
+  if (stays_inside && std::ranges::all_of(slides, [](const Slide& s) { return s.size == 1; })) {
+    for (std::size_t i = 0; i < slides.size(); ++i) {
+      x = slice_along(x, 1 + i, 0, slides[i].count, slides[i].step);
+    }
+    return x;
+  }
+  if (!stays_inside && pads_first) x = padded_copy(x, slides);
+  return windows(x, 1, slides, kZero);
+}
+
+// From [N, spatial..., G * Cg] and the elements of [G, Og, Cg, sizes...] to those of
+// [N, counts..., G, Og].
+Value correlated(Value x, Value filter, const Slides& slides, std::int64_t groups,
+                 const Dim& group_inputs, const Dim& group_outputs) {
+  Shape x_shape{x.size(0)};
+  for (const Slide& slide : slides) x_shape.push_back(slide.count);
+  Shape filter_shape(x_shape.size(), 1);
+  x_shape.insert(x_shape.end(), {groups, 1, group_inputs});
+  filter_shape.insert(filter_shape.end(), {groups, group_outputs, group_inputs});
+  const std::size_t first_summed = x_shape.size() - 1;
+  for (const Slide& slide : slides) {
+    x_shape.push_back(slide.size);
+    filter_shape.push_back(slide.size);
+  }
+  const bool is_depthwise = groups > 1 && group_inputs == 1;
+  const bool pads_first = !is_depthwise && are_few(group_inputs);
+  return prim::contract(reshaped(patches(x, slides, pads_first), x_shape),
+                        reshaped(filter, filter_shape), axis_range(first_summed, x_shape.size()));
+}
+
+// Along an axis of a transposed convolution, input i and tap k add to position
+// `i * stride + k * dilation`. That position's remainder by the stride is its phase, and its
+// quotient is its cell. A phase takes only some of the taps, as a convolution with stride 1.
+struct PhaseRun {
+  std::int64_t phases;  // Consecutive ones, whose taps are consecutive too.
+  std::int64_t first_tap = 0;
+  Dim taps = 0;
+  std::int64_t lag = 0;  // The first tap's input is this far behind the cell.
+};
+
+struct TransposedAxis {
+  Slide slide;
+  Dim length;  // Of the result.
+
+  std::int64_t common() const { return std::gcd(slide.step, slide.dilation); }
+  std::int64_t tap_step() const { return slide.step / common(); }
+  Dim first_cell() const { return floor_div(slide.before, slide.step); }
+  Dim cells() const { return ceil_div(slide.before + length, slide.step) - first_cell(); }
+
+  // Every phase, in order.
+  std::vector<PhaseRun> runs(ir::ShapeEnv& env) const {
+    const std::int64_t stride = slide.step;
+    if (stride == 1) return {{.phases = 1, .taps = slide.size}};
+    const std::int64_t size = env.specialize(slide.size, "the size of the kernel");
+    std::vector<PhaseRun> runs;
+    if (slide.dilation == 1) {
+      const std::int64_t longer = size % stride;
+      if (longer > 0) runs.push_back({longer, 0, (size / stride) + 1});
+      runs.push_back({stride - longer, longer, size / stride});
+      return runs;
+    }
+    if (std::cmp_greater(stride, kMostContractions)) {
+      unsupported("a dilation with a stride of more than {}", kMostContractions);
+    }
+    runs.assign(stride, {.phases = 1});
+    for (std::int64_t tap = 0; tap < std::min(size, tap_step()); ++tap) {
+      const std::int64_t position = tap * slide.dilation;
+      runs[position % stride] = {1, tap, ir::ceil_div(size - tap, tap_step()), position / stride};
+    }
+    return runs;
+  }
+};
+
+class TransposedConvolution {
+ public:
+  // `x` is [N, spatial..., G * Cg] and `filter` is [G, Cg, Og, sizes...].
+  TransposedConvolution(Value x, Value filter, std::int64_t groups,
+                        std::vector<TransposedAxis> axes)
+      : x_(x), filter_(filter), groups_(groups), rank_(axes.size()), axes_(std::move(axes)) {
+    std::size_t contractions = 1;
+    for (const TransposedAxis& axis : axes_) {
+      contractions *= runs_.emplace_back(axis.runs(shapes(x))).size();
+    }
+    if (contractions > kMostContractions) {
+      unsupported("dilations with strides whose product is more than {}", kMostContractions);
+    }
+  }
+
+  // [N, lengths..., G * Og]
+  Value result() const {
+    Ints interleaved{0};
+    Shape shape{x_.size(0)};
+    for (const std::int64_t i : axis_range(0, rank_)) {
+      interleaved.insert(interleaved.end(), {1 + i, static_cast<std::int64_t>(rank_) + 2 + i});
+      shape.push_back(axes_[i].cells() * axes_[i].slide.step);
+    }
+    const auto group_axis = static_cast<std::int64_t>(rank_) + 1;
+    interleaved.insert(interleaved.end(), {group_axis, 2 * group_axis});
+    shape.push_back(filter_.size(2) * groups_);
+    Value y = reshaped(permuted(all_phases({}), interleaved), shape);
+    for (std::size_t i = 0; i < rank_; ++i) {
+      const auto& [slide, length] = axes_[i];
+      y = slice_along(y, 1 + i, mod(slide.before, slide.step), length);
+    }
+    return y;
+  }
+
+ private:
+  // [N, cells..., G, phases..., Og], for one run on each of the first axes and all on the others.
+  Value all_phases(const std::vector<PhaseRun>& chosen) const {
+    if (chosen.size() == rank_) return contraction(chosen);
+    Values parts;
+    for (const PhaseRun& run : runs_[chosen.size()]) {
+      std::vector<PhaseRun> longer = chosen;
+      longer.push_back(run);
+      parts.push_back(all_phases(longer));
+    }
+    return joined(parts, rank_ + 2 + chosen.size());
+  }
+
+  // The phases of a run share their inputs, so they act as more output channels.
+  Value contraction(const std::vector<PhaseRun>& runs) const {
+    Slides inputs;
+    Slides taps;
+    Shape shape{x_.size(0), groups_, filter_.size(2)};
+    Dim outputs = filter_.size(2);
+    for (std::size_t i = 0; i < rank_; ++i) {
+      const TransposedAxis& axis = axes_[i];
+      const PhaseRun& run = runs[i];
+      Slide input{run.taps, axis.cells(), 1, axis.slide.dilation / axis.common()};
+      input.before = input.span() - 1 + run.lag - axis.first_cell();
+      input.after = input.reach() - input.before - x_.size(1 + i);
+      inputs.push_back(input);
+      taps.push_back({run.taps, run.phases, 1, axis.tap_step(), -run.first_tap});
+      shape.insert(shape.begin() + 1 + i, axis.cells());
+      shape.insert(shape.end() - 1, run.phases);
+      outputs = outputs * run.phases;
+    }
+    if (std::ranges::any_of(runs, [](const PhaseRun& run) { return run.taps == 0; })) {
+      return filled(x_.graph(), shape, kZero, x_.dtype());
+    }
+    // From [G, Cg, Og, phases..., taps...] to [G, phases..., Og, Cg, reversed taps...].
+    Value weights = moved_axis(windows(filter_, 3, taps, kZero), 1, rank_ + 2);
+    weights = moved_axis(weights, 1, rank_ + 1);
+    weights = rules::flip(weights, axis_range(rank_ + 3, weights.rank()));
+    return reshaped(correlated(x_, weights, inputs, groups_, filter_.size(1), outputs), shape);
+  }
+
+  Value x_;
+  Value filter_;
+  std::int64_t groups_;
+  std::size_t rank_;
+  std::vector<TransposedAxis> axes_;
+  std::vector<std::vector<PhaseRun>> runs_;
+};
+
+// The filter `[G, O, C, sizes...]` that pairs x with y, summed over the batch and the windows.
+Value filter_gradient(Value x, Value y, const Slides& slides, const Shape& filter) {
+  const std::size_t rank = slides.size();
+  const Shape outer = sizes_along(y, 0, rank + 1);
+  // As [N, counts..., G, O, sizes..., C], which keeps the channels of x innermost. With one in each
+  // group, the groups take their place.
+  const bool is_depthwise = filter[0] != 1 && filter[2] == 1;
+  const auto arranged = [&](Value v, const Shape& shape) {
+    v = moved_axis(reshaped(v, spliced(shape, 0, 0, outer)), rank + 3, (2 * rank) + 3);
+    for (int i = 0; is_depthwise && i < 2; ++i) v = moved_axis(v, rank + 1, (2 * rank) + 3);
+    return v;
+  };
+  const Value inputs = arranged(patches(x, slides, are_few(filter[2])), with_size(filter, 1, 1));
+  const Value outputs = arranged(y, spliced(filter, 2, rank + 1, Shape(rank + 1, 1)));
+  // One image at a time stays in the cache for all the taps.
+  Value sums =
+      is_depthwise
+          ? sum_over(prim::contract(widen(inputs), widen(outputs), axis_range(1, rank + 1)), {0})
+          : prim::contract(inputs, outputs, axis_range(0, rank + 1));
+  for (int i = 0; is_depthwise && i < 2; ++i) sums = moved_axis(sums, (2 * rank) + 3, rank + 1);
+  sums = as(reshaped(moved_axis(sums, (2 * rank) + 3, rank + 3), filter), x.dtype());
+  return with_gradient(
+      sums, {{x, [=](Value g) { return convolved_back(y, g, slides, sizes_along(x, 1, rank)); }},
+             {y, [=](Value g) { return convolved(x, g, slides); }}});
+}
+
+}  // namespace
+
+Value convolved(Value x, Value filter, const Slides& slides) {
+  const std::size_t rank = slides.size();
+  const std::int64_t groups = filter.size(0).constant_term();
+  const Value y = correlated(x, filter, slides, groups, filter.size(2), filter.size(1));
+  return with_gradient(
+      reshaped(y, spliced(sizes_along(y, 0, rank + 1), rank + 1, 0, {filter.size(1) * groups})),
+      {{filter, [=](Value g) { return filter_gradient(x, g, slides, filter.shape()); }},
+       {x, [=](Value g) { return convolved_back(g, filter, slides, sizes_along(x, 1, rank)); }}});
+}
+
+Value convolved_back(Value y, Value filter, const Slides& slides, const Shape& lengths) {
+  std::vector<TransposedAxis> axes;
+  axes.reserve(slides.size());
+  for (std::size_t i = 0; i < slides.size(); ++i) axes.push_back({slides[i], lengths[i]});
+  return with_gradient(
+      TransposedConvolution(y, filter, filter.size(0).constant_term(), std::move(axes)).result(),
+      {{filter, [=](Value g) { return filter_gradient(g, y, slides, filter.shape()); }},
+       {y, [=](Value g) { return convolved(g, filter, slides); }}});
+}
+
+}  // namespace canela::decomp

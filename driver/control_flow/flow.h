@@ -1,0 +1,14 @@
+// Control flow and arrays. They run on the host, between compiled pieces of straight-line code.
+#pragma once
+
+#include "driver/dispatch/runner.h"
+
+namespace canela::driver {
+
+bool has_flow(const ir::Graph& program);
+
+std::unique_ptr<Runner> flow_runner(std::shared_ptr<const ir::Graph> program,
+                                    const Settings& settings,
+                                    const std::shared_ptr<const Backend>& backend);
+
+}  // namespace canela::driver

@@ -1,0 +1,40 @@
+// Cuts a program at its control flow and its ops on arrays.
+#pragma once
+
+#include "driver/control_flow/subprogram.h"
+
+namespace canela::driver {
+
+/// Positions in a call's table of tensors and arrays.
+using Slots = std::vector<std::size_t>;
+
+struct FlowStep;
+
+struct FlowBlock {
+  Slots arguments;
+  std::vector<FlowStep> steps;
+  Slots yields;
+};
+
+/// A piece, or else an op of ops/flow.yaml.
+struct FlowStep {
+  std::unique_ptr<Piece> piece;
+  const ir::Node* node;
+  Slots operands;
+  Slots results = {};
+  std::vector<FlowBlock> regions = {};
+  /// Those that nothing needs afterwards.
+  Slots drops = {};
+};
+
+struct FlowPlan {
+  /// Its last step is a piece with all the outputs and writes. It yields nothing.
+  FlowBlock body;
+  std::size_t slots;
+};
+
+/// It refers to the program.
+FlowPlan plan_flow(const ir::Graph& program, const Settings& settings,
+                   const std::shared_ptr<const Backend>& backend);
+
+}  // namespace canela::driver

@@ -1,0 +1,58 @@
+#include "driver/debug/explain.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+namespace canela::driver {
+
+std::string source_ops(const fusion::Kernel& kernel) {
+  std::vector<std::pair<std::string, int>> counts;
+  for (const ir::Origin& origin : kernel.origins) {
+    const auto found =
+        std::ranges::find(counts, origin.op, [](const auto& entry) { return entry.first; });
+    ++(found == counts.end() ? counts.emplace_back(origin.op, 0) : *found).second;
+  }
+  std::vector<std::string> parts;
+  parts.reserve(counts.size());
+  for (const auto& [op, count] : counts) {
+    parts.push_back(count == 1 ? op : fmt::format("{} x{}", op, count));
+  }
+  return parts.empty() ? "a copy" : fmt::to_string(fmt::join(parts, ", "));
+}
+
+std::string explain(const CompiledPhase& phase, std::size_t first) {
+  std::string text;
+  const auto& kernels = phase.kernels->kernels;
+  for (std::size_t i = 0; i < kernels.size(); ++i) {
+    text += fmt::format("kernel {}: {}", first + i, source_ops(kernels[i]));
+    const std::string_view library = phase.libraries[i];
+    if (!library.empty()) text += fmt::format(" (calls {})", library);
+    if (!kernels[i].prepare.empty()) text += " (prepares operands in a first pass)";
+    if (kernels[i].is_chain())
+      text += fmt::format(" (takes each band through {} steps)", kernels[i].nests.size());
+    if (!kernels[i].finish.empty()) {
+      const bool is_split =
+          library.empty() && std::ranges::any_of(kernels[i].finish, &fusion::Nest::reduces);
+      text += is_split ? " (a split reduction)" : " (finishes in a last pass)";
+    }
+    text += '\n';
+    for (const auto& [kernel, reason] : kernels[i].refusals) {
+      text += fmt::format("  not fused with kernel {}: {}\n", first + kernel, reason);
+    }
+  }
+  if (phase.observations > 0) text += "the call reads sizes that depend on data\n";
+  return text;
+}
+
+std::string explain(const Variant& variant) {
+  std::string text;
+  std::size_t first = 0;
+  for (const CompiledPhase& phase : variant.phases) {
+    text += explain(phase, first);
+    first += phase.kernels->kernels.size();
+  }
+  return text;
+}
+
+}  // namespace canela::driver

@@ -1,0 +1,58 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <mutex>
+#include <vector>
+
+#include "decomp/autodiff/differentiate.h"
+#include "driver/pipeline.h"
+#include "ir/interrupt.h"
+#include "passes/partition/split.h"
+
+namespace canela::driver {
+
+/// The backward pass of one variant. It is compiled when it first runs, apart for each set of
+/// outputs that have cotangents and of variables whose gradients are wanted.
+class Backward {
+ public:
+  using Mask = Tape::Mask;
+  struct Code {
+    /// For each output, whether its cotangent is read.
+    Mask given;
+    /// For each variable, whether there is a gradient.
+    Mask wanted;
+    CompiledPhase phase;
+  };
+
+  Backward(passes::Split split, decomp::Reach reach, std::shared_ptr<const Backend> backend)
+      : split_(std::move(split)), reach_(std::move(reach)), backend_(std::move(backend)) {}
+
+  Device device() const { return backend_->device(); }
+  const passes::Split& split() const { return split_; }
+  const decomp::Reach& reach() const { return reach_; }
+
+  /// It leaves out the cotangents that reach nothing `wanted`, and what none of them reaches.
+  std::shared_ptr<const Code> code_for(Mask given, const Mask& wanted) const;
+  /// For each input of the backward program, whether the cotangents of these outputs may need it.
+  Mask inputs_read(const Mask& outputs) const;
+  /// How many versions of it are worth keeping.
+  std::size_t max_cached() const;
+  /// Adds its kernels to the forward pass's.
+  void add_to(Report& report) const;
+
+ private:
+  Mask reached_from(const Mask& outputs) const;
+  std::shared_ptr<ir::Graph> restricted(const Mask& given, const Mask& wanted) const;
+
+  const passes::Split split_;
+  const decomp::Reach reach_;
+  const std::shared_ptr<const Backend> backend_;
+
+  mutable InterruptibleMutex mutex_;
+  mutable std::vector<std::shared_ptr<const Code>> codes_;  // The newest is last.
+  mutable std::map<Mask, Mask> inputs_read_;
+  mutable double compile_ms_ = 0;
+};
+
+}  // namespace canela::driver

@@ -1,0 +1,194 @@
+#include "driver/dispatch/variants.h"
+
+#include <algorithm>
+#include <chrono>
+
+#include "decomp/decompose.h"
+#include "driver/debug/diagnostics.h"
+#include "driver/debug/explain.h"
+#include "driver/dispatch/backward.h"
+#include "ir/error.h"
+
+namespace canela::driver {
+namespace {
+
+// Later compilations serve every case of each broadcast at once.
+constexpr int kMaxSpecializations = 8;
+// Only guards on values, such as an axis read from an input, can ask for more.
+constexpr std::size_t kMaxVariants = 64;
+// The bindings that are kept. A call searches them one by one.
+constexpr std::size_t kMaxCalls = 64;
+
+std::size_t count_guards(const ir::Graph& primitives) {
+  return std::ranges::count(primitives.signature().steps, true, &ir::Signature::Step::is_guard);
+}
+
+}  // namespace
+
+Variants::Variants(std::shared_ptr<const ir::Graph> program, Settings settings,
+                   std::shared_ptr<const Backend> backend)
+    : program_(std::move(program)),
+      settings_(std::move(settings)),
+      backend_(std::move(backend)),
+      device_(backend_->device()),
+      watch_(watch_of_kernels()) {}
+
+void Variants::compile_ahead(const ir::Bindings& likely) {
+  const auto start = std::chrono::steady_clock::now();
+  const auto primitives = decomposed_ahead(*program_, likely);
+  List variants;
+  if (primitives) variants = compile_variants(*program_, primitives, backend_, settings_);
+  if ((settings_.covers_broadcasts || !settings_.options.compile_in_run) &&
+      (!primitives || count_guards(*primitives) > 0)) {
+    const auto general = decomposed_ahead(*program_, likely, /*general_broadcasts=*/true);
+    if (general && (!primitives || count_guards(*general) < count_guards(*primitives))) {
+      variants.push_back(compile_variants(*program_, general, backend_, settings_).front());
+    }
+  }
+  if (!variants.empty()) add(variants, start);
+}
+
+template <class Run>
+auto Variants::serve(std::span<const Tensor> inputs, Stream stream, Run run) {
+  for (Attempts attempts; attempts.failed.size() <= 2 * kMaxVariants;) {
+    const std::shared_ptr<const Call> call = call_for(inputs, stream, attempts);
+    try {
+      return run(*call,
+                 CallOptions{stream, settings_.options.max_threads, watch_, settings_.profile});
+    } catch (const LateGuardFailure& failure) {
+      attempts.failed.push_back(call->variant());
+      if (failure.observed.size() >= attempts.observed.size()) attempts.observed = failure.observed;
+    }
+  }
+  internal_error("a call's data fails the guards that were made for it");
+}
+
+std::vector<Tensor> Variants::run(std::span<const Tensor> inputs, Stream stream) {
+  return record(inputs, stream).results;
+}
+
+Recorded Variants::record(std::span<const Tensor> inputs, Stream stream) {
+  return serve(inputs, stream, [&](const Call& call, const CallOptions& options) {
+    return call.run(inputs, options);
+  });
+}
+
+std::pair<std::vector<Tensor>, std::shared_ptr<const Variant>> Variants::run_and_tell(
+    std::span<const Tensor> inputs, Stream stream) {
+  return serve(inputs, stream, [&](const Call& call, const CallOptions& options) {
+    return std::pair(call.run(inputs, options).results, call.variant());
+  });
+}
+
+void Variants::run_into(std::span<const Tensor> inputs, std::span<const Tensor> outputs,
+                        Stream stream) {
+  serve(inputs, stream, [&](const Call& call, const CallOptions& options) {
+    call.run_into(inputs, outputs, options);
+  });
+}
+
+Report Variants::report() const {
+  std::unique_lock lock(mutex_);
+  Report report = report_;
+  const std::shared_ptr<const Backward> backward = reported_backward_;
+  lock.unlock();
+  if (backward) backward->add_to(report);
+  return report;
+}
+
+std::optional<std::vector<ir::Type>> Variants::output_types() const {
+  const List all = variants();
+  if (all.empty()) return std::nullopt;
+  std::vector<ir::Type> types;
+  for (const ir::Value output : all.front()->primitives->outputs()) types.push_back(output.type());
+  if (all.front()->backward) types.resize(program_->outputs().size());
+  return types;
+}
+
+std::vector<std::shared_ptr<const Variant>> Variants::first_variants() const {
+  List all = variants();
+  all.resize(std::min<std::size_t>(all.size(), 1));
+  return all;
+}
+
+std::shared_ptr<const Call> Variants::call_for(std::span<const Tensor> given, Stream stream,
+                                               const Attempts& attempts) {
+  check_devices(*program_, given, device_);
+  HostInputs inputs(given, stream);
+  if (reads_device_) {
+    for (const auto& variant : variants()) inputs.for_signature(variant->signature());
+  }
+  if (auto call = recent_call(inputs.get(), attempts.failed)) return call;
+  auto call = bind(inputs, attempts.failed);
+  if (!call) {
+    const std::scoped_lock one_at_a_time(compiling_);
+    call = bind(inputs, attempts.failed);
+    if (!call) {
+      if (!settings_.options.compile_in_run) {
+        fail("compile_in_run is off, and no code was compiled ahead for these inputs' sizes");
+      }
+      const std::span<const Tensor> example = inputs.for_example();
+      compile({.example = std::vector(example.begin(), example.end()),
+               .observed = attempts.observed,
+               .general_broadcasts = report().compilations >= kMaxSpecializations});
+      call = bind(inputs, attempts.failed);
+    }
+    if (!call) internal_error("a call fails the guards that were made for it");
+  }
+  const std::scoped_lock lock(mutex_);
+  if (calls_.size() == kMaxCalls) calls_.pop_back();
+  calls_.insert(calls_.begin(), call);
+  return call;
+}
+
+std::shared_ptr<const Call> Variants::recent_call(std::span<const Tensor> inputs,
+                                                  const List& failed) {
+  const std::scoped_lock lock(mutex_);
+  const auto found = std::ranges::find_if(calls_, [&](const auto& call) {
+    return call->fits(inputs) && std::ranges::count(failed, call->variant()) == 0;
+  });
+  if (found == calls_.end()) return nullptr;
+  std::rotate(calls_.begin(), found, found + 1);
+  return calls_.front();
+}
+
+std::shared_ptr<const Call> Variants::bind(HostInputs& inputs, const List& failed) const {
+  for (const auto& variant : variants()) {
+    if (std::ranges::count(failed, variant) > 0) continue;
+    const ir::Signature& signature = variant->signature();
+    if (auto bindings = signature.bind(inputs.for_signature(signature))) {
+      return std::make_shared<Call>(variant, inputs.get(), *std::move(bindings));
+    }
+  }
+  // Rejects the call before anything is compiled.
+  program_->signature().bind_inputs(inputs.for_signature(program_->signature()));
+  return nullptr;
+}
+
+void Variants::compile(ir::Assumptions assumptions) {
+  const auto start = std::chrono::steady_clock::now();
+  const auto primitives = decomp::decompose(*program_, std::move(assumptions));
+  add(compile_variants(*program_, primitives, backend_, settings_), start);
+}
+
+void Variants::add(const List& variants, std::chrono::steady_clock::time_point start) {
+  const std::chrono::duration<double, std::milli> time = std::chrono::steady_clock::now() - start;
+  std::string text = explain(*variants.front());
+  log_info(fmt::format("compiled in {:.1f} ms\n{}", time.count(), text));
+
+  if (device_ != Device::cpu() && !variants.back()->signature().elements.empty())
+    reads_device_ = true;
+  const std::scoped_lock lock(mutex_);
+  variants_.insert(variants_.end(), variants.begin(), variants.end());
+  while (variants_.size() > kMaxVariants) variants_.erase(variants_.begin());
+  report_ = {variants.front()->kernels(), std::move(text), report_.compilations + 1,
+             report_.compile_ms + time.count()};
+  reported_backward_ = variants.front()->backward;
+}
+
+Variants::List Variants::variants() const {
+  const std::scoped_lock lock(mutex_);
+  return variants_;
+}
+
+}  // namespace canela::driver

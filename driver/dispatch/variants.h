@@ -1,0 +1,68 @@
+#pragma once
+
+#include <atomic>
+#include <chrono>
+#include <mutex>
+
+#include "driver/dispatch/call.h"
+#include "driver/dispatch/host_inputs.h"
+#include "driver/dispatch/runner.h"
+#include "ir/interrupt.h"
+
+namespace canela::driver {
+
+/// A program with no control flow. It finds, or compiles, the variant that serves a call.
+class Variants final : public Runner {
+ public:
+  Variants(std::shared_ptr<const ir::Graph> program, Settings settings,
+           std::shared_ptr<const Backend> backend);
+
+  void compile_ahead(const ir::Bindings& likely) override;
+  std::vector<Tensor> run(std::span<const Tensor> inputs, Stream stream) override;
+  void run_into(std::span<const Tensor> inputs, std::span<const Tensor> outputs,
+                Stream stream) override;
+  Report report() const override;
+  std::optional<std::vector<ir::Type>> output_types() const override;
+  std::vector<std::shared_ptr<const Variant>> first_variants() const override;
+
+  /// As `run`. If the program has no variables, there is no tape.
+  Recorded record(std::span<const Tensor> inputs, Stream stream);
+  /// As `run`, and tells which variant served.
+  std::pair<std::vector<Tensor>, std::shared_ptr<const Variant>> run_and_tell(
+      std::span<const Tensor> inputs, Stream stream);
+
+ private:
+  using List = std::vector<std::shared_ptr<const Variant>>;
+  /// What the failed attempts at a call have shown.
+  struct Attempts {
+    List failed;
+    std::vector<std::int64_t> observed;
+  };
+
+  template <class Run>
+  auto serve(std::span<const Tensor> inputs, Stream stream, Run run);
+  std::shared_ptr<const Call> call_for(std::span<const Tensor> given, Stream stream,
+                                       const Attempts& attempts);
+  std::shared_ptr<const Call> recent_call(std::span<const Tensor> inputs, const List& failed);
+  std::shared_ptr<const Call> bind(HostInputs& inputs, const List& failed) const;
+  void compile(ir::Assumptions assumptions);
+  void add(const List& variants, std::chrono::steady_clock::time_point start);
+  List variants() const;
+
+  const std::shared_ptr<const ir::Graph> program_;
+  const Settings settings_;
+  const std::shared_ptr<const Backend> backend_;
+  const Device device_;
+  const Watch watch_;
+  /// Whether some variant takes sizes from inputs that may be on a GPU.
+  std::atomic<bool> reads_device_ = false;
+
+  InterruptibleMutex compiling_;
+  mutable std::mutex mutex_;  // Guards what follows, and is only ever held briefly.
+  List variants_;
+  std::vector<std::shared_ptr<const Call>> calls_;  // Most recently used first.
+  Report report_;
+  std::shared_ptr<const Backward> reported_backward_;
+};
+
+}  // namespace canela::driver

@@ -1,0 +1,54 @@
+// Protobuf messages that programs and weight files both hold.
+#pragma once
+
+#include <protozero/pbf_reader.hpp>
+#include <string_view>
+
+#include "frontend/paddle/saved_program.h"
+#include "ir/error.h"
+
+namespace canela::frontend {
+
+/// One field of a message. Unlike protozero's, its accessors check the wire type.
+class Field {
+ public:
+  explicit Field(std::string_view message) : reader_(message.data(), message.size()) {}
+
+  /// Moves on, whether or not the last field was read.
+  bool next();
+  std::uint32_t number() const { return reader_.tag(); }
+
+  std::int64_t integer();
+  float real32();
+  double real64();
+  /// A string or a message.
+  std::string_view bytes();
+  /// These append the items of a repeated field, packed or not.
+  void integers(ir::Ints& list);
+  void reals32(ir::Floats& list);
+  void reals64(ir::Floats& list);
+
+ private:
+  bool is_packed() const;
+  protozero::pbf_reader& take(protozero::pbf_wire_type type);
+
+  protozero::pbf_reader reader_;
+  bool is_unread_ = false;
+};
+
+template <class Visit>
+void for_each_field(std::string_view message, const Visit& visit) {
+  try {
+    for (Field field(message); field.next();) visit(field);
+  } catch (const protozero::end_of_buffer_exception&) {
+    fail("it is cut short or damaged: a field is longer than what is left");
+  } catch (const protozero::exception&) {
+    fail("it is damaged, or is not a Paddle file");
+  }
+}
+
+/// The element type that Paddle's VarType numbers `code`.
+DType numbered_dtype(std::int64_t code);
+TensorType read_tensor_desc(std::string_view message);
+
+}  // namespace canela::frontend

@@ -1,0 +1,55 @@
+// What the readers of Paddle's two program formats have in common.
+#pragma once
+
+#include <functional>
+#include <map>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "frontend/paddle/saved_model.h"
+#include "ir/error.h"
+
+namespace canela::frontend {
+
+inline constexpr std::size_t kMaxProgramBytes = std::size_t{256} << 20;
+
+struct TensorType {
+  DType dtype;
+  /// -1 is a size that only a call tells.
+  ir::Ints sizes;
+
+  bool admits(const TensorType& given) const;
+  std::string str() const;
+};
+
+struct Parameter {
+  std::string name;
+  TensorType type;
+};
+
+using Constants = std::map<std::string, Tensor>;
+
+/// Replaces what is not UTF-8, which a damaged file may have in any name.
+std::string valid_text(std::string_view bytes);
+
+/// Begins the message of any error of `read` with `noun 'name'`.
+template <class Read>
+auto about(std::string_view noun, std::string_view name, const Read& read) {
+  try {
+    return read();
+  } catch (const Unsupported& error) {
+    unsupported("{} '{:.200}': {}", noun, name, error.what());
+  } catch (const Error& error) {
+    fail("{} '{:.200}': {}", noun, name, error.what());
+  }
+}
+
+/// A parsed program that waits for its weights.
+struct SavedProgram {
+  /// Those whose data is saved.
+  std::vector<Parameter> parameters;
+  std::function<SavedModel(const Constants&)> build;
+};
+
+}  // namespace canela::frontend

@@ -1,0 +1,16 @@
+// Horizontal fusion, for programs that do the same small thing to many tensors.
+#pragma once
+
+#include "fusion/kernel/kernel.h"
+
+namespace canela::fusion {
+
+/// Joins independent kernels into one of many nests, where that keeps no large temporary for
+/// longer. So an optimizer's step is a few kernels, however many weights it has.
+void batch_kernels(KernelProgram& program);
+
+/// Marks the values to write back that the last kernel can store straight into their inputs.
+/// Nothing can fail after that has begun.
+void update_in_place(KernelProgram& program);
+
+}  // namespace canela::fusion

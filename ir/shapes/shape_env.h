@@ -1,0 +1,136 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <set>
+#include <string>
+#include <string_view>
+#include <tuple>
+#include <unordered_set>
+#include <utility>
+#include <vector>
+
+#include "canela/error.h"
+#include "canela/tensor.h"
+#include "ir/shapes/dim.h"
+#include "ir/shapes/signature.h"
+
+namespace canela::ir {
+
+/// How inference settles what the shapes alone leave open.
+struct Assumptions {
+  /// The call to compile for. Without one, the likely case is assumed.
+  std::optional<std::vector<Tensor>> example = {};
+  /// The first few sizes that the example's data gives.
+  std::vector<std::int64_t> observed = {};
+  /// Compile each unresolved broadcast for all of its cases at once, with no guard.
+  bool general_broadcasts = false;
+  /// Sizes for cost models to go by where there is no example. Nothing is guarded on them.
+  Bindings likely = {};
+};
+
+/// The program cannot be inferred until a call shows a value, such as an axis held in an input.
+class NeedsExample : public Error {
+ public:
+  using Error::Error;
+};
+
+/// What is known about a graph's symbols. A requirement that is false throws at once; one that
+/// cannot be proved joins the Signature as a check, and is known from then on.
+///
+/// `what` names the quantity in the user's terms, such as "the size of axis 1".
+class ShapeEnv {
+ public:
+  explicit ShapeEnv(Assumptions assumptions = {}) : assumptions_(std::move(assumptions)) {}
+
+  const Signature& signature() const { return signature_; }
+  void add_input(std::string name, Type type);
+  /// An input of any sizes, for a part of a program whose call is already bound.
+  void add_bound_input(Type type) { signature_.inputs.push_back({"", std::move(type)}); }
+  /// Forgets the bound inputs from position `count` on.
+  void keep_inputs(std::size_t count) { signature_.inputs.resize(count); }
+  /// The op that messages name.
+  void set_op(std::string op) { op_ = std::move(op); }
+
+  /// A shape as text for a `what`. The message of a call that fails has that call's sizes.
+  std::string describe(const Shape& shape);
+
+  /// Applies every equality learned so far.
+  Dim resolve(const Dim& dim) const;
+  Shape resolve(Shape shape) const;
+  bool known_equal(const Dim& a, const Dim& b) const;
+  bool known_at_least(const Dim& a, const Dim& b) const;
+
+  void require_equal(const Dim& actual, const Dim& expected, std::string_view what);
+  void require_at_least(const Dim& actual, const Dim& least, std::string_view what);
+  void require_one_or_equal(const Dim& actual, const Dim& expected, std::string_view what);
+  /// `size / divisor` for a size that must be a multiple of a positive divisor.
+  Dim exact_quotient(const Dim& size, const Dim& divisor, std::string_view what);
+  /// The size that `a` and `b` broadcast to. Afterwards each is known to equal it or 1, unless
+  /// broadcasts are general, as they always are for observed sizes.
+  Dim broadcast(Dim a, Dim b, std::string_view what);
+
+  /// Whether `a >= b`, or `a == b`. Where that is open, guards on the example's answer, or else on
+  /// the likely one. A failed guard costs a compilation, so sizes use min and max instead.
+  bool decide_at_least(const Dim& a, const Dim& b, bool likely);
+  bool decide_equal(const Dim& a, const Dim& b, bool likely);
+  /// The value of `dim`, guarded if need be. Throws NeedsExample if there is none to take it from.
+  std::int64_t specialize(const Dim& dim, std::string_view what);
+
+  /// A symbol for one element of an integer input, which each call reads.
+  Dim input_element(std::size_t input, std::int64_t position);
+  /// A symbol for a number that the call computes, which a `prim.observe` must then give.
+  Dim observe(bool is_signed, std::string_view what);
+  /// How many sizes must be observed before `dim` has a value.
+  std::size_t level_of(const Dim& dim) const;
+  /// `size` itself, or a symbol for it once it is so large that nesting it would be costly.
+  Dim abbreviate(const Dim& size);
+
+  /// Takes over an entry of another Signature, and learns what its ShapeEnv learned from it.
+  void replay(const Signature::Element& element);
+  void replay(const Signature::Step& step);
+
+  /// The value in the example call, if there is one.
+  std::optional<std::int64_t> example_value(const Dim& dim) const;
+  bool has_example() const { return example_.has_value(); }
+  /// A symbol's value in the example call, or else among the likely sizes.
+  std::optional<std::int64_t> likely_value(const Dim& symbol) const;
+  /// Forgets the example's tensors, and keeps the sizes read from them.
+  void release_example();
+
+ private:
+  using Step = Signature::Step;
+  // Equalities are solved for the youngest symbol. The source counts first, so that the outcome
+  // depends on the Signature alone.
+  enum class Source : std::uint8_t { input, element, observation, definition, compound };
+  using Age = std::pair<Source, std::size_t>;
+
+  void record(Step::Kind kind, const Dim& a, const Dim& b, std::string_view what);
+  void guard(Step::Kind kind, const Dim& a, const Dim& b);
+  bool known_different(const Dim& a, const Dim& b) const;
+  void learn_nonnegative(const Dim& difference);
+  void learn_zero(const Dim& difference);
+  void eliminate(const Dim& unknown, const Dim& value);
+  void learn_exact_quotient();
+  Dim define(const Dim& value);
+  std::string fresh_name(const std::string& stem) const;
+  void introduce(const Dim& symbol, Source source);
+  void append(Step step);
+  bool fits_example(const Step& step);
+
+  Assumptions assumptions_;
+  Signature signature_;
+  std::string op_;
+  std::unordered_map<std::string, Shape> described_;
+  std::optional<Bindings> example_;
+  Substitution solved_;
+  Substitution defined_;  // From a value to its symbol.
+  std::set<std::tuple<Step::Kind, std::string, std::string>> recorded_;
+  std::unordered_set<Dim> zeros_;
+  std::unordered_map<Dim, std::int64_t> lower_bounds_;  // Of Dims with no constant term.
+  std::unordered_map<std::string, Age> age_;
+  std::size_t observations_ = 0;
+  std::unordered_map<std::string, std::size_t> levels_;  // Those that are not 0.
+};
+
+}  // namespace canela::ir

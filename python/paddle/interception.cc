@@ -1,0 +1,257 @@
+#include "python/paddle/interception.h"
+
+#include <array>
+#include <bit>
+#include <cstdint>
+#include <string>
+#include <unordered_map>
+#include <utility>
+
+#include "canela/error.h"
+#include "python/errors.h"
+#include "python/paddle/recorder.h"
+#include "python/paddle/recording.h"
+
+namespace canela::python {
+namespace {
+
+namespace nb = nanobind;
+
+struct Diversion {
+  /// A `capture.Capture`. Null while leaves run as usual.
+  PyObject* capture = nullptr;
+  /// The frame that started the capture.
+  PyFrameObject* entry = nullptr;
+  /// While a leaf is handled, the frame that called the leaf.
+  PyFrameObject* caller = nullptr;
+  /// Whether a profile function follows the captured code, and must not see the plugin's.
+  bool is_profiled = false;
+};
+
+thread_local Diversion diversion;
+thread_local int own_captures = 0;
+// The GIL guards these.
+int all_captures = 0;
+bool watches_writes = false;
+/// Is told of a leaf before it runs as usual, if another thread may have deferred its arguments or
+/// it may write to a frozen weight or to what a backward pass reads.
+PyObject* bystander = nullptr;
+
+class Diverted {
+ public:
+  explicit Diverted(Diversion to) : before_(std::exchange(diversion, to)) {}
+  Diverted(const Diverted&) = delete;
+  Diverted& operator=(const Diverted&) = delete;
+  ~Diverted() { diversion = before_; }
+
+ private:
+  Diversion before_;
+};
+
+// A hash of the line at which each frame of the captured code stands.
+std::size_t call_site() {
+  constexpr std::size_t kPrime = 0x100000001b3;
+  std::size_t hash = 0;
+  nb::object frame = nb::borrow(reinterpret_cast<PyObject*>(diversion.caller));
+  while (frame.is_valid() && frame.ptr() != reinterpret_cast<PyObject*>(diversion.entry)) {
+    auto* current = reinterpret_cast<PyFrameObject*>(frame.ptr());
+    const nb::object code = nb::steal(reinterpret_cast<PyObject*>(PyFrame_GetCode(current)));
+    hash = (hash ^ std::bit_cast<std::size_t>(code.ptr())) * kPrime;
+    // The offset of an instruction changes when the interpreter specializes it. Its line does not.
+    hash = (hash ^ static_cast<std::size_t>(PyFrame_GetLineNumber(current))) * kPrime;
+    frame = nb::steal(reinterpret_cast<PyObject*>(PyFrame_GetBack(current)));
+  }
+  return hash;
+}
+
+// The items of the tuple that a diverted function has as its `__self__`.
+enum Item : std::uint8_t { kOriginal, kLeaf, kMayWrite, kShortcut };
+// What may be done for a leaf without the plugin's Python. `leaf.Shortcut` has the same numbers.
+enum Shortcut : std::uint8_t { kNone, kRecord, kReadShape };
+
+PyObject* keywords_or_none(PyObject* kwargs) {
+  return kwargs == nullptr || PyDict_GET_SIZE(kwargs) == 0 ? Py_None : kwargs;
+}
+
+PyObject* notify(PyObject* handler, PyObject* self, PyObject* args, PyObject* kwargs) {
+  PyObject* arguments[] = {PyTuple_GET_ITEM(self, kLeaf), args, keywords_or_none(kwargs)};
+  return PyObject_Vectorcall(handler, arguments, std::size(arguments), nullptr);
+}
+
+nb::object owned(PyObject* object) {
+  if (object == nullptr) throw nb::python_error();
+  return nb::steal(object);
+}
+
+nb::object handle_leaf(nb::handle capture, PyObject* self, PyObject* args, PyObject* kwargs) {
+  static PyObject* const segment_name = PyUnicode_InternFromString("segment");
+  static PyObject* const handle_name = PyUnicode_InternFromString("handle");
+  const long shortcut = PyLong_AsLong(PyTuple_GET_ITEM(self, kShortcut));
+  // Another thread's placeholders are Python's concern.
+  if (shortcut != kNone && all_captures == own_captures) {
+    const nb::object segment = nb::getattr(capture, segment_name);
+    auto& recorder = nb::cast<Recorder&>(segment);
+    if (shortcut == kReadShape && !recorder.watches_shapes) {
+      return owned(PyObject_Call(PyTuple_GET_ITEM(self, kOriginal), args, kwargs));
+    }
+    if (shortcut == kRecord) {
+      nb::object result = recorder.try_to_add(PyTuple_GET_ITEM(self, kLeaf), args,
+                                              keywords_or_none(kwargs), call_site());
+      if (result.is_valid()) return result;
+    }
+  }
+  return owned(notify(nb::getattr(capture, handle_name).ptr(), self, args, kwargs));
+}
+
+PyObject* call_diverted(PyObject* self, PyObject* args, PyObject* kwargs) {
+  const Diversion current = diversion;
+  const Diverted suspended({.entry = current.entry, .caller = PyEval_GetFrame()});
+  if (current.is_profiled) PyThreadState_EnterTracing(PyThreadState_Get());
+  PyObject* result = nullptr;
+  try {
+    result = handle_leaf(current.capture, self, args, kwargs).release().ptr();
+  } catch (const std::exception&) {
+    set_python_error(std::current_exception());
+  }
+  if (current.is_profiled) PyThreadState_LeaveTracing(PyThreadState_Get());
+  return result;
+}
+
+bool may_write(PyObject* self, PyObject* kwargs) {
+  const PyObject* out = kwargs == nullptr ? nullptr : PyDict_GetItemString(kwargs, "out");
+  return PyTuple_GET_ITEM(self, kMayWrite) == Py_True || (out != nullptr && out != Py_None);
+}
+
+PyObject* call_leaf(PyObject* self, PyObject* args, PyObject* kwargs) {
+  if (all_captures > 0 && diversion.capture != nullptr) return call_diverted(self, args, kwargs);
+  static thread_local bool is_notifying = false;
+  if (((all_captures > 0 && all_captures > own_captures) ||
+       ((watches_writes || Recording::any_exists()) && may_write(self, kwargs))) &&
+      !std::exchange(is_notifying, true)) {
+    const nb::object answer = nb::steal(notify(bystander, self, args, kwargs));
+    is_notifying = false;
+    if (!answer.is_valid()) return nullptr;
+  }
+  return PyObject_Call(PyTuple_GET_ITEM(self, kOriginal), args, kwargs);
+}
+
+// A method is given only its object, so each diverted one needs a C function of its own.
+constexpr std::size_t kMaxMethods = 256;
+std::array<PyObject*, kMaxMethods> selves_of_methods;
+std::size_t diverted_methods = 0;
+
+PyObject* call_method(PyObject* self, PyObject* object, PyObject* args, PyObject* kwargs) {
+  const nb::object all = nb::steal(PyTuple_New(1 + PyTuple_GET_SIZE(args)));
+  if (!all.is_valid()) return nullptr;
+  PyTuple_SET_ITEM(all.ptr(), 0, Py_NewRef(object));
+  for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(args); ++i) {
+    PyTuple_SET_ITEM(all.ptr(), 1 + i, Py_NewRef(PyTuple_GET_ITEM(args, i)));
+  }
+  return call_leaf(self, all.ptr(), kwargs);
+}
+
+constexpr auto kMethodEntries = []<std::size_t... kIndices>(std::index_sequence<kIndices...>) {
+  return std::array<PyCFunctionWithKeywords, kMaxMethods>{
+      [](PyObject* object, PyObject* args, PyObject* kwargs) {
+        return call_method(selves_of_methods[kIndices], object, args, kwargs);
+      }...};
+}(std::make_index_sequence<kMaxMethods>());
+
+// Functions point to these for as long as the process lasts. Each has its name.
+auto& leaf_definitions() {
+  static auto& all = *new std::unordered_map<const PyMethodDef*, std::string>;
+  return all;
+}
+
+PyMethodDef* leaf_definition(const char* name, const char* doc,
+                             PyCFunctionWithKeywords entry = call_leaf) {
+  auto* definition = new PyMethodDef{nullptr, std::bit_cast<PyCFunction>(entry),
+                                     METH_VARARGS | METH_KEYWORDS, doc};
+  definition->ml_name = (leaf_definitions()[definition] = name).c_str();
+  return definition;
+}
+
+nb::tuple self_for(nb::handle original, nb::handle leaf) {
+  return nb::make_tuple(original, leaf, leaf.attr("may_write"), leaf.attr("shortcut"));
+}
+
+PyMethodDescrObject* as_method(nb::handle object) {
+  return Py_IS_TYPE(object.ptr(), &PyMethodDescr_Type)
+             ? reinterpret_cast<PyMethodDescrObject*>(object.ptr())
+             : nullptr;
+}
+
+// The copy is not affected if the method is diverted later.
+nb::object copy_of_method(nb::handle method) {
+  if (as_method(method) == nullptr) throw Error("expected a method of a built-in type");
+  return owned(PyDescr_NewMethod(PyDescr_TYPE(method.ptr()), as_method(method)->d_method));
+}
+
+void divert_method_in_place(nb::handle method, nb::handle leaf) {
+  if (diverted_methods == kMaxMethods) throw Error("Paddle's tensors have too many methods");
+  const nb::object original = copy_of_method(method);
+  PyMethodDescrObject* object = as_method(method);
+  selves_of_methods[diverted_methods] = self_for(original, leaf).release().ptr();
+  object->d_method = leaf_definition(object->d_method->ml_name, object->d_method->ml_doc,
+                                     kMethodEntries[diverted_methods++]);
+  // It depends on the calling convention.
+  object->vectorcall = as_method(copy_of_method(method))->vectorcall;
+}
+
+// Changes the object itself, so that every name that is bound to it follows.
+void divert_in_place(nb::handle function, nb::handle leaf) {
+  if (!PyCFunction_CheckExact(function.ptr())) return divert_method_in_place(function, leaf);
+  auto* object = reinterpret_cast<PyCFunctionObject*>(function.ptr());
+  const nb::object original =
+      owned(PyCFunction_NewEx(object->m_ml, object->m_self, object->m_module));
+  nb::tuple self = self_for(original, leaf);
+  object->m_ml = leaf_definition(object->m_ml->ml_name, object->m_ml->ml_doc);
+  object->vectorcall = nullptr;
+  Py_XSETREF(object->m_self, self.release().ptr());
+}
+
+nb::object diverted_method(const char* name, nb::handle original, nb::handle leaf) {
+  const nb::tuple self = self_for(original, leaf);
+  const nb::object function = owned(PyCFunction_New(leaf_definition(name, nullptr), self.ptr()));
+  return owned(PyInstanceMethod_New(function.ptr()));
+}
+
+bool is_diverted(nb::handle function) {
+  if (const auto* method = as_method(function))
+    return leaf_definitions().contains(method->d_method);
+  return PyCFunction_Check(function.ptr()) &&
+         leaf_definitions().contains(reinterpret_cast<PyCFunctionObject*>(function.ptr())->m_ml);
+}
+
+nb::object call_captured(nb::handle capture, bool is_profiled, nb::handle function,
+                         const nb::tuple& args, const nb::dict& kwargs) {
+  const Diverted diverted({capture.ptr(), PyEval_GetFrame(), nullptr, is_profiled});
+  ++own_captures;
+  ++all_captures;
+  PyObject* result = PyObject_Call(function.ptr(), args.ptr(), kwargs.ptr());
+  --own_captures;
+  --all_captures;
+  return owned(result);
+}
+
+}  // namespace
+
+bool is_capturing() { return all_captures > 0 && diversion.capture != nullptr; }
+
+void bind_interception(nb::module_& module) {
+  module.def("divert_in_place", divert_in_place);
+  module.def("copy_of_method", copy_of_method);
+  module.def("diverted_method", diverted_method);
+  module.def("is_diverted", is_diverted, nb::arg().none());
+  module.def("call_captured", call_captured);
+  module.def("current_capture", [] {
+    return diversion.capture == nullptr ? nb::none() : nb::borrow(diversion.capture);
+  });
+  module.def("call_site", call_site);
+  module.def("set_bystander", [](nb::object function) { bystander = function.release().ptr(); });
+  module.def("watch_writes", [](bool watches) { watches_writes = watches; });
+  // Only the thread that forks lives on in the child.
+  module.def("forget_other_threads", [] { all_captures = own_captures; });
+}
+
+}  // namespace canela::python

@@ -1,0 +1,69 @@
+#pragma once
+
+#include <nanobind/nanobind.h>
+
+#include <cstdint>
+#include <optional>
+#include <string>
+
+#include "canela/tensor.h"
+#include "driver/api/compiled.h"
+#include "python/dlpack.h"
+#include "python/strided.h"
+
+namespace canela::python {
+
+namespace nb = nanobind;
+
+/// "cpu", or such as "cuda:0".
+std::string device_name(Device device);
+
+/// The few things that a call needs from Paddle, looked up once. The first use imports Paddle.
+class PaddleApi {
+ public:
+  static const PaddleApi& get();
+
+  bool is_tensor(nb::handle object) const;
+  /// Nothing unless it is a dense CPU or GPU tensor with memory and one of Canela's dtypes.
+  std::optional<Strided> read(nb::handle tensor) const;
+  /// Throws instead.
+  Strided require(nb::handle tensor) const;
+  /// Its dtype, its shape, its strides unless it is dense, and its device. None where `read` fails.
+  nb::object layout_of(nb::handle tensor) const;
+  /// A Paddle tensor that shares and owns the memory, which is ready on `stream`.
+  nb::object wrap(Tensor tensor, Stream stream) const;
+  /// A copy that has its history, whatever the mode of autograd.
+  nb::object snapshot(nb::handle tensor) const;
+  /// Lets autograd notice that a tensor it saved has changed.
+  void mark_written(nb::handle tensor) const;
+
+  /// Where Paddle would now put its own kernels.
+  Stream current_stream(Device device) const;
+  /// By Paddle's kernels, for strided tensors that the host cannot read.
+  nb::object dense_copy(nb::handle tensor) const;
+  void copy_back(nb::handle dense, nb::handle tensor) const;
+
+  /// Advances Paddle's CPU generator, which `paddle.seed` sets.
+  std::uint64_t draw_seed() const;
+
+  bool stops_gradient(nb::handle tensor) const;
+  bool is_leaf(nb::handle tensor) const;
+  bool is_grad_enabled() const;
+  /// Whether the caller is inside an `auto_cast` that has an effect.
+  bool casts_automatically() const;
+
+ private:
+  PaddleApi();
+
+  nb::object internals_;
+  nb::object tensor_type_;
+  const dlpack::Exchange* exchange_;
+  nb::object is_leaf_;
+  nb::object has_grad_;
+  nb::object next_random_;
+  nb::object amp_globals_;
+  nb::object amp_state_name_;
+  nb::object stop_gradient_name_;
+};
+
+}  // namespace canela::python

@@ -1,0 +1,105 @@
+#pragma once
+
+#include <nanobind/nanobind.h>
+
+#include <cstddef>
+#include <cstdint>
+#include <list>
+#include <memory>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "driver/api/compiled.h"
+#include "python/paddle/paddle_call.h"
+
+namespace canela::python {
+
+using Mask = driver::Tape::Mask;
+
+/// Gradients that are computed as they are taken, so that Paddle can use one up before the next
+/// has memory.
+class PendingGradients {
+ public:
+  /// Null if there is none.
+  nb::object take(std::size_t variable);
+  void finish();
+
+ private:
+  friend class Recording;
+
+  std::vector<Tensor> compute(const Work& work);
+
+  /// All of them, if Python has computed them.
+  std::vector<nb::object> derived_;
+  std::unique_ptr<driver::Gradients> running_;
+  /// The owners of the code and the memory that it reads.
+  std::vector<nb::object> owners_;
+  Placement placement_ = {};
+  Stream stream_;
+  bool is_computing_ = false;
+};
+
+/// What a call on Paddle's tensors keeps for its backward pass. It shares their memory, and copies
+/// a tensor only when `before_write` announces a change to it. The GIL guards it.
+class Recording : public std::enable_shared_from_this<Recording> {
+ public:
+  /// `executable` is an Executable, which takes the first `operands` of `inputs`, and has the rest
+  /// compiled in. `derive` takes the last four arguments of `derivative.segment_for` and the seed,
+  /// and gives the gradients.
+  Recording(nb::object executable, const nb::list& inputs, std::size_t operands,
+            std::optional<std::uint64_t> seed, nb::object derive);
+  Recording(const Recording&) = delete;
+  Recording& operator=(const Recording&) = delete;
+  ~Recording() { release(); }
+
+  /// Runs the forward pass, once.
+  nb::list run();
+  /// Null once `keep_only` has left nothing.
+  const driver::Tape* tape() const { return tape_.get(); }
+
+  /// Takes a tensor or null for each output. With `creates_graph`, autograd can differentiate the
+  /// gradients.
+  std::shared_ptr<PendingGradients> backward(std::span<const nb::object> cotangents,
+                                             const Mask& wanted, bool creates_graph) const;
+  /// Frees what only the other outputs need.
+  void keep_only(const Mask& outputs);
+
+  /// Whether a write could reach what a backward pass reads.
+  static bool any_exists();
+  /// Must precede any change to a tensor's elements, layout or history.
+  static void before_write(nb::handle tensor);
+
+ private:
+  using Memory = std::span<const std::byte>;
+  struct Input {
+    /// None if it has changed after `keep_only`.
+    nb::object tensor;
+    /// Empty once it is a copy.
+    Memory memory;
+  };
+
+  static std::list<Recording*>& all();
+  void move_away_from(Memory memory);
+  void copy_input(std::size_t position);
+  void release();
+  std::vector<nb::object> derived(std::span<const nb::object> cotangents, const Mask& wanted,
+                                  bool creates_graph) const;
+
+  nb::object executable_;
+  nb::object derive_;
+  std::vector<Input> inputs_;
+  std::size_t operands_;
+  std::optional<std::uint64_t> seed_;
+  Placement placement_;
+  std::vector<Memory> outputs_;
+  std::vector<nb::object> dense_copies_;
+  std::shared_ptr<const driver::Tape> tape_;
+  std::optional<std::list<Recording*>::iterator> listing_;
+  /// Whether a backward pass has used up some of its outputs.
+  bool is_spent_ = false;
+  /// Whether a weight that the backward pass has compiled in has changed.
+  bool has_stale_code_ = false;
+};
+
+}  // namespace canela::python

@@ -1,0 +1,119 @@
+#include "python/paddle/state_guard.h"
+
+#include <algorithm>
+#include <span>
+#include <utility>
+
+namespace canela::python {
+namespace {
+
+using Kind = StateGuard::Kind;
+
+PyTypeObject* as_type(nb::handle object) { return reinterpret_cast<PyTypeObject*>(object.ptr()); }
+
+// Calls `visit` with each object that is guarded, or with null for an absent one, until it says no.
+bool each_referent(Kind kind, nb::handle object, nb::handle key, const auto& visit) {
+  switch (kind) {
+    case Kind::entries: {
+      PyObject* name = nullptr;
+      PyObject* value = nullptr;
+      for (Py_ssize_t position = 0; PyDict_Next(object.ptr(), &position, &name, &value) != 0;) {
+        if (!visit(name) || !visit(value)) return false;
+      }
+      return true;
+    }
+    case Kind::entry:
+      return visit(PyDict_GetItem(object.ptr(), key.ptr()));
+    case Kind::items: {
+      if (PyList_Check(object.ptr())) {
+        return std::ranges::all_of(
+            std::span(PySequence_Fast_ITEMS(object.ptr()), PyList_GET_SIZE(object.ptr())), visit);
+      }
+      const nb::object iterator = nb::steal(as_type(key)->tp_iter(object.ptr()));
+      if (!iterator.is_valid()) throw nb::python_error();
+      return std::ranges::all_of(iterator, visit, &nb::handle::ptr);
+    }
+    case Kind::slot: {
+      const nb::object value =
+          nb::steal(Py_TYPE(key.ptr())->tp_descr_get(key.ptr(), object.ptr(), nullptr));
+      if (!value.is_valid()) PyErr_Clear();
+      return visit(value.ptr());
+    }
+    case Kind::attributes:
+      return true;
+  }
+  return false;
+}
+
+// The interpreter gives a class a new version whenever it or a base changes. 0 is no version.
+unsigned version_of(Kind kind, nb::handle object) {
+  return kind == Kind::attributes ? as_type(object)->tp_version_tag : 1;
+}
+
+}  // namespace
+
+void StateGuard::add(Kind kind, nb::handle object, nb::handle key) {
+  // Looking a name up gives the class a version.
+  if (kind == Kind::attributes) nb::hasattr(object, "__init__");
+  Check check{kind, nb::borrow(object), nb::borrow(key), {}, version_of(kind, object)};
+  each_referent(kind, object, key, [&](PyObject* referent) {
+    check.expected.push_back(nb::borrow(referent));
+    return true;
+  });
+  checks_.push_back(std::move(check));
+}
+
+bool StateGuard::holds() const {
+  return std::ranges::all_of(checks_, [](const Check& check) {
+    auto next = check.expected.begin();
+    const auto is_next = [&](PyObject* referent) {
+      if (next == check.expected.end()) return false;
+      return (next++)->ptr() == referent;
+    };
+    return each_referent(check.kind, check.object, check.key, is_next) &&
+           next == check.expected.end() && check.version != 0 &&
+           version_of(check.kind, check.object) == check.version;
+  });
+}
+
+int StateGuard::traverse(visitproc visit, void* arg) const {
+  for (const Check& check : checks_) {
+    Py_VISIT(check.object.ptr());
+    Py_VISIT(check.key.ptr());
+    for (const nb::object& referent : check.expected) Py_VISIT(referent.ptr());
+  }
+  return 0;
+}
+
+// Dropping an object may run Python code, so the checks must first leave the guard.
+void StateGuard::clear() { const auto dropped = std::exchange(checks_, {}); }
+
+void bind_state_guard(nb::module_& module) {
+  const traverseproc traverse = [](PyObject* self, visitproc visit, void* arg) {
+    Py_VISIT(Py_TYPE(self));
+    return nb::inst_ready(self) ? nb::inst_ptr<StateGuard>(self)->traverse(visit, arg) : 0;
+  };
+  const inquiry clear = [](PyObject* self) {
+    if (nb::inst_ready(self)) nb::inst_ptr<StateGuard>(self)->clear();
+    return 0;
+  };
+  static PyType_Slot slots[] = {{Py_tp_traverse, reinterpret_cast<void*>(traverse)},
+                                {Py_tp_clear, reinterpret_cast<void*>(clear)},
+                                {0, nullptr}};
+  using nb::handle;
+  nb::class_<StateGuard>(module, "StateGuard", nb::type_slots(slots))
+      .def(nb::init<>())
+      .def("add_entries",
+           [](StateGuard& self, const nb::dict& x) { self.add(Kind::entries, x, {}); })
+      .def("add_entry",
+           [](StateGuard& self, const nb::dict& x, handle key) { self.add(Kind::entry, x, key); })
+      .def("add_items", [](StateGuard& self, handle x,
+                           const nb::type_object& base) { self.add(Kind::items, x, base); })
+      .def("add_slot",
+           [](StateGuard& self, handle x, handle slot) { self.add(Kind::slot, x, slot); })
+      .def("add_attributes",
+           [](StateGuard& self, const nb::type_object& x) { self.add(Kind::attributes, x, {}); })
+      .def("holds", &StateGuard::holds);
+}
+
+}  // namespace canela::python

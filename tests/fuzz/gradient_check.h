@@ -1,0 +1,21 @@
+// Compares a compiled backward pass with the interpreter, on any device.
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "driver/api/compiled.h"
+#include "tests/fuzz/random_check.h"
+
+namespace canela::fuzz {
+
+/// Differentiates for every floating-point input. Throws at the first gradient that differs by more
+/// than `tolerance` times its largest element. Gives the number of compilations.
+int check_gradients(const std::shared_ptr<const ir::Graph>& program,
+                    const std::vector<std::vector<Tensor>>& calls, driver::Settings settings,
+                    double tolerance);
+
+/// The same for a random graph, unless rounding alone can be shown to decide its gradients.
+Check gradient_check(const driver::Settings& settings);
+
+}  // namespace canela::fuzz
