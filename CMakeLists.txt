@@ -28,7 +28,7 @@ include(cmake/Layer.cmake)
 include(cmake/Cuda.cmake)
 
 add_subdirectory(ops)
-set(CANELA_LAYERS ir frontend decomp passes fusion runtime codegen_llvm codegen_cuda driver)
+set(CANELA_LAYERS ir decomp frontend passes fusion runtime codegen_llvm codegen_cuda driver)
 if(NOT CANELA_CUDA)
   list(REMOVE_ITEM CANELA_LAYERS codegen_cuda)
 endif()

@@ -5,7 +5,7 @@
 namespace canela::cuda {
 
 /// Refuses the fusions that a GPU runs worse than two kernels.
-class FusionPolicy final : public fusion::Backend {
+class FusionPolicy final : public fusion::Policy {
  public:
   /// Arithmetic hides behind memory, and a thread has only a vector or two to share a value
   /// between.

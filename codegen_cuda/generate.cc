@@ -6,13 +6,11 @@
 
 #include "codegen_cuda/emit/kernel_emitter.h"
 #include "codegen_cuda/emit/prelude.h"
-#include "codegen_cuda/fusion_policy.h"
 #include "codegen_cuda/libraries/libraries.h"
 #include "codegen_cuda/routines/routines.h"
 #include "codegen_cuda/routines/source.h"
 #include "codegen_cuda/schedule/forwarding.h"
-#include "fusion/fuse.h"
-#include "fusion/transforms/hoist.h"
+#include "runtime/cuda/library.h"
 
 namespace canela::cuda {
 namespace {
@@ -117,21 +115,19 @@ class Generator {
 
 }  // namespace
 
-std::unique_ptr<KernelProgram> fused(const ir::Graph& primitives, const Target& target) {
-  auto program = fuse(primitives, FusionPolicy());
-  for (Kernel& kernel : program->kernels) {
-    split_for_library(*program, target, kernel);
-    const auto has_library = [&](const Nest& nest) {
-      return as_library_call(*program, target, nest).has_value();
-    };
-    if (std::ranges::none_of(kernel.nests, has_library)) split_reductions(*program, kernel);
-  }
-  gather_preparations(*program);
-  return program;
-}
-
 Code generate(KernelProgram& program, const Target& target) {
   return Generator(program, target).run();
+}
+
+std::string schedules_as_text(KernelProgram& program, const Target& target) {
+  return annotated_nests(program, [&](const Nest& nest) {
+    std::vector<std::string> lines;
+    if (const auto call = as_library_call(program, target, nest))
+      lines.emplace_back(library_name(*call));
+    for (const Schedule& schedule : schedules_for(program, forwarded(program, nest)))
+      lines.push_back(to_text(schedule));
+    return lines;
+  });
 }
 
 }  // namespace canela::cuda

@@ -36,7 +36,7 @@ constexpr double kLeastUsesOfConstant = 48;
 constexpr double kLeastUsesOfPacked = 128;
 // A dynamic axis may be far longer in a later call, so it is cut even if it fills only this much.
 constexpr double kLeastDynamicFill = 0.25;
-// Bounds the time that proving takes, which grows with the square.
+// Bounds the time that proving takes, which grows with the tile.
 constexpr std::size_t kLongestChain = 6;
 
 double bytes_in(const KernelProgram& program, BufferId id) {
@@ -48,14 +48,14 @@ bool is_worth_keeping(const KernelProgram& program, const Target& target, const 
                       BufferId link, const Nest& reader) {
   double terms = 0;
   for (const Nest* nest : {&writer, &reader}) {
-    // It may take Winograd's schedule, whose squares the bands would cut.
+    // It may take Winograd's schedule, whose tiles the bands would cut.
     const auto product = as_product(program, target, *nest);
     if (product && product->taps.size() == 2) return false;
     if (product) terms += program.estimate_trips(indices_of(*nest, nest->stages.front()));
   }
   const double bytes = bytes_in(program, link);
   const double most = kMostTermsPerElement * (bytes > kLastCacheBytes ? 4 : 1);
-  return bytes >= target.cache_bytes() &&
+  return bytes >= target.cache_bytes &&
          terms <= most * program.estimate(program.buffers[link].size);
 }
 
@@ -69,14 +69,14 @@ std::optional<double> least_band_size(const KernelProgram& program, const Chain&
     if (!nest.contracts()) continue;
     for (const Expr* factor : nest.stages.front().stores.front().factors()) {
       const bool is_constant =
-          is_known(program, used_by(factor, indices_of(nest, nest.stages.front())), factor);
+          is_compile_time(program, used_by(factor, indices_of(nest, nest.stages.front())), factor);
       // It is packed once, as a whole.
       if (is_constant && !used_by(factor, cut).empty()) return std::nullopt;
       const std::vector<Dim> users = fusion::without(nest.tile, used_by(factor, nest.tile));
       const double wanted = std::min(is_constant ? kLeastUsesOfConstant : kLeastUsesOfPacked,
                                      program.estimate_trips(users));
       const double size = wanted / program.estimate_trips(fusion::without(users, cut));
-      if (size > (fusion::holds(users, axis) ? program.estimate(extent_of(axis)) : 1))
+      if (size > (fusion::includes(users, axis) ? program.estimate(extent_of(axis)) : 1))
         return std::nullopt;
       least = std::max(least, size);
     }
@@ -88,7 +88,7 @@ std::optional<BandShape> choose_band(const KernelProgram& program, const Target&
                                      const Chain& chain) {
   double bytes = 0;
   for (const BufferId id : chain.links()) bytes = std::max(bytes, bytes_in(program, id));
-  const double wanted_bands = std::max(bytes / (kBandShare * target.cache_bytes()), kEnoughBands);
+  const double wanted_bands = std::max(bytes / (kBandShare * target.cache_bytes), kEnoughBands);
   for (std::size_t level = chain.axes.size(); level-- > 0;) {
     const auto least = least_band_size(program, chain, level);
     if (!least) continue;
@@ -106,8 +106,8 @@ std::optional<BandShape> choose_band(const KernelProgram& program, const Target&
 
 class Chainer {
  public:
-  Chainer(KernelProgram& program, const Target& target, std::int64_t forced_band)
-      : program_(program), target_(target), forced_band_(forced_band) {
+  Chainer(KernelProgram& program, const Target& target, const Choices& choices)
+      : program_(program), target_(target), choices_(choices) {
     for (std::size_t position = 0; position < program.kernels.size(); ++position) {
       for (const BufferId id : program.kernels[position].buffers()) users_[id].insert(position);
     }
@@ -174,14 +174,12 @@ class Chainer {
     if (!contracts || start.nests.size() == kLongestChain || !can_wait(from, to)) return false;
     const Nest& writer = *std::ranges::find_if(
         start.nests, [&](const Nest& nest) { return std::ranges::count(nest.stored(), link) > 0; });
-    if (forced_band_ == 0 &&
-        !is_worth_keeping(program_, target_, writer, link, later.nests.front()))
+    if (!choices_.band && !is_worth_keeping(program_, target_, writer, link, later.nests.front()))
       return false;
     std::optional<BandShape> band;
     auto chain =
         extended(program_, sets_, start, later.nests.front(), link, [&](const Chain& tried) {
-          band = forced_band_ == 0 ? choose_band(program_, target_, tried)
-                                   : BandShape{forced_band_ % tried.axes.size(), forced_band_};
+          band = choices_.band ? choices_.band(tried) : choose_band(program_, target_, tried);
           return band.has_value();
         });
     if (!chain) return false;
@@ -197,7 +195,7 @@ class Chainer {
 
   KernelProgram& program_;
   const Target& target_;
-  std::int64_t forced_band_;
+  const Choices& choices_;
   fusion::IntegerSets sets_;
   // Kernels are known by their positions.
   std::unordered_map<BufferId, std::set<std::size_t>> users_;
@@ -207,8 +205,8 @@ class Chainer {
 
 }  // namespace
 
-void chain_kernels(KernelProgram& program, const Target& target, std::int64_t forced_band) {
-  Chainer(program, target, forced_band).run();
+void chain_kernels(KernelProgram& program, const Target& target, const Choices& choices) {
+  Chainer(program, target, choices).run();
 }
 
 }  // namespace canela::cpu

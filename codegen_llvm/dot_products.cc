@@ -2,14 +2,14 @@
 
 #include <algorithm>
 
-#include "codegen_llvm/gemm/product.h"
-#include "codegen_llvm/schedule/window.h"
 #include "fusion/kernel/accesses.h"
 #include "fusion/kernel/indices.h"
 #include "fusion/transforms/hoist.h"
 
 namespace canela::cpu {
 namespace {
+
+using ir::Dim;
 
 // Copying a weight takes as long as gathering it does, so it must serve a few results.
 constexpr double kFewestUsesOfWeight = 4;
@@ -26,28 +26,23 @@ std::optional<Dim> lane_of(const fusion::KernelProgram& program, const Target& t
 
 }  // namespace
 
-void prepare_dot_products(fusion::KernelProgram& program, const Target& target,
-                          fusion::Kernel& kernel) {
-  for (fusion::Nest& nest : kernel.nests) {
-    fusion::Stage& stage = nest.stages.front();
-    std::vector<const fusion::Expr*> factors = stage.stores.front().factors();
-    if (factors.size() != 2 || stage.loops.size() < 2 || find_window(nest) ||
-        as_product(program, target, nest))
+void prepare_dot_product(fusion::KernelProgram& program, const Target& target,
+                         fusion::Kernel& kernel, fusion::Nest& nest) {
+  fusion::Stage& stage = nest.stages.front();
+  std::vector<const fusion::Expr*> factors = stage.stores.front().factors();
+  if (factors.size() != 2 || stage.loops.size() < 2) return;
+  for (const std::size_t side : {1, 0}) {
+    const fusion::Expr*& weight = factors[side];
+    const std::vector<Dim> own = used_by(weight, nest.tile);
+    const auto lane = lane_of(program, target, stage, factors[1 - side]);
+    if (!lane || !varies(*weight, *lane) || lane_of(program, target, stage, weight) == lane ||
+        program.estimate_trips(fusion::without(nest.tile, own)) < kFewestUsesOfWeight) {
       continue;
-    for (const std::size_t side : {1, 0}) {
-      const fusion::Expr*& weight = factors[side];
-      const std::vector<Dim> own = used_by(weight, nest.tile);
-      const auto lane = lane_of(program, target, stage, factors[1 - side]);
-      if (!lane || !varies(*weight, *lane) || lane_of(program, target, stage, weight) == lane ||
-          program.estimate_trips(fusion::without(nest.tile, own)) < kFewestUsesOfWeight) {
-        continue;
-      }
-      const std::vector<Dim> taps = used_by(weight, fusion::without(stage.loops, {*lane}));
-      weight = hoist(program, kernel, fusion::joined(fusion::joined(own, taps), {*lane}), weight);
-      stage.stores.front().value =
-          program.exprs.apply(ir::OpKind::prim_mul, weight->dtype, factors);
-      break;
     }
+    const std::vector<Dim> taps = used_by(weight, fusion::without(stage.loops, {*lane}));
+    weight = hoist(program, kernel, fusion::joined(fusion::joined(own, taps), {*lane}), weight);
+    stage.stores.front().value = program.exprs.apply(ir::OpKind::prim_mul, weight->dtype, factors);
+    return;
   }
 }
 

@@ -6,9 +6,9 @@
 
 namespace canela::cpu {
 
-/// Lays out their weights in the order of the other operand, so that each result is a sum along
+/// Lays out the weights in the order of the other operand, so that each result is a sum along
 /// whole vectors of both.
-void prepare_dot_products(fusion::KernelProgram& program, const Target& target,
-                          fusion::Kernel& kernel);
+void prepare_dot_product(fusion::KernelProgram& program, const Target& target,
+                         fusion::Kernel& kernel, fusion::Nest& nest);
 
 }  // namespace canela::cpu

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <unordered_set>
 
-#include "codegen_llvm/schedule/schedule.h"
+#include "codegen_llvm/schedule/vectorize.h"
 #include "codegen_llvm/schedule/window.h"
 #include "fusion/kernel/accesses.h"
 #include "fusion/transforms/loop_transforms.h"

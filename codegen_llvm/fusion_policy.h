@@ -7,7 +7,7 @@
 namespace canela::cpu {
 
 /// Refuses the fusions that no CPU schedule runs well.
-class FusionPolicy : public fusion::Backend {
+class FusionPolicy : public fusion::Policy {
  public:
   fusion::Recomputation recomputation() const override {
     return {.free_work = 0.25,

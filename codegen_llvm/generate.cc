@@ -7,7 +7,7 @@
 
 #include "codegen_llvm/emit/frame.h"
 #include "codegen_llvm/emit/nest_emitter.h"
-#include "codegen_llvm/gemm/contraction_emitter.h"
+#include "codegen_llvm/gemm/gemm_emitter.h"
 #include "codegen_llvm/gemm/winograd_emitter.h"
 #include "codegen_llvm/jit/library.h"
 #include "codegen_llvm/routines/routines.h"
@@ -58,7 +58,7 @@ std::vector<Unit> units_of(const Launches& launches) {
                  }});
   };
   for (std::size_t position = 0; const Launches::Step* step : all_steps(launches)) {
-    for (const Launches::Launch& scheduled : step->launches) {
+    for (const ScheduledNest& scheduled : step->launches) {
       const auto fill = [&launches, &scheduled, step, position](Module& module,
                                                                 runtime::Launch& launch) {
         const Site site{launches.program, launches.target, step->bands, module};
@@ -67,10 +67,10 @@ std::vector<Unit> units_of(const Launches& launches) {
         if (position < launches.setup.size()) module.compile_quickly();
       };
       units.push_back({fill, position});
-      if (const auto* contraction = std::get_if<Contraction>(&scheduled)) {
-        share(contraction->kernel, emit_panel_kernel);
+      if (const auto* contraction = std::get_if<Gemm>(&scheduled)) {
+        share(contraction->kernel, emit_microkernel);
       } else if (const auto* winograd = std::get_if<Winograd>(&scheduled)) {
-        share(winograd->kernel, emit_panel_kernel);
+        share(winograd->kernel, emit_microkernel);
         share(winograd->form, emit_transforms);
       }
     }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "fusion/kernel/contraction.h"
 #include "fusion/kernel/indices.h"
 #include "fusion/transforms/hoist.h"
 
@@ -14,29 +15,31 @@ using fusion::KernelProgram;
 using fusion::Nest;
 
 // On Zen 3 it gains 2.5x at 8 terms, 1.3x at 24 and 5% here.
-constexpr std::int64_t kMostShallowTerms = 128;
+constexpr std::int64_t kMostSmallKTerms = 128;
+// That is as if a GEMM took this many more terms for each result.
+constexpr double kTermsSaved = 9;
 // All the weights are read for each few rows, from the first-level cache.
-constexpr std::int64_t kMostShallowWeights = 8192;
+constexpr std::int64_t kMostSmallKWeights = 8192;
 // Rows that do not fill a block are summed one at a time, which takes four times as long.
-constexpr double kFewestShallowRows = 48;
+constexpr double kFewestSmallKRows = 48;
 // A longer epilogue is repeated for too few rows to hide the latency of a multiply-add.
-constexpr std::int64_t kCostliestShallow = 100;
+constexpr std::int64_t kCostliestSmallK = 100;
 
 bool runs_along(const Dim& address, const Dim& column) {
   return constant_stride(address, column).value_or(-1) == (contains(address, column) ? 1 : 0);
 }
 
-bool is_shallow(const KernelProgram& program, const Nest& nest, const Product& product) {
+bool has_small_k(const KernelProgram& program, const Nest& nest, const Product& product) {
   const auto terms = fusion::trip_count(product.depth()).as_constant();
   const auto columns = extent_of(product.column).as_constant();
-  if (!terms || !columns || *terms > kMostShallowTerms || *terms * *columns > kMostShallowWeights ||
+  if (!terms || !columns || *terms > kMostSmallKTerms || *terms * *columns > kMostSmallKWeights ||
       product.left->dtype != f32 || product.left_in_place != product.left || product.rows.empty() ||
-      program.estimate(extent_of(product.rows.back())) < kFewestShallowRows) {
+      program.estimate(extent_of(product.rows.back())) < kFewestSmallKRows) {
     return false;
   }
   std::int64_t cost = 0;
   for (const fusion::Stage& stage : nest.stages) cost += cost_of(stage);
-  return cost <= kCostliestShallow &&
+  return cost <= kCostliestSmallK &&
          std::ranges::all_of(nest.stages, [&](const fusion::Stage& stage) {
            const auto is_dense = [&](const fusion::Store& store) {
              return runs_along(store.address, product.column);
@@ -50,40 +53,41 @@ bool is_shallow(const KernelProgram& program, const Nest& nest, const Product& p
 }
 
 bool has_weights_in_order(const Product& product) {
-  const Expr& right = *product.right;
-  return right.kind == Expr::Kind::load && !right.is_indirect_load() &&
-         right.guard()->is_constant(1) && constant_stride(right.dim, product.column) == 1;
+  return is_plain_load(*product.right) && constant_stride(product.right->dim, product.column) == 1;
 }
 
 }  // namespace
 
-void prepare_shallow_products(KernelProgram& program, const Target& target,
-                              fusion::Kernel& kernel) {
-  for (Nest& nest : kernel.nests) {
-    const auto product = as_product(program, target, nest);
-    if (!product || !is_shallow(program, nest, *product) || has_weights_in_order(*product))
-      continue;
-    const std::vector<Dim> outer =
-        fusion::joined(used_by(product->right, product->batch), product->depth());
-    const Expr* weights =
-        hoist(program, kernel, fusion::joined(outer, {product->column}), product->right);
-    nest.stages.front().stores.front().value =
-        program.exprs.apply(ir::OpKind::prim_mul, f32, {product->left, weights});
-  }
+bool prepare_small_k(KernelProgram& program, fusion::Kernel& kernel, Nest& nest,
+                     const Product& product) {
+  if (!has_small_k(program, nest, product) || has_weights_in_order(product)) return false;
+  const std::vector<Dim> outer =
+      fusion::joined(used_by(product.right, product.batch), product.depth());
+  const Expr* weights =
+      hoist(program, kernel, fusion::joined(outer, {product.column}), product.right);
+  nest.stages.front().stores.front().value =
+      program.exprs.apply(ir::OpKind::prim_mul, f32, {product.left, weights});
+  return true;
 }
 
-std::optional<Schedule> schedule_shallow(const KernelProgram& program, const Target& target,
-                                         const Nest& nest, const Product& product) {
-  if (!is_shallow(program, nest, product) || !has_weights_in_order(product)) return std::nullopt;
+std::optional<Candidate> small_k_candidate(const KernelProgram& program, const Nest& nest,
+                                           const Product& product) {
+  if (!has_small_k(program, nest, product) || !has_weights_in_order(product)) return std::nullopt;
+  const double terms = program.estimate_trips(product.depth());
+  return Candidate{schedule_of(Schedule::Kind::small_k, nest, product),
+                   product.cost * terms / (terms + kTermsSaved)};
+}
+
+VectorNest apply_small_k(const Target& target, const Nest& nest, const Product& product) {
   const bool fills_pairs =
       divide_exactly(extent_of(product.column), std::int64_t{2} * target.lanes()).has_value();
-  Schedule schedule{Schedule::Kind::window, nest,
-                    Window{.lane = product.column,
-                           .across = product.rows.back(),
-                           .vectors = fills_pairs ? 2 : 1,
-                           .is_product = true}};
-  schedule.nest.stages.front().loops = product.depth();
-  return schedule;
+  VectorNest vectorized{Schedule::Kind::window, nest,
+                        Window{.lane = product.column,
+                               .across = product.rows.back(),
+                               .vectors = fills_pairs ? 2 : 1,
+                               .is_product = true}};
+  vectorized.nest.stages.front().loops = product.depth();
+  return vectorized;
 }
 
 }  // namespace canela::cpu

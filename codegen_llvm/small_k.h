@@ -4,16 +4,17 @@
 #pragma once
 
 #include "codegen_llvm/gemm/product.h"
-#include "codegen_llvm/schedule/schedule.h"
+#include "codegen_llvm/schedule/vectorize.h"
 
 namespace canela::cpu {
 
-/// Lays out the weights of the kernel's shallow products along their columns.
-void prepare_shallow_products(fusion::KernelProgram& program, const Target& target,
-                              fusion::Kernel& kernel);
+/// Lays out the weights of a small-K product along its columns. True if that changed the nest.
+bool prepare_small_k(fusion::KernelProgram& program, fusion::Kernel& kernel, fusion::Nest& nest,
+                     const Product& product);
 
-/// Nothing unless the product is shallow, and its weights are laid out so.
-std::optional<Schedule> schedule_shallow(const fusion::KernelProgram& program, const Target& target,
-                                         const fusion::Nest& nest, const Product& product);
+/// Nothing unless K is small, and the weights are laid out so.
+std::optional<Candidate> small_k_candidate(const fusion::KernelProgram& program,
+                                           const fusion::Nest& nest, const Product& product);
+VectorNest apply_small_k(const Target& target, const fusion::Nest& nest, const Product& product);
 
 }  // namespace canela::cpu

@@ -4,8 +4,6 @@
 #include <bit>
 #include <cmath>
 
-#include "codegen_llvm/gemm/product.h"
-#include "codegen_llvm/schedule/window.h"
 #include "fusion/kernel/accesses.h"
 #include "fusion/kernel/indices.h"
 #include "fusion/transforms/hoist.h"
@@ -71,14 +69,15 @@ void split_depth(KernelProgram& program, fusion::Kernel& kernel, Nest& nest,
   }
 }
 
-// With a sum for each channel, a row of taps shares the loads of the factor that does not slide.
+}  // namespace
+
 void unroll_taps(KernelProgram& program, Nest& nest) {
   fusion::Stage& stage = nest.stages.front();
   const fusion::Store store = stage.stores.front();
   if (!store.contracts || stage.loops.empty() || nest.stages.size() > 1 || stage.stores.size() > 1)
     return;
   const auto lane = contiguous_index(nest, stage);
-  if (!lane || !fusion::holds(nest.tile, *lane) || find_window(nest)) return;
+  if (!lane || !fusion::includes(nest.tile, *lane)) return;
   const std::vector<const fusion::Expr*> factors = store.factors();
   const auto tap = std::ranges::find_if(nest.tile, [&](const Dim& index) {
     return extent_of(index).as_constant().value_or(kMostTapsTogether + 1) <= kMostTapsTogether &&
@@ -97,26 +96,21 @@ void unroll_taps(KernelProgram& program, Nest& nest) {
   nest.tile.erase(tap);
 }
 
-}  // namespace
-
-void prepare_deep_products(KernelProgram& program, const Target& target, fusion::Kernel& kernel) {
-  for (Nest& nest : kernel.nests) {
-    const auto product = as_product(program, target, nest);
-    if (!product) unroll_taps(program, nest);
-    if (!product || !product->packs_right() || product->is_left_known) continue;
-    const bool slides_right = used_by(product->left, product->batch) != product->batch;
-    if (product->transposes_left_first) {
-      transpose_left_first(program, kernel, nest, *product);
-      merge_depth(program, nest, nest.stages.front().stores.front().factors().front()->dim);
-    } else if (product->left_in_place == nullptr) {
-      if (!product->is_left_transposed) continue;
-    } else if (slides_right && product->left_in_place == product->left && !product->taps.empty()) {
-      merge_depth(program, nest, product->left->dim);
-    } else {
-      continue;
-    }
-    split_depth(program, kernel, nest, *product);
+void prepare_split_k(KernelProgram& program, fusion::Kernel& kernel, Nest& nest,
+                     const Product& product) {
+  if (!product.packs_right() || product.is_left_constant) return;
+  const bool slides_right = used_by(product.left, product.batch) != product.batch;
+  if (product.transposes_left_first) {
+    transpose_left_first(program, kernel, nest, product);
+    merge_depth(program, nest, nest.stages.front().stores.front().factors().front()->dim);
+  } else if (product.left_in_place == nullptr) {
+    if (!product.is_left_transposed) return;
+  } else if (slides_right && product.left_in_place == product.left && !product.taps.empty()) {
+    merge_depth(program, nest, product.left->dim);
+  } else {
+    return;
   }
+  split_depth(program, kernel, nest, product);
 }
 
 }  // namespace canela::cpu

@@ -1,15 +1,17 @@
 // Products whose depth runs down the columns of both operands, as in the gradient of weights.
 #pragma once
 
-#include "codegen_llvm/target/target.h"
-#include "fusion/kernel/kernel.h"
+#include "codegen_llvm/gemm/product.h"
 
 namespace canela::cpu {
 
 /// Transposes the left operand once where blocks would each pack it, makes the depth one loop, and
-/// splits that where the result is too small to share between threads. Unrolls the taps of a
-/// depthwise one.
-void prepare_deep_products(fusion::KernelProgram& program, const Target& target,
-                           fusion::Kernel& kernel);
+/// splits that (split-K) where the result is too small to share between threads.
+void prepare_split_k(fusion::KernelProgram& program, fusion::Kernel& kernel, fusion::Nest& nest,
+                     const Product& product);
+
+/// For the gradient of a depthwise filter, which has a sum for each channel and tap. A row of taps
+/// then shares the loads of the factor that does not slide.
+void unroll_taps(fusion::KernelProgram& program, fusion::Nest& nest);
 
 }  // namespace canela::cpu

@@ -1,7 +1,5 @@
 #include "codegen_llvm/transposed_stores.h"
 
-#include "codegen_llvm/gemm/product.h"
-#include "codegen_llvm/schedule/window.h"
 #include "fusion/kernel/accesses.h"
 #include "fusion/kernel/indices.h"
 #include "fusion/transforms/loop_transforms.h"
@@ -14,6 +12,7 @@ using fusion::KernelProgram;
 using fusion::Nest;
 using fusion::Stage;
 using fusion::Store;
+using ir::Dim;
 
 // The tile index along which a store that leaves the nest is contiguous.
 std::optional<Dim> direction_of(const KernelProgram& program, const Nest& nest,
@@ -51,27 +50,25 @@ Store twin_of(KernelProgram& program, const Nest& nest, const Dim& lane, const S
 
 }  // namespace
 
-void defer_transposed_stores(KernelProgram& program, const Target& target, fusion::Kernel& kernel) {
-  for (Nest& nest : kernel.nests) {
-    if (nest.stages.size() != 2) continue;
-    const std::optional<Dim> lane = first_of_two_directions(program, nest);
-    if (!lane || !(find_window(nest) || as_product(program, target, nest))) continue;
-    Stage& epilogue = nest.stages.back();
-    std::vector<Store> kept;
-    for (const Store& store : epilogue.stores) {
-      if (direction_of(program, nest, store).value_or(*lane) == *lane) {
-        kept.push_back(store);
-        continue;
-      }
-      const Store twin = twin_of(program, nest, *lane, store, kept);
-      const fusion::Expr* value =
-          program.exprs.load(twin.buffer, program.buffers[twin.buffer].dtype, twin.address);
-      Nest copy{nest.tile, {{{}, {{store.buffer, store.address, value}}}}};
-      coalesce(program, copy);
-      kernel.finish.push_back(std::move(copy));
+void defer_transposed_stores(KernelProgram& program, fusion::Kernel& kernel, Nest& nest) {
+  if (nest.stages.size() != 2) return;
+  const std::optional<Dim> lane = first_of_two_directions(program, nest);
+  if (!lane) return;
+  Stage& epilogue = nest.stages.back();
+  std::vector<Store> kept;
+  for (const Store& store : epilogue.stores) {
+    if (direction_of(program, nest, store).value_or(*lane) == *lane) {
+      kept.push_back(store);
+      continue;
     }
-    epilogue.stores = std::move(kept);
+    const Store twin = twin_of(program, nest, *lane, store, kept);
+    const fusion::Expr* value =
+        program.exprs.load(twin.buffer, program.buffers[twin.buffer].dtype, twin.address);
+    Nest copy{nest.tile, {{{}, {{store.buffer, store.address, value}}}}};
+    coalesce(program, copy);
+    kernel.finish.push_back(std::move(copy));
   }
+  epilogue.stores = std::move(kept);
 }
 
 }  // namespace canela::cpu

@@ -3,14 +3,13 @@
 // other takes up to ten times as long as the product.
 #pragma once
 
-#include "codegen_llvm/target/target.h"
 #include "fusion/kernel/kernel.h"
 
 namespace canela::cpu {
 
 /// Leaves each such nest the order of its first result, and transposes the others in the kernel's
 /// last step. No reduction may be split afterwards, since that would finish in the same step.
-void defer_transposed_stores(fusion::KernelProgram& program, const Target& target,
-                             fusion::Kernel& kernel);
+void defer_transposed_stores(fusion::KernelProgram& program, fusion::Kernel& kernel,
+                             fusion::Nest& nest);
 
 }  // namespace canela::cpu

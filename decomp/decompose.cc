@@ -44,7 +44,7 @@ std::shared_ptr<Graph> decompose(const Graph& program, ir::Assumptions assumptio
     decomposer.bind(program.inputs()[i], graph->add_input(name, type));
   }
   for (const auto& element : signature.elements) graph->shapes().replay(element);
-  for (const auto& step : signature.steps) graph->shapes().replay(step);
+  for (const auto& clause : signature.clauses) graph->shapes().replay(clause);
 
   decomposer.lower_nodes(program.body());
 
@@ -107,7 +107,8 @@ std::vector<Values> Decomposer::lower(const ir::Operation& operation, const ir::
   try {
     if (operation.info().is_primitive) return target_.add(std::move(translated)).results;
     if (operation.info().is_flow)
-      unsupported("it runs between compiled pieces, so the program has no one form as primitives");
+      unsupported(
+          "it runs between compiled subprograms, so the program has no one form as primitives");
     return RuleCall(target_, symbolic_, std::move(translated)).run();
   } catch (const ir::NeedsExample&) {
     throw;

@@ -20,6 +20,7 @@ class Decomposer {
 
   /// `lowered` is null for an optional result that Canela does not produce.
   void bind(ir::Value source, ir::Value lowered);
+  void bind_results(const ir::Node& node, const std::vector<ir::Values>& results);
   ir::Value lowered(ir::Value source) const;
 
   /// Takes an op whose operands are bound, and gives the values in each of its result slots.
@@ -30,8 +31,6 @@ class Decomposer {
  private:
   std::vector<ir::Values> lower(const ir::Operation& operation, const ir::Origin& origin);
   ir::Operation translate(const ir::Operation& operation);
-
-  void bind_results(const ir::Node& node, const std::vector<ir::Values>& results);
   ir::Values lowered(const ir::Values& sources) const;
 
   ir::Graph& target_;

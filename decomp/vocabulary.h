@@ -36,7 +36,7 @@ inline ir::ShapeEnv& shapes(Value x) { return x.graph().shapes(); }
 
 /// A cast, unless there is nothing to do.
 Value as(Value x, DType dtype);
-inline DType widened(DType dtype) { return is_half(dtype) ? f32 : dtype; }
+inline DType widened(DType dtype) { return ir::traits_of(dtype).accumulator; }
 inline Value widen(Value x) { return as(x, widened(x.dtype())); }
 /// The dtype in which Paddle combines these values. Throws if it refuses to.
 DType promoted_dtype(const Values& values);

@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "driver/api/compiled.h"
+#include "driver/cpu_backend.h"
 #include "ir/error.h"
 
 namespace canela::driver {

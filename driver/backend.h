@@ -6,7 +6,7 @@
 #include <string_view>
 #include <vector>
 
-#include "driver/api/compiled.h"
+#include "driver/settings.h"
 #include "fusion/kernel/kernel.h"
 #include "runtime/plan.h"
 
@@ -48,7 +48,6 @@ class Backend {
   virtual ir::Shape short_sizes(const fusion::KernelProgram& /*program*/) const { return {}; }
 };
 
-std::unique_ptr<Backend> cpu_backend(const Settings& settings);
 /// Whether this processor has the instruction set of that name.
 bool runs_here(std::string_view cpu_isa);
 /// For a GPU that is there.

@@ -1,22 +1,11 @@
+#include "driver/cpu_backend.h"
+
 #include <algorithm>
 
-#include "codegen_llvm/chains.h"
-#include "codegen_llvm/dot_products.h"
-#include "codegen_llvm/fusion_policy.h"
 #include "codegen_llvm/generate.h"
-#include "codegen_llvm/schedule/schedule.h"
-#include "codegen_llvm/schedule/window.h"
-#include "codegen_llvm/small_k.h"
-#include "codegen_llvm/split_k.h"
-#include "codegen_llvm/transposed_stores.h"
-#include "driver/backend.h"
+#include "codegen_llvm/pipeline.h"
 #include "driver/debug/diagnostics.h"
-#include "fusion/fuse.h"
-#include "fusion/transforms/batching.h"
-#include "fusion/transforms/hoist.h"
-#include "fusion/transforms/placement.h"
 #include "ir/error.h"
-#include "ir/interrupt.h"
 
 namespace canela::driver {
 namespace {
@@ -27,6 +16,7 @@ class CpuCode final : public Code {
       : launches_(std::move(launches)), cache_(cache) {}
 
   std::string listing(std::string_view stage) override {
+    if (stage == "schedules") return cpu::schedules_as_text(launches_.program, launches_.target);
     return cpu::listing(launches_, stage == "llvm" ? cpu::Listing::llvm : cpu::Listing::assembly);
   }
 
@@ -43,10 +33,10 @@ class CpuCode final : public Code {
 
 class CpuBackend final : public Backend {
  public:
-  explicit CpuBackend(const Settings& settings)
+  CpuBackend(const Settings& settings, cpu::Choices choices)
       : target_(cpu::Target::named(settings.options.cpu_isa)),
         cache_(settings.code),
-        forced_band_(settings.forced_band) {}
+        choices_(std::move(choices)) {}
 
   Device device() const override { return Device::cpu(); }
   std::string_view cpu_isa() const override { return name_of(target_.isa); }
@@ -57,33 +47,15 @@ class CpuBackend final : public Backend {
     fail("cpu_isa: this processor runs up to {}, got {}", name_of(widest), name_of(target_.isa));
   }
 
-  std::vector<std::string_view> stages() const override { return {"llvm", "asm"}; }
+  std::vector<std::string_view> stages() const override { return {"schedules", "llvm", "asm"}; }
 
   std::unique_ptr<fusion::KernelProgram> fuse(const ir::Graph& primitives) const override {
-    auto program = fusion::fuse(primitives, cpu::FusionPolicy());
-    for (fusion::Kernel& kernel : program->kernels) {
-      check_interrupt();
-      cpu::separate_copies(*program, kernel);
-      cpu::prepare_windows(*program, target_, kernel);
-      cpu::prepare_shallow_products(*program, target_, kernel);
-      cpu::prepare_dot_products(*program, target_, kernel);
-      cpu::prepare_deep_products(*program, target_, kernel);
-      cpu::split_reductions(*program, target_, kernel);
-      cpu::defer_transposed_stores(*program, target_, kernel);
-    }
-    fusion::gather_preparations(*program);
-    cpu::chain_kernels(*program, target_, forced_band_);
-    fusion::batch_kernels(*program);
-    // Shorter runs would share their cache lines with other parts.
-    fusion::place_parts(*program,
-                        forced_band_ == 0 ? static_cast<double>(cpu::elements_in_line(f32)) : 1);
     // A check of a kernel reads its inputs after it has run.
-    if (watch_of_kernels() != Watch::values) fusion::update_in_place(*program);
-    return program;
+    return cpu::make_kernels(primitives, target_, choices_, watch_of_kernels() != Watch::values);
   }
 
   std::unique_ptr<Code> generate(fusion::KernelProgram& program) const override {
-    return std::make_unique<CpuCode>(cpu::schedule_launches(program, target_), cache_);
+    return std::make_unique<CpuCode>(cpu::schedule_launches(program, target_, choices_), cache_);
   }
 
   ir::Shape short_sizes(const fusion::KernelProgram& program) const override {
@@ -93,13 +65,13 @@ class CpuBackend final : public Backend {
  private:
   cpu::Target target_;
   runtime::CodeCache cache_;
-  std::int64_t forced_band_;
+  cpu::Choices choices_;
 };
 
 }  // namespace
 
-std::unique_ptr<Backend> cpu_backend(const Settings& settings) {
-  return std::make_unique<CpuBackend>(settings);
+std::unique_ptr<Backend> cpu_backend(const Settings& settings, cpu::Choices choices) {
+  return std::make_unique<CpuBackend>(settings, std::move(choices));
 }
 
 bool runs_here(std::string_view cpu_isa) {

@@ -19,10 +19,11 @@ class CudaCode final : public Code {
       : program_(program),
         cache_(cache),
         code_(cuda::generate(program, target)),
-        architecture_(target.architecture),
+        target_(target),
         device_(device) {}
 
   std::string listing(std::string_view stage) override {
+    if (stage == "schedules") return cuda::schedules_as_text(program_, target_);
     if (stage == "cuda") return fmt::to_string(fmt::join(code_.sources, "\n"));
     std::string text;
     for (const cuda::Binary& binary : binaries()) text += stage == "ptx" ? binary.ptx : binary.log;
@@ -46,7 +47,7 @@ class CudaCode final : public Code {
   void assemble() override { cubins(); }
 
   std::unique_ptr<runtime::Plan> compile(runtime::Storage storage) override {
-    cuda::Image image{architecture_, cubins(), code_.setup, code_.steps, {}};
+    cuda::Image image{target_.architecture, cubins(), code_.setup, code_.steps, {}};
     for (const auto& [message, limit] : program_.failures)
       image.failures.push_back({message, limit});
     return device_ ? cuda::load(std::move(storage), image, *device_)
@@ -55,18 +56,18 @@ class CudaCode final : public Code {
 
  private:
   std::vector<std::string> cubins() const {
-    return cuda::cubins_of(code_.sources, architecture_, cache_);
+    return cuda::cubins_of(code_.sources, target_.architecture, cache_);
   }
 
   const std::vector<cuda::Binary>& binaries() {
-    if (binaries_.empty()) binaries_ = cuda::compile_sources(code_.sources, architecture_);
+    if (binaries_.empty()) binaries_ = cuda::compile_sources(code_.sources, target_.architecture);
     return binaries_;
   }
 
-  const fusion::KernelProgram& program_;
+  fusion::KernelProgram& program_;
   const runtime::CodeCache& cache_;
   cuda::Code code_;
-  int architecture_;
+  cuda::Target target_;
   std::optional<int> device_;
   std::vector<cuda::Binary> binaries_;
 };
@@ -83,10 +84,12 @@ class CudaBackend final : public Backend {
 
   Device device() const override { return Device::cuda(device_.value_or(0)); }
 
-  std::vector<std::string_view> stages() const override { return {"cuda", "ptx", "ptxas"}; }
+  std::vector<std::string_view> stages() const override {
+    return {"schedules", "cuda", "ptx", "ptxas"};
+  }
 
   std::unique_ptr<fusion::KernelProgram> fuse(const ir::Graph& primitives) const override {
-    return cuda::fused(primitives, target_for(primitives));
+    return cuda::make_kernels(primitives, target_for(primitives));
   }
 
   std::unique_ptr<Code> generate(fusion::KernelProgram& program) const override {

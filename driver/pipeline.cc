@@ -1,4 +1,5 @@
-// The way a program goes: decompose and infer shapes, simplify, fuse, generate, JIT.
+// Every pass that a program goes through, in order: see `compile`. A back end's own passes are in
+// the pipeline.cc of its folder.
 #include "driver/pipeline.h"
 
 #include <algorithm>
@@ -6,8 +7,8 @@
 #include "decomp/decompose.h"
 #include "driver/debug/diagnostics.h"
 #include "driver/dispatch/backward.h"
+#include "driver/storage.h"
 #include "ir/error.h"
-#include "ir/prim.gen.h"
 #include "ir/text/text.h"
 #include "ir/verifier.h"
 #include "passes/fold_scales.h"
@@ -16,45 +17,6 @@
 
 namespace canela::driver {
 namespace {
-
-std::shared_ptr<ir::Graph> verified(std::shared_ptr<ir::Graph> graph) {
-  ir::verify(*graph);
-  return graph;
-}
-
-// Afterwards equal sizes are one symbol, and every node leads to a result.
-std::shared_ptr<ir::Graph> simplified(const ir::Graph& primitives) {
-  return verified(passes::assign_layouts(passes::fold_scales(passes::simplify(primitives))));
-}
-
-runtime::Storage::Buffer place(const fusion::Buffer& buffer, std::vector<Tensor>& constants) {
-  using Kind = fusion::Buffer::Kind;
-  using Place = runtime::Storage::Buffer::Place;
-  const ir::Dim bytes = bytes_of(buffer);
-  if (buffer.kind == Kind::input) return {Place::input, buffer.position, bytes};
-  if (buffer.kind == Kind::result) return {Place::result, buffer.position, bytes};
-  if (!buffer.is_known()) return {Place::arena, 0, bytes};
-  constants.push_back(buffer.kind == Kind::constant
-                          ? ir::prim::ConstantOp{*buffer.value.node()}.data()
-                          : Tensor(nullptr, buffer.dtype, {buffer.size.constant_term()}));
-  return {Place::constant, constants.size() - 1, bytes};
-}
-
-runtime::Storage storage_for(const fusion::KernelProgram& kernels) {
-  runtime::Storage storage;
-  for (const ir::Value result : kernels.graph->results()) storage.results.push_back(result.type());
-  for (const ir::Write& write : kernels.graph->writes()) {
-    storage.written_inputs.push_back(write.input);
-  }
-  for (const fusion::Buffer& buffer : kernels.buffers) {
-    storage.buffers.push_back(place(buffer, storage.constants));
-    if (!buffer.is_in_place) continue;
-    const std::size_t input = storage.written_inputs[buffer.position - storage.output_count()];
-    storage.buffers.back() = {runtime::Storage::Buffer::Place::input, input, bytes_of(buffer)};
-    storage.updated_in_place.push_back(input);
-  }
-  return storage;
-}
 
 CompiledPhase compile_phase(passes::Phase part, const Backend& backend, const Dump& dump) {
   CompiledPhase phase{std::move(part), nullptr, nullptr, {}};
@@ -71,29 +33,61 @@ CompiledPhase compile_phase(passes::Phase part, const Backend& backend, const Du
   return phase;
 }
 
-std::shared_ptr<Variant> build(const ir::Graph& program,
-                               std::shared_ptr<const ir::Graph> primitives,
-                               const Backend& backend) {
-  const Dump dump;
-  dump.stage("ir", [&] { return ir::to_text(program); });
-  dump.stage("primitives", [&] { return ir::to_text(*primitives); });
-  auto variant = std::make_shared<Variant>();
-  variant->primitives = std::move(primitives);
-  for (passes::Phase& phase : passes::cut_into_phases(variant->primitives)) {
-    variant->phases.push_back(
-        compile_phase(std::move(phase), backend, variant->phases.empty() ? dump : Dump()));
+// `primitives` is the decomposed program. Its symbols may be specialized afterwards.
+VariantList compile(const ir::Graph& program, ir::Graph& primitives,
+                    const std::shared_ptr<const Backend>& backend, const Settings& settings) {
+  ir::verify(primitives);
+
+  // For training, the graph gains the backward pass, so that both passes are optimized as one.
+  std::optional<decomp::Reach> reach;
+  if (!settings.differentiated.empty() || !primitives.variables().empty()) {
+    reach = decomp::add_backward(primitives, settings.differentiated);
   }
-  return variant;
+
+  const auto build_variant = [&] {
+    // Afterwards equal sizes are one symbol, and every node leads to a result.
+    std::shared_ptr<ir::Graph> graph = passes::simplify(primitives);
+    graph = passes::fold_scales(graph);
+    graph = passes::assign_layouts(graph);
+    ir::verify(*graph);
+
+    auto variant = std::make_shared<Variant>();
+    variant->outputs = std::ssize(program.outputs());
+    if (reach) {
+      // The backward program waits for its first call, and then goes to `compile_backward`.
+      passes::Split split = passes::split_joint({*graph, program.inputs().size()});
+      graph = split.forward;
+      variant->backward = std::make_shared<Backward>(std::move(split), *reach, backend);
+    }
+    variant->primitives = graph;
+    const Dump dump;
+    dump.stage("ir", [&] { return ir::to_text(program); });
+    dump.stage("primitives", [&] { return ir::to_text(*graph); });
+
+    // Within a phase every size is known before its first kernel starts.
+    for (passes::Phase& phase : passes::cut_into_phases(graph)) {
+      variant->phases.push_back(
+          compile_phase(std::move(phase), *backend, variant->phases.empty() ? dump : Dump()));
+    }
+    return variant;
+  };
+  const auto general = build_variant();
+
+  // A back end may do much better if it knows the sizes of the example's short axes.
+  bool is_specialized = false;
+  for (const CompiledPhase& phase : general->phases) {
+    if (!primitives.shapes().has_example()) break;
+    for (const ir::Dim& size : backend->short_sizes(*phase.kernels)) {
+      if (general->primitives->shapes().level_of(size) > 0) continue;
+      primitives.shapes().specialize(size, "a short axis");
+      is_specialized = true;
+    }
+  }
+  return is_specialized ? VariantList{build_variant(), general} : VariantList{general};
 }
 
-ir::Shape short_sizes_of(const Variant& variant, const Backend& backend) {
-  ir::Shape sizes;
-  for (const CompiledPhase& phase : variant.phases) {
-    std::ranges::copy_if(
-        backend.short_sizes(*phase.kernels), std::back_inserter(sizes),
-        [&](const ir::Dim& size) { return variant.primitives->shapes().level_of(size) == 0; });
-  }
-  return sizes;
+std::size_t count_guards(const ir::Graph& primitives) {
+  return std::ranges::count(primitives.signature().clauses, true, &ir::Signature::Clause::is_guard);
 }
 
 }  // namespace
@@ -127,35 +121,26 @@ std::shared_ptr<ir::Graph> decomposed_ahead(const ir::Graph& program, const ir::
   }
 }
 
-std::vector<std::shared_ptr<const Variant>> compile_variants(
-    const ir::Graph& program, const std::shared_ptr<ir::Graph>& primitives,
-    const std::shared_ptr<const Backend>& backend, const Settings& settings) {
-  ir::verify(*primitives);
-  std::optional<decomp::Reach> reach;
-  if (!settings.differentiated.empty() || !primitives->variables().empty()) {
-    reach = decomp::add_backward(*primitives, settings.differentiated);
-  }
+VariantList compile_for_call(const ir::Graph& program, const ir::Assumptions& assumptions,
+                             const std::shared_ptr<const Backend>& backend,
+                             const Settings& settings) {
+  return compile(program, *decomp::decompose(program, assumptions), backend, settings);
+}
 
-  const auto build_variant = [&] {
-    std::shared_ptr<ir::Graph> graph = simplified(*primitives);
-    std::shared_ptr<const Backward> backward;
-    if (reach) {
-      passes::Split split = passes::split_joint({*graph, program.inputs().size()});
-      graph = split.forward;
-      backward = std::make_shared<Backward>(std::move(split), *reach, backend);
+VariantList compile_without_call(const ir::Graph& program, const ir::Bindings& likely,
+                                 const std::shared_ptr<const Backend>& backend,
+                                 const Settings& settings) {
+  const auto primitives = decomposed_ahead(program, likely);
+  VariantList variants;
+  if (primitives) variants = compile(program, *primitives, backend, settings);
+  if ((settings.covers_broadcasts || !settings.options.compile_in_run) &&
+      (!primitives || count_guards(*primitives) > 0)) {
+    const auto general = decomposed_ahead(program, likely, /*general_broadcasts=*/true);
+    if (general && (!primitives || count_guards(*general) < count_guards(*primitives))) {
+      variants.push_back(compile(program, *general, backend, settings).front());
     }
-    auto variant = build(program, std::move(graph), *backend);
-    variant->outputs = std::ssize(program.outputs());
-    variant->backward = std::move(backward);
-    return variant;
-  };
-  const auto general = build_variant();
-  const ir::Shape short_sizes =
-      primitives->shapes().has_example() ? short_sizes_of(*general, *backend) : ir::Shape();
-  if (short_sizes.empty()) return {general};
-
-  for (const ir::Dim& size : short_sizes) primitives->shapes().specialize(size, "a short axis");
-  return {build_variant(), general};
+  }
+  return variants;
 }
 
 CompiledPhase compile_backward(std::shared_ptr<const ir::Graph> graph, const Backend& backend) {

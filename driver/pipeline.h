@@ -3,7 +3,6 @@
 #include <memory>
 #include <vector>
 
-#include "driver/api/compiled.h"
 #include "driver/backend.h"
 #include "fusion/kernel/kernel.h"
 #include "passes/partition/phases.h"
@@ -41,11 +40,19 @@ struct Variant {
 std::shared_ptr<ir::Graph> decomposed_ahead(const ir::Graph& program, const ir::Bindings& likely,
                                             bool general_broadcasts = false);
 
-/// One compilation, from the program's primitives on. It gives one variant or, where the example
-/// has short dynamic axes, one for just those sizes followed by one for all others.
-std::vector<std::shared_ptr<const Variant>> compile_variants(
-    const ir::Graph& program, const std::shared_ptr<ir::Graph>& primitives,
-    const std::shared_ptr<const Backend>& backend, const Settings& settings);
+using VariantList = std::vector<std::shared_ptr<const Variant>>;
+
+/// One compilation. It gives one variant or, where the example call has short dynamic axes, one for
+/// just those sizes followed by one for all others.
+VariantList compile_for_call(const ir::Graph& program, const ir::Assumptions& assumptions,
+                             const std::shared_ptr<const Backend>& backend,
+                             const Settings& settings);
+
+/// One compilation for the likely case, and for all cases of the broadcasts if the settings ask for
+/// that. Empty if only a call can tell what to compile.
+VariantList compile_without_call(const ir::Graph& program, const ir::Bindings& likely,
+                                 const std::shared_ptr<const Backend>& backend,
+                                 const Settings& settings);
 
 /// The rest of the way for a backward program, which is simplified and has one phase.
 CompiledPhase compile_backward(std::shared_ptr<const ir::Graph> graph, const Backend& backend);

@@ -1,6 +1,7 @@
 #include "frontend/input_file.h"
 
 #include <cerrno>
+#include <nlohmann/json.hpp>
 #include <system_error>
 
 #include "frontend/file_kind.h"
@@ -36,6 +37,11 @@ std::string InputFile::read(std::uint64_t bytes) {
   std::string text(bytes, '\0');
   read(text.data(), bytes);
   return text;
+}
+
+std::string valid_text(std::string_view bytes) {
+  using nlohmann::json;
+  return json::parse(json(bytes).dump(-1, ' ', false, json::error_handler_t::replace));
 }
 
 }  // namespace canela::frontend

@@ -5,7 +5,6 @@
 #include <fstream>
 #include <string>
 
-#include "frontend/paddle/saved_program.h"
 #include "ir/error.h"
 
 namespace canela::frontend {
@@ -33,6 +32,9 @@ class InputFile {
   std::ifstream stream_;
   std::uint64_t left_ = 0;
 };
+
+/// Replaces what is not UTF-8, which a damaged file may have in any name.
+std::string valid_text(std::string_view bytes);
 
 /// Begins the message of any error of `read` with the file's name.
 template <class Read>

@@ -20,9 +20,9 @@ Variables::Id Variables::add(ir::Value value) {
   return variables_.size() - 1;
 }
 
-Variables::Id Variables::add_external(ir::Value value) {
+Variables::Id Variables::add_constant(ir::Value value) {
   const Id id = add(value);
-  variables_[id].external = value;
+  variables_[id].is_constant = true;
   return id;
 }
 
@@ -50,17 +50,14 @@ ir::Value Variables::read(Id id) const {
 void Variables::overwrite(Id id, ir::Value value, const ir::Origin& writer) {
   Variable& variable = variables_[id];
   Variable& owner = variables_[variable.owner];
-  if (owner.external && !owner.external.input_position()) {
-    unsupported("it overwrites a frozen parameter");
-  }
-  if (owner.external && variable.owner != id) unsupported("it overwrites a view of an input");
+  if (owner.is_constant) unsupported("it overwrites a frozen parameter");
   owner.last_writer = writer;
   variable.seen = ++owner.version;
   variable.value = value;
 }
 
 void Variables::reinterpret(Id id, ir::Value value) {
-  if (variables_[id].external) unsupported("it changes the shape of an input");
+  if (variables_[id].is_constant) unsupported("it changes the shape of a frozen parameter");
   variables_[id].value = value;
 }
 
@@ -68,7 +65,7 @@ void Variables::share(Id a, Id b) {
   Id kept = variables_[a].owner;
   Id merged = variables_[b].owner;
   if (kept == merged) return;
-  if (variables_[merged].external && !variables_[kept].external) std::swap(kept, merged);
+  if (variables_[merged].is_constant) std::swap(kept, merged);
   const std::size_t version = variables_[merged].version;
   for (Variable& variable : variables_) {
     if (variable.owner != merged) continue;
@@ -96,21 +93,6 @@ std::vector<Variables::Id> Variables::aliases_among(const Variables& before, Id 
     if (are_aliases(other, id)) ids.push_back(other);
   }
   return ids;
-}
-
-std::optional<ir::Value> Variables::external(Id id) const {
-  const ir::Value value = variables_[id].external;
-  return value ? std::optional(value) : std::nullopt;
-}
-
-std::vector<ir::Write> Variables::writes() const {
-  std::vector<ir::Write> writes;
-  for (const Variable& variable : variables_) {
-    if (variable.external && variable.value != variable.external) {
-      writes.push_back({*variable.external.input_position(), variable.value});
-    }
-  }
-  return writes;
 }
 
 }  // namespace canela::frontend

@@ -1,14 +1,13 @@
 #pragma once
 
 #include <cstddef>
-#include <optional>
 #include <vector>
 
 #include "ir/graph.h"
 
 namespace canela::frontend {
 
-/// Paddle's mutable tensors, each with the SSA value that it holds now.
+/// A program's mutable tensors, each with the SSA value that it holds now.
 ///
 /// Whether a view really shares memory depends on strides that only a call knows, so a write that
 /// could be seen through another tensor is refused as Unsupported.
@@ -17,8 +16,8 @@ class Variables {
   using Id = std::size_t;
 
   Id add(ir::Value value);
-  /// A tensor of the caller's: a graph input, or a frozen parameter.
-  Id add_external(ir::Value value);
+  /// A weight, which no op may overwrite.
+  Id add_constant(ir::Value value);
   Id add_view(ir::Value value, Id base);
   /// A result that Paddle has and Canela does not compute.
   Id add_missing(ir::Origin producer);
@@ -40,11 +39,6 @@ class Variables {
   /// Those of an earlier state that may share memory with `id`.
   std::vector<Id> aliases_among(const Variables& before, Id id) const;
 
-  /// What the caller passed, if this is one of its tensors.
-  std::optional<ir::Value> external(Id id) const;
-  /// The last value of each input that was overwritten.
-  std::vector<ir::Write> writes() const;
-
  private:
   struct Variable {
     ir::Value value;
@@ -55,7 +49,7 @@ class Variables {
     // Of an owner.
     std::size_t version = 0;
     ir::Origin last_writer = {};
-    ir::Value external = {};
+    bool is_constant = false;
   };
 
   std::vector<Variable> variables_;

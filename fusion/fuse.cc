@@ -23,7 +23,7 @@ constexpr double kLargestTableBytes = 1 << 20;
 void drop_needless_masks(KernelProgram& program, IntegerSets& sets, Stage& stage) {
   ExprPool& exprs = program.exprs;
   rewrite_values(stage, [&](Expr expr) {
-    if (expr.kind == Expr::Kind::holds) {
+    if (expr.kind == Expr::Kind::nonnegative) {
       if (sets.nonnegative(expr.dim)) return exprs.truth(true);
       if (sets.nonnegative(-1 - expr.dim)) return exprs.truth(false);
     }
@@ -43,7 +43,7 @@ bool move_to_setup(KernelProgram& program, const Producer& producer) {
   const bool is_large_table =
       producer.stage().loads().empty() && program.estimate(bytes_of(buffer)) > kLargestTableBytes;
   if (buffer.kind != Buffer::Kind::temporary || is_large_table ||
-      !is_known(program, indices, store.value)) {
+      !is_compile_time(program, indices, store.value)) {
     return false;
   }
   buffer.kind = Buffer::Kind::precomputed;
@@ -53,19 +53,19 @@ bool move_to_setup(KernelProgram& program, const Producer& producer) {
 
 }  // namespace
 
-std::unique_ptr<KernelProgram> fuse(const ir::Graph& graph, const Backend& backend) {
+std::unique_ptr<KernelProgram> fuse(const ir::Graph& graph, const Policy& policy) {
   auto program = std::make_unique<KernelProgram>(KernelProgram{&graph});
   IntegerSets sets;
 
   // Values without a buffer are now inlined. Splitting loops makes most addresses affine, which
   // grouping needs to see which indices correspond.
   std::vector<Producer> producers;
-  for (Producer& producer : lower(*program, sets, backend.recomputation())) {
+  for (Producer& producer : lower(*program, sets, policy.recomputation())) {
     if (!producer.routine) remove_divisions(*program, producer.nest);
     if (!producer.is_one_nest() || !move_to_setup(*program, producer))
       producers.push_back(std::move(producer));
   }
-  program->kernels = group(*program, sets, backend, producers);
+  program->kernels = group(*program, sets, policy, producers);
 
   // Last kernel first, so that it is known which buffers outlive each one.
   std::unordered_set<BufferId> read_later;
@@ -79,7 +79,7 @@ std::unique_ptr<KernelProgram> fuse(const ir::Graph& graph, const Backend& backe
     for (Nest& nest : grouped) {
       if (nest.stages.empty()) continue;
       // From here on any store may cover only part of its buffer.
-      std::ranges::move(cut_into_pieces(*program, std::move(nest)),
+      std::ranges::move(partition_loops(*program, std::move(nest)),
                         std::back_inserter(kernel->nests));
     }
     for (Nest& nest : kernel->nests) {

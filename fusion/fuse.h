@@ -7,7 +7,7 @@
 
 namespace canela::fusion {
 
-/// Turns a graph of primitives into as few kernels as `backend` accepts.
-std::unique_ptr<KernelProgram> fuse(const ir::Graph& graph, const Backend& backend);
+/// Turns a graph of primitives into as few kernels as `policy` accepts.
+std::unique_ptr<KernelProgram> fuse(const ir::Graph& graph, const Policy& policy);
 
 }  // namespace canela::fusion

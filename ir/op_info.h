@@ -4,7 +4,6 @@
 #include <optional>
 #include <span>
 #include <string_view>
-#include <utility>
 #include <vector>
 
 #include "ir/attribute.h"
@@ -54,14 +53,6 @@ struct OpInfo {
   /// A primitive that is a kernel of its own.
   bool is_routine;
   std::optional<ElementwiseInfo> elementwise;
-  /// In eager Paddle, the first result shares the first operand's memory.
-  bool is_view;
-  /// For the variant named with a trailing underscore: each result and the operand it overwrites.
-  std::vector<std::pair<std::size_t, std::size_t>> inplace;
-  std::vector<std::string_view> paddle_names;
-  std::vector<std::string_view> legacy_names;
-  /// Attributes that Paddle gives it, and that cannot change its results.
-  std::vector<std::string_view> ignored_attributes;
 
   /// How many of `operands` are not attributes.
   std::size_t declared_operands() const;
@@ -73,12 +64,5 @@ inline const OpInfo& info_of(OpKind kind) { return all_ops()[static_cast<std::si
 
 /// Null if there is none.
 const OpInfo* find_op(std::string_view name);
-
-struct PaddleOp {
-  const OpInfo* info;
-  bool in_place;
-};
-/// Looks up a name without its dialect, such as "add" or "add_".
-std::optional<PaddleOp> find_paddle_op(std::string_view name);
 
 }  // namespace canela::ir

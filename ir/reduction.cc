@@ -39,9 +39,9 @@ Scalar identity_of(OpKind combine, DType dtype) {
     return is_float(dtype) ? Scalar(static_cast<double>(unit)) : Scalar(unit);
   }
   if (is_float(dtype)) return (is_max ? -1 : 1) * std::numeric_limits<double>::infinity();
-  if (is_unsigned(dtype)) return std::int64_t{is_max ? 0 : dtype == boolean ? 1 : 255};
-  const std::int64_t highest =
-      std::numeric_limits<std::int64_t>::max() >> (64 - 8 * size_of(dtype));
+  const int bits = dtype == boolean ? 1 : traits_of(dtype).bits;
+  if (is_unsigned(dtype)) return is_max ? 0 : (std::int64_t{1} << bits) - 1;
+  const std::int64_t highest = std::numeric_limits<std::int64_t>::max() >> (64 - bits);
   return is_max ? -highest - 1 : highest;
 }
 

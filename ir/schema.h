@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <vector>
 
+#include "canela/export.h"
 #include "ir/graph.h"
 
 namespace canela::ir {
@@ -12,7 +13,7 @@ void check_schema(const Operation& operation, const Graph& graph);
 void check_result_counts(const OpInfo& info, const std::vector<std::size_t>& counts);
 
 /// The name of the type in the op definitions.
-std::string_view type_name(AttributeType type);
+CANELA_API std::string_view type_name(AttributeType type);
 
 /// Those that its attributes name.
 Shape sizes_named_by(const Operation& operation);

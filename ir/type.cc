@@ -10,28 +10,6 @@
 namespace canela {
 namespace {
 
-struct DTypeInfo {
-  std::string_view name;
-  std::size_t size;
-};
-
-constexpr auto kDTypes = std::to_array<DTypeInfo>({{"bool", 1},
-                                                   {"int8", 1},
-                                                   {"int16", 2},
-                                                   {"int32", 4},
-                                                   {"int64", 8},
-                                                   {"uint8", 1},
-                                                   {"float16", 2},
-                                                   {"bfloat16", 2},
-                                                   {"float32", 4},
-                                                   {"float64", 8}});
-
-const DTypeInfo& info(DType dtype) {
-  const auto index = static_cast<std::size_t>(dtype);
-  if (index >= kDTypes.size()) fail("{} is not a dtype", index);
-  return kDTypes[index];
-}
-
 // More than an x86 process can address.
 constexpr std::int64_t kMaxElements = std::int64_t{1} << 48;
 
@@ -47,8 +25,8 @@ std::int64_t count_elements(const std::vector<std::int64_t>& shape) {
 
 }  // namespace
 
-std::string_view name_of(DType dtype) { return info(dtype).name; }
-std::size_t size_of(DType dtype) { return info(dtype).size; }
+std::string_view name_of(DType dtype) { return ir::traits_of(dtype).name; }
+std::size_t size_of(DType dtype) { return ir::traits_of(dtype).bits / 8; }
 
 Tensor::Tensor(void* data, DType dtype, std::vector<std::int64_t> shape,
                std::shared_ptr<void> owner, Device device)
@@ -60,10 +38,7 @@ Tensor::Tensor(void* data, DType dtype, std::vector<std::int64_t> shape,
       owner_(std::move(owner)) {}
 
 void Tensor::require_elements(Kind kind, std::size_t bytes) const {
-  const Kind own = dtype_ == boolean      ? Kind::truth
-                   : dtype_ == u8         ? Kind::unsigned_integer
-                   : ir::is_float(dtype_) ? Kind::floating
-                                          : Kind::signed_integer;
+  const auto own = static_cast<Kind>(ir::traits_of(dtype_).kind);  // They are in the same order.
   // C++20 has no half types, so their elements are read as bits, or through a class.
   const bool stands_for_half =
       ir::is_half(dtype_) && (kind == Kind::unsigned_integer || kind == Kind::other);
@@ -77,9 +52,9 @@ void Tensor::require_elements(Kind kind, std::size_t bytes) const {
 namespace ir {
 
 std::optional<DType> dtype_named(std::string_view name) {
-  const auto* found = std::ranges::find(kDTypes, name, &DTypeInfo::name);
-  if (found == kDTypes.end()) return std::nullopt;
-  return static_cast<DType>(found - kDTypes.begin());
+  const auto* found = std::ranges::find(kDTypeTraits, name, &DTypeTraits::name);
+  if (found == kDTypeTraits.end()) return std::nullopt;
+  return static_cast<DType>(found - kDTypeTraits.begin());
 }
 
 std::string Type::str() const { return std::string(name_of(dtype)) + to_string(shape); }

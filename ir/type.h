@@ -5,19 +5,13 @@
 #include <string>
 #include <string_view>
 
-#include "canela/dtype.h"
 #include "canela/tensor.h"
+#include "ir/dtype_traits.h"
 #include "ir/shapes/dim.h"
 
 namespace canela::ir {
 
 inline constexpr std::size_t kMaxRank = 32;
-
-inline bool is_float(DType dtype) { return dtype >= f16; }
-inline bool is_half(DType dtype) { return dtype == f16 || dtype == bf16; }
-/// Not `boolean`.
-inline bool is_integer(DType dtype) { return dtype != boolean && !is_float(dtype); }
-inline bool is_unsigned(DType dtype) { return dtype == boolean || dtype == u8; }
 
 /// The inverse of `name_of`.
 std::optional<DType> dtype_named(std::string_view name);

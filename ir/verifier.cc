@@ -29,12 +29,13 @@ class ScopeChecker {
       symbols_.insert(input.type.shape.begin(), input.type.shape.end());
     }
     for (const Signature::Element& element : signature.elements) symbols_.insert(element.symbol);
-    for (const Signature::Step& step : signature.steps) {
-      require_bound({step.b}, "the signature");
-      if (step.kind == Signature::Step::Kind::observe) observations_.push_back(step.a.str());
-      if (step.kind == Signature::Step::Kind::define || step.kind == Signature::Step::Kind::observe)
-        symbols_.insert(step.a);
-      require_bound({step.a}, "the signature");
+    for (const Signature::Clause& clause : signature.clauses) {
+      require_bound({clause.b}, "the signature");
+      if (clause.kind == Signature::Clause::Kind::observe) observations_.push_back(clause.a.str());
+      if (clause.kind == Signature::Clause::Kind::define ||
+          clause.kind == Signature::Clause::Kind::observe)
+        symbols_.insert(clause.a);
+      require_bound({clause.a}, "the signature");
     }
   }
 

@@ -1,4 +1,4 @@
-# Ops that run between compiled pieces (driver/control_flow/flow.h). They have no rule, and no C++ function.
+# Ops that run between compiled subprograms (driver/control_flow/flow.h). They have no rule, and no C++ function.
 # An array is a list of tensors whose length only the call tells.
 
 if:

@@ -3,11 +3,12 @@
 
 #include <nanobind/ndarray.h>
 
+#include <array>
 #include <cstdint>
 #include <optional>
 
 #include "canela/device.h"
-#include "canela/dtype.h"
+#include "ir/dtype_traits.h"
 
 namespace canela::python::dlpack {
 
@@ -70,14 +71,11 @@ inline std::optional<Device> device_of(std::int32_t type, std::int32_t id) {
 
 inline Element element_of(DType dtype) {
   using Code = nanobind::dlpack::dtype_code;
-  const auto element = [](Code code, std::uint8_t bits) {
-    return Element{static_cast<std::uint8_t>(code), bits, 1};
-  };
-  const auto bits = static_cast<std::uint8_t>(8 * size_of(dtype));
-  if (dtype == boolean) return element(Code::Bool, bits);
-  if (dtype == u8) return element(Code::UInt, bits);
-  if (dtype == bf16) return element(Code::Bfloat, bits);
-  return element(dtype >= f16 ? Code::Float : Code::Int, bits);
+  // In the order of DTypeTraits::Kind.
+  constexpr std::array kCodes{Code::Bool, Code::Int, Code::UInt, Code::Float};
+  const ir::DTypeTraits& traits = ir::traits_of(dtype);
+  const Code code = dtype == bf16 ? Code::Bfloat : kCodes[static_cast<std::size_t>(traits.kind)];
+  return {static_cast<std::uint8_t>(code), static_cast<std::uint8_t>(traits.bits), 1};
 }
 
 /// NumPy has no bfloat16. Paddle too hands over its bits as uint16.
@@ -86,8 +84,8 @@ inline Element for_numpy(Element element) {
 }
 
 inline std::optional<DType> dtype_of(Element element) {
-  for (const DType dtype : {f32, i64, i32, boolean, f64, f16, bf16, u8, i8, i16}) {
-    if (element_of(dtype) == element) return dtype;
+  for (std::size_t i = ir::kDTypeTraits.size(); i-- > 0;) {
+    if (const auto dtype = static_cast<DType>(i); element_of(dtype) == element) return dtype;
   }
   return std::nullopt;
 }

@@ -68,8 +68,9 @@ std::vector<TensorInfo> outputs_of(const Executable& executable) {
 std::pair<std::uintptr_t, std::uintptr_t> addresses_of(nb::handle tensor) {
   const std::optional<Strided> array = PaddleApi::get().read(tensor);
   if (!array) return {};
-  const auto [begin, end] = array->extent();
-  return {reinterpret_cast<std::uintptr_t>(begin), reinterpret_cast<std::uintptr_t>(end)};
+  const runtime::Memory memory = array->extent();
+  const auto begin = reinterpret_cast<std::uintptr_t>(memory.data());
+  return {begin, begin + memory.size()};
 }
 
 void bind_executable(nb::module_& module) {

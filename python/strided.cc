@@ -65,8 +65,8 @@ bool Strided::is_empty() const { return std::ranges::find(shape, 0) != shape.end
 
 bool Strided::is_dense() const { return is_row_major(shape, strides) || is_empty(); }
 
-std::pair<const std::byte*, const std::byte*> Strided::extent() const {
-  if (is_empty()) return {nullptr, nullptr};
+runtime::Memory Strided::extent() const {
+  if (is_empty()) return {};
   std::int64_t first = 0;
   std::int64_t last = 0;
   for (std::size_t i = 0; i < shape.size(); ++i) {
@@ -97,15 +97,13 @@ bool Strided::may_overlap_itself() const {
 
 bool writes_overlap(std::span<const Strided> arrays, std::span<const std::size_t> written) {
   if (written.empty()) return false;
-  std::vector<std::pair<const std::byte*, const std::byte*>> extents;
+  std::vector<runtime::Memory> extents;
   extents.reserve(arrays.size());
   for (const Strided& array : arrays) extents.push_back(array.extent());
   for (const std::size_t i : written) {
     if (arrays[i].may_overlap_itself()) return true;
     for (std::size_t j = 0; j < extents.size(); ++j) {
-      if (i != j && extents[i].first < extents[j].second && extents[j].first < extents[i].second) {
-        return true;
-      }
+      if (i != j && runtime::overlap(extents[i], extents[j])) return true;
     }
   }
   return false;

@@ -9,6 +9,7 @@
 
 #include "canela/tensor.h"
 #include "driver/api/compiled.h"
+#include "runtime/overlap.h"
 
 namespace canela::python {
 
@@ -25,7 +26,7 @@ struct Strided {
   bool is_empty() const;
   bool is_dense() const;
   /// Its first byte, and one past its last.
-  std::pair<const std::byte*, const std::byte*> extent() const;
+  runtime::Memory extent() const;
   /// False if each stride steps over all that the smaller ones reach.
   bool may_overlap_itself() const;
 };

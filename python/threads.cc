@@ -2,7 +2,6 @@
 
 #include <pthread.h>
 #include <unistd.h>
-#include <xmmintrin.h>
 
 #include <memory>
 
@@ -11,6 +10,8 @@
 extern "C" void _pthread_cleanup_push(_pthread_cleanup_buffer*, void (*)(void*), void*);
 extern "C" void _pthread_cleanup_pop(_pthread_cleanup_buffer*, int);
 // NOLINTEND(bugprone-reserved-identifier, readability-identifier-naming)
+
+#include "runtime/cpu/float_mode.h"
 
 namespace canela::python {
 namespace {
@@ -44,11 +45,8 @@ void run_signal_handlers() {
   if (!is_main_thread()) return;
   const nb::gil_scoped_acquire gil;
   // A saved model flushes subnormal numbers, which a handler's arithmetic must not.
-  const unsigned mode = _mm_getcsr();
-  _mm_setcsr(_MM_MASK_MASK);
-  const int status = PyErr_CheckSignals();
-  _mm_setcsr(mode);
-  if (status != 0) throw nb::python_error();
+  const runtime::FloatModeScope usual({});
+  if (PyErr_CheckSignals() != 0) throw nb::python_error();
 }
 
 }  // namespace

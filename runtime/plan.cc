@@ -4,19 +4,12 @@
 #include <numeric>
 
 #include "ir/error.h"
+#include "runtime/overlap.h"
 
 namespace canela::runtime {
 namespace {
 
 using Place = Storage::Buffer::Place;
-
-bool overlap(const Tensor& a, const Tensor& b) {
-  const auto start = [](const Tensor& tensor) {
-    return reinterpret_cast<std::uintptr_t>(tensor.data());
-  };
-  return a.device() == b.device() &&
-         std::max(start(a), start(b)) < std::min(start(a) + a.nbytes(), start(b) + b.nbytes());
-}
 
 class FinishedRun final : public LazyRun {
  public:

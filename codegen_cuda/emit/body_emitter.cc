@@ -113,7 +113,7 @@ std::string BodyEmitter::value_of(const Expr& expr) {
       return literal(expr.value, expr.dtype);
     case Expr::Kind::index:
       return let(indices_.sum(expr.dim));
-    case Expr::Kind::holds:
+    case Expr::Kind::nonnegative:
       return let(indices_.sum(expr.dim) + " >= 0");
     case Expr::Kind::check:
       // The first failure stays, since it may cause others.

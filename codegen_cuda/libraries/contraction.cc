@@ -3,9 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "fusion/kernel/accesses.h"
 #include "fusion/kernel/indices.h"
-#include "fusion/transforms/loop_transforms.h"
 #include "ir/interpreter/scalar_eval.h"
 #include "ir/prim.gen.h"
 
@@ -22,8 +20,6 @@ constexpr std::int64_t kFewestMultiplications = 1 << 14;
 constexpr std::int64_t kLeastDepth = 4;
 // The sum, a bias and an addend.
 constexpr std::size_t kMostTerms = 3;
-
-DType summed_in(DType dtype) { return ir::is_half(dtype) ? f32 : dtype; }
 
 // Reads an epilogue as a sum of scaled loads. It sees through the rounding of half types, since a
 // library keeps the whole sum in float32.
@@ -52,7 +48,8 @@ class TermFinder {
  private:
   const Expr* unrounded(const Expr* expr) const {
     while (expr->is_apply(OpKind::prim_cast) &&
-           (expr->operands[0]->dtype == dtype_ || expr->operands[0]->dtype == summed_in(dtype_))) {
+           (expr->operands[0]->dtype == dtype_ ||
+            expr->operands[0]->dtype == ir::traits_of(dtype_).accumulator)) {
       expr = expr->operands[0];
     }
     return expr;
@@ -104,39 +101,25 @@ std::optional<LinearOutput> linear_output(const fusion::KernelProgram& program, 
 
 }  // namespace
 
-std::optional<Contraction> as_contraction(const fusion::KernelProgram& program, const Nest& nest) {
-  const fusion::Stage& first = nest.stages.front();
-  const Store& store = first.stores.front();
-  const DType dtype = program.buffers[store.buffer].dtype;
-  if (!store.contracts || !ir::is_float(dtype) || first.stores.size() > 1 ||
-      store.factors().size() != 2 || !is_splittable(nest)) {
-    return std::nullopt;
-  }
-  const Dim depth = fusion::trip_count(first.loops);
+std::optional<LibraryContraction> for_library(const fusion::KernelProgram& program,
+                                              const Nest& nest) {
+  const auto general = fusion::as_contraction(nest);
+  if (!general) return std::nullopt;
+  const Dim depth = fusion::trip_count(general->depth);
   const Dim work = fusion::trip_count(nest.tile) * depth;
   if (work.has_index() || provably_nonnegative(kLeastDepth - 1 - depth) ||
       provably_nonnegative(kFewestMultiplications - 1 - work)) {
     return std::nullopt;
   }
 
-  Contraction contraction{dtype, nest.tile, first.loops, {}};
-  for (const int side : {0, 1}) {
-    const Expr* factor = store.value->operands[side];
+  const DType dtype = program.buffers[nest.stages.front().stores.front().buffer].dtype;
+  LibraryContraction contraction{*general, dtype};
+  for (const Expr*& factor : contraction.factors) {
     if (ir::is_half(dtype) && factor->is_apply(OpKind::prim_cast)) factor = factor->operands[0];
     if (factor->dtype != dtype) return std::nullopt;
-    contraction.factors[side] = factor;
   }
-  std::vector<Dim> addresses;
-  for (const fusion::Stage& stage : nest.stages) {
-    for (const Store& each : stage.stores) addresses.push_back(each.address);
-  }
-  contraction.stored = fusion::main_address(addresses, nest.tile);
   contraction.output = linear_output(program, nest);
   return contraction;
-}
-
-bool is_plain_load(const Expr& expr) {
-  return expr.kind == Expr::Kind::load && !expr.is_indirect_load() && expr.guard()->is_constant(1);
 }
 
 std::optional<Dim> run_stride(const Dim& address, const std::vector<Dim>& indices) {

@@ -73,16 +73,10 @@ struct Roles {
 
 std::optional<Padded> as_padded(const Expr* value) {
   if (is_plain_load(*value)) return Padded{value, {}};
-  if (!value->is_apply(ir::OpKind::prim_select)) return std::nullopt;
+  if (!is_zero_padded(*value)) return std::nullopt;
   const Expr* condition = value->operands[0];
   const Expr* load = value->operands[1];
-  const Expr* fill = value->operands[2];
-  const auto is_bound = [](const Expr* part) {
-    return part->kind == Expr::Kind::holds || part->is_apply(ir::OpKind::prim_bit_and);
-  };
-  if (fill->kind != Expr::Kind::constant || ir::as_double(fill->value) != 0 ||
-      !std::ranges::all_of(fusion::post_order({&condition, 1}), is_bound) ||
-      load->kind != Expr::Kind::load || load->is_indirect_load() ||
+  if (load->kind != Expr::Kind::load || load->is_indirect_load() ||
       (load->guard() != condition && !load->guard()->is_constant(1))) {
     return std::nullopt;
   }
@@ -142,18 +136,18 @@ void find_axes(const Indices& pixels, const Indices& loops, Roles& roles) {
     const auto slide =
         std::ranges::find(slides, pixel, [](const Axis& axis) { return axis.pixels.front(); });
     if (slide != slides.end()) roles.axes.push_back(*slide);
-    if (!fusion::holds(unclaimed, pixel)) continue;
+    if (!fusion::includes(unclaimed, pixel)) continue;
     if (!roles.axes.empty() && !roles.axes.back().taps.empty()) roles.axes.emplace_back();
     (roles.axes.empty() ? roles.images : roles.axes.back().pixels).push_back(pixel);
   }
 }
 
-std::optional<Roles> find_roles(const Contraction& contraction, int input_side) {
+std::optional<Roles> find_roles(const LibraryContraction& contraction, int input_side) {
   const Expr* input = contraction.factors[input_side];
   const auto padded = as_padded(input);
   if (!padded) return std::nullopt;
   const Indices& tile = contraction.tile;
-  for (const Dim& index : joined(tile, contraction.loops)) {
+  for (const Dim& index : joined(tile, contraction.depth)) {
     for (const Dim& dim : padded->dims()) {
       if (!fixed_stride(dim, index)) return std::nullopt;
     }
@@ -162,15 +156,15 @@ std::optional<Roles> find_roles(const Contraction& contraction, int input_side) 
   const Indices channels = used_by(roles.filter, tile);
   roles.groups = used_by(input, channels);
   roles.outputs = without(channels, roles.groups);
-  find_axes(without(tile, channels), contraction.loops, roles);
-  roles.inputs = without(contraction.loops, roles.all(&Axis::taps));
+  find_axes(without(tile, channels), contraction.depth, roles);
+  roles.inputs = without(contraction.depth, roles.all(&Axis::taps));
   const bool is_depthwise = roles.groups.empty() ? roles.inputs.empty() && roles.outputs.empty()
                                                  : roles.inputs.empty() || roles.outputs.empty();
   if (roles.axes.empty() || roles.axes.size() > kMostAxes || is_depthwise) return std::nullopt;
   return roles;
 }
 
-std::optional<Roles> find_roles(const Contraction& contraction) {
+std::optional<Roles> find_roles(const LibraryContraction& contraction) {
   const auto roles = find_roles(contraction, 0);
   return roles ? roles : find_roles(contraction, 1);
 }
@@ -197,7 +191,7 @@ std::optional<std::vector<Convolution::Axis>> axes_in_place(const KernelProgram&
     // What the last window leaves of the padded input must be too little for another.
     const Dim slack = *size + padding * 2 - axis.reach();
     if (!sets.nonnegative(padding) || !sets.within(slack, axis.stride) ||
-        (!fusion::holds(bounds, to_end) && !sets.nonnegative(to_end))) {
+        (!fusion::includes(bounds, to_end) && !sets.nonnegative(to_end))) {
       return std::nullopt;
     }
     implied_bounds.insert(implied_bounds.end(), {position, to_end});
@@ -234,10 +228,10 @@ const Expr* padded_copy(KernelProgram& program, fusion::Kernel& kernel, const Ro
     positions[position] = axis.position();
     for (Dim& dim : dims) dim = dim + *unit_of(dim, axis) * (position - axis.position());
     // With no window at all, the reach is not 0.
-    is_inside = exprs.both(is_inside, exprs.holds(trip_count(axis.pixels) - 1));
+    is_inside = exprs.both(is_inside, exprs.nonnegative(trip_count(axis.pixels) - 1));
   }
   for (const Dim& bound : std::span(dims).subspan(1)) {
-    is_inside = exprs.both(is_inside, exprs.holds(bound));
+    is_inside = exprs.both(is_inside, exprs.nonnegative(bound));
   }
   const Expr& load = *roles.input.load;
   const Expr* value = exprs.apply(ir::OpKind::prim_select, load.dtype,
@@ -257,7 +251,8 @@ bool takes_epilogue(const Convolution& call) {
 
 }  // namespace
 
-bool lay_out_convolution(KernelProgram& program, fusion::Kernel& kernel, Contraction& contraction) {
+bool lay_out_convolution(KernelProgram& program, fusion::Kernel& kernel,
+                         LibraryContraction& contraction) {
   const auto roles = find_roles(contraction);
   if (!roles) return false;
   const Expr* input = contraction.factors[contraction.factors[0] == roles->filter ? 1 : 0];
@@ -267,12 +262,12 @@ bool lay_out_convolution(KernelProgram& program, fusion::Kernel& kernel, Contrac
           ? roles->filter
           : hoist(program, kernel, roles->weights(), roles->filter)};
   contraction.tile = roles->tile();
-  contraction.loops = roles->loops();
+  contraction.depth = roles->loops();
   return true;
 }
 
 std::optional<Convolution> as_convolution(const KernelProgram& program,
-                                          const Contraction& contraction) {
+                                          const LibraryContraction& contraction) {
   const auto roles = contraction.output ? find_roles(contraction) : std::nullopt;
   if (!roles || !is_dense(roles->filter, roles->weights())) return std::nullopt;
   const LinearOutput& output = *contraction.output;

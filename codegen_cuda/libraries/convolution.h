@@ -12,10 +12,10 @@ namespace canela::cuda {
 /// tile as the library would write it. False, with nothing changed, unless one factor is read
 /// through overlapping windows and the convolution is not depthwise.
 bool lay_out_convolution(fusion::KernelProgram& program, fusion::Kernel& kernel,
-                         Contraction& contraction);
+                         LibraryContraction& contraction);
 
 /// The call that does all of it in place.
 std::optional<Convolution> as_convolution(const fusion::KernelProgram& program,
-                                          const Contraction& contraction);
+                                          const LibraryContraction& contraction);
 
 }  // namespace canela::cuda

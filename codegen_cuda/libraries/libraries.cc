@@ -14,9 +14,9 @@ using fusion::KernelProgram;
 using fusion::Nest;
 using fusion::Store;
 
-void rewrite_sum(KernelProgram& program, const Contraction& contraction, Nest& nest) {
+void rewrite_sum(KernelProgram& program, const LibraryContraction& contraction, Nest& nest) {
   Store& sum = nest.stages.front().stores.front();
-  const DType wide = sum.value->dtype;
+  const DType wide = contraction.accumulator;
   std::vector<const Expr*> factors;
   factors.reserve(contraction.factors.size());
   for (const Expr* factor : contraction.factors) {
@@ -24,10 +24,10 @@ void rewrite_sum(KernelProgram& program, const Contraction& contraction, Nest& n
   }
   sum.value = program.exprs.apply(ir::OpKind::prim_mul, wide, std::move(factors));
   nest.tile = contraction.tile;
-  nest.stages.front().loops = contraction.loops;
+  nest.stages.front().loops = contraction.depth;
 }
 
-std::vector<const Expr*> wide_terms(const Contraction& contraction) {
+std::vector<const Expr*> wide_terms(const LibraryContraction& contraction) {
   std::vector<const Expr*> loads;
   if (!contraction.output) return loads;
   for (const LinearOutput::Term& term : contraction.output->terms) {
@@ -37,11 +37,11 @@ std::vector<const Expr*> wide_terms(const Contraction& contraction) {
 }
 
 // A library takes its terms in the type of its result.
-void narrow_terms(KernelProgram& program, const Contraction& contraction, Nest& nest) {
+void narrow_terms(KernelProgram& program, const LibraryContraction& contraction, Nest& nest) {
   fusion::ExprPool& exprs = program.exprs;
   for (const Expr* load : wide_terms(contraction)) {
     const std::vector<Dim> indices = fusion::used_by(load, contraction.tile);
-    if (!is_known(program, indices, load)) continue;
+    if (!is_compile_time(program, indices, load)) continue;
     const Expr* narrow =
         precompute(program, indices, exprs.apply(ir::OpKind::prim_cast, contraction.dtype, {load}));
     rewrite_values(nest.stages.back(), [&](Expr expr) {
@@ -76,7 +76,7 @@ void store_sums_apart(KernelProgram& program, Nest& nest, Nest& epilogue) {
 
 void split_for_library(KernelProgram& program, const Target& target, fusion::Kernel& kernel) {
   for (Nest& nest : kernel.nests) {
-    auto contraction = as_contraction(program, nest);
+    auto contraction = for_library(program, nest);
     if (!contraction) continue;
     if (!(target.has_cudnn && lay_out_convolution(program, kernel, *contraction)) &&
         !(target.has_cublaslt && lay_out_matmul(program, kernel, *contraction))) {
@@ -99,7 +99,7 @@ void split_for_library(KernelProgram& program, const Target& target, fusion::Ker
 
 std::optional<LibraryCall> as_library_call(const KernelProgram& program, const Target& target,
                                            const Nest& nest) {
-  const auto contraction = as_contraction(program, nest);
+  const auto contraction = for_library(program, nest);
   if (!contraction || !wide_terms(*contraction).empty()) return std::nullopt;
   std::optional<LibraryCall> call;
   if (target.has_cublaslt) call = as_matmul(*contraction);

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <limits>
 
-#include "fusion/kernel/accesses.h"
 #include "fusion/kernel/indices.h"
 #include "fusion/transforms/hoist.h"
 
@@ -77,7 +76,7 @@ std::optional<Strided> right_of(const Arrangement& way) {
 }
 
 // A call that lacks only its operands.
-std::optional<Matmul> writing(const Contraction& contraction, const Arrangement& way) {
+std::optional<Matmul> writing(const LibraryContraction& contraction, const Arrangement& way) {
   if (!contraction.output) return std::nullopt;
   const LinearOutput& output = *contraction.output;
   const Indices& rows = way.left.own;
@@ -108,12 +107,6 @@ std::optional<Matmul> writing(const Contraction& contraction, const Arrangement&
   return call;
 }
 
-Dim address_in(const Expr* value, const Contraction& contraction) {
-  std::vector<Dim> addresses;
-  for (const Expr* load : loads_under(value)) addresses.push_back(load->dim);
-  return fusion::main_address(addresses, joined(contraction.tile, contraction.loops));
-}
-
 // Outermost first. Those with equal strides keep their order.
 Indices by_stride(const Indices& indices, const Dim& address) {
   Indices sorted = indices;
@@ -140,20 +133,20 @@ void add_batchings(const Indices& tile, const Dim& batch_order, const Arrangemen
 }
 
 // Either factor may be on the left, and indices may be in the order of the result or of a factor.
-std::vector<Arrangement> arrangements(const Contraction& contraction) {
+std::vector<Arrangement> arrangements(const LibraryContraction& contraction) {
   const Indices& tile = contraction.tile;
   std::vector<Arrangement> ways;
   for (const int side : {0, 1}) {
     const Expr* left = contraction.factors[side];
     const Expr* right = contraction.factors[1 - side];
-    const Indices rows = without(used_by(left, tile), used_by(right, tile));
-    const Indices columns = without(used_by(right, tile), used_by(left, tile));
+    const Indices rows = used_by(left, contraction.own(side));
+    const Indices columns = used_by(right, contraction.own(1 - side));
     if (rows.empty() && columns.empty()) return {};
     const Dim& stored = contraction.stored;
-    const Dim in_left = address_in(left, contraction);
-    const Dim in_right = address_in(right, contraction);
+    const Dim in_left = contraction.address_in(left);
+    const Dim in_right = contraction.address_in(right);
     for (const Dim& leader : {in_left, in_right}) {
-      const Indices depth = by_stride(contraction.loops, leader);
+      const Indices depth = by_stride(contraction.depth, leader);
       add_batchings(
           tile, stored,
           {{}, depth, {left, by_stride(rows, stored)}, {right, by_stride(columns, stored)}}, ways);
@@ -192,12 +185,13 @@ double copy_cost(const KernelProgram& program, const Arrangement& way, const Ope
   }
   const double copied = program.estimate_trips(indices);
   if (copied > kMostExpansion * std::max(source, program.estimate_trips(way.tile()))) return kNever;
-  if (is_known(program, indices, operand.value)) return 0;
+  if (is_compile_time(program, indices, operand.value)) return 0;
   if (provably_nonnegative(kFewestUses - 1 - trip_count(other.own))) return kNever;
   return kCopyCost * copied;
 }
 
-double cost(const KernelProgram& program, const Contraction& contraction, const Arrangement& way) {
+double cost(const KernelProgram& program, const LibraryContraction& contraction,
+            const Arrangement& way) {
   double cost = program.estimate_trips(joined(way.batch, way.depth)) *
                 (program.estimate_trips(way.left.own) + program.estimate_trips(way.right.own));
   if (!left_of(way)) cost += copy_cost(program, way, way.left, way.right);
@@ -210,7 +204,8 @@ double cost(const KernelProgram& program, const Contraction& contraction, const 
 
 }  // namespace
 
-bool lay_out_matmul(KernelProgram& program, fusion::Kernel& kernel, Contraction& contraction) {
+bool lay_out_matmul(KernelProgram& program, fusion::Kernel& kernel,
+                    LibraryContraction& contraction) {
   std::optional<Arrangement> best;
   double least = kNever;
   for (Arrangement& way : arrangements(contraction)) {
@@ -226,11 +221,11 @@ bool lay_out_matmul(KernelProgram& program, fusion::Kernel& kernel, Contraction&
   contraction.factors = {left_of(*best) ? best->left.value : copy(best->left),
                          right_of(*best) ? best->right.value : copy(best->right)};
   contraction.tile = best->tile();
-  contraction.loops = best->depth;
+  contraction.depth = best->depth;
   return true;
 }
 
-std::optional<Matmul> as_matmul(const Contraction& contraction) {
+std::optional<Matmul> as_matmul(const LibraryContraction& contraction) {
   for (const Arrangement& way : arrangements(contraction)) {
     const auto left = left_of(way);
     const auto right = right_of(way);

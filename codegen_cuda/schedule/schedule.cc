@@ -1,5 +1,7 @@
 #include "codegen_cuda/schedule/schedule.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <array>
 #include <bit>
@@ -91,7 +93,7 @@ void vectorize_loop(KernelProgram& program, Schedule& schedule, const Dim& index
   if (width == 1) return;
   const Lanes lanes(program, index, width);
   for (Stage& stage : schedule.nest.stages) {
-    if (!holds(stage.loops, index)) continue;
+    if (!includes(stage.loops, index)) continue;
     unroll(program, stage, index, lanes.values);
     stage.loops.back() = lanes.vector;
   }
@@ -103,7 +105,7 @@ int vectorize_rows(KernelProgram& program, Schedule& schedule) {
   Nest& nest = schedule.nest;
   std::vector<Dim> indices;
   for (const Stage& stage : nest.stages) {
-    if (!stage.loops.empty() && !holds(indices, stage.loops.back())) {
+    if (!stage.loops.empty() && !includes(indices, stage.loops.back())) {
       indices.push_back(stage.loops.back());
     }
   }
@@ -262,6 +264,16 @@ std::optional<std::int64_t> Schedule::steps_of(const Stage& stage) const {
 
 std::string_view name_of(Kind kind) {
   return std::array{"threads", "rows", "columns", "blocks"}[static_cast<std::size_t>(kind)];
+}
+
+std::string to_text(const Schedule& schedule) {
+  std::string text =
+      fmt::format("{}, {} tiles of {} threads in a block{}{}", name_of(schedule.kind),
+                  schedule.tiles, schedule.workers, schedule.uses_vectors ? ", vectors" : "",
+                  schedule.holds_rows ? ", rows in registers" : "");
+  for (const Dim& condition : schedule.conditions.all())
+    text += ", if " + condition.str() + " >= 0";
+  return text;
 }
 
 std::vector<Schedule> schedules_for(KernelProgram& program, Nest nest) {

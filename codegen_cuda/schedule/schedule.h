@@ -48,6 +48,7 @@ struct Schedule {
 };
 
 std::string_view name_of(Schedule::Kind kind);
+std::string to_text(const Schedule& schedule);
 
 /// For a forwarded nest, best first. The last uses no vectors and has no conditions.
 std::vector<Schedule> schedules_for(fusion::KernelProgram& program, fusion::Nest nest);

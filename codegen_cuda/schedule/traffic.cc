@@ -43,7 +43,7 @@ double order(const KernelProgram& program, const Nest& nest, std::vector<Dim>& i
   std::unordered_map<Dim, double> traffic;
   for (const Dim& index : indices) {
     for (const Stage& stage : nest.stages) {
-      if (holds(nest.tile, index) || holds(stage.loops, index)) {
+      if (includes(nest.tile, index) || includes(stage.loops, index)) {
         traffic[index] += traffic_along(program, stage, index);
       }
     }

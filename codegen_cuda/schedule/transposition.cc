@@ -77,8 +77,8 @@ ir::Shape cut_into_blocks(KernelProgram& program, Nest& nest, const Transpositio
   Stage fill{{program.new_index(lane.length), program.new_index(across.length)}, {}};
   Stage& drain = nest.stages.front();
   drain.loops = {program.new_index(across.length), program.new_index(lane.length)};
-  const Expr* is_inside = exprs.both(exprs.holds(lane.margin(fill.loops[0], width)),
-                                     exprs.holds(across.margin(fill.loops[1], width)));
+  const Expr* is_inside = exprs.both(exprs.nonnegative(lane.margin(fill.loops[0], width)),
+                                     exprs.nonnegative(across.margin(fill.loops[1], width)));
   std::unordered_map<const Expr*, const Expr*> staged;
   for (const Expr* load : transposition.loads) {
     const BufferId block =

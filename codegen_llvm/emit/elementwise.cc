@@ -92,7 +92,7 @@ class FloatOps : private Lanewise {
   }
 
   Value* round(intrinsic::ID direction, Value* x) {
-    if (target_.isa != Isa::sse2) return builder_.CreateUnaryIntrinsic(direction, x);
+    if (target_.has_rounding) return builder_.CreateUnaryIntrinsic(direction, x);
     // From this size on every float is an integer, so adding it rounds to one.
     Value* whole = same_type(x, x->getType()->getScalarSizeInBits() == 64 ? 0x1p52 : 0x1p23);
     Value* magnitude = abs(x);

@@ -1,9 +1,10 @@
 #include "codegen_llvm/emit/half.h"
 
-#include <llvm/IR/IntrinsicsX86.h>
 #include <llvm/IR/PatternMatch.h>
 
 #include <algorithm>
+
+#include "codegen_llvm/target/x86.h"
 
 namespace canela::cpu {
 namespace {
@@ -17,7 +18,7 @@ constexpr float kSmallestNormalF16 = 0x1p-14F;
 
 llvm::Value* HalfConversion::widen(Value* bits, DType dtype) {
   if (dtype == bf16) return float_of(builder_.CreateShl(builder_.CreateZExt(bits, i32_type()), 16));
-  if (target_.isa == Isa::sse2) return widen_f16_with_integers(bits);
+  if (!target_.has_f16_conversions) return widen_f16_with_integers(bits);
   Value* half = builder_.CreateBitCast(bits, lanes_of(builder_.getHalfTy()));
   // Without the fence LLVM moves later operations into float16, which it does lane by lane.
   return builder_.CreateArithmeticFence(builder_.CreateFPExt(half, f32_type()), f32_type());
@@ -31,7 +32,7 @@ llvm::Value* HalfConversion::narrow(Value* x, DType dtype) {
       match(x, m_Intrinsic<llvm::Intrinsic::arithmetic_fence>(m_FPExt(m_Value(widened))))) {
     return builder_.CreateBitCast(widened, lanes_of(builder_.getInt16Ty()));
   }
-  if (dtype == f16 && target_.isa != Isa::sse2) return narrow_f16_with_f16c(x);
+  if (dtype == f16 && target_.has_f16_conversions) return narrow_f16_with_f16c(x);
   Value* bits = dtype == f16 ? narrow_f16_with_integers(x) : builder_.CreateLShr(bits_of(x), 16);
   return builder_.CreateTrunc(bits, lanes_of(builder_.getInt16Ty()));
 }
@@ -76,14 +77,7 @@ llvm::Value* HalfConversion::narrow_f16_with_integers(Value* x) {
 llvm::Value* HalfConversion::narrow_f16_with_f16c(Value* x) {
   const int width = std::clamp(length(), 8, target_.lanes());
   return in_pieces(width, x, [&](llvm::ArrayRef<Value*> piece) {
-    Value* to_nearest = builder_.getInt32(0);
-    if (width == 8) {
-      return builder_.CreateIntrinsic(llvm::Intrinsic::x86_vcvtps2ph_256, {},
-                                      {piece.front(), to_nearest});
-    }
-    Value* zeros = builder_.CreateVectorSplat(width, builder_.getInt16(0));
-    return builder_.CreateIntrinsic(llvm::Intrinsic::x86_avx512_mask_vcvtps2ph_512, {},
-                                    {piece.front(), to_nearest, zeros, builder_.getInt16(0xffff)});
+    return x86::to_float16(builder_, piece.front());
   });
 }
 

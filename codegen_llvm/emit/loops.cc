@@ -80,7 +80,7 @@ Value* Loops::emit(const Dim& unfixed, const Lanes& lanes) {
   return sum;
 }
 
-Value* Loops::holds(const Dim& unfixed, const Lanes& lanes) {
+Value* Loops::nonnegative(const Dim& unfixed, const Lanes& lanes) {
   const Dim dim = with_fixed_indices(unfixed);
   if (!lanes.moves(dim)) {
     const std::int64_t constant = dim.constant_term();

@@ -53,7 +53,7 @@ class Loops {
   /// A vector if it differs between the lanes, else a scalar.
   llvm::Value* emit(const Dim& unfixed, const Lanes& lanes);
   /// Whether the dim is at least 0. Likewise a vector or a scalar.
-  llvm::Value* holds(const Dim& unfixed, const Lanes& lanes);
+  llvm::Value* nonnegative(const Dim& unfixed, const Lanes& lanes);
   /// Which lanes are in range.
   llvm::Value* mask(const Lanes& lanes);
   /// `value` as a vector of `width`, if it is a scalar and `width` is above 1.

@@ -1,11 +1,11 @@
 #include "codegen_llvm/emit/memory.h"
 
-#include <llvm/IR/IntrinsicsX86.h>
 #include <llvm/IR/Module.h>
 
 #include <algorithm>
 
-#include "codegen_llvm/schedule/schedule.h"
+#include "codegen_llvm/schedule/vectorize.h"
+#include "codegen_llvm/target/x86.h"
 
 namespace canela::cpu {
 namespace {
@@ -127,9 +127,7 @@ Value* Memory::load_nearby(const Array& array, Value* row, Value* offsets, const
   const auto permute = [&] {
     llvm::Type* words = type->getWithNewType(builder_.getInt32Ty());
     Value* run = builder_.CreateAlignedLoad(words, pointer(array, start), alignment(array));
-    const auto id = lanes.width == 8 ? llvm::Intrinsic::x86_avx2_permd
-                                     : llvm::Intrinsic::x86_avx512_permvar_si_512;
-    Value* picked = builder_.CreateIntrinsic(id, {}, {run, builder_.CreateTrunc(steps, words)});
+    Value* picked = x86::permute(builder_, run, builder_.CreateTrunc(steps, words));
     builder_.CreateStore(builder_.CreateBitCast(picked, type), result);
   };
   loops_.usually(is_near, permute, [&] { builder_.CreateStore(otherwise(), result); });
@@ -261,7 +259,7 @@ Value* Memory::active(const Lanes& lanes, Value* guard) {
 // masks.
 Value* Memory::mask_for_load(const Array& array, Value* mask) {
   const unsigned bits = array.element->getScalarSizeInBits();
-  if (target_.isa != Isa::avx2 || bits < 32) return mask;
+  if (target_.masks != Target::Masks::sign_bits || bits < 32) return mask;
   llvm::Type* integers = mask->getType()->getWithNewBitWidth(bits);
   llvm::Type* floats =
       integers->getWithNewType(bits == 32 ? builder_.getFloatTy() : builder_.getDoubleTy());

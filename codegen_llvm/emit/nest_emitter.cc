@@ -1,10 +1,9 @@
 #include "codegen_llvm/emit/nest_emitter.h"
 
-#include <llvm/IR/IntrinsicsX86.h>
-
 #include <algorithm>
 
 #include "codegen_llvm/emit/tile_loops.h"
+#include "codegen_llvm/target/x86.h"
 #include "fusion/kernel/accesses.h"
 #include "fusion/kernel/indices.h"
 
@@ -47,12 +46,12 @@ Dim room_for_streaming(const Nest& nest) {
 
 // What a nest stores would be evicted before its next use if it moves more data than the cache
 // holds. Returns that condition, or null if the nest should never stream.
-llvm::Value* stream_large_results(Frame& frame, const Schedule& schedule) {
+llvm::Value* stream_large_results(Frame& frame, const VectorNest& vectorized) {
   const KernelProgram& program = frame.program();
-  const Nest& nest = schedule.nest;
+  const Nest& nest = vectorized.nest;
   const bool stores_strips =
-      schedule.kind == Schedule::Kind::window ||
-      (schedule.kind == Schedule::Kind::lanes && !std::ranges::all_of(nest.stages, is_narrow));
+      vectorized.kind == Schedule::Kind::window ||
+      (vectorized.kind == Schedule::Kind::lanes && !std::ranges::all_of(nest.stages, is_narrow));
   const Dim bytes = footprint(program, nest);
   const Dim room = room_for_streaming(nest);
   if (stores_strips || provably_nonnegative(kLastCacheBytes - bytes) ||
@@ -80,15 +79,14 @@ Dim work_of(const Nest& nest) {
 
 }  // namespace
 
-runtime::Launch emit_launch(const Site& site, const Schedule& schedule) {
-  Frame frame(site, schedule.nest.buffers());
-  llvm::Value* streams = stream_large_results(frame, schedule);
-  emit_tiles(frame, schedule, frame.items());
+runtime::Launch emit_launch(const Site& site, const VectorNest& vectorized) {
+  Frame frame(site, vectorized.nest.buffers());
+  llvm::Value* streams = stream_large_results(frame, vectorized);
+  emit_tiles(frame, vectorized, frame.items());
   if (streams != nullptr) {
-    frame.loops().when(
-        streams, [&] { frame.builder().CreateIntrinsic(llvm::Intrinsic::x86_sse_sfence, {}, {}); });
+    frame.loops().when(streams, [&] { x86::fence_streamed_stores(frame.builder()); });
   }
-  return frame.finish(work_of(schedule.nest));
+  return frame.finish(work_of(vectorized.nest));
 }
 
 }  // namespace canela::cpu

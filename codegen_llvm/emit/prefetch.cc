@@ -100,10 +100,12 @@ void plan_lanes(const KernelProgram& program, const Nest& nest, const Dim& width
 }  // namespace
 
 std::vector<std::vector<Prefetch>> plan_prefetches(const KernelProgram& program,
-                                                   const Schedule& schedule, const Dim& together) {
-  std::vector<std::vector<Prefetch>> plan(schedule.nest.stages.size());
-  if (schedule.kind == Schedule::Kind::rows) plan_rows(program, schedule.nest, together, plan);
-  if (schedule.kind == Schedule::Kind::lanes) plan_lanes(program, schedule.nest, together, plan);
+                                                   const VectorNest& vectorized,
+                                                   const Dim& together) {
+  std::vector<std::vector<Prefetch>> plan(vectorized.nest.stages.size());
+  if (vectorized.kind == Schedule::Kind::rows) plan_rows(program, vectorized.nest, together, plan);
+  if (vectorized.kind == Schedule::Kind::lanes)
+    plan_lanes(program, vectorized.nest, together, plan);
   return plan;
 }
 

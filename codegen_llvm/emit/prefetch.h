@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "codegen_llvm/schedule/schedule.h"
+#include "codegen_llvm/schedule/vectorize.h"
 
 namespace canela::cpu {
 
@@ -16,6 +16,7 @@ struct Prefetch {
 /// For each stage, the accesses that the hardware would not fetch ahead by itself. It follows a few
 /// long streams, and only while they are being read. `together` tiles run each stage at once.
 std::vector<std::vector<Prefetch>> plan_prefetches(const fusion::KernelProgram& program,
-                                                   const Schedule& schedule, const Dim& together);
+                                                   const VectorNest& vectorized,
+                                                   const Dim& together);
 
 }  // namespace canela::cpu

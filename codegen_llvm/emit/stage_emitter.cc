@@ -4,7 +4,7 @@
 #include <unordered_set>
 
 #include "codegen_llvm/emit/vector_math.h"
-#include "codegen_llvm/schedule/schedule.h"
+#include "codegen_llvm/schedule/vectorize.h"
 #include "ir/interpreter/scalar_eval.h"
 #include "ir/reduction.h"
 
@@ -241,8 +241,8 @@ Value* StageEmitter::compute(const Expr& expr, const Lanes& lanes, const Values&
       return elementwise_.constant(expr.value, expr.dtype);
     case Expr::Kind::index:
       return loops_.emit(expr.dim, lanes);
-    case Expr::Kind::holds:
-      return loops_.holds(expr.dim, lanes);
+    case Expr::Kind::nonnegative:
+      return loops_.nonnegative(expr.dim, lanes);
     case Expr::Kind::load:
       return elementwise_.from_memory(load(expr, lanes, values), expr.dtype);
     case Expr::Kind::check:
@@ -340,7 +340,7 @@ void StageEmitter::accumulate(const Accumulator& accumulator, Vectors factors) {
   Value* total = read(accumulator);
   for (Value*& factor : factors) factor = loops_.splat(factor, width_of(total));
   if (factors.size() == 1) return combine(accumulator, factors[0], dtype);
-  if (target_.isa == Isa::sse2 || !ir::is_float(dtype) || dtype != accumulator.dtype) {
+  if (!target_.has_fma || !ir::is_float(dtype) || dtype != accumulator.dtype) {
     return combine(accumulator, elementwise_.apply(OpKind::prim_mul, dtype, factors), dtype);
   }
   builder_.CreateStore(builder_.CreateIntrinsic(llvm::Intrinsic::fma, {total->getType()},

@@ -1,4 +1,4 @@
-// How work items map onto tiles, for each kind of schedule.
+// How work items map onto tiles, for each kind of vectorized.
 #include "codegen_llvm/emit/tile_loops.h"
 
 #include <algorithm>
@@ -35,12 +35,12 @@ constexpr std::int64_t kMaxRowsTogether = 8;
 
 class TileLoops {
  public:
-  TileLoops(Frame& frame, const Schedule& schedule, WorkItems& items)
+  TileLoops(Frame& frame, const VectorNest& vectorized, WorkItems& items)
       : frame_(frame),
         program_(frame.program()),
         target_(frame.target()),
-        kind_(schedule.kind),
-        nest_(schedule.nest),
+        kind_(vectorized.kind),
+        nest_(vectorized.nest),
         builder_(frame.builder()),
         loops_(frame.loops()),
         items_(items),
@@ -284,14 +284,14 @@ class TileLoops {
 
 }  // namespace
 
-void emit_tiles(Frame& frame, const Schedule& schedule, WorkItems& items) {
-  if (schedule.window) return emit_window(frame, schedule.nest, *schedule.window, items);
-  TileLoops(frame, schedule, items).emit();
+void emit_tiles(Frame& frame, const VectorNest& vectorized, WorkItems& items) {
+  if (vectorized.window) return emit_window(frame, vectorized.nest, *vectorized.window, items);
+  TileLoops(frame, vectorized, items).emit();
 }
 
-void emit_all_tiles(Frame& frame, const Schedule& schedule) {
+void emit_all_tiles(Frame& frame, const VectorNest& vectorized) {
   WorkItems all(frame.builder(), frame.loops());
-  emit_tiles(frame, schedule, all);
+  emit_tiles(frame, vectorized, all);
 }
 
 }  // namespace canela::cpu

@@ -1,14 +1,14 @@
 #pragma once
 
 #include "codegen_llvm/emit/frame.h"
-#include "codegen_llvm/schedule/schedule.h"
+#include "codegen_llvm/schedule/vectorize.h"
 
 namespace canela::cpu {
 
 /// Emits the tiles of a scheduled nest that `items` covers. Any indices that the nest has beside
 /// its own must be bound.
-void emit_tiles(Frame& frame, const Schedule& schedule, WorkItems& items);
+void emit_tiles(Frame& frame, const VectorNest& vectorized, WorkItems& items);
 /// For a nest within the work of another.
-void emit_all_tiles(Frame& frame, const Schedule& schedule);
+void emit_all_tiles(Frame& frame, const VectorNest& vectorized);
 
 }  // namespace canela::cpu

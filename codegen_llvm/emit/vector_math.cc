@@ -27,7 +27,7 @@ bool is_double(const llvm::Value* x) { return x->getType()->getScalarType()->isD
 }  // namespace
 
 llvm::Value* VectorMath::multiply_add(Value* x, Value* y, Value* addend) {
-  if (target_.isa == Isa::sse2) return builder_.CreateFAdd(builder_.CreateFMul(x, y), addend);
+  if (!target_.has_fma) return builder_.CreateFAdd(builder_.CreateFMul(x, y), addend);
   return builder_.CreateIntrinsic(llvm::Intrinsic::fma, {x->getType()}, {x, y, addend});
 }
 
@@ -42,7 +42,7 @@ llvm::Value* VectorMath::polynomial(Value* x, std::initializer_list<float> coeff
 VectorMath::Exponential VectorMath::split_exp(Value* x, float most, float bias, float scale) {
   // Only n needs an upper bound: past it r grows, and the result is infinite all the same. As r
   // also carries a NaN, the bound may be an integer minimum, which leaves the multipliers free.
-  Value* bounded = target_.isa == Isa::sse2
+  Value* bounded = !target_.has_rounding
                        ? at_most(x, float32(most))
                        : float_of(builder_.CreateBinaryIntrinsic(llvm::Intrinsic::smin, bits_of(x),
                                                                  bits_of(float32(most))));
@@ -167,13 +167,12 @@ llvm::Value* VectorMath::fmod(Value* x, Value* y) {
 }
 
 llvm::Value* VectorMath::sleef(std::string_view name, llvm::ArrayRef<Value*> operands) {
-  static constexpr std::array kExtensions = {"sse2", "avx2", "avx512f"};
   const bool doubles = is_double(operands.front());
   const int width = target_.lanes() / (doubles ? 2 : 1);
   // These are the deterministic variants. The plain ones choose a method by looking at all lanes.
-  const std::string symbol = fmt::format(
-      "Sleef_{}_{}{}{}_{}{}", target_.isa == Isa::sse2 ? "cinz" : "finz", name, doubles ? 'd' : 'f',
-      width, name == "fmod" ? "" : "u10", kExtensions[static_cast<std::size_t>(target_.isa)]);
+  const std::string symbol =
+      fmt::format("Sleef_{}_{}{}{}_{}{}", target_.has_fma ? "finz" : "cinz", name,
+                  doubles ? 'd' : 'f', width, name == "fmod" ? "" : "u10", target_.sleef_suffix);
   return in_pieces(width, operands, [&](llvm::ArrayRef<Value*> pieces) {
     llvm::Type* vector = pieces.front()->getType();
     const llvm::SmallVector<llvm::Type*> parameters(pieces.size(), vector);

@@ -6,7 +6,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "codegen_llvm/schedule/schedule.h"
+#include "codegen_llvm/schedule/vectorize.h"
 #include "codegen_llvm/schedule/window.h"
 
 namespace canela::cpu {
@@ -113,7 +113,7 @@ class WindowLoops {
     std::int64_t cost = 0;
     for (const Stage& stage : nest_.stages) cost += cost_of(stage);
     // The weights take as many registers as a neighbour does, and so may an input.
-    const std::int64_t room = frame_.target().registers() / window_.vectors - 2;
+    const std::int64_t room = frame_.target().registers / window_.vectors - 2;
     const std::int64_t most =
         std::clamp<std::int64_t>(kMaxBlockCost / cost, 1, std::min(room, kMaxNeighbours));
     const Dim& extent = extent_of(window_.across);
@@ -144,7 +144,7 @@ class WindowLoops {
     Value* all = builder_.getTrue();
     for (const Dim& condition : strongest(conditions)) {
       if (provably_nonnegative(-1 - condition)) return otherwise();
-      all = builder_.CreateAnd(loops_.holds(condition, {}), all);
+      all = builder_.CreateAnd(loops_.nonnegative(condition, {}), all);
     }
     loops_.usually(all, body, otherwise);
   }
@@ -247,7 +247,7 @@ class WindowLoops {
   }
 
   // A block's accesses jump about within a dense run of memory, which the hardware does not
-  // foresee. Each vector asks for its share of the next run, in order.
+  // infer_types. Each vector asks for its share of the next run, in order.
   void prefetch_next_block(const Expr& load, const Lanes& lanes) {
     const fusion::KernelProgram& program = frame_.program();
     const auto stride = coefficient(load.dim, window_.across);
@@ -341,7 +341,7 @@ class WindowLoops {
   Exprs instantiate(Exprs factors, const Term& term, const std::vector<Dim>& known) {
     const ir::Substitution position = position_of(term);
     fusion::Rewriter rewrite([&](Expr expr) {
-      if (expr.kind == Expr::Kind::holds && std::ranges::count(known, expr.dim) > 0) {
+      if (expr.kind == Expr::Kind::nonnegative && std::ranges::count(known, expr.dim) > 0) {
         return exprs_.truth(true);
       }
       expr.dim = substitute(expr.dim, position);

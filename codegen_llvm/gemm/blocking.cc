@@ -29,78 +29,45 @@ constexpr double kColumnsSharingLeft = 256;
 constexpr double kRowsSharingRight = 512;
 constexpr double kColumnsOfFewRows = 512;
 // Up to this depth the epilogue is much of the work. It gets long rows, in the first-level cache.
-constexpr double kShallow = 128;
-constexpr double kShallowColumns = 256;
-constexpr double kShallowSums = 4096;
+constexpr double kSmallK = 128;
+constexpr double kSmallKColumns = 256;
+constexpr double kSmallKSums = 4096;
 
 // Blocks shrink, to a quarter or so, until there are enough to even out the threads.
 constexpr double kEnoughItems = 64;
 constexpr double kFewestItems = 4;
 constexpr double kLeastItemWork = 1e5;
 
-void cut_depth(KernelProgram& program, const Product& product, Blocking& blocking) {
+// Cutting the channels of a convolution keeps the taps together, which share what they read.
+bool cuts_run(const KernelProgram& program, const Product& product) {
+  return product.taps.empty() || (program.estimate_trips(product.run) > kShortestBlockRun &&
+                                  program.estimate_trips(product.taps) <= kDepth / 16);
+}
+
+std::int64_t depth_of_block(const KernelProgram& program, const Product& product) {
   const double wanted = product.streams_right ? kStreamedDepth : kDepth;
   const double run = program.estimate_trips(product.run);
   const double taps = program.estimate_trips(product.taps);
-  // Cutting the channels of a convolution keeps the taps together, which share what they read.
-  const bool cuts_run = product.taps.empty() || (run > kShortestBlockRun && taps <= kDepth / 16);
-  blocking.cut_loop = cuts_run ? product.run.front() : product.taps.front();
-  const Dim& extent = extent_of(blocking.cut_loop);
-  const std::int64_t size =
-      cuts_run ? even_size(program, extent,
-                           std::max(wanted / taps, std::min(kShortestBlockRun, wanted)), 16)
-               : even_size(program, extent, wanted * program.estimate(extent) / (taps * run), 1);
-  blocking.steps = cut(program, extent, size, 1);  // An empty depth must still give zeros.
-  blocking.taps = product.taps;
-  blocking.run = product.run;
-  (cuts_run ? blocking.run : blocking.taps).front() = blocking.steps.inner;
+  if (cuts_run(program, product)) {
+    return even_size(program, extent_of(product.run.front()),
+                     std::max(wanted / taps, std::min(kShortestBlockRun, wanted)), 16);
+  }
+  const Dim& extent = extent_of(product.taps.front());
+  return even_size(program, extent, wanted * program.estimate(extent) / (taps * run), 1);
 }
 
-void cut_result(KernelProgram& program, const Product& product, Blocking& blocking) {
-  const Dim row_extent = fusion::trip_count(product.rows);
-  const Dim& column_extent = extent_of(product.column);
-  const double all_rows = program.estimate(row_extent);
-  const double all_columns = program.estimate(column_extent);
+// Neighbouring items share their part of the larger operand. Padded taps overlap.
+std::vector<Dim> order_items(const KernelProgram& program, const Product& product,
+                             const Blocking& blocking) {
   const double depth = program.estimate_trips(product.depth());
-  const double batch = program.estimate_trips(product.batch);
-  const bool packs_left = product.left_in_place == nullptr && !product.is_left_known;
-
-  double rows = product.packs_right() ? kRowsSharingRight : kRows;
-  double columns = packs_left ? kColumnsSharingLeft : kColumns;
-  if (all_rows <= product.tile.rows) columns = kColumnsOfFewRows;
-  if (product.is_right_known && depth <= kShallow) {
-    columns = kShallowColumns;
-    rows = std::min(kShallowSums / std::min(columns, all_columns), rows);
-  }
-  columns = std::min(columns, std::max(all_columns, column_extent.as_constant() ? 0 : kColumns));
-
-  const double fewest_rows = product.packs_right() ? kRowsSharingRight / 4 : kRows / 2;
-  const double fewest_columns =
-      packs_left ? kColumnsSharingLeft / 2
-                 : static_cast<double>(product.tile.width) * (product.packs_right() ? 2 : 1);
-  const double work = batch * (all_rows + kRowsPerRead) * all_columns * depth;
-  const auto has_fewer_items = [&](double count) {
-    return batch * std::ceil(all_rows / rows) * std::ceil(all_columns / columns) <
-           std::min(count, work / kLeastItemWork);
-  };
-  const double enough = product.packs_right() ? kEnoughItems / 2 : kEnoughItems;
-  while (has_fewer_items(enough) && rows >= 2 * fewest_rows) rows /= 2;
-  while (has_fewer_items(enough) && columns >= 2 * fewest_columns) columns /= 2;
-  while (has_fewer_items(kFewestItems) && rows >= 4 * product.tile.rows) rows /= 2;
-
-  blocking.rows = cut(program, row_extent, even_size(program, row_extent, rows, product.tile.rows));
-  blocking.columns =
-      cut(program, column_extent, even_size(program, column_extent, columns, product.tile.width));
-
-  // Neighbouring blocks share their part of the larger operand. Padded taps overlap.
+  const double all_rows = program.estimate(fusion::trip_count(product.rows));
   const bool is_padded = product.left_in_place != nullptr && product.left_in_place != product.left;
   const double left_size = all_rows * (is_padded ? program.estimate_trips(product.run) : depth);
   const std::vector<Dim> own = used_by(product.left, product.batch);
-  blocking.items =
-      all_columns * depth > left_size
-          ? joined(product.batch, joined(blocking.columns.indices, blocking.rows.indices))
-          : joined(joined(own, blocking.rows.indices),
-                   joined(fusion::without(product.batch, own), blocking.columns.indices));
+  return program.estimate(extent_of(product.column)) * depth > left_size
+             ? joined(product.batch, joined(blocking.columns.indices, blocking.rows.indices))
+             : joined(joined(own, blocking.rows.indices),
+                      joined(fusion::without(product.batch, own), blocking.columns.indices));
 }
 
 // A core that is shared with another thread has no slots to spare for a loop's own instructions,
@@ -140,22 +107,67 @@ std::pair<Dim, Dim> Blocking::dense_position(const std::vector<Dim>& loops) cons
   Dim position;
   Dim size = 1;
   for (const Dim& loop : loops) {
-    const Dim room = loop == steps.inner ? steps.room : extent_of(loop);
+    const Dim room = loop == depth.inner ? depth.room : extent_of(loop);
     position = position * room + loop;
     size = size * room;
   }
   return {position, size};
 }
 
-Blocking cut_into_blocks(KernelProgram& program, const Product& product) {
+BlockSizes choose_blocks(const KernelProgram& program, const Product& product) {
+  const Dim row_extent = fusion::trip_count(product.rows);
+  const Dim& column_extent = extent_of(product.column);
+  const double all_rows = program.estimate(row_extent);
+  const double all_columns = program.estimate(column_extent);
+  const double depth = program.estimate_trips(product.depth());
+  const double batch = program.estimate_trips(product.batch);
+  const bool packs_left = product.left_in_place == nullptr && !product.is_left_constant;
+
+  double rows = product.packs_right() ? kRowsSharingRight : kRows;
+  double columns = packs_left ? kColumnsSharingLeft : kColumns;
+  if (all_rows <= product.tile.rows) columns = kColumnsOfFewRows;
+  if (product.is_right_constant && depth <= kSmallK) {
+    columns = kSmallKColumns;
+    rows = std::min(kSmallKSums / std::min(columns, all_columns), rows);
+  }
+  columns = std::min(columns, std::max(all_columns, column_extent.as_constant() ? 0 : kColumns));
+
+  const double fewest_rows = product.packs_right() ? kRowsSharingRight / 4 : kRows / 2;
+  const double fewest_columns =
+      packs_left ? kColumnsSharingLeft / 2
+                 : static_cast<double>(product.tile.width) * (product.packs_right() ? 2 : 1);
+  const double work = batch * (all_rows + kRowsPerRead) * all_columns * depth;
+  const auto has_fewer_items = [&](double count) {
+    return batch * std::ceil(all_rows / rows) * std::ceil(all_columns / columns) <
+           std::min(count, work / kLeastItemWork);
+  };
+  const double enough = product.packs_right() ? kEnoughItems / 2 : kEnoughItems;
+  while (has_fewer_items(enough) && rows >= 2 * fewest_rows) rows /= 2;
+  while (has_fewer_items(enough) && columns >= 2 * fewest_columns) columns /= 2;
+  while (has_fewer_items(kFewestItems) && rows >= 4 * product.tile.rows) rows /= 2;
+
+  return {even_size(program, row_extent, rows, product.tile.rows),
+          even_size(program, column_extent, columns, product.tile.width),
+          depth_of_block(program, product)};
+}
+
+Blocking cut_into_blocks(KernelProgram& program, const Product& product, const BlockSizes& sizes) {
   Blocking blocking{};
-  cut_depth(program, product, blocking);
-  cut_result(program, product, blocking);
+  blocking.taps = product.taps;
+  blocking.run = product.run;
+  Dim& loop = (cuts_run(program, product) ? blocking.run : blocking.taps).front();
+  blocking.cut_loop = loop;
+  blocking.depth =
+      cut(program, extent_of(loop), sizes.depth, 1);  // An empty depth must give zeros.
+  loop = blocking.depth.inner;
+  blocking.rows = cut(program, fusion::trip_count(product.rows), sizes.rows);
+  blocking.columns = cut(program, extent_of(product.column), sizes.columns);
+  blocking.items = order_items(program, product, blocking);
   blocking.unroll = choose_unroll(program, product, blocking);
   blocking.panel_width = product.tile.width;
   blocking.panel = program.new_index(ceil_div(blocking.columns.count(), blocking.panel_width));
 
-  blocking.places = {{blocking.cut_loop, blocking.steps.position()},
+  blocking.places = {{blocking.cut_loop, blocking.depth.position()},
                      {product.column, blocking.columns.position()}};
   blocking.places.merge(fusion::positions_at(product.rows, blocking.rows.position()));
   return blocking;

@@ -38,8 +38,8 @@ struct Blocking {
   Blocks columns;
   /// The one loop of the depth that is cut, which is the first of the taps or of the run.
   Dim cut_loop;
-  Blocks steps;
-  /// The product's loops, with `steps.inner` for the one that is cut.
+  Blocks depth;
+  /// The product's loops, with `depth.inner` for the one that is cut.
   std::vector<Dim> taps;
   std::vector<Dim> run;
   /// Counts the register tiles across a block.
@@ -56,6 +56,8 @@ struct Blocking {
 };
 
 /// Only the blocks of the depth change a result, and they depend on shapes alone.
-Blocking cut_into_blocks(fusion::KernelProgram& program, const Product& product);
+BlockSizes choose_blocks(const fusion::KernelProgram& program, const Product& product);
+Blocking cut_into_blocks(fusion::KernelProgram& program, const Product& product,
+                         const BlockSizes& sizes);
 
 }  // namespace canela::cpu

@@ -19,7 +19,7 @@ namespace {
 using llvm::Value;
 using ArgumentList = std::array<Value*, sizeof(PanelArguments) / sizeof(Value*)>;
 
-llvm::Function* declare(llvm::Module& module, const PanelKernel& kernel) {
+llvm::Function* declare(llvm::Module& module, const Microkernel& kernel) {
   llvm::IRBuilder<> types(module.getContext());
   llvm::Type* integer = types.getInt64Ty();
   llvm::Type* pointer = types.getPtrTy();
@@ -32,7 +32,7 @@ llvm::Function* declare(llvm::Module& module, const PanelKernel& kernel) {
 
 class PanelEmitter {
  public:
-  PanelEmitter(const PanelKernel& kernel, const Target& target, llvm::Function& function)
+  PanelEmitter(const Microkernel& kernel, const Target& target, llvm::Function& function)
       : kernel_(kernel),
         target_(target),
         builder_(llvm::BasicBlock::Create(function.getContext(), "entry", &function)),
@@ -187,7 +187,7 @@ class PanelEmitter {
     });
   }
 
-  const PanelKernel& kernel_;
+  const Microkernel& kernel_;
   const Target& target_;
   llvm::IRBuilder<> builder_;
   Loops loops_;
@@ -205,7 +205,7 @@ class PanelEmitter {
 
 }  // namespace
 
-std::string PanelKernel::name() const {
+std::string Microkernel::name() const {
   return fmt::format("panel_{}_{}x{}_unroll{}_stride{}", name_of(dtype), rows, vectors, unroll,
                      right_stride ? std::to_string(*right_stride) : "_any");
 }
@@ -215,13 +215,13 @@ std::int64_t prefetched_at_once(DType dtype, std::int64_t panel_width) {
   return std::max(panel_width - panel_width % line, line);
 }
 
-void call(llvm::IRBuilderBase& builder, const PanelKernel& kernel,
+void call(llvm::IRBuilderBase& builder, const Microkernel& kernel,
           const PanelArguments& arguments) {
   builder.CreateCall(declare(*builder.GetInsertBlock()->getModule(), kernel),
                      std::bit_cast<ArgumentList>(arguments));
 }
 
-void emit_panel_kernel(const PanelKernel& kernel, const Target& target, Module& module) {
+void emit_microkernel(const Microkernel& kernel, const Target& target, Module& module) {
   PanelEmitter(kernel, target, *declare(module.get(), kernel)).emit();
 }
 

@@ -15,7 +15,7 @@ class Value;
 namespace canela::cpu {
 
 /// A function that multiplies a block of rows by one panel of columns.
-struct PanelKernel {
+struct Microkernel {
   DType dtype;
   /// Of a tile. Some have one row less, to make up a count that this does not divide.
   int rows;
@@ -64,9 +64,9 @@ struct PanelArguments {
 /// up with wider vectors.
 std::int64_t prefetched_at_once(DType dtype, std::int64_t panel_width);
 
-void call(llvm::IRBuilderBase& builder, const PanelKernel& kernel, const PanelArguments& arguments);
+void call(llvm::IRBuilderBase& builder, const Microkernel& kernel, const PanelArguments& arguments);
 
 /// Defines the function in an empty module.
-void emit_panel_kernel(const PanelKernel& kernel, const Target& target, Module& module);
+void emit_microkernel(const Microkernel& kernel, const Target& target, Module& module);
 
 }  // namespace canela::cpu

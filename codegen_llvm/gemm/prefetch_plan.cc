@@ -35,13 +35,13 @@ Dim has_next(const Blocks& blocks) {
 }  // namespace
 
 // After a block's last panel comes its first at the next depth, or else the next block's.
-std::optional<Lookahead> next_packed_panel(const KernelProgram& program, const Product& product,
-                                           const Blocking& blocking, const Expr& start) {
+std::optional<PrefetchPlan> next_packed_panel(const KernelProgram& program, const Product& product,
+                                              const Blocking& blocking, const Expr& start) {
   if (!exceeds(program, start.id, kFarWeightBytes)) return std::nullopt;
   const Dim& panel = blocking.panel;
-  const Dim goes_deeper = (1 - has_next(panel)) * has_next(blocking.steps);
+  const Dim goes_deeper = (1 - has_next(panel)) * has_next(blocking.depth);
   ir::Substitution next{{panel, (1 - goes_deeper) * (panel + 1)}};
-  for (const Dim& block : blocking.steps.indices)
+  for (const Dim& block : blocking.depth.indices)
     next[block] = has_next(panel) * block + goes_deeper * (block + 1);
 
   const Dim tiles = ceil_div(blocking.rows.count(), product.tile.rows);
@@ -49,11 +49,12 @@ std::optional<Lookahead> next_packed_panel(const KernelProgram& program, const P
   const std::int64_t fetched = prefetched_at_once(start.dtype, blocking.panel_width);
   const Dim stride = min(ceil_div(blocking.panel_width, tiles), fetched / blocking.unroll);
   const Dim steps = fusion::trip_count(fusion::joined(blocking.taps, blocking.run));
-  return Lookahead{start.id, substitute(start.dim, next), stride, stride * steps, tiles};
+  return PrefetchPlan{start.id, substitute(start.dim, next), stride, stride * steps, tiles};
 }
 
-std::optional<Lookahead> next_block_to_pack(const KernelProgram& program, const Blocking& blocking,
-                                            const Expr* value, const Dim& fastest) {
+std::optional<PrefetchPlan> next_block_to_pack(const KernelProgram& program,
+                                               const Blocking& blocking, const Expr* value,
+                                               const Dim& fastest) {
   const std::vector<const Expr*> loads = fusion::loads_under(value);
   const auto largest = std::ranges::max_element(loads, {}, [&](const Expr* load) {
     return program.estimate(program.buffers[load->id].size);
@@ -67,22 +68,22 @@ std::optional<Lookahead> next_block_to_pack(const KernelProgram& program, const 
 
   ir::Substitution next = at_zero(fusion::joined(blocking.taps, blocking.run));
   next[blocking.columns.inner] = blocking.first_in_panel();
-  const Dim goes_deeper = has_next(blocking.steps);
-  for (const Dim& block : blocking.steps.indices) next[block] = goes_deeper * (block + 1);
+  const Dim goes_deeper = has_next(blocking.depth);
+  for (const Dim& block : blocking.depth.indices) next[block] = goes_deeper * (block + 1);
   const std::vector<Dim> items = used_by(&source, blocking.items);
   if (!items.empty()) next[items.back()] = items.back() + 1 - goes_deeper;
 
   // Where the columns are contiguous, each tile takes one row of every few; else one column.
   const bool is_row_major = *along_columns == 1;
-  return Lookahead{source.id, substitute(source.dim, next), *along_depth,
-                   is_row_major ? *along_depth : *along_columns,
-                   (is_row_major ? blocking.unroll : blocking.panel_width) - 1};
+  return PrefetchPlan{source.id, substitute(source.dim, next), *along_depth,
+                      is_row_major ? *along_depth : *along_columns,
+                      (is_row_major ? blocking.unroll : blocking.panel_width) - 1};
 }
 
-std::optional<Lookahead> next_rows(const KernelProgram& program, const Product& product,
-                                   const Blocking& blocking) {
+std::optional<PrefetchPlan> next_rows(const KernelProgram& program, const Product& product,
+                                      const Blocking& blocking) {
   const Expr* load = product.left_in_place;
-  if (load == nullptr || !product.taps.empty() || !blocking.steps.indices.empty() ||
+  if (load == nullptr || !product.taps.empty() || !blocking.depth.indices.empty() ||
       !exceeds(program, load->id, kFarActivationBytes)) {
     return std::nullopt;
   }
@@ -91,9 +92,9 @@ std::optional<Lookahead> next_rows(const KernelProgram& program, const Product& 
   if (coefficient(address, blocking.rows.inner) != length) return std::nullopt;
   // Only the first panel finds them far away.
   const Dim stride = product.tile.rows * (1 - min(blocking.panel, 1));
-  return Lookahead{load->id,
-                   substitute(address, {{blocking.rows.inner, kTilesAhead * product.tile.rows}}),
-                   stride, stride * length, blocking.rows.count()};
+  return PrefetchPlan{load->id,
+                      substitute(address, {{blocking.rows.inner, kTilesAhead * product.tile.rows}}),
+                      stride, stride * length, blocking.rows.count()};
 }
 
 std::vector<Prefetch> epilogue_lines(const KernelProgram& program, const Blocking& blocking,

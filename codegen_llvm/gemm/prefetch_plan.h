@@ -10,7 +10,7 @@ namespace canela::cpu {
 
 /// What the tiles of a panel prefetch between them: each one a stretch of addresses, as it steps
 /// through the depth. The addresses may lie outside the buffer.
-struct Lookahead {
+struct PrefetchPlan {
   fusion::BufferId buffer;
   Dim start = 0;
   Dim step_stride = 0;
@@ -22,19 +22,19 @@ struct Lookahead {
 // Each of these gives nothing where the data is likely to be near already.
 
 /// The panel after this one, of weights that were packed once. `start` is this one's first element.
-std::optional<Lookahead> next_packed_panel(const fusion::KernelProgram& program,
-                                           const Product& product, const Blocking& blocking,
-                                           const fusion::Expr& start);
+std::optional<PrefetchPlan> next_packed_panel(const fusion::KernelProgram& program,
+                                              const Product& product, const Blocking& blocking,
+                                              const fusion::Expr& start);
 
 /// What the next block of `right` will be packed from. `value` is over this block's indices, of
 /// which `fastest` is the innermost of the depth.
-std::optional<Lookahead> next_block_to_pack(const fusion::KernelProgram& program,
-                                            const Blocking& blocking, const fusion::Expr* value,
-                                            const Dim& fastest);
+std::optional<PrefetchPlan> next_block_to_pack(const fusion::KernelProgram& program,
+                                               const Blocking& blocking, const fusion::Expr* value,
+                                               const Dim& fastest);
 
 /// The rows of `left` that follow each tile's, where they lie end to end.
-std::optional<Lookahead> next_rows(const fusion::KernelProgram& program, const Product& product,
-                                   const Blocking& blocking);
+std::optional<PrefetchPlan> next_rows(const fusion::KernelProgram& program, const Product& product,
+                                      const Blocking& blocking);
 
 /// For each row of a small block, the lines that the epilogue will touch in this panel's columns.
 std::vector<Prefetch> epilogue_lines(const fusion::KernelProgram& program, const Blocking& blocking,

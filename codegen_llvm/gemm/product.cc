@@ -4,9 +4,9 @@
 #include <cmath>
 #include <limits>
 
-#include "codegen_llvm/schedule/schedule.h"
+#include "codegen_llvm/schedule/vectorize.h"
 #include "codegen_llvm/schedule/window.h"
-#include "fusion/kernel/accesses.h"
+#include "fusion/kernel/contraction.h"
 #include "fusion/kernel/indices.h"
 #include "fusion/transforms/hoist.h"
 #include "fusion/transforms/loop_transforms.h"
@@ -16,7 +16,7 @@ namespace {
 
 using fusion::Expr;
 using fusion::extent_of;
-using fusion::holds;
+using fusion::includes;
 using fusion::joined;
 using fusion::KernelProgram;
 using fusion::Nest;
@@ -50,23 +50,8 @@ constexpr double kSharedPacking = 128;
 // Transposing an operand beforehand costs as much as packing it this often.
 constexpr double kPacksPerTransposition = 2;
 
-// Whether it is some value within bounds on its indices, and zero outside them.
-bool is_padded(const Expr& expr) {
-  const auto is_bound = [](const Expr* part) {
-    return part->kind == Expr::Kind::holds || part->is_apply(ir::OpKind::prim_bit_and);
-  };
-  return expr.is_apply(ir::OpKind::prim_select) && expr.operands[2]->kind == Expr::Kind::constant &&
-         ir::as_double(expr.operands[2]->value) == 0 &&
-         std::ranges::all_of(fusion::post_order({expr.operands.data(), 1}), is_bound);
-}
-
-bool is_run(const Expr& expr, const Dim& index) {
-  return expr.kind == Expr::Kind::load && !expr.is_indirect_load() &&
-         expr.guard()->is_constant(1) && constant_stride(expr.dim, index) == 1;
-}
-
 const Expr* in_place(const Expr* left, const Product& product) {
-  const Expr* load = is_padded(*left) ? left->operands[1] : left;
+  const Expr* load = is_zero_padded(*left) ? left->operands[1] : left;
   if (load->kind != Expr::Kind::load || load->is_indirect_load() ||
       constant_stride(load->dim, product.run.back()) != 1) {
     return nullptr;
@@ -81,70 +66,56 @@ const Expr* in_place(const Expr* left, const Product& product) {
   return is_plain && !is_too_short ? load : nullptr;
 }
 
-class Chooser {
+class Arranger {
  public:
-  Chooser(const KernelProgram& program, const Target& target, const Nest& nest)
-      : program_(program),
-        target_(target),
-        nest_(nest),
-        product_(*nest.stages.front().stores.front().value),
-        indices_(joined(nest.tile, nest.stages.front().loops)) {
-    std::vector<Dim> stored;
-    for (const fusion::Stage& stage : nest.stages) {
-      for (const fusion::Store& store : stage.stores) stored.push_back(store.address);
-    }
-    result_ = fusion::main_address(stored, indices_);
-  }
+  Arranger(const KernelProgram& program, const Target& target, fusion::Contraction contraction)
+      : program_(program), target_(target), whole_(std::move(contraction)) {}
 
-  std::optional<Product> choose() const {
-    std::optional<Product> best;
-    double least = std::numeric_limits<double>::infinity();
-    for (const int side : {1, 0}) {
-      const Expr* right = product_.operands[side];
-      const Expr* left = product_.operands[1 - side];
-      const std::vector<Dim> rows = without(nest_.tile, used_by(right, nest_.tile));
-      for (const Dim& column : without(nest_.tile, used_by(left, nest_.tile))) {
-        const Product product = arrange(left, right, without(rows, {column}), column);
-        if (!is_worthwhile(product) || cost(product) >= least) continue;
-        least = cost(product);
-        best = product;
+  std::vector<Product> worthwhile() const {
+    std::vector<Product> products;
+    for (const std::size_t right : {1, 0}) {
+      for (const Dim& column : whole_.own(right)) {
+        Product product = arrange(right, column, std::nullopt);
+        if (!is_worthwhile(product)) continue;
+        product.cost = cost(product);
+        products.push_back(std::move(product));
       }
     }
-    return best;
+    std::ranges::stable_sort(products, {}, &Product::cost);
+    return products;
+  }
+
+  Product arrange(std::size_t right, const Dim& column, std::optional<RegisterTile> tile) const {
+    return arrange(whole_.factors[1 - right], whole_.factors[right],
+                   without(whole_.own(1 - right), {column}), column, tile);
   }
 
  private:
-  Dim address_in(const Expr* operand) const {
-    std::vector<Dim> addresses;
-    for (const Expr* load : loads_under(operand)) addresses.push_back(load->dim);
-    return fusion::main_address(addresses, indices_);
-  }
-
-  Product arrange(const Expr* left, const Expr* right, std::vector<Dim> rows,
-                  const Dim& column) const {
+  Product arrange(const Expr* left, const Expr* right, std::vector<Dim> rows, const Dim& column,
+                  std::optional<RegisterTile> tile) const {
     const bool has_few_rows = provably_nonnegative(kMostRows - fusion::trip_count(rows));
-    if (constant_stride(result_, column) != 1 && !has_few_rows)
-      rows = contiguous_rows(rows, result_);
+    if (constant_stride(whole_.stored, column) != 1 && !has_few_rows)
+      rows = contiguous_rows(rows, whole_.stored);
     Product product{.left = left,
                     .right = right,
-                    .batch = without(without(nest_.tile, rows), {column}),
+                    .batch = without(without(whole_.tile, rows), {column}),
                     .rows = rows,
                     .column = column,
-                    .tile = register_tile(rows, column)};
+                    .tile = tile ? *tile : register_tile(rows, column)};
     split_depth(product);
     product.left_in_place = in_place(left, product);
     // It is packed along the whole depth and all columns, even those that it does not vary along.
-    product.is_left_known = is_known(program_, product.left_indices(), left);
-    product.is_right_known = is_known(
+    product.is_left_constant = is_compile_time(program_, product.left_indices(), left);
+    product.is_right_constant = is_compile_time(
         program_, joined(used_by(right, product.batch), joined({column}, product.depth())), right);
-    product.streams_right = !product.is_right_known && product.depth().size() == 1 &&
+    product.streams_right = !product.is_right_constant && product.depth().size() == 1 &&
                             program_.estimate_trips(rows) <= product.tile.rows &&
-                            is_run(*right, column) &&
+                            is_plain_load(*right) && constant_stride(right->dim, column) == 1 &&
                             fixed_stride(right->dim, product.run.back()) &&
                             divide_exactly(extent_of(column), product.tile.width);
-    const Dim address = address_in(left);
+    const Dim address = whole_.address_in(left);
     product.is_left_transposed =
-        !product.is_left_known && constant_stride(address, product.run.back()) != 1 &&
+        !product.is_left_constant && constant_stride(address, product.run.back()) != 1 &&
         std::ranges::any_of(rows,
                             [&](const Dim& row) { return constant_stride(address, row) == 1; });
     product.transposes_left_first = product.is_left_transposed && product.packs_right() &&
@@ -155,7 +126,7 @@ class Chooser {
       // Rows that ran on into the next image would be gathered one by one.
       const std::vector<Dim> run = contiguous_rows(rows, address);
       if (run.size() < rows.size() && program_.estimate_trips(run) >= kFewestTransposedRows)
-        return arrange(left, right, run, column);
+        return arrange(left, right, run, column, tile);
     }
     return product;
   }
@@ -175,11 +146,11 @@ class Chooser {
 
   // Guarded loops are taps, so that a guard is tested once for a run of elements.
   void split_depth(Product& product) const {
-    std::vector<Dim> loops = nest_.stages.front().loops;
-    const Dim address = address_in(product.left);
+    std::vector<Dim> loops = whole_.depth;
+    const Dim address = whole_.address_in(product.left);
     const auto stride = [&](const Dim& loop) { return coefficient(address, loop).value_or(0); };
     const auto is_guarded = [&](const Dim& loop) {
-      return is_padded(*product.left) && varies(*product.left->operands[0], loop);
+      return is_zero_padded(*product.left) && varies(*product.left->operands[0], loop);
     };
     std::ranges::sort(loops, std::greater{}, [&](const Dim& loop) {
       return std::tuple(is_guarded(loop), stride(loop) == 0, program_.estimate(stride(loop)));
@@ -203,7 +174,7 @@ class Chooser {
     std::vector<Dim> run;
     for (Dim stride = 1;; stride = stride * extent_of(run.front())) {
       const auto next = std::ranges::find_if(rows, [&](const Dim& row) {
-        return coefficient(address, row) == stride && !holds(run, row);
+        return coefficient(address, row) == stride && !includes(run, row);
       });
       if (next == rows.end()) return run.empty() ? rows : run;
       run.insert(run.begin(), *next);
@@ -222,9 +193,9 @@ class Chooser {
   }
 
   RegisterTile register_tile(const std::vector<Dim>& rows, const Dim& column) const {
-    const std::int64_t lanes = target_.lanes_of(product_.dtype);
+    const std::int64_t lanes = target_.lanes_of(whole_.accumulator);
     // One register holds an element of `left`, and without FMA another holds a product.
-    const int registers = target_.registers() - (target_.isa == Isa::sse2 ? 2 : 1);
+    const int registers = target_.registers - (target_.has_fma ? 1 : 2);
     const auto most = static_cast<int>(std::min<std::int64_t>(
         fusion::trip_count(rows).as_constant().value_or(kMostRows), kMostRows));
     std::vector<RegisterTile> tiles;
@@ -252,14 +223,14 @@ class Chooser {
       return false;
     }
     // With one row, no element of `right` is used twice.
-    return !product.rows.empty() || product.is_right_known || product.streams_right;
+    return !product.rows.empty() || product.is_right_constant || product.streams_right;
   }
 
   // Of copying an element of `operand` to a block that is contiguous along `lane`.
   double packing_cost(const Expr* operand, const Dim& lane) const {
-    const Dim address = address_in(operand);
+    const Dim address = whole_.address_in(operand);
     const bool is_guarded = std::ranges::any_of(fusion::post_order({&operand, 1}), [](auto* part) {
-      return part->kind == Expr::Kind::holds;
+      return part->kind == Expr::Kind::nonnegative;
     });
     if (constant_stride(address, lane) == 1) return kCopyCost;
     return kCopyCost + (is_guarded || !coefficient(address, lane) ? kGatherCost : kTransposeCost);
@@ -274,12 +245,13 @@ class Chooser {
       step +=
           packing_cost(product.right, product.column) * columns * std::ceil(rows / kSharedPacking);
     }
-    if (product.left_in_place == nullptr && !product.is_left_known) {
+    if (product.left_in_place == nullptr && !product.is_left_constant) {
       step += packing_cost(product.left, product.run.back()) * rows *
               std::ceil(columns / kSharedPacking) *
               (product.transposes_left_first ? kPacksPerTransposition / times_packed(product) : 1);
     }
-    const auto stride = constant_stride(result_, product.column).value_or(kMaxShuffledStride + 1);
+    const auto stride =
+        constant_stride(whole_.stored, product.column).value_or(kMaxShuffledStride + 1);
     const double epilogue = stride == 1                    ? 0
                             : stride <= kMaxShuffledStride ? kInterleaveCost
                                                            : kTransposeCost;
@@ -289,10 +261,7 @@ class Chooser {
 
   const KernelProgram& program_;
   const Target& target_;
-  const Nest& nest_;
-  const Expr& product_;
-  std::vector<Dim> indices_;
-  Dim result_;
+  const fusion::Contraction whole_;
 };
 
 }  // namespace
@@ -303,15 +272,31 @@ std::vector<Dim> Product::left_indices() const {
   return joined(used_by(left, joined(batch, rows)), depth());
 }
 
+std::vector<Product> products_of(const KernelProgram& program, const Target& target,
+                                 const Nest& nest) {
+  auto contraction = as_contraction(nest);
+  if (!contraction || find_window(nest)) return {};
+  return Arranger(program, target, *std::move(contraction)).worthwhile();
+}
+
 std::optional<Product> as_product(const KernelProgram& program, const Target& target,
                                   const Nest& nest) {
-  const fusion::Stage& first = nest.stages.front();
-  const fusion::Store& store = first.stores.front();
-  if (!store.contracts || !ir::is_float(store.value->dtype) || first.loops.empty() ||
-      first.stores.size() > 1 || !is_splittable(nest) || find_window(nest)) {
-    return std::nullopt;
-  }
-  return Chooser(program, target, nest).choose();
+  std::vector<Product> products = products_of(program, target, nest);
+  return products.empty() ? std::nullopt : std::optional(std::move(products.front()));
+}
+
+Schedule schedule_of(Schedule::Kind kind, const Nest& nest, const Product& product) {
+  const Expr* second = nest.stages.front().stores.front().value->operands[1];
+  return {.kind = kind,
+          .lane = fusion::position_of(nest.tile, product.column),
+          .right = product.right == second ? 1U : 0U,
+          .tile = product.tile};
+}
+
+Product product_for(const KernelProgram& program, const Target& target, const Nest& nest,
+                    const Schedule& schedule) {
+  return Arranger(program, target, *as_contraction(nest))
+      .arrange(schedule.right, nest.tile[schedule.lane], schedule.tile);
 }
 
 }  // namespace canela::cpu

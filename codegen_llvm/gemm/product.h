@@ -4,6 +4,7 @@
 #include <optional>
 #include <vector>
 
+#include "codegen_llvm/schedule/schedule.h"
 #include "codegen_llvm/target/target.h"
 #include "fusion/kernel/kernel.h"
 
@@ -16,14 +17,6 @@ inline constexpr std::int64_t kRowsPerRead = 8;
 
 /// In cycles, for a vector: a core starts two in each.
 inline constexpr double kMultiplyAddCost = 0.5;
-
-/// The accumulators that stay in registers.
-struct RegisterTile {
-  int rows;
-  int vectors;
-  /// In elements.
-  std::int64_t width;
-};
 
 /// `result[batch, rows, column] = sum over depth of left[batch, rows, depth] * right[batch, depth,
 /// column]`. Either operand may lack indices of the batch.
@@ -42,24 +35,34 @@ struct Product {
   /// The load that gives `left` in place, if there is one. Where its guard fails, `left` is 0.
   const fusion::Expr* left_in_place = nullptr;
   /// At compile time.
-  bool is_left_known = false;
-  bool is_right_known = false;
+  bool is_left_constant = false;
+  bool is_right_constant = false;
   /// There are so few rows that packing `right` would not pay, and it can be read in place.
   bool streams_right = false;
   /// It is contiguous along its rows, and not along the run.
   bool is_left_transposed = false;
   /// Several blocks would each pack it, so it pays to transpose it once beforehand.
   bool transposes_left_first = false;
+  /// In cycles, as a GEMM.
+  double cost = 0;
 
-  bool packs_right() const { return !is_right_known && !streams_right; }
+  bool packs_right() const { return !is_right_constant && !streams_right; }
   std::vector<Dim> depth() const;
   /// The depth, and those of the batch and the rows that `left` depends on.
   std::vector<Dim> left_indices() const;
 };
 
-/// The cheapest way to see it so. Nothing if the nest is no contraction of floats, or if its
-/// products are too narrow or too small for register tiles.
+/// The ways to see the nest so, cheapest first. None if it is no contraction of floats, if it is a
+/// window, or if its products are too narrow or too small for register tiles.
+std::vector<Product> products_of(const fusion::KernelProgram& program, const Target& target,
+                                 const fusion::Nest& nest);
+/// The first of those.
 std::optional<Product> as_product(const fusion::KernelProgram& program, const Target& target,
                                   const fusion::Nest& nest);
+
+/// These turn the decisions in a Product into a Schedule, and back.
+Schedule schedule_of(Schedule::Kind kind, const fusion::Nest& nest, const Product& product);
+Product product_for(const fusion::KernelProgram& program, const Target& target,
+                    const fusion::Nest& nest, const Schedule& schedule);
 
 }  // namespace canela::cpu

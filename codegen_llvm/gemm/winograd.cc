@@ -18,21 +18,21 @@ using fusion::KernelProgram;
 // Channels are not cut into blocks, so more would push a block's planes out of the cache.
 constexpr std::int64_t kMostChannels = 512;
 // A block's planes stay in the second-level cache, and each weight that is read serves this often.
-constexpr double kSquaresInBlock = 24;
+constexpr double kTilesInBlock = 24;
 constexpr double kColumnsInBlock = 128;
 constexpr double kFewestBlocks = 4;
 
 // Costs, in cycles: for a vector of a plane, a byte of weights from memory, and an element that a
-// square stores across its columns.
+// tile stores across its columns.
 constexpr double kInputTransformCost = 4;
 constexpr double kOutputTransformCost = 6;
 constexpr double kWeightByteCost = 0.35;
 constexpr double kScatteredResultCost = 2;
 // Larger weights and longer compilation are not worth less than this.
 constexpr double kLargestShareOfDirect = 0.8;
-// Squares of 4x4 have three times the rounding error of the other schedules, and each later layer
-// magnifies it. With no limit, VGG-19 and Inception-v3 end with over twice Paddle's error. With
-// this one they are level with it, and ResNet-18 and -50 keep their squares.
+// Output tiles of 4x4 have three times the rounding error of the other schedules, and each later
+// layer magnifies it. With no limit, VGG-19 and Inception-v3 end with over twice Paddle's error.
+// With this one they are level with it, and ResNet-18 and -50 keep their tiles.
 constexpr double kMostDepthAfterFour = 10;
 
 // The row of the product that each tap slides along, if the window is 3x3 with steps of 1.
@@ -67,7 +67,7 @@ class WinogradScheduler {
         taps_{product.taps[0], product.taps[1]},
         channels_(extent_of(product.run.front()).constant_term()),
         width_(product.tile.width) {
-    // Squares follow each other along the input's rows.
+    // Output tiles follow each other along the input's rows.
     const auto position = [&](const Dim& row) { return std::ranges::find(product.rows, row); };
     if (position(rows_[0]) > position(rows_[1])) {
       std::swap(rows_[0], rows_[1]);
@@ -75,15 +75,31 @@ class WinogradScheduler {
     }
   }
 
-  std::optional<Winograd> schedule(double remaining_depth) {
-    const bool is_magnified = remaining_depth > kMostDepthAfterFour;
-    out_.form = {is_magnified || cost_with({2}) < cost_with({4}) ? 2 : 4};
+  Candidate candidate(WinogradForm form) const {
+    Schedule schedule = schedule_of(Schedule::Kind::winograd, nest_, product_);
+    schedule.output_side = form.side;
+    Dim tiles = fusion::trip_count(fusion::without(product_.rows, {rows_[0], rows_[1]}));
+    for (const Dim& row : rows_) tiles = tiles * ceil_div(extent_of(row), form.side);
+    const std::int64_t rows = even_size(program_, tiles, kTilesInBlock, product_.tile.rows);
+    const Dim& columns = extent_of(product_.column);
+    const double others =
+        program_.estimate_trips(product_.batch) * program_.estimate(ceil_div(tiles, rows));
+    const double wanted =
+        std::min(kColumnsInBlock, program_.estimate(columns) / std::ceil(kFewestBlocks / others));
+    schedule.blocks = {rows, even_size(program_, columns, wanted, width_), channels_};
+
+    // The model here gives only the ratio to the direct sum, for which the product has a better
+    // one.
     const double direct = cost_of_products(9, program_.estimate_trips(product_.rows));
-    if (cost_with(out_.form) > kLargestShareOfDirect * direct) return std::nullopt;
-    cut_into_items();
+    return {schedule, product_.cost * cost_with(form) / (kLargestShareOfDirect * direct)};
+  }
+
+  Winograd build(const Schedule& schedule) {
+    out_.form = {schedule.output_side};
+    cut_into_items(schedule.blocks);
     place_input();
     place_weights();
-    finish_squares();
+    finish_tiles();
     prepare_direct_sums();
     return std::move(out_);
   }
@@ -98,10 +114,10 @@ class WinogradScheduler {
 
   double cost_with(WinogradForm form) const {
     const double all_rows = program_.estimate_trips(product_.rows);
-    double squares = all_rows;
+    double tiles = all_rows;
     for (const Dim& row : rows_) {
       const double length = program_.estimate(extent_of(row));
-      squares *= std::ceil(length / form.side) / length;
+      tiles *= std::ceil(length / form.side) / length;
     }
     const double columns = program_.estimate(extent_of(product_.column));
     const double transforms =
@@ -109,8 +125,8 @@ class WinogradScheduler {
         kOutputTransformCost * columns;
     const bool scatters =
         constant_stride(nest_.stages.back().stores.back().address, product_.column) != 1;
-    return cost_of_products(form.planes(), squares) +
-           squares * form.planes() * transforms / target_.lanes() +
+    return cost_of_products(form.planes(), tiles) +
+           tiles * form.planes() * transforms / target_.lanes() +
            (scatters ? kScatteredResultCost * all_rows * columns : 0);
   }
 
@@ -125,28 +141,23 @@ class WinogradScheduler {
   Winograd::Planes planes_of(std::int64_t length) {
     const std::int64_t row = row_stride(length, f32).constant_term();
     const std::int64_t plane =
-        row_stride((out_.squares.room + product_.tile.rows) * row, f32).constant_term();
+        row_stride((out_.tiles.room + product_.tile.rows) * row, f32).constant_term();
     return {scratch(plane * out_.form.planes()), row, plane};
   }
 
-  void cut_into_items() {
+  void cut_into_items(const BlockSizes& sizes) {
     out_.places = fusion::without(product_.rows, {rows_[0], rows_[1]});
     for (std::size_t axis = 0; axis < 2; ++axis) {
       out_.places.push_back(program_.new_index(ceil_div(extent_of(rows_[axis]), out_.form.side)));
       corner_[axis] = out_.places.back() * out_.form.side;
     }
-    const Dim squares = fusion::trip_count(out_.places);
-    out_.squares =
-        cut(program_, squares, even_size(program_, squares, kSquaresInBlock, product_.tile.rows));
-
+    const Dim tiles = fusion::trip_count(out_.places);
+    out_.tiles = cut(program_, tiles, sizes.rows);
     const Dim& all_columns = extent_of(product_.column);
-    const double others = program_.estimate_trips(joined(product_.batch, out_.squares.indices));
-    const double wanted = std::min(
-        kColumnsInBlock, program_.estimate(all_columns) / std::ceil(kFewestBlocks / others));
-    columns_ = cut(program_, all_columns, even_size(program_, all_columns, wanted, width_));
+    columns_ = cut(program_, all_columns, sizes.columns);
     // Neighbouring items share their weights.
-    out_.items = joined(joined(product_.batch, columns_.indices), out_.squares.indices);
-    out_.work = fusion::trip_count(product_.batch) * all_columns * (squares + kRowsPerRead) *
+    out_.items = joined(joined(product_.batch, columns_.indices), out_.tiles.indices);
+    out_.work = fusion::trip_count(product_.batch) * all_columns * (tiles + kRowsPerRead) *
                 out_.form.planes() * channels_;
   }
 
@@ -156,7 +167,7 @@ class WinogradScheduler {
       out_.patch.push_back(program_.new_index(out_.form.patch()));
       position[rows_[axis]] = corner_[axis] + out_.patch.back();
       position[taps_[axis]] = 0;
-      // The last square may reach past every window.
+      // The last tile may reach past every window.
       out_.margins.push_back(extent_of(rows_[axis]) + 1 - corner_[axis] - out_.patch.back());
     }
     const Expr& load = *product_.left_in_place;
@@ -166,7 +177,7 @@ class WinogradScheduler {
     out_.input_address = substitute(load.dim, position);
     out_.channels = channels_;
     out_.zeros = scratch(channels_);
-    out_.pointers = scratch(out_.form.planes() + out_.squares.room + product_.tile.rows, i64);
+    out_.pointers = scratch(out_.form.planes() + out_.tiles.room + product_.tile.rows, i64);
     out_.left = planes_of(channels_);
   }
 
@@ -176,7 +187,8 @@ class WinogradScheduler {
     const Expr* factor = exprs.constant(out_.form.weight_factors(0)[tap], f64);
     for (int i = 1; i < out_.form.patch(); ++i) {
       const Expr* own = exprs.constant(out_.form.weight_factors(i)[tap], f64);
-      factor = exprs.apply(ir::OpKind::prim_select, f64, {exprs.holds(point - i), own, factor});
+      factor =
+          exprs.apply(ir::OpKind::prim_select, f64, {exprs.nonnegative(point - i), own, factor});
     }
     return factor;
   }
@@ -193,7 +205,7 @@ class WinogradScheduler {
     return sum;
   }
 
-  // A row for each result of a square, and room for the last register tile to overhang them.
+  // A row for each result of a tile, and room for the last register tile to overhang them.
   std::int64_t direct_rows() const {
     return (out_.form.side * out_.form.side) + product_.tile.rows;
   }
@@ -234,7 +246,7 @@ class WinogradScheduler {
     out_.products = planes_of(extent_of(panel).constant_term() * width_);
   }
 
-  void finish_squares() {
+  void finish_tiles() {
     const int side = out_.form.side;
     ir::Substitution places{{product_.column, columns_.position()}};
     std::vector<Dim> tile;
@@ -251,7 +263,7 @@ class WinogradScheduler {
     fusion::Stage epilogue =
         epilogue_of(program_, nest_, program_.exprs.load(out_.sums, f32, address));
     substitute(program_, epilogue, places);
-    out_.epilogue = schedule_within(program_, target_, tile, epilogue);
+    out_.epilogue = vectorize_within(program_, target_, tile, epilogue);
   }
 
   // Most calls need no direct sums, so their weights are packed on demand and take no memory.
@@ -285,17 +297,24 @@ class WinogradScheduler {
 
 }  // namespace
 
-std::optional<Winograd> schedule_winograd(KernelProgram& program, const Target& target,
-                                          const fusion::Nest& nest, const Product& product,
-                                          double remaining_depth) {
-  if (!product.is_right_known || product.left_in_place == nullptr || product.left->dtype != f32 ||
-      product.taps.size() != 2 || product.run.size() != 1) {
-    return std::nullopt;
+std::vector<Candidate> winograd_candidates(KernelProgram& program, const Target& target,
+                                           const fusion::Nest& nest, const Product& product,
+                                           double remaining_depth) {
+  if (!product.is_right_constant || product.left_in_place == nullptr ||
+      product.left->dtype != f32 || product.taps.size() != 2 || product.run.size() != 1) {
+    return {};
   }
   const std::int64_t channels = extent_of(product.run.front()).constant_term();
   const auto rows = sliding_rows(product);
-  if (!rows || channels < target.lanes() || channels > kMostChannels) return std::nullopt;
-  return WinogradScheduler(program, target, nest, product, *rows).schedule(remaining_depth);
+  if (!rows || channels < target.lanes() || channels > kMostChannels) return {};
+  const WinogradScheduler scheduler(program, target, nest, product, *rows);
+  if (remaining_depth > kMostDepthAfterFour) return {scheduler.candidate({2})};
+  return {scheduler.candidate({4}), scheduler.candidate({2})};
+}
+
+Winograd apply_winograd(KernelProgram& program, const Target& target, const fusion::Nest& nest,
+                        const Product& product, const Schedule& schedule) {
+  return WinogradScheduler(program, target, nest, product, *sliding_rows(product)).build(schedule);
 }
 
 }  // namespace canela::cpu

@@ -3,17 +3,17 @@
 #pragma once
 
 #include <array>
-#include <optional>
+#include <vector>
 
-#include "codegen_llvm/gemm/contraction.h"
+#include "codegen_llvm/gemm/gemm.h"
 #include "codegen_llvm/gemm/winograd_transforms.h"
 
 namespace canela::cpu {
 
-/// Each work item is a block of squares of results, and of columns. It transforms the squares'
-/// patches, multiplies each plane by its weights, and then finishes one square at a time.
+/// Each work item is a block of tiles of results, and of columns. It transforms the tiles'
+/// patches, multiplies each plane by its weights, and then finishes one tile at a time.
 struct Winograd {
-  /// As [plane, square, channel or column].
+  /// As [plane, tile, channel or column].
   struct Planes {
     fusion::BufferId buffer;
     std::int64_t row_stride;
@@ -22,9 +22,9 @@ struct Winograd {
 
   WinogradForm form;
   std::vector<Dim> items;
-  /// A square is a position among these indices, in row-major order.
+  /// A tile is a position among these indices, in row-major order.
   std::vector<Dim> places;
-  Blocks squares;
+  Blocks tiles;
 
   /// The indices within a patch, and where its input starts. It is zeros unless all the margins are
   /// at least 0.
@@ -38,27 +38,27 @@ struct Winograd {
   fusion::BufferId pointers;
   Planes left;
 
-  PanelKernel kernel;
+  Microkernel kernel;
   Dim plane;
   Dim panel;
   std::int64_t panel_width;
   /// The first element of the panel.
   const fusion::Expr* right;
-  Lookahead ahead;
+  PrefetchPlan ahead;
   Planes products;
 
-  /// The results of one square, whose pixels are as far apart as the rows of `products`.
+  /// The results of one tile, whose pixels are as far apart as the rows of `products`.
   fusion::BufferId sums;
-  /// How many of the square's rows and columns lie within the image.
+  /// How many of the tile's rows and columns lie within the image.
   std::array<Dim, 2> extents;
-  Schedule epilogue;
+  VectorNest epilogue;
 
-  /// What a square is summed again with, directly, if the transforms did not give it accurately.
+  /// What a tile is summed again with, directly, if the transforms did not give it accurately.
   struct Direct {
     /// Copies the item's weights into `weights`, as [panel, tap, channel, lane].
-    Schedule pack;
+    VectorNest pack;
     fusion::BufferId weights;
-    /// For each tap, a pointer for each result of the square.
+    /// For each tap, a pointer for each result of the tile.
     fusion::BufferId pointers;
     std::int64_t table_stride;
   };
@@ -66,10 +66,13 @@ struct Winograd {
   Dim work;
 };
 
-/// Nothing unless the product is such a convolution, and is much cheaper this way. Adds scratch
-/// buffers to the program, and transforms the weights once.
-std::optional<Winograd> schedule_winograd(fusion::KernelProgram& program, const Target& target,
-                                          const fusion::Nest& nest, const Product& product,
-                                          double remaining_depth);
+/// None unless the product is such a convolution. `remaining_depth` is that of remaining_depth.h.
+std::vector<Candidate> winograd_candidates(fusion::KernelProgram& program, const Target& target,
+                                           const fusion::Nest& nest, const Product& product,
+                                           double remaining_depth);
+
+/// Adds scratch buffers to the program, and transforms the weights once.
+Winograd apply_winograd(fusion::KernelProgram& program, const Target& target,
+                        const fusion::Nest& nest, const Product& product, const Schedule& schedule);
 
 }  // namespace canela::cpu

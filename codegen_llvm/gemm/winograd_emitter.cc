@@ -26,11 +26,11 @@ class WinogradEmitter {
   void emit() {
     frame_.clear(plan_.zeros);
     frame_.items().one_by_one(plan_.items, [&] {
-      each_square([&](const Dim& row) { transform_patch(row); });
+      each_tile([&](const Dim& row) { transform_patch(row); });
       fill_row_table();
       loops_.each(std::array{plan_.plane, plan_.panel}, [&] { multiply_panel(); });
       builder_.CreateStore(builder_.getTrue(), lacks_direct_weights_);
-      each_square([&](const Dim& row) { finish_square(row); });
+      each_tile([&](const Dim& row) { finish_tile(row); });
     });
   }
 
@@ -38,11 +38,10 @@ class WinogradEmitter {
   Value* integer(std::int64_t value) { return builder_.getInt64(value); }
   Value* row_table() { return frame_.pointer(plan_.pointers, plan_.form.planes()); }
 
-  void each_square(const std::function<void(const Dim& row)>& body) {
-    const Blocks& squares = plan_.squares;
-    WorkItems(builder_, loops_, loops_.emit(squares.start),
-              loops_.emit(squares.start + squares.count()))
-        .one_by_one(plan_.places, [&] { body(dense_address(plan_.places) - squares.start); });
+  void each_tile(const std::function<void(const Dim& row)>& body) {
+    const Blocks& tiles = plan_.tiles;
+    WorkItems(builder_, loops_, loops_.emit(tiles.start), loops_.emit(tiles.start + tiles.count()))
+        .one_by_one(plan_.places, [&] { body(dense_address(plan_.places) - tiles.start); });
   }
 
   void point_to_patch() {
@@ -54,7 +53,7 @@ class WinogradEmitter {
   }
 
   void transform_patch(const Dim& row) {
-    // One square would be too near for memory's latency.
+    // One tile would be too near for memory's latency.
     const Dim ahead = coefficient(plan_.input_address, plan_.places.back()).value_or(0) * 2;
     point_to_patch();
     call_input_transform(builder_, plan_.form, frame_.pointer(plan_.pointers, 0),
@@ -65,9 +64,9 @@ class WinogradEmitter {
 
   // A tile that is taller than the rest of the block repeats its last row.
   void fill_row_table() {
-    const Dim row = Dim::index(-3, plan_.squares.room + plan_.kernel.rows);
+    const Dim row = Dim::index(-3, plan_.tiles.room + plan_.kernel.rows);
     loops_.each({&row, 1}, [&] {
-      const Dim start = min(row, plan_.squares.count() - 1) * plan_.left.row_stride;
+      const Dim start = min(row, plan_.tiles.count() - 1) * plan_.left.row_stride;
       builder_.CreateStore(frame_.pointer(plan_.left.buffer, start),
                            frame_.pointer(plan_.pointers, plan_.form.planes() + row));
     });
@@ -76,7 +75,7 @@ class WinogradEmitter {
   void multiply_panel() {
     const Dim corner = plan_.plane * plan_.products.plane_stride + plan_.panel * plan_.panel_width;
     call(builder_, plan_.kernel,
-         {.rows = loops_.emit(plan_.squares.count()),
+         {.rows = loops_.emit(plan_.tiles.count()),
           .taps = integer(1),
           .steps = integer(plan_.channels),
           .most_terms = integer(channels_at_once(plan_.channels)),
@@ -96,7 +95,7 @@ class WinogradEmitter {
           .ahead_last_tile = loops_.emit(plan_.ahead.last_tile)});
   }
 
-  void finish_square(const Dim& row) {
+  void finish_tile(const Dim& row) {
     const Winograd::Planes& products = plan_.products;
     Value* is_accurate = call_output_transform(
         builder_, plan_.form,
@@ -142,7 +141,7 @@ class WinogradEmitter {
     });
   }
 
-  // The windows of a square's results all lie in its patch.
+  // The windows of a tile's results all lie in its patch.
   void point_to_windows() {
     point_to_patch();
     const int side = plan_.form.side;

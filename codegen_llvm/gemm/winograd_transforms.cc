@@ -19,7 +19,7 @@ using llvm::Value;
 // Of all sixteenths, these magnify rounding errors least: four times. The usual 1 and 2 give nine.
 constexpr std::array kPairsOfFour = {0.625, 1.5};
 constexpr std::array kPairsOfTwo = {1.0};
-// A square is accurate if its largest product is at most so many times the largest result of each
+// A tile is accurate if its largest product is at most so many times the largest result of each
 // of its pixels. Errors then stay near 1e-5 of that result. In a trained ResNet-18, on a photograph
 // and on a page of lines, the ratio is mostly under 4 and never above 13.
 constexpr float kMostCancellation = 32;
@@ -59,7 +59,7 @@ llvm::Function* declare_output_transform(llvm::Module& module, WinogradForm form
   return llvm::cast<llvm::Function>(function.getCallee());
 }
 
-// Each transform runs down the columns into a square on the stack, and then along its rows.
+// Each transform runs down the columns into a buffer on the stack, and then along its rows.
 class TransformEmitter {
  public:
   TransformEmitter(WinogradForm form, const Target& target, llvm::Function& function)
@@ -69,7 +69,7 @@ class TransformEmitter {
         builder_(llvm::BasicBlock::Create(function.getContext(), "entry", &function)),
         loops_(builder_, nullptr),
         vector_(llvm::FixedVectorType::get(builder_.getFloatTy(), target.lanes())),
-        square_(loops_.variable(llvm::ArrayType::get(vector_, form.planes()))) {}
+        buffer_(loops_.variable(llvm::ArrayType::get(vector_, form.planes()))) {}
 
   // The last vector moves back to end with the channels.
   void emit_input() {
@@ -214,8 +214,8 @@ class TransformEmitter {
   void along_both_axes(Transform transform, const std::function<Value*(Value* place)>& get,
                        const std::function<void(Value* place, Value* value)>& put) {
     const int patch = form_.patch();
-    const auto in_square = [&](Value* row, Value* column) {
-      return builder_.CreateGEP(vector_, square_, place_of(row, column, patch));
+    const auto in_buffer = [&](Value* row, Value* column) {
+      return builder_.CreateGEP(vector_, buffer_, place_of(row, column, patch));
     };
     std::int64_t side = 0;
     loops_.range(integer(0), integer(patch), 1, [&](Value* column) {
@@ -223,12 +223,12 @@ class TransformEmitter {
       for (int row = 0; row < patch; ++row)
         values.push_back(get(place_of(integer(row), column, patch)));
       for (Value* value : (this->*transform)(values))
-        store(value, in_square(integer(side++), column));
+        store(value, in_buffer(integer(side++), column));
     });
     loops_.range(integer(0), integer(side), 1, [&](Value* row) {
       Vectors values;
       for (int column = 0; column < patch; ++column)
-        values.push_back(load(in_square(row, integer(column))));
+        values.push_back(load(in_buffer(row, integer(column))));
       for (int column = 0; Value * value : (this->*transform)(values))
         put(place_of(row, integer(column++), side), value);
     });
@@ -242,7 +242,7 @@ class TransformEmitter {
   llvm::IRBuilder<> builder_;
   Loops loops_;
   llvm::Type* vector_;
-  llvm::AllocaInst* square_;
+  llvm::AllocaInst* buffer_;
 };
 
 }  // namespace

@@ -14,7 +14,7 @@ class Value;
 
 namespace canela::cpu {
 
-/// Gives a square of results from a patch of inputs, with one product for each input. Those
+/// Gives a tile of results from a patch of inputs, with one product for each input. Those
 /// products are the planes. The polynomials are evaluated at 0, at pairs ±p, and at infinity.
 struct WinogradForm {
   /// Results along each axis: 2 or 4.
@@ -42,7 +42,7 @@ struct OutputArguments {
   llvm::Value* columns;
   llvm::Value* results;
   llvm::Value* result_stride;
-  /// Of the part of the square that is wanted.
+  /// Of the part of the tile that is wanted.
   llvm::Value* height;
   llvm::Value* width;
 };

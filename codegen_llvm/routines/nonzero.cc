@@ -1,24 +1,13 @@
-#include <emmintrin.h>
-
 #include <algorithm>
 #include <bit>
 
 #include "codegen_llvm/routines/routines.h"
+#include "codegen_llvm/target/x86.h"
 
 namespace canela::cpu::routines {
 namespace {
 
 constexpr int64_t kWordBits = 64;
-
-// A bit for each byte that is not 0.
-std::uint64_t truths(const std::uint8_t* mask) {
-  std::uint64_t zeros = 0;
-  for (int i = 0; i < kWordBits; i += sizeof(__m128i)) {
-    const __m128i bytes = _mm_loadu_si128(reinterpret_cast<const __m128i*>(mask + i));
-    zeros |= std::uint64_t(_mm_movemask_epi8(_mm_cmpeq_epi8(bytes, _mm_setzero_si128()))) << i;
-  }
-  return ~zeros;
-}
 
 void find_truths(const Arguments& arguments, int64_t /*item*/) {
   const int64_t length = arguments.parameters[0];
@@ -27,7 +16,8 @@ void find_truths(const Arguments& arguments, int64_t /*item*/) {
   int64_t* const end = next + arguments.parameters[1];
   int64_t i = 0;
   for (; i + kWordBits <= length && next != end; i += kWordBits) {
-    for (std::uint64_t bits = truths(mask + i); bits != 0 && next != end; bits &= bits - 1) {
+    for (std::uint64_t bits = x86::nonzero_bytes(mask + i); bits != 0 && next != end;
+         bits &= bits - 1) {
       *next++ = i + std::countr_zero(bits);
     }
   }

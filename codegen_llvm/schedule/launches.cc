@@ -1,33 +1,21 @@
 #include "codegen_llvm/schedule/launches.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <limits>
 #include <map>
 
-#include "codegen_llvm/gemm/remaining_depth.h"
-#include "codegen_llvm/small_k.h"
 #include "ir/interrupt.h"
 
 namespace canela::cpu {
 namespace {
 
-Launches::Launch schedule(fusion::KernelProgram& program, const Target& target,
-                          const fusion::Nest& nest, const RemainingDepth& depth) {
-  if (const auto product = as_product(program, target, nest)) {
-    if (auto shallow = schedule_shallow(program, target, nest, *product))
-      return *std::move(shallow);
-    if (auto winograd = schedule_winograd(program, target, nest, *product, depth.after(nest)))
-      return *std::move(winograd);
-    return schedule_contraction(program, target, nest, *product);
-  }
-  return choose_schedule(program, target, nest);
-}
-
 // A copy that runs once takes longer to vectorize than that saves, unless it only moves runs.
-Schedule schedule_once(fusion::KernelProgram& program, const Target& target, fusion::Nest nest) {
+VectorNest schedule_once(fusion::KernelProgram& program, const Target& target, fusion::Nest nest) {
   const auto loads = nest.stages.front().loads();
   if (nest.has_loops() || nest.tile.empty() || loads.empty())
-    return choose_schedule(program, target, nest);
+    return vectorize(program, target, nest);
   const Dim& source = loads.front()->dim;
   if (constant_stride(source, nest.tile.back()) != 1)
     return {Schedule::Kind::rows, std::move(nest)};
@@ -51,9 +39,10 @@ std::int64_t urgency(const fusion::KernelProgram& program, const fusion::Nest& n
 
 }  // namespace
 
-Launches schedule_launches(fusion::KernelProgram& program, const Target& target) {
+Launches schedule_launches(fusion::KernelProgram& program, const Target& target,
+                           const Choices& choices) {
   Launches scheduled{program, target};
-  const RemainingDepth depth(program);
+  Scheduler scheduler(program, target);
   for (std::size_t kernel = 0; kernel < program.kernels.size(); ++kernel) {
     if (const auto& routine = program.kernels[kernel].routine)
       scheduled.steps.push_back({{}, kernel, &*routine});
@@ -63,7 +52,9 @@ Launches schedule_launches(fusion::KernelProgram& program, const Target& target)
         scheduled.steps.back().bands = program.kernels[kernel].bands;
       for (const fusion::Nest& nest : *nests) {
         check_interrupt();
-        scheduled.steps.back().launches.push_back(schedule(program, target, nest, depth));
+        const Schedule schedule = choices.schedule ? choices.schedule(scheduler.candidates(nest))
+                                                   : scheduler.preferred(nest);
+        scheduled.steps.back().launches.push_back(scheduler.apply(nest, schedule));
       }
     }
   }
@@ -73,6 +64,16 @@ Launches schedule_launches(fusion::KernelProgram& program, const Target& target)
     scheduled.setup.push_back({{schedule_once(program, target, *nest)}, 0});
   }
   return scheduled;
+}
+
+std::string schedules_as_text(fusion::KernelProgram& program, const Target& target) {
+  Scheduler scheduler(program, target);
+  return fusion::annotated_nests(program, [&](const fusion::Nest& nest) {
+    std::vector<std::string> lines;
+    for (const auto& [schedule, cost] : scheduler.candidates(nest))
+      lines.push_back(fmt::format("{}: {:.0f} cycles", to_text(schedule, nest), cost));
+    return lines;
+  });
 }
 
 }  // namespace canela::cpu

@@ -1,29 +1,33 @@
 #pragma once
 
-#include <variant>
+#include <string>
 #include <vector>
 
-#include "codegen_llvm/gemm/winograd.h"
+#include "codegen_llvm/choices.h"
+#include "codegen_llvm/schedule/candidates.h"
 
 namespace canela::cpu {
 
 /// A program with a schedule for every nest. It refers to the program.
 struct Launches {
-  using Launch = std::variant<Schedule, Contraction, Winograd>;
   struct Step {
-    std::vector<Launch> launches;
+    std::vector<ScheduledNest> launches;
     std::size_t kernel;
     const fusion::Routine* routine = nullptr;
     fusion::Bands bands = {};
   };
 
-  const fusion::KernelProgram& program;
+  fusion::KernelProgram& program;
   Target target;
   std::vector<Step> setup = {};
   std::vector<Step> steps = {};
 };
 
 /// Adds to the program the buffers and the setup that the schedules need.
-Launches schedule_launches(fusion::KernelProgram& program, const Target& target);
+Launches schedule_launches(fusion::KernelProgram& program, const Target& target,
+                           const Choices& choices);
+
+/// Each nest's candidates and their costs, with the preferred one first.
+std::string schedules_as_text(fusion::KernelProgram& program, const Target& target);
 
 }  // namespace canela::cpu

@@ -1,62 +1,71 @@
+// How to run one nest, as plain data. candidates.h lists a nest's schedules and applies one.
 #pragma once
 
-#include <optional>
-
-#include "codegen_llvm/schedule/window.h"
-#include "codegen_llvm/target/target.h"
-#include "fusion/kernel/kernel.h"
+#include <cstddef>
+#include <cstdint>
 
 namespace canela::cpu {
 
-using ir::Dim;
+/// The accumulators of a microkernel, which stay in registers.
+struct RegisterTile {
+  int rows = 0;
+  int vectors = 0;
+  /// In elements.
+  std::int64_t width = 0;
 
-/// Accesses with a constant stride up to this are whole vectors and shuffles, not gathers.
-inline constexpr std::int64_t kMaxShuffledStride = 8;
+  bool operator==(const RegisterTile&) const = default;
+};
 
-/// How a nest maps onto vector lanes. Scheduling reorders the nest's indices to suit.
+/// The largest block of a product that is worked on at once, along M, N and K.
+struct BlockSizes {
+  std::int64_t rows = 0;
+  std::int64_t columns = 0;
+  std::int64_t depth = 0;
+
+  bool operator==(const BlockSizes&) const = default;
+};
+
+/// It names the nest's indices by their positions in its tile, so it means the same in any process.
 struct Schedule {
   enum class Kind : std::uint8_t {
     /// One tile at a time; each stage's innermost loop fills the lanes. Row and full reductions.
     rows,
-    /// Each lane is a tile along the last tile index. Pointwise, columns and narrow inner axes.
+    /// Each lane is a tile. Pointwise work, column reductions and narrow inner axes.
     lanes,
-    /// As `lanes`, in blocks. Loads that run along the last tile index but one are transposed.
+    /// As `lanes`, in blocks. Loads that are contiguous along `across` are transposed.
     transposed,
     /// As `lanes`, for a block of neighbouring windows at once.
     window,
+    /// A product of few terms, run as a window so that its epilogue works on registers.
+    small_k,
+    /// A product in cache blocks, with packed operands and a microkernel.
+    gemm,
+    /// A 3x3 convolution by Winograd's minimal filtering.
+    winograd,
   };
 
   Kind kind;
-  fusion::Nest nest;
-  std::optional<Window> window = {};
+  /// The index that fills the vector lanes, which for a product counts the columns.
+  std::size_t lane = 0;
+  std::size_t across = 0;
+  /// Short static axes at the end of the tile become unrolled loops, whose stores are interleaved.
+  bool unrolls_narrow_axes = false;
+
+  /// Which factor of a product is read as vectors.
+  std::size_t right = 0;
+  RegisterTile tile = {};
+  /// Winograd's rows are output tiles, and its depth is never cut.
+  BlockSizes blocks = {};
+  /// The side of Winograd's output tiles.
+  int output_side = 0;
+
+  bool operator==(const Schedule&) const = default;
 };
 
-/// Picks the cheapest schedule for a nest. It may add local buffers.
-Schedule choose_schedule(fusion::KernelProgram& program, const Target& target, fusion::Nest nest);
-
-/// Gives each of the long copies in a nest, such as the parts of a split, a nest of its own.
-void separate_copies(const fusion::KernelProgram& program, fusion::Kernel& kernel);
-
-/// Splits the kernel's reductions that would otherwise use few threads, or stride through memory.
-void split_reductions(fusion::KernelProgram& program, const Target& target, fusion::Kernel& kernel);
-
-/// The symbols that make strides short in the example call, in nests with enough work to matter.
-/// Only as constants would they get shuffles instead of gathers.
-ir::Shape short_dynamic_sizes(const fusion::KernelProgram& program);
-
-/// Whether `address` moves on by one element for every `repeats` steps of `index`.
-bool repeats_along(const Dim& address, const Dim& index, int repeats);
-/// Whether the load is contiguous along `across`, and far from it along `lane`.
-bool needs_transposing(const fusion::Expr& load, const Dim& lane, const Dim& across);
-/// Whether the load picks its lanes from one row, so that a permutation may serve for a gather.
-bool may_permute(const fusion::Expr& load, const Dim& lane, const Target& target);
-/// Whether the `lanes` schedule unrolls the stage's loops.
-bool is_narrow(const fusion::Stage& stage);
-/// How many of the stage's last loops the `rows` schedule unrolls, to interleave their stores. The
-/// loop before them fills the lanes.
-std::size_t unrolled_in_row(const fusion::Stage& stage);
-
-/// The time for one iteration, in additions, with every access contiguous.
-std::int64_t cost_of(const fusion::Stage& stage);
+struct Candidate {
+  Schedule schedule;
+  /// Estimated cycles on one core, at the likely sizes.
+  double cost;
+};
 
 }  // namespace canela::cpu

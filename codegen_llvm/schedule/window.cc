@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <ranges>
 
-#include "codegen_llvm/schedule/schedule.h"
+#include "codegen_llvm/schedule/vectorize.h"
 #include "fusion/kernel/accesses.h"
 #include "fusion/transforms/hoist.h"
 #include "fusion/transforms/loop_transforms.h"
@@ -213,13 +213,11 @@ std::optional<Window> find_window(const Nest& nest) {
   return std::nullopt;
 }
 
-void prepare_windows(KernelProgram& program, const Target& target, fusion::Kernel& kernel) {
-  for (Nest& nest : kernel.nests) {
-    const auto window = find_window(nest);
-    if (!window || nest.stages.front().stores.front().factors().size() != 2) continue;
-    merge_copies(program, target, nest, *window);
-    hoist_weights(program, kernel, nest, *find_window(nest));
-  }
+void prepare_window(KernelProgram& program, const Target& target, fusion::Kernel& kernel,
+                    Nest& nest, const Window& window) {
+  if (nest.stages.front().stores.front().factors().size() != 2) return;
+  merge_copies(program, target, nest, window);
+  hoist_weights(program, kernel, nest, *find_window(nest));
 }
 
 }  // namespace canela::cpu

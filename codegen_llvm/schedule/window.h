@@ -37,7 +37,8 @@ int lanes_of_window(const fusion::Nest& nest, const Target& target);
 /// The conditions of a reduction's term that, where they fail, leave it nothing to add.
 std::vector<Dim> padding_conditions(const fusion::Store& store);
 
-/// Lays out the weights of the kernel's windows along their lanes, and fills short lanes.
-void prepare_windows(fusion::KernelProgram& program, const Target& target, fusion::Kernel& kernel);
+/// Lays out the weights of the window along its lanes, and fills short lanes.
+void prepare_window(fusion::KernelProgram& program, const Target& target, fusion::Kernel& kernel,
+                    fusion::Nest& nest, const Window& window);
 
 }  // namespace canela::cpu

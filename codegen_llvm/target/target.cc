@@ -11,12 +11,16 @@
 namespace canela::cpu {
 namespace {
 
-struct IsaInfo {
-  std::string_view name;
-  std::string_view cpu;
-};
-constexpr std::array<IsaInfo, 3> kIsas = {
-    {{"sse2", "x86-64"}, {"avx2", "x86-64-v3"}, {"avx512", "x86-64-v4"}}};
+constexpr std::array<std::string_view, 3> kIsaNames{"sse2", "avx2", "avx512"};
+
+Target target_of(Isa isa) {
+  using enum Target::Masks;
+  if (isa == Isa::sse2)
+    return {isa, 16, 16, emulated, 512 << 10, false, false, false, false, "sse2", "x86-64"};
+  if (isa == Isa::avx2)
+    return {isa, 32, 16, sign_bits, 512 << 10, true, true, true, true, "avx2", "x86-64-v3"};
+  return {isa, 64, 32, registers, 1 << 20, true, true, true, true, "avx512f", "x86-64-v4"};
+}
 
 std::vector<Isa> detect_isas() {
   const llvm::StringMap<bool> features = llvm::sys::getHostCPUFeatures();
@@ -30,11 +34,11 @@ std::vector<Isa> detect_isas() {
 
 Isa isa_named(std::string_view name) {
   if (name.empty()) return host_isas().back();
-  const auto* found = std::ranges::find(kIsas, name, &IsaInfo::name);
-  if (found == kIsas.end()) {
+  const auto* found = std::ranges::find(kIsaNames, name);
+  if (found == kIsaNames.end()) {
     fail("unknown CPU instruction set '{}': expected avx512, avx2 or sse2", name);
   }
-  return static_cast<Isa>(found - kIsas.begin());
+  return static_cast<Isa>(found - kIsaNames.begin());
 }
 
 }  // namespace
@@ -47,12 +51,11 @@ std::vector<Isa> host_isas() {
 
 Target Target::named(std::string_view isa) {
   static const llvm::StringRef host_cpu = llvm::sys::getHostCPUName();
-  const Isa chosen = isa_named(isa);
-  return {.isa = chosen,
-          .cpu = std::string(kIsas[static_cast<std::size_t>(chosen)].cpu),
-          .tune_cpu = chosen == host_isas().back() ? host_cpu.str() : "generic"};
+  Target target = target_of(isa_named(isa));
+  if (target.isa == host_isas().back()) target.tune_cpu = host_cpu.str();
+  return target;
 }
 
-std::string_view name_of(Isa isa) { return kIsas[static_cast<std::size_t>(isa)].name; }
+std::string_view name_of(Isa isa) { return kIsaNames[static_cast<std::size_t>(isa)]; }
 
 }  // namespace canela::cpu

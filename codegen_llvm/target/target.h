@@ -24,21 +24,35 @@ enum class Isa : std::uint8_t {
   avx512,  // F, BW, DQ and VL: x86-64-v4.
 };
 
-/// The processor that code is generated for.
+/// What the processor that code is generated for can do. Code outside this folder asks these
+/// questions, and never which instruction set it is.
 struct Target {
+  /// How a vector access leaves out some lanes.
+  enum class Masks : std::uint8_t { emulated, sign_bits, registers };
+
   Isa isa;
-  /// As LLVM names them.
-  std::string cpu;
-  std::string tune_cpu;
-
-  /// float32 elements in a vector register.
-  int lanes() const { return 4 << static_cast<int>(isa); }
-
-  int lanes_of(DType dtype) const { return 4 * lanes() / static_cast<int>(size_of(dtype)); }
-  int registers() const { return isa == Isa::avx512 ? 32 : 16; }
+  int vector_bytes;
+  int registers;
+  Masks masks;
   /// The second-level cache of a core, as is usual with this instruction set. The host's own would
   /// make the code of a compiled file, and its rounding, differ between machines.
-  double cache_bytes() const { return isa == Isa::avx512 ? 1 << 20 : 512 << 10; }
+  double cache_bytes;
+  bool has_fma;
+  /// It rounds floats to whole numbers, and takes the minimum of integers, in one instruction.
+  bool has_rounding;
+  /// It converts between float16 and float32.
+  bool has_f16_conversions;
+  /// It permutes the 32-bit lanes of a register by the indices in another.
+  bool has_permutes;
+  /// The end of the names of SLEEF's functions for it.
+  std::string_view sleef_suffix;
+  /// As LLVM names them.
+  std::string cpu;
+  std::string tune_cpu = "generic";
+
+  int lanes_of(DType dtype) const { return vector_bytes / static_cast<int>(size_of(dtype)); }
+  /// float32 elements in a vector register.
+  int lanes() const { return vector_bytes / 4; }
 
   /// The named instruction set, or this processor's widest if the name is empty.
   static Target named(std::string_view isa);

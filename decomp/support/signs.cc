@@ -20,10 +20,10 @@ bool has_steady_sign(const ir::ShapeEnv& shapes, const Dim& dim) {
     symbols.insert(atom->name);
   };
   for_each_atom(shapes.resolve(dim), note);
-  for (const ir::Signature::Step& step : std::views::reverse(shapes.signature().steps)) {
+  for (const ir::Signature::Clause& clause : std::views::reverse(shapes.signature().clauses)) {
     if (reads_elements) break;
-    if (step.kind == ir::Signature::Step::Kind::define && symbols.contains(step.a.str())) {
-      for_each_atom(step.b, note);
+    if (clause.kind == ir::Signature::Clause::Kind::define && symbols.contains(clause.a.str())) {
+      for_each_atom(clause.b, note);
     }
   }
   return !reads_elements;

@@ -1,7 +1,5 @@
 #include "driver/api/compiled.h"
 
-#include <pmmintrin.h>
-
 #include <algorithm>
 #include <random>
 
@@ -9,23 +7,12 @@
 #include "driver/dispatch/likely_sizes.h"
 #include "driver/dispatch/loose_sizes.h"
 #include "driver/dispatch/variants.h"
-#include "frontend/program_builder.h"
+#include "frontend/graph_builder.h"
 #include "ir/error.h"
+#include "runtime/cpu/float_mode.h"
 
 namespace canela::driver {
 namespace {
-
-// The thread pool hands the caller's mode on to its workers.
-class SubnormalsFlushed {
- public:
-  SubnormalsFlushed() { _mm_setcsr(callers_mode_ | _MM_FLUSH_ZERO_ON | _MM_DENORMALS_ZERO_ON); }
-  SubnormalsFlushed(const SubnormalsFlushed&) = delete;
-  SubnormalsFlushed& operator=(const SubnormalsFlushed&) = delete;
-  ~SubnormalsFlushed() { _mm_setcsr(callers_mode_); }
-
- private:
-  unsigned callers_mode_ = _mm_getcsr();
-};
 
 TensorInfo info_of(std::string name, const ir::Type& type) {
   TensorInfo info{std::move(name), type.dtype, {}};
@@ -41,7 +28,7 @@ TensorInfo info_of(std::string name, const ir::Type& type) {
 std::unique_ptr<Runner> make_runner(const std::shared_ptr<const ir::Graph>& program,
                                     const Settings& settings,
                                     const std::shared_ptr<const Backend>& backend) {
-  if (settings.is_saved_model) return loose_runner(program, settings, backend);
+  if (settings.has_loose_sizes) return loose_runner(program, settings, backend);
   const ir::Bindings likely = likely_sizes(*program, settings.options);
   std::unique_ptr<Runner> runner = has_flow(*program)
                                        ? flow_runner(program, settings, backend)
@@ -50,7 +37,8 @@ std::unique_ptr<Runner> make_runner(const std::shared_ptr<const ir::Graph>& prog
   return runner;
 }
 
-Compiled::Compiled(std::shared_ptr<const ir::Graph> program, Settings settings)
+Compiled::Compiled(std::shared_ptr<const ir::Graph> program, Settings settings,
+                   std::shared_ptr<const Backend> backend)
     : program_(std::move(program)), settings_(std::move(settings)) {
   const std::vector<std::size_t>& differentiated = settings_.differentiated;
   for (const std::size_t input : differentiated) {
@@ -59,7 +47,7 @@ Compiled::Compiled(std::shared_ptr<const ir::Graph> program, Settings settings)
            program_->inputs().size(), input);
     }
   }
-  const std::shared_ptr<const Backend> backend = Backend::of(settings_);
+  if (!backend) backend = Backend::of(settings_);
   backend->require_runnable();
   device_ = backend->device();
   runner_ = make_runner(program_, settings_, backend);
@@ -72,8 +60,9 @@ Compiled::~Compiled() = default;
 
 template <class Function>
 auto Compiled::as_asked(std::span<const Tensor> inputs, Function function) const {
-  std::optional<SubnormalsFlushed> mode;
-  if (settings_.is_saved_model) mode.emplace();
+  std::optional<runtime::FloatModeScope> mode;
+  if (settings_.flushes_subnormals)
+    mode.emplace(runtime::FloatMode::current().flushing_subnormals());
   if (!settings_.draws_seed) return function(inputs);
 
   if (const std::size_t count = program_->inputs().size() - 1; inputs.size() != count) {

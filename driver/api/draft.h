@@ -1,20 +1,17 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <string>
 #include <unordered_set>
 #include <vector>
 
 #include "canela/builder.h"
-#include "decomp/decompose.h"
-#include "ir/graph.h"
+#include "frontend/graph_builder.h"
 
 namespace canela::driver {
 
 /// The program behind a Builder and its Values.
-///
-/// Composite ops have no shape rules, so each is also decomposed into a shadow graph. That checks
-/// its arguments, and tells the number and types of its results.
 class Draft : public std::enable_shared_from_this<Draft> {
  public:
   struct Entry {
@@ -28,7 +25,7 @@ class Draft : public std::enable_shared_from_this<Draft> {
   static Draft* of(const Value& value) { return value.draft_.get(); }
   static const Entry& entry(const Value& value);
 
-  Value add_input(std::string name, ir::Type type);
+  Value add_input(std::string name, const ir::Type& type);
   /// The results of every slot in order, with a null Value for an absent optional one.
   std::vector<Value> add(ir::Operation operation);
   std::shared_ptr<const ir::Graph> finish(const std::vector<Value>& outputs);
@@ -37,18 +34,12 @@ class Draft : public std::enable_shared_from_this<Draft> {
   ir::Value unwrap(const Value& value, std::string_view what) const;
 
  private:
-  struct Shadow {
-    ir::Graph graph{ir::ShapeEnv({.general_broadcasts = true})};
-    decomp::Decomposer decomposer{graph};
-  };
-
-  Shadow& shadow();
   void require_open(std::string_view what) const;
   void require_known_sizes(const ir::Operation& operation) const;
-  Value wrap(ir::Value value, ir::Value lowered);
+  Value wrap(ir::Value value, ir::Value typed);
 
   std::shared_ptr<ir::Graph> graph_ = std::make_shared<ir::Graph>();  // Null once finished.
-  std::unique_ptr<Shadow> shadow_;  // Null when it has to be made again.
+  std::optional<frontend::GraphBuilder> builder_{*graph_};
   std::unordered_set<ir::Dim> input_sizes_;
   std::vector<Entry> entries_;
 };

@@ -4,9 +4,9 @@
 #include <memory>
 
 #include "decomp/autodiff/differentiate.h"
-#include "decomp/decompose.h"
 #include "driver/api/compiled.h"
-#include "frontend/program_builder.h"
+#include "frontend/graph_builder.h"
+#include "frontend/paddle/op_table.h"
 #include "ir/error.h"
 
 namespace canela::driver {
@@ -71,7 +71,7 @@ ir::Attribute listed_attribute(const ListedAttribute& given, ir::AttributeType t
 }
 
 ir::Operation listed_operation(const ListedOp& op, const ir::Values& values) {
-  const auto found = ir::find_paddle_op(op.name);
+  const auto found = frontend::find_paddle_op(op.name);
   if (!found) unsupported("Canela does not have this op");
   ir::Operation operation{found->info->kind};
   for (const auto& numbers : op.operands) {
@@ -85,9 +85,7 @@ ir::Operation listed_operation(const ListedOp& op, const ir::Values& values) {
   return operation;
 }
 
-std::shared_ptr<ir::Graph> listed_graph(const OpList& list) {
-  auto graph = std::make_shared<ir::Graph>();
-  frontend::ProgramBuilder builder(*graph);
+ir::Values add_inputs(frontend::GraphBuilder& builder, const OpList& list) {
   ir::Values values;
   for (const auto& [name, dtype, sizes, constant] : list.inputs) {
     const frontend::TensorType type{listed_dtype(dtype), sizes};
@@ -95,20 +93,7 @@ std::shared_ptr<ir::Graph> listed_graph(const OpList& list) {
                               : builder.add_input(name, type));
   }
   if (list.draws) builder.add_seed();
-  int position = 0;
-  for (const ListedOp& op : list.ops) {
-    builder.blaming({op.name, position++}, [&] {
-      const ir::Node& node = builder.add(listed_operation(op, values), op.result_counts);
-      std::ranges::copy(node.all_results(), std::back_inserter(values));
-    });
-  }
-  ir::Values outputs;
-  for (const std::size_t output : list.outputs) outputs.push_back(values.at(output));
-  builder.finish(std::move(outputs));
-  for (const auto& [input, value] : list.writes) {
-    graph->add_write({values.at(input).input_position().value(), values.at(value)});
-  }
-  return graph;
+  return values;
 }
 
 ir::Ints known_sizes(ir::Value value) {
@@ -125,46 +110,49 @@ bool checks_its_operands(const ir::Node* node) {
 
 }  // namespace
 
-Program read_op_list(const OpList& list) { return Access::program(listed_graph(list)); }
+Program read_op_list(const OpList& list) {
+  auto graph = std::make_shared<ir::Graph>();
+  frontend::GraphBuilder builder(*graph);
+  ir::Values values = add_inputs(builder, list);
+  int position = 0;
+  for (const ListedOp& op : list.ops) {
+    builder.blaming({op.name, position++}, [&] {
+      const ir::Node& node = builder.add(listed_operation(op, values), op.result_counts);
+      std::ranges::copy(node.all_results(), std::back_inserter(values));
+    });
+  }
+  ir::Values outputs;
+  for (const std::size_t output : list.outputs) outputs.push_back(values.at(output));
+  builder.finish(std::move(outputs));
+  for (const auto& [input, value] : list.writes) {
+    graph->add_write({values.at(input).input_position().value(), values.at(value)});
+  }
+  return Access::program(std::move(graph));
+}
 
 Inference infer(const OpList& list, std::span<const std::size_t> differentiated) {
-  const auto source = listed_graph(list);
-  ir::Graph primitives(ir::ShapeEnv({.general_broadcasts = true}));
-  decomp::Decomposer decomposer(primitives);
-  for (const ir::Value input : source->inputs()) {
-    const auto& [name, type] = source->signature().inputs[*input.input_position()];
-    decomposer.bind(input, primitives.add_input(name, type));
-  }
-  // Only lowering the op tells how many results it has, so it cannot be lowered as a node.
-  ir::Region constants = source->body();
-  constants.nodes.pop_back();
-  decomposer.lower_nodes(constants);
-  std::vector<ir::Values> slots = decomposer.lower(*source->nodes().back());
-
+  ir::Graph graph;
+  frontend::GraphBuilder builder(graph);
+  const ir::Node& node =
+      builder.add_checked(listed_operation(list.ops.at(0), add_inputs(builder, list)));
+  ir::Graph& primitives = builder.primitives();
   Inference inference{{}, std::ranges::any_of(primitives.nodes(), checks_its_operands)};
+
   ir::Values outputs;
-  for (ir::Values& slot : slots) {
-    std::erase(slot, ir::Value());
-    outputs.insert(outputs.end(), slot.begin(), slot.end());
-  }
+  for (const ir::Value result : node.all_results()) outputs.push_back(builder.typed(result));
   decomp::Reach reach(outputs.size());
   if (!differentiated.empty()) {
     primitives.set_outputs(outputs);
     reach = decomp::add_backward(primitives, differentiated);
   }
-  auto reached = reach.begin();
-  for (const ir::Values& slot : slots) {
+  for (std::size_t next = 0; const ir::Values& slot : node.results) {
     auto& results = inference.results.emplace_back();
-    for (const ir::Value value : slot) {
-      results.push_back({std::string(name_of(value.dtype())), known_sizes(value),
-                         std::ranges::count(*reached++, true) > 0});
+    for (; results.size() < slot.size(); ++next) {
+      results.push_back({std::string(name_of(outputs[next].dtype())), known_sizes(outputs[next]),
+                         std::ranges::count(reach[next], true) > 0});
     }
   }
   return inference;
-}
-
-std::optional<ir::PaddleOp> definition_of(std::string_view name) {
-  return ir::find_paddle_op(name);
 }
 
 }  // namespace canela::driver

@@ -14,7 +14,7 @@
 #include "canela/export.h"
 #include "canela/program.h"
 #include "canela/tensor.h"
-#include "ir/op_info.h"
+#include "ir/attribute.h"
 
 namespace canela::driver {
 
@@ -73,8 +73,5 @@ struct Inference {
 /// For a list of one op, whose `result_counts` are empty. Throws if Canela cannot compile the op,
 /// or its gradients with respect to the `differentiated` inputs, which must precede any constant.
 CANELA_API Inference infer(const OpList& list, std::span<const std::size_t> differentiated);
-
-/// Looks up one of Paddle's names, such as "add" or "add_".
-CANELA_API std::optional<ir::PaddleOp> definition_of(std::string_view name);
 
 }  // namespace canela::driver

@@ -20,7 +20,7 @@ void add_explain_command(CLI::App& app) {
       explain.add_flag("--dot")->description("Print a picture of the graph, for Graphviz");
   explain.footer("Example:\n  canela explain PP-OCRv5_mobile_det --dot | dot -Tsvg > kernels.svg");
   explain.callback([model, dot] {
-    print(dot->count() > 0 ? driver::picture(model->read()) : driver::explain(model->read()));
+    print(dot->count() > 0 ? driver::to_dot(model->read()) : driver::explain(model->read()));
   });
 }
 
@@ -46,6 +46,7 @@ void add_opt_command(CLI::App& app) {
                                             "ir          the program as it was read\n"
                                             "primitives  decomposed and simplified, with shapes\n"
                                             "kernels     fused into kernels\n"
+                                            "schedules   the ways to run each nest, best first\n"
                                             "llvm        optimized LLVM IR\n"
                                             "asm         x86 assembly\n"
                                             "cuda        CUDA C++, for a GPU\n"

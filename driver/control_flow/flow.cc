@@ -34,14 +34,15 @@ void require_runnable_flow(const ir::Region& region) {
 }
 
 void add_report(const FlowBlock& block, const std::string& indent, Report& total) {
-  for (const FlowStep& step : block.steps) {
-    if (!step.piece) total.text += fmt::format("{}{}\n", indent, step.node->origin.op);
-    for (const FlowBlock& inner : step.regions) {
-      if (&inner != &step.regions.front()) total.text += indent + "else\n";
+  for (const Statement& statement : block.statements) {
+    if (!statement.subprogram)
+      total.text += fmt::format("{}{}\n", indent, statement.node->origin.op);
+    for (const FlowBlock& inner : statement.regions) {
+      if (&inner != &statement.regions.front()) total.text += indent + "else\n";
       add_report(inner, indent + "  ", total);
     }
-    if (!step.piece) continue;
-    const Report own = step.piece->report();
+    if (!statement.subprogram) continue;
+    const Report own = statement.subprogram->report();
     total.kernels += own.kernels;
     total.compilations = std::max(total.compilations, own.compilations);
     total.compile_ms += own.compile_ms;
@@ -53,9 +54,9 @@ void add_report(const FlowBlock& block, const std::string& indent, Report& total
 }
 
 void add_first_variants(const FlowBlock& block, std::vector<std::shared_ptr<const Variant>>& all) {
-  for (const FlowStep& step : block.steps) {
-    for (const FlowBlock& inner : step.regions) add_first_variants(inner, all);
-    if (const auto variants = step.piece ? step.piece->latest() : nullptr) {
+  for (const Statement& statement : block.statements) {
+    for (const FlowBlock& inner : statement.regions) add_first_variants(inner, all);
+    if (const auto variants = statement.subprogram ? statement.subprogram->latest() : nullptr) {
       std::ranges::copy(variants->first_variants(), std::back_inserter(all));
     }
   }
@@ -71,20 +72,20 @@ class Flow final : public Runner {
 
   void compile_ahead(const ir::Bindings& likely) override {
     const ir::ShapeEnv shapes({.likely = likely});
-    std::vector<Item> inputs;
+    std::vector<FlowTensor> inputs;
     for (const auto& input : program_->signature().inputs)
-      inputs.push_back(likely_item(input.type, shapes));
-    compile_pieces(plan_, inputs);
+      inputs.push_back(likely_flow_tensor(input.type, shapes));
+    compile_subprograms(plan_, inputs);
   }
 
   std::vector<Tensor> run(std::span<const Tensor> inputs, Stream stream) override {
-    return results_of(run_to_last_piece(inputs, stream).run_piece(last()));
+    return results_of(run_to_last_subprogram(inputs, stream).run_subprogram(last()));
   }
 
   void run_into(std::span<const Tensor> inputs, std::span<const Tensor> outputs,
                 Stream stream) override {
-    const FlowFrame frame = run_to_last_piece(inputs, stream);
-    last().piece->run_into(frame.items(last().operands), outputs, stream);
+    const FlowFrame frame = run_to_last_subprogram(inputs, stream);
+    last().subprogram->run_into(frame.items(last().operands), outputs, stream);
   }
 
   Report report() const override {
@@ -94,7 +95,7 @@ class Flow final : public Runner {
   }
 
   std::optional<std::vector<ir::Type>> output_types() const override {
-    const auto variants = last().piece->latest();
+    const auto variants = last().subprogram->latest();
     return variants ? variants->output_types() : std::nullopt;
   }
 
@@ -105,16 +106,16 @@ class Flow final : public Runner {
   }
 
  private:
-  const FlowStep& last() const { return plan_.body.steps.back(); }
+  const Statement& last() const { return plan_.body.statements.back(); }
 
-  static std::vector<Tensor> results_of(std::vector<Item> items) {
+  static std::vector<Tensor> results_of(std::vector<FlowTensor> items) {
     std::vector<Tensor> results;
     results.reserve(items.size());
-    for (Item& item : items) results.emplace_back(std::move(item.tensor));
+    for (FlowTensor& item : items) results.emplace_back(std::move(item.tensor));
     return results;
   }
 
-  FlowFrame run_to_last_piece(std::span<const Tensor> inputs, Stream stream) const {
+  FlowFrame run_to_last_subprogram(std::span<const Tensor> inputs, Stream stream) const {
     const ir::Signature& signature = program_->signature();
     check_devices(*program_, inputs, device_);
     if (!signature.bind(HostInputs(inputs, stream).for_signature(signature))) {
@@ -122,9 +123,9 @@ class Flow final : public Runner {
     }
     FlowFrame::Contents arguments;
     for (const Tensor& input : inputs)
-      arguments.emplace_back(item_of(input, signature.inputs[arguments.size()].type.shape));
+      arguments.emplace_back(flow_tensor_of(input, signature.inputs[arguments.size()].type.shape));
     FlowFrame frame(plan_.slots, device_, stream);
-    frame.run(plan_.body, std::move(arguments), plan_.body.steps.size() - 1);
+    frame.run(plan_.body, std::move(arguments), plan_.body.statements.size() - 1);
     return frame;
   }
 

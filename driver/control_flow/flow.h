@@ -1,4 +1,5 @@
-// Control flow and arrays. They run on the host, between compiled pieces of straight-line code.
+// Control flow and arrays. They run on the host, between compiled subprograms of straight-line
+// code.
 #pragma once
 
 #include "driver/dispatch/runner.h"

@@ -1,4 +1,4 @@
-// Runs the steps of a program with control flow on the host.
+// Runs the statements of a program with control flow on the host.
 #pragma once
 
 #include <variant>
@@ -12,30 +12,30 @@ namespace canela::driver {
 class FlowFrame {
  public:
   using SharedArray = std::shared_ptr<TensorArray>;
-  using Content = std::variant<std::monostate, Item, SharedArray>;
+  using Content = std::variant<std::monostate, FlowTensor, SharedArray>;
   using Contents = std::vector<Content>;
 
   FlowFrame(std::size_t slots, Device device, Stream stream)
       : slots_(slots), device_(device), stream_(stream) {}
 
-  /// Runs the first `steps` of the block.
-  void run(const FlowBlock& block, Contents arguments, std::size_t steps);
-  std::vector<Item> run_piece(const FlowStep& step) const;
+  /// Runs the first `statements` of the block.
+  void run(const FlowBlock& block, Contents arguments, std::size_t statements);
+  std::vector<FlowTensor> run_subprogram(const Statement& statement) const;
 
-  std::vector<const Item*> items(const Slots& slots) const;
+  std::vector<const FlowTensor*> items(const Slots& slots) const;
 
  private:
-  static const Item& item_in(const Content& content);
+  static const FlowTensor& item_in(const Content& content);
   std::int64_t integer_in(const Content& content) const;
-  bool holds(const Content& condition, const FlowStep& step) const;
+  bool holds(const Content& condition, const Statement& statement) const;
   void put(const Slots& slots, Contents contents);
   Contents get(const Slots& slots) const;
 
   Contents run_region(const FlowBlock& block, Contents arguments);
-  Contents run_regions(const FlowStep& step);
-  SharedArray to_change(const FlowStep& step) const;
-  Contents run_on_array(const FlowStep& step) const;
-  Contents run_on(const TensorArray& array, const FlowStep& step) const;
+  Contents run_regions(const Statement& statement);
+  SharedArray to_change(const Statement& statement) const;
+  Contents run_on_array(const Statement& statement) const;
+  Contents run_on(const TensorArray& array, const Statement& statement) const;
 
   Contents slots_;
   Device device_;

@@ -1,5 +1,5 @@
-// Every op runs in the earliest round that it can. A round is one piece and then the flow ops that
-// wait for it, so a region has as few pieces as its dependencies allow.
+// Every op runs in the earliest round that it can. A round is one subprogram and then the flow ops
+// that wait for it, so a region has as few subprograms as its dependencies allow.
 #include "driver/control_flow/plan.h"
 
 #include <algorithm>
@@ -50,8 +50,8 @@ class FlowPlanner {
     std::vector<const ir::Node*> flows;
   };
 
-  // What follows from constants and sizes is repeated in each piece that wants it, which can then
-  // fold it. Any other value is stored.
+  // What follows from constants and sizes is repeated in each subprogram that wants it, which can
+  // then fold it. Any other value is stored.
   bool is_repeated(ir::Value value) const {
     return value.node() != nullptr && repeated_.contains(value.node());
   }
@@ -93,7 +93,8 @@ class FlowPlanner {
   }
 
   std::vector<Round> rounds_of(const ir::Region& region, const Scope& scope) const {
-    // The first round whose piece may read each value, and the values that this piece computes.
+    // The first round whose subprogram may read each value, and the values that this subprogram
+    // computes.
     std::unordered_map<ir::Value, std::size_t> ready;
     std::unordered_set<ir::Value> computed;
     std::vector<Round> rounds(1);
@@ -167,8 +168,8 @@ class FlowPlanner {
     return slots;
   }
 
-  FlowStep piece_for(const ir::Values& outputs, const std::vector<ir::Write>& writes,
-                     const Scope& scope) const {
+  Statement subprogram_for(const ir::Values& outputs, const std::vector<ir::Write>& writes,
+                           const Scope& scope) const {
     ir::Values pending = outputs;
     for (const auto& [input, value] : writes)
       pending.insert(pending.end(), {value, program_.inputs()[input]});
@@ -185,10 +186,10 @@ class FlowPlanner {
         if (names_a_size(*node)) inputs.insert(program_.inputs().begin(), program_.inputs().end());
       }
     }
-    Piece::Outline outline{{inputs.begin(), inputs.end()}, {}, outputs, writes};
+    Subprogram::Outline outline{{inputs.begin(), inputs.end()}, {}, outputs, writes};
     for (const auto& [id, node] : nodes) outline.nodes.push_back(node);
     Slots operands = slots_of(outline.inputs, scope);
-    return {std::make_unique<Piece>(std::move(outline), settings_, backend_), nullptr,
+    return {std::make_unique<Subprogram>(std::move(outline), settings_, backend_), nullptr,
             std::move(operands)};
   }
 
@@ -197,19 +198,19 @@ class FlowPlanner {
     FlowBlock block{define(region.arguments, scope), {}, {}};
     for (const Round& round : rounds_of(region, scope)) {
       if (const ir::Values outputs(round.outputs.begin(), round.outputs.end()); !outputs.empty()) {
-        block.steps.push_back(piece_for(outputs, {}, scope));
-        block.steps.back().results = define(outputs, scope);
+        block.statements.push_back(subprogram_for(outputs, {}, scope));
+        block.statements.back().results = define(outputs, scope);
       }
       for (const ir::Node* node : round.flows) {
-        FlowStep step{nullptr, node, slots_of(node->all_operands(), scope)};
+        Statement statement{nullptr, node, slots_of(node->all_operands(), scope)};
         for (const ir::Region& inner : node->regions)
-          step.regions.push_back(block_of(inner, scope));
-        step.results = define(node->all_results(), scope);
-        block.steps.push_back(std::move(step));
+          statement.regions.push_back(block_of(inner, scope));
+        statement.results = define(node->all_results(), scope);
+        block.statements.push_back(std::move(statement));
       }
     }
     if (&region == &program_.body()) {
-      block.steps.push_back(piece_for(program_.outputs(), program_.writes(), scope));
+      block.statements.push_back(subprogram_for(program_.outputs(), program_.writes(), scope));
     } else {
       block.yields = slots_of(region.yields, scope);
     }
@@ -217,22 +218,22 @@ class FlowPlanner {
     return block;
   }
 
-  static void add_reads(const FlowStep& step, Slots& slots) {
-    slots.insert(slots.end(), step.operands.begin(), step.operands.end());
-    for (const FlowBlock& block : step.regions) {
+  static void add_reads(const Statement& statement, Slots& slots) {
+    slots.insert(slots.end(), statement.operands.begin(), statement.operands.end());
+    for (const FlowBlock& block : statement.regions) {
       slots.insert(slots.end(), block.yields.begin(), block.yields.end());
-      for (const FlowStep& inner : block.steps) add_reads(inner, slots);
+      for (const Statement& inner : block.statements) add_reads(inner, slots);
     }
   }
 
   // The slots before `first_slot` belong to the blocks around it.
   static void find_drops(FlowBlock& block, std::size_t first_slot) {
     std::unordered_set<std::size_t> wanted(block.yields.begin(), block.yields.end());
-    for (FlowStep& step : std::views::reverse(block.steps)) {
-      Slots touched = step.results;
-      add_reads(step, touched);
+    for (Statement& statement : std::views::reverse(block.statements)) {
+      Slots touched = statement.results;
+      add_reads(statement, touched);
       for (const std::size_t slot : touched) {
-        if (slot >= first_slot && wanted.insert(slot).second) step.drops.push_back(slot);
+        if (slot >= first_slot && wanted.insert(slot).second) statement.drops.push_back(slot);
       }
     }
   }

@@ -8,17 +8,17 @@ namespace canela::driver {
 /// Positions in a call's table of tensors and arrays.
 using Slots = std::vector<std::size_t>;
 
-struct FlowStep;
+struct Statement;
 
 struct FlowBlock {
   Slots arguments;
-  std::vector<FlowStep> steps;
+  std::vector<Statement> statements;
   Slots yields;
 };
 
-/// A piece, or else an op of ops/flow.yaml.
-struct FlowStep {
-  std::unique_ptr<Piece> piece;
+/// A subprogram, or else an op of ops/flow.yaml.
+struct Statement {
+  std::unique_ptr<Subprogram> subprogram;
   const ir::Node* node;
   Slots operands;
   Slots results = {};
@@ -28,7 +28,7 @@ struct FlowStep {
 };
 
 struct FlowPlan {
-  /// Its last step is a piece with all the outputs and writes. It yields nothing.
+  /// Its last statement is a subprogram with all the outputs and writes. It yields nothing.
   FlowBlock body;
   std::size_t slots;
 };

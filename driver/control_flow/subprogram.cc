@@ -11,26 +11,19 @@
 namespace canela::driver {
 namespace {
 
-// Only changing dtypes and ranks can ask for so many.
-constexpr std::size_t kMaxTypings = 64;
-
-bool has_rank_and_dtype(const Item* item, const ir::Signature::Input& input) {
+bool has_rank_and_dtype(const FlowTensor* item, const ir::Signature::Input& input) {
   return item->tensor.dtype() == input.type.dtype &&
          item->tensor.shape().size() == input.type.shape.size();
 }
 
-bool has_type(const Item* item, const ir::Signature::Input& input) {
-  const auto fits = [](std::int64_t size, const ir::Dim& dim) {
-    return dim.as_constant().value_or(size) == size;
-  };
-  return item->tensor.dtype() == input.type.dtype &&
-         std::ranges::equal(item->tensor.shape(), input.type.shape, fits);
+bool has_type(const FlowTensor* item, const ir::Signature::Input& input) {
+  return item->tensor.dtype() == input.type.dtype && admits(input.type.shape, item->tensor.shape());
 }
 
-std::vector<Tensor> tensors_of(std::span<const Item* const> items) {
+std::vector<Tensor> tensors_of(std::span<const FlowTensor* const> items) {
   std::vector<Tensor> tensors;
   tensors.reserve(items.size());
-  for (const Item* item : items) tensors.push_back(item->tensor);
+  for (const FlowTensor* item : items) tensors.push_back(item->tensor);
   return tensors;
 }
 
@@ -47,24 +40,21 @@ std::string fresh_stem(const ir::Signature& whole) {
 
 }  // namespace
 
-Item item_of(Tensor tensor, const ir::Shape& shape) {
-  Item item{std::move(tensor), {}};
-  for (std::size_t axis = 0; axis < shape.size(); ++axis)
-    item.static_axes[axis] = shape[axis].as_constant().has_value();
-  return item;
+FlowTensor flow_tensor_of(Tensor tensor, const ir::Shape& shape) {
+  return {std::move(tensor), equal_static_axes(shape, shape)};
 }
 
-Item likely_item(const ir::Type& type, const ir::ShapeEnv& shapes) {
+FlowTensor likely_flow_tensor(const ir::Type& type, const ir::ShapeEnv& shapes) {
   ir::Ints sizes;
   for (const ir::Dim& size : type.shape)
     sizes.push_back(size.as_constant().value_or(ir::likely_size(size, shapes)));
-  return item_of(Tensor(nullptr, type.dtype, sizes), type.shape);
+  return flow_tensor_of(Tensor(nullptr, type.dtype, sizes), type.shape);
 }
 
-std::optional<std::vector<Item>> Piece::foresee(std::span<const Item* const> inputs,
-                                                bool compiles) {
+std::optional<std::vector<FlowTensor>> Subprogram::infer_types(
+    std::span<const FlowTensor* const> inputs, bool compiles) {
   std::shared_ptr<const ir::Graph> graph;
-  std::vector<Item> outputs;
+  std::vector<FlowTensor> outputs;
   ir::Bindings likely;
   try {
     graph = graph_for(inputs, nullptr);
@@ -76,7 +66,7 @@ std::optional<std::vector<Item>> Piece::foresee(std::span<const Item* const> inp
     if (!primitives) primitives = decomposed_ahead(*graph, likely, /*general_broadcasts=*/true);
     if (!primitives) return std::nullopt;
     for (const ir::Value output : primitives->outputs())
-      outputs.push_back(likely_item(output.type(), primitives->shapes()));
+      outputs.push_back(likely_flow_tensor(output.type(), primitives->shapes()));
   } catch (const Unsupported&) {
     throw;
   } catch (const Error&) {
@@ -86,55 +76,55 @@ std::optional<std::vector<Item>> Piece::foresee(std::span<const Item* const> inp
   return outputs;
 }
 
-std::shared_ptr<const Variants> Piece::latest() const {
-  const std::scoped_lock lock(mutex_);
-  return typed_.empty() ? nullptr : typed_.back().variants;
+std::shared_ptr<const Variants> Subprogram::latest() const {
+  const auto typed = typed_.entries();
+  return typed.empty() ? nullptr : typed.front()->variants;
 }
 
-std::vector<Item> Piece::run(std::span<const Item* const> inputs, Stream stream) {
+std::vector<FlowTensor> Subprogram::run(std::span<const FlowTensor* const> inputs, Stream stream) {
   auto [results, variant] = variants_for(inputs)->run_and_tell(tensors_of(inputs), stream);
-  std::vector<Item> items;
+  std::vector<FlowTensor> items;
   items.reserve(results.size());
   for (Tensor& result : results) {
     items.push_back(
-        item_of(std::move(result), variant->primitives->outputs()[items.size()].shape()));
+        flow_tensor_of(std::move(result), variant->primitives->outputs()[items.size()].shape()));
   }
   return items;
 }
 
-void Piece::run_into(std::span<const Item* const> inputs, std::span<const Tensor> outputs,
-                     Stream stream) {
+void Subprogram::run_into(std::span<const FlowTensor* const> inputs,
+                          std::span<const Tensor> outputs, Stream stream) {
   variants_for(inputs)->run_into(tensors_of(inputs), outputs, stream);
 }
 
-Report Piece::report() const {
-  const std::scoped_lock lock(mutex_);
+Report Subprogram::report() const {
+  const auto entries = typed_.entries();
   Report total{.text = "not compiled yet\n"};
-  for (const Typed& typed : typed_) {
-    const Report own = typed.variants->report();
+  for (const auto& typed : std::views::reverse(entries)) {
+    const Report own = typed->variants->report();
     total = {own.kernels, own.text, total.compilations + own.compilations,
              total.compile_ms + own.compile_ms};
   }
   return total;
 }
 
-std::shared_ptr<Variants> Piece::variants_for(std::span<const Item* const> inputs) {
-  const std::scoped_lock lock(mutex_);
-  const ir::Graph* narrower = nullptr;
-  for (const auto& [graph, variants] : std::views::reverse(typed_)) {
-    const auto& declared = graph->signature().inputs;
-    if (std::ranges::equal(inputs, declared, has_type)) return variants;
-    if (narrower == nullptr && std::ranges::equal(inputs, declared, has_rank_and_dtype))
-      narrower = graph.get();
-  }
-  const auto graph = graph_for(inputs, narrower);
-  if (typed_.size() == kMaxTypings) typed_.erase(typed_.begin());
-  typed_.push_back({graph, std::make_shared<Variants>(graph, settings_, backend_)});
-  return typed_.back().variants;
+std::shared_ptr<Variants> Subprogram::variants_for(std::span<const FlowTensor* const> inputs) {
+  const std::scoped_lock lock(typing_);
+  const auto find = [&](auto fits) {
+    return typed_.find([&](const Typed& typed) {
+      return std::ranges::equal(inputs, typed.graph->signature().inputs, fits);
+    });
+  };
+  if (const auto typed = find(has_type)) return typed->variants;
+  const auto narrower = find(has_rank_and_dtype);
+  const auto graph = graph_for(inputs, narrower ? narrower->graph.get() : nullptr);
+  const auto variants = std::make_shared<Variants>(graph, settings_, backend_);
+  typed_.add(std::make_shared<Typed>(Typed{graph, variants}));
+  return variants;
 }
 
-std::shared_ptr<ir::Graph> Piece::graph_for(std::span<const Item* const> inputs,
-                                            const ir::Graph* narrower) const {
+std::shared_ptr<ir::Graph> Subprogram::graph_for(std::span<const FlowTensor* const> inputs,
+                                                 const ir::Graph* narrower) const {
   auto graph = std::make_shared<ir::Graph>();
   for (const ir::Value value : outline_.inputs) {
     const ir::Signature& whole = value.graph().signature();
@@ -145,14 +135,10 @@ std::shared_ptr<ir::Graph> Piece::graph_for(std::span<const Item* const> inputs,
     const std::size_t i = graph->inputs().size();
     const std::string name = fresh_stem(whole) + std::to_string(value.id());
     ir::Type type = ir::type_of(inputs[i]->tensor);
-    for (std::size_t axis = 0; axis < type.shape.size(); ++axis) {
-      if (inputs[i]->static_axes[axis] &&
-          (narrower == nullptr ||
-           narrower->signature().inputs[i].type.shape[axis] == type.shape[axis])) {
-        continue;
-      }
-      type.shape[axis] = ir::Dim::symbol(fmt::format("{}_{}", name, axis));
-    }
+    StaticAxes kept = inputs[i]->static_axes;
+    if (narrower != nullptr)
+      kept &= equal_static_axes(narrower->signature().inputs[i].type.shape, type.shape);
+    type.shape = generalized(type.shape, kept, name);
     graph->add_input(name, std::move(type));
   }
   ir::GraphCopier copier(*graph);

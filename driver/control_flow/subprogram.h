@@ -1,32 +1,30 @@
 #pragma once
 
-#include <bitset>
 #include <mutex>
 
+#include "driver/dispatch/dynamic_axes.h"
 #include "driver/dispatch/variants.h"
 #include "ir/interrupt.h"
 
 namespace canela::driver {
 
-using StaticAxes = std::bitset<ir::kMaxRank>;
-
-/// A tensor between two pieces.
-struct Item {
+/// A tensor between two subprograms.
+struct FlowTensor {
   Tensor tensor;
   /// The axes whose size is the same in every call, as far as its producer knows.
   StaticAxes static_axes;
 };
 
-Item item_of(Tensor tensor, const ir::Shape& shape);
+FlowTensor flow_tensor_of(Tensor tensor, const ir::Shape& shape);
 /// One with no data, and the sizes that `shapes` thinks likely.
-Item likely_item(const ir::Type& type, const ir::ShapeEnv& shapes);
+FlowTensor likely_flow_tensor(const ir::Type& type, const ir::ShapeEnv& shapes);
 
 /// Some ops of a program with control flow, compiled as a program of their own.
 ///
 /// The types of its inputs are those that were foreseen or that it first meets, since a branch or a
 /// loop may give any. A static size that turns out to change becomes dynamic, which costs one more
 /// compilation.
-class Piece {
+class Subprogram {
  public:
   struct Outline {
     ir::Values inputs;
@@ -37,15 +35,16 @@ class Piece {
     std::vector<ir::Write> writes = {};
   };
 
-  Piece(Outline outline, Settings settings, std::shared_ptr<const Backend> backend)
+  Subprogram(Outline outline, Settings settings, std::shared_ptr<const Backend> backend)
       : outline_(std::move(outline)),
         settings_(std::move(settings)),
         backend_(std::move(backend)) {}
 
   /// Its outputs for inputs like these, none of which has data. Nothing if only a call can tell.
-  std::optional<std::vector<Item>> foresee(std::span<const Item* const> inputs, bool compiles);
-  std::vector<Item> run(std::span<const Item* const> inputs, Stream stream);
-  void run_into(std::span<const Item* const> inputs, std::span<const Tensor> outputs,
+  std::optional<std::vector<FlowTensor>> infer_types(std::span<const FlowTensor* const> inputs,
+                                                     bool compiles);
+  std::vector<FlowTensor> run(std::span<const FlowTensor* const> inputs, Stream stream);
+  void run_into(std::span<const FlowTensor* const> inputs, std::span<const Tensor> outputs,
                 Stream stream);
   /// Its kernels are those of the types that it met last.
   Report report() const;
@@ -58,15 +57,16 @@ class Piece {
     std::shared_ptr<Variants> variants;
   };
 
-  std::shared_ptr<Variants> variants_for(std::span<const Item* const> inputs);
-  std::shared_ptr<ir::Graph> graph_for(std::span<const Item* const> inputs,
+  std::shared_ptr<Variants> variants_for(std::span<const FlowTensor* const> inputs);
+  std::shared_ptr<ir::Graph> graph_for(std::span<const FlowTensor* const> inputs,
                                        const ir::Graph* narrower) const;
 
   const Outline outline_;
   const Settings settings_;
   const std::shared_ptr<const Backend> backend_;
-  mutable InterruptibleMutex mutex_;
-  std::vector<Typed> typed_;  // The newest is last.
+  InterruptibleMutex typing_;
+  // Only changing dtypes and ranks can fill it.
+  runtime::LruCache<const Typed> typed_{64};
 };
 
 }  // namespace canela::driver

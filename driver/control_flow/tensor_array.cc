@@ -10,7 +10,7 @@ namespace canela::driver {
 namespace {
 
 // The shape that it is joined in.
-ir::Ints part_shape(const Item& item, std::size_t axis, bool stacks) {
+ir::Ints part_shape(const FlowTensor& item, std::size_t axis, bool stacks) {
   ir::Ints shape = item.tensor.shape();
   if (stacks) shape.insert(shape.begin() + std::min(axis, shape.size()), 1);
   return shape;
@@ -33,8 +33,8 @@ StaticAxes static_axes_of_join(StaticAxes parts, std::int64_t rank, std::int64_t
   return axes;
 }
 
-std::pair<Item, Item> join(const TensorArray& array, std::int64_t axis, bool stacks, Device device,
-                           Stream stream) {
+std::pair<FlowTensor, FlowTensor> join(const TensorArray& array, std::int64_t axis, bool stacks,
+                                       Device device, Stream stream) {
   if (array.empty()) fail("expected at least one tensor, got an empty array");
   const Tensor& first = array.front().tensor;
   const std::int64_t rank = std::ssize(first.shape()) + (stacks ? 1 : 0);
@@ -62,13 +62,13 @@ std::pair<Item, Item> join(const TensorArray& array, std::int64_t axis, bool sta
   }
   shape[axis] = total;
 
-  const Item joined{Tensor::empty(first.dtype(), shape, device, stream),
-                    static_axes_of_join(static_axes, rank, axis, stacks)};
+  const FlowTensor joined{Tensor::empty(first.dtype(), shape, device, stream),
+                          static_axes_of_join(static_axes, rank, axis, stacks)};
   // It has one run of each part for each position on the axes before the joined one.
   const std::size_t runs =
       std::reduce(shape.begin(), shape.begin() + axis, std::size_t{1}, std::multiplies());
   auto* next = joined.tensor.data<std::byte>();
-  for (const Item& item : array) {
+  for (const FlowTensor& item : array) {
     if (item.tensor.numel() == 0) continue;
     const Tensor part =
         item.tensor.device() == device ? item.tensor : item.tensor.to(device, stream);

@@ -6,7 +6,7 @@
 
 namespace canela::driver {
 
-using TensorArray = std::vector<Item>;
+using TensorArray = std::vector<FlowTensor>;
 
 /// A position that may count from the end. Throws unless it is in the array.
 std::size_t position_in(const TensorArray& array, std::int64_t index);
@@ -15,7 +15,7 @@ std::size_t position_in(const TensorArray& array, std::int64_t index);
 StaticAxes static_axes_of_join(StaticAxes parts, std::int64_t rank, std::int64_t axis, bool stacks);
 
 /// The results of `array_to_tensor`.
-std::pair<Item, Item> join(const TensorArray& array, std::int64_t axis, bool stacks, Device device,
-                           Stream stream);
+std::pair<FlowTensor, FlowTensor> join(const TensorArray& array, std::int64_t axis, bool stacks,
+                                       Device device, Stream stream);
 
 }  // namespace canela::driver

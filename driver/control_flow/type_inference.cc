@@ -12,9 +12,9 @@ namespace {
 struct Sketch {
   enum class Kind : std::uint8_t { nothing_yet, typed, unknown };
   Kind kind = Kind::nothing_yet;
-  std::optional<Item> item = {};
+  std::optional<FlowTensor> item = {};
 
-  static Sketch of(Item item) { return {Kind::typed, std::move(item)}; }
+  static Sketch of(FlowTensor item) { return {Kind::typed, std::move(item)}; }
 };
 using Sketches = std::vector<Sketch>;
 
@@ -31,10 +31,8 @@ bool widen(Sketch& sketch, const Sketch& other) {
     sketch = {Sketch::Kind::unknown};
     return true;
   }
-  auto still_static = sketch.item->static_axes & other.item->static_axes;
-  for (std::size_t axis = 0; axis < a.shape().size(); ++axis) {
-    if (a.shape()[axis] != b.shape()[axis]) still_static[axis] = false;
-  }
+  const StaticAxes still_static = sketch.item->static_axes & other.item->static_axes &
+                                  equal_static_axes(ir::type_of(a).shape, ir::type_of(b).shape);
   return std::exchange(sketch.item->static_axes, still_static) != still_static;
 }
 
@@ -60,7 +58,8 @@ class TypeRun {
 
   Sketches run(const FlowBlock& block, const Sketches& arguments, bool compiles) {
     put(block.arguments, arguments);
-    for (const FlowStep& step : block.steps) put(step.results, run(step, compiles));
+    for (const Statement& statement : block.statements)
+      put(statement.results, run(statement, compiles));
     return get(block.yields);
   }
 
@@ -76,20 +75,20 @@ class TypeRun {
     return sketches;
   }
 
-  Sketches run(const FlowStep& step, bool compiles) {
-    Sketches operands = get(step.operands);
-    if (step.piece) return run_piece(step, operands, compiles);
+  Sketches run(const Statement& statement, bool compiles) {
+    Sketches operands = get(statement.operands);
+    if (statement.subprogram) return run_subprogram(statement, operands, compiles);
     if (operands.empty()) return {Sketch()};
-    const auto& attributes = step.node->attributes;
-    switch (step.node->kind) {
+    const auto& attributes = statement.node->attributes;
+    switch (statement.node->kind) {
       case ir::OpKind::op_if: {
-        Sketches results = run(step.regions[0], {}, compiles);
-        const Sketches others = run(step.regions[1], {}, compiles);
+        Sketches results = run(statement.regions[0], {}, compiles);
+        const Sketches others = run(statement.regions[1], {}, compiles);
         for (std::size_t i = 0; i < results.size(); ++i) widen(results[i], others[i]);
         return results;
       }
       case ir::OpKind::op_while:
-        return run_loop(step.regions[0], {operands.begin() + 1, operands.end()}, compiles);
+        return run_loop(statement.regions[0], {operands.begin() + 1, operands.end()}, compiles);
       case ir::OpKind::op_array_write:
         widen(operands[0], operands[1]);
         return {operands[0]};
@@ -105,16 +104,17 @@ class TypeRun {
     }
   }
 
-  static Sketches run_piece(const FlowStep& step, const Sketches& operands, bool compiles) {
-    std::vector<const Item*> inputs;
+  static Sketches run_subprogram(const Statement& statement, const Sketches& operands,
+                                 bool compiles) {
+    std::vector<const FlowTensor*> inputs;
     Sketch failed;
     for (const Sketch& operand : operands) {
       if (operand.item) inputs.push_back(&*operand.item);
       if (operand.kind == Sketch::Kind::unknown) failed = operand;
     }
-    if (inputs.size() < operands.size()) return Sketches(step.results.size(), failed);
-    const auto outputs = step.piece->foresee(inputs, compiles);
-    Sketches results(step.results.size(), {Sketch::Kind::unknown});
+    if (inputs.size() < operands.size()) return Sketches(statement.results.size(), failed);
+    const auto outputs = statement.subprogram->infer_types(inputs, compiles);
+    Sketches results(statement.results.size(), {Sketch::Kind::unknown});
     for (std::size_t i = 0; outputs && i < results.size(); ++i)
       results[i] = Sketch::of((*outputs)[i]);
     return results;
@@ -135,10 +135,10 @@ class TypeRun {
 
 }  // namespace
 
-void compile_pieces(const FlowPlan& plan, const std::vector<Item>& inputs) {
+void compile_subprograms(const FlowPlan& plan, const std::vector<FlowTensor>& inputs) {
   Sketches arguments;
   arguments.reserve(inputs.size());
-  for (const Item& input : inputs) arguments.push_back(Sketch::of(input));
+  for (const FlowTensor& input : inputs) arguments.push_back(Sketch::of(input));
   TypeRun(plan.slots).run(plan.body, arguments, /*compiles=*/true);
 }
 

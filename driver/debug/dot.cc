@@ -101,7 +101,7 @@ class PhasePicture {
 
 }  // namespace
 
-std::string picture(const std::vector<std::shared_ptr<const Variant>>& variants) {
+std::string to_dot(const std::vector<std::shared_ptr<const Variant>>& variants) {
   std::string text =
       "digraph {\n  compound=true;\n"
       "  graph [style=\"rounded,filled\", fillcolor=linen, labeljust=l, fontname=sans];\n"

@@ -52,6 +52,6 @@ std::string emit(const Program& program, std::string_view stage, const CompileOp
 
 std::string explain(const Model& model) { return dry_run(model)->report().text; }
 
-std::string picture(const Model& model) { return picture(dry_run(model)->first_variants()); }
+std::string to_dot(const Model& model) { return to_dot(dry_run(model)->first_variants()); }
 
 }  // namespace canela::driver

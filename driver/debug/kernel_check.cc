@@ -145,7 +145,7 @@ class KernelCheck {
 
   bool holds_value(BufferId id) const {
     const fusion::Buffer& buffer = program_.buffers[id];
-    return buffer.value && !buffer.is_private() && !buffer.is_known();
+    return buffer.value && !buffer.is_private() && !buffer.is_compile_time();
   }
 
   ir::Value value_in(BufferId id) const { return fusion::storage_of(program_.buffers[id].value); }

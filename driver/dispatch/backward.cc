@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <chrono>
+#include <ranges>
 
 #include "driver/debug/diagnostics.h"
 #include "driver/debug/explain.h"
@@ -38,9 +39,10 @@ std::shared_ptr<const Backward::Code> Backward::code_for(Mask given, const Mask&
         !std::ranges::equal(reach_[output], reached, [](bool a, bool b) { return !(a && b); });
   }
   const std::scoped_lock lock(mutex_);
-  for (const auto& code : codes_) {
-    if (code->given == given && code->wanted == reached) return code;
-  }
+  const auto serves = [&](const Code& code) {
+    return code.given == given && code.wanted == reached;
+  };
+  if (auto code = codes_.find(serves)) return code;
   const auto start = std::chrono::steady_clock::now();
   auto code = std::make_shared<const Code>(
       Code{given, reached, compile_backward(restricted(given, reached), *backend_)});
@@ -48,27 +50,24 @@ std::shared_ptr<const Backward::Code> Backward::code_for(Mask given, const Mask&
   compile_ms_ += time.count();
   log_info(fmt::format("compiled the backward pass in {:.1f} ms\n{}", time.count(),
                        explain(code->phase, 0)));
-  if (codes_.size() == max_cached()) codes_.erase(codes_.begin());
-  codes_.push_back(code);
-  return code;
+  return codes_.add(std::move(code));
 }
 
 Backward::Mask Backward::inputs_read(const Mask& outputs) const {
-  const std::scoped_lock lock(mutex_);
-  if (const auto found = inputs_read_.find(outputs); found != inputs_read_.end())
+  if (const auto found = inputs_read_.find([&](const auto& each) { return each.first == outputs; }))
     return found->second;
   const auto graph = restricted(outputs, reached_from(outputs));
   const ir::Liveness live(*graph, graph->outputs());
   Mask is_read;
   for (const ir::Value input : graph->inputs()) is_read.push_back(live.uses.contains(input));
-  if (inputs_read_.size() == max_cached()) inputs_read_.clear();
-  return inputs_read_[outputs] = is_read;
+  return inputs_read_.add(std::make_shared<std::pair<Mask, Mask>>(outputs, is_read))->second;
 }
 
 void Backward::add_to(Report& report) const {
   const std::scoped_lock lock(mutex_);
-  if (codes_.empty()) report.text += "backward: not compiled yet\n";
-  for (const auto& code : codes_) {
+  const auto codes = codes_.entries();
+  if (codes.empty()) report.text += "backward: not compiled yet\n";
+  for (const auto& code : std::views::reverse(codes)) {
     report.text += "backward:\n" + explain(code->phase, report.kernels);
     report.kernels += static_cast<int>(code->phase.kernels->kernels.size());
   }

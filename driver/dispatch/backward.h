@@ -1,14 +1,15 @@
 #pragma once
 
-#include <map>
 #include <memory>
 #include <mutex>
 #include <vector>
 
 #include "decomp/autodiff/differentiate.h"
+#include "driver/dispatch/tape.h"
 #include "driver/pipeline.h"
 #include "ir/interrupt.h"
 #include "passes/partition/split.h"
+#include "runtime/lru_cache.h"
 
 namespace canela::driver {
 
@@ -50,8 +51,9 @@ class Backward {
   const std::shared_ptr<const Backend> backend_;
 
   mutable InterruptibleMutex mutex_;
-  mutable std::vector<std::shared_ptr<const Code>> codes_;  // The newest is last.
-  mutable std::map<Mask, Mask> inputs_read_;
+  mutable runtime::LruCache<const Code> codes_{max_cached()};
+  /// The argument and the result of `inputs_read`.
+  mutable runtime::LruCache<const std::pair<Mask, Mask>> inputs_read_{max_cached()};
   mutable double compile_ms_ = 0;
 };
 

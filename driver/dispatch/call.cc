@@ -32,7 +32,9 @@ runtime::RunOptions run_options(const CompiledPhase& phase, const runtime::Bound
 
 Call::Call(std::shared_ptr<const Variant> variant, std::span<const Tensor> inputs,
            ir::Bindings bindings)
-    : variant_(std::move(variant)), first_(bind(0, std::move(bindings))) {
+    : variant_(std::move(variant)),
+      first_(bind(0, std::move(bindings))),
+      later_(kMaxBindings * variant_->phases.size()) {
   for (const Tensor& input : inputs) types_.emplace_back(input.dtype(), input.shape());
   for (const auto& [symbol, input, position] : variant_->signature().elements) {
     if (position >= inputs[input].numel()) continue;
@@ -64,10 +66,8 @@ Call::BoundPhase Call::bind(std::size_t phase, ir::Bindings bindings) const {
 
 std::shared_ptr<const Call::BoundPhase> Call::bind_next(std::size_t phase, const BoundPhase& before,
                                                         const Observed& observed) const {
-  {
-    const std::scoped_lock lock(mutex_);
-    if (const auto found = later_.find(observed); found != later_.end()) return found->second;
-  }
+  if (auto found = later_.find([&](const BoundPhase& each) { return each.observed == observed; }))
+    return found;
   ir::Bindings bindings = before.plan->bindings();
   for (std::size_t i = observed.size() - variant_->phases[phase].observations; i < observed.size();
        ++i) {
@@ -75,11 +75,9 @@ std::shared_ptr<const Call::BoundPhase> Call::bind_next(std::size_t phase, const
       throw LateGuardFailure({observed.begin(), observed.begin() + i + 1});
     }
   }
-  auto bound = std::make_shared<const BoundPhase>(bind(phase + 1, std::move(bindings)));
-  const std::scoped_lock lock(mutex_);
-  if (later_.size() >= kMaxBindings * variant_->phases.size()) later_.clear();
-  later_.emplace(observed, bound);
-  return bound;
+  auto bound = std::make_shared<BoundPhase>(bind(phase + 1, std::move(bindings)));
+  bound->observed = observed;
+  return later_.add(std::move(bound));
 }
 
 template <class Finish>

@@ -1,13 +1,13 @@
 #pragma once
 
-#include <map>
 #include <memory>
-#include <mutex>
 #include <span>
 #include <vector>
 
 #include "driver/debug/diagnostics.h"
+#include "driver/dispatch/tape.h"
 #include "driver/pipeline.h"
+#include "runtime/lru_cache.h"
 #include "runtime/plan.h"
 
 namespace canela::driver {
@@ -53,12 +53,14 @@ class Call {
     std::int64_t position;
     ir::Scalar value;
   };
+  using Observed = std::vector<std::int64_t>;
   struct BoundPhase {
     std::unique_ptr<const runtime::BoundPlan> plan;
     /// Of the last phase.
     std::shared_ptr<const BoundBackward> backward = nullptr;
+    /// The sizes that earlier phases gave.
+    Observed observed = {};
   };
-  using Observed = std::vector<std::int64_t>;
 
   BoundPhase bind(std::size_t phase, ir::Bindings bindings) const;
   std::shared_ptr<const BoundPhase> bind_next(std::size_t phase, const BoundPhase& before,
@@ -71,8 +73,7 @@ class Call {
   BoundPhase first_;
   std::vector<std::pair<DType, std::vector<std::int64_t>>> types_;
   std::vector<Element> elements_;
-  mutable std::mutex mutex_;
-  mutable std::map<Observed, std::shared_ptr<const BoundPhase>> later_;
+  mutable runtime::LruCache<const BoundPhase> later_;
 };
 
 }  // namespace canela::driver

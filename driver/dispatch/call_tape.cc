@@ -5,6 +5,7 @@
 
 #include "ir/error.h"
 #include "runtime/device.h"
+#include "runtime/overlap.h"
 
 namespace canela::driver {
 
@@ -75,7 +76,7 @@ class BoundBackward::CallTape final : public Tape {
                                          Stream stream) const override {
     auto tape = std::make_shared<CallTape>(*this);
     for (std::optional<Tensor>& tensor : tape->saved_) {
-      if (tensor && overlap(memory, {tensor->data<std::byte>(), tensor->nbytes()}))
+      if (tensor && runtime::overlap(memory, runtime::memory_of(*tensor)))
         tensor = tensor->to(tensor->device(), stream);
     }
     return tape;
@@ -150,14 +151,13 @@ std::shared_ptr<const Tape> BoundBackward::tape(std::span<const Tensor> inputs,
 
 std::shared_ptr<const BoundBackward::Ready> BoundBackward::ready_for(
     const Tape::Mask& given, const Tape::Mask& wanted) const {
-  const std::scoped_lock lock(mutex_);
-  std::pair key(given, wanted);
-  if (const auto found = ready_.find(key); found != ready_.end()) return found->second;
-  auto code = backward_->code_for(given, wanted);
-  auto plan = code->phase.plan->bind(bindings_);
-  if (ready_.size() == backward_->max_cached()) ready_.clear();
-  return ready_[std::move(key)] =
-             std::make_shared<const Ready>(Ready{std::move(code), std::move(plan)});
+  return ready_.find_or_add(
+      [&](const Ready& ready) { return ready.given == given && ready.wanted == wanted; },
+      [&] {
+        const auto code = backward_->code_for(given, wanted);
+        return std::make_shared<Ready>(
+            Ready{given, wanted, code, code->phase.plan->bind(bindings_)});
+      });
 }
 
 }  // namespace canela::driver

@@ -2,7 +2,6 @@
 
 #include "driver/dispatch/backward.h"
 #include "driver/dispatch/call.h"
-#include "ir/interrupt.h"
 
 namespace canela::driver {
 
@@ -19,6 +18,8 @@ class BoundBackward : public std::enable_shared_from_this<BoundBackward> {
   class CallTape;
   class Running;
   struct Ready {
+    Tape::Mask given;
+    Tape::Mask wanted;
     std::shared_ptr<const Backward::Code> code;
     std::unique_ptr<const runtime::BoundPlan> plan;
   };
@@ -28,8 +29,7 @@ class BoundBackward : public std::enable_shared_from_this<BoundBackward> {
   const std::shared_ptr<const Backward> backward_;
   const ir::Bindings bindings_;
   std::vector<std::pair<DType, std::vector<std::int64_t>>> output_types_;
-  mutable InterruptibleMutex mutex_;
-  mutable std::map<std::pair<Tape::Mask, Tape::Mask>, std::shared_ptr<const Ready>> ready_;
+  mutable runtime::LruCache<const Ready> ready_{backward_->max_cached()};
 };
 
 }  // namespace canela::driver

@@ -1,5 +1,5 @@
 #include "driver/dispatch/host_inputs.h"
-#include "driver/api/compiled.h"
+#include "driver/settings.h"
 
 #include <algorithm>
 

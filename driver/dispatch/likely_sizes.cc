@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "driver/dispatch/dynamic_axes.h"
 #include "ir/error.h"
 
 namespace canela::driver {
@@ -26,10 +27,7 @@ ir::Bindings likely_sizes(const ir::Graph& program, const CompileOptions& option
       for (const auto& other : inputs) names.push_back("'" + other.name + "'");
       fail("shapes: no input is named '{}'; the inputs are {}", name, fmt::join(names, ", "));
     }
-    const auto fits = [](std::int64_t size, const ir::Dim& dim) {
-      return size >= 0 && dim.as_constant().value_or(size) == size;
-    };
-    if (!std::ranges::equal(shape, input->type.shape, fits)) {
+    if (!admits(input->type.shape, shape)) {
       fail("shapes: input '{}' is {}, got [{}]", name, input->type.str(), fmt::join(shape, ", "));
     }
     bind_symbols(input->type.shape, shape, sizes);

@@ -2,16 +2,12 @@
 
 #include <mutex>
 
+#include "driver/dispatch/dynamic_axes.h"
 #include "ir/error.h"
 #include "ir/graph_copier.h"
 
 namespace canela::driver {
 namespace {
-
-bool contradicts(const ir::Shape& declared, const ir::Ints& given, std::size_t axis) {
-  return declared.size() == given.size() &&
-         declared[axis].as_constant().value_or(given[axis]) != given[axis];
-}
 
 // The program with a symbol for each fixed size that `shape_of` contradicts. Null if there is none.
 std::shared_ptr<const ir::Graph> loosened(const ir::Graph& program, const auto& shape_of) {
@@ -19,11 +15,13 @@ std::shared_ptr<const ir::Graph> loosened(const ir::Graph& program, const auto& 
   std::vector<ir::Signature::Input> changed;
   for (std::size_t i = 0; i < inputs.size(); ++i) {
     const ir::Ints* given = shape_of(i);
-    for (std::size_t axis = 0; given != nullptr && axis < given->size(); ++axis) {
-      if (!contradicts(inputs[i].type.shape, *given, axis)) continue;
-      if (changed.empty()) changed = inputs;
-      changed[i].type.shape[axis] = ir::Dim::symbol(fmt::format("input{}_axis{}", i, axis));
+    const ir::Shape& declared = inputs[i].type.shape;
+    if (given == nullptr || given->size() != declared.size() || admits(declared, *given)) {
+      continue;
     }
+    if (changed.empty()) changed = inputs;
+    const StaticAxes kept = equal_static_axes(declared, {given->begin(), given->end()});
+    changed[i].type.shape = generalized(declared, kept, fmt::format("input{}_axis", i));
   }
   if (changed.empty()) return nullptr;
   auto graph = std::make_shared<ir::Graph>();
@@ -37,7 +35,7 @@ class LooseSizes final : public Runner {
   LooseSizes(std::shared_ptr<const ir::Graph> program, Settings settings,
              std::shared_ptr<const Backend> backend)
       : settings_(std::move(settings)), backend_(std::move(backend)), program_(std::move(program)) {
-    settings_.is_saved_model = false;
+    settings_.has_loose_sizes = false;
     const auto& shapes = settings_.options.shapes;
     const auto likely = loosened(*program_, [&](std::size_t i) {
       const auto found = shapes.find(program_->signature().inputs[i].name);

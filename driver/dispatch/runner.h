@@ -5,7 +5,6 @@
 #include <span>
 #include <vector>
 
-#include "driver/api/compiled.h"
 #include "driver/backend.h"
 
 namespace canela::driver {
@@ -24,7 +23,7 @@ class Runner {
   virtual Report report() const = 0;
   /// Nothing until the code that gives them is compiled.
   virtual std::optional<std::vector<ir::Type>> output_types() const = 0;
-  /// The first variant of each piece, or of the whole program.
+  /// The first variant of each subprogram, or of the whole program.
   virtual std::vector<std::shared_ptr<const Variant>> first_variants() const = 0;
 };
 

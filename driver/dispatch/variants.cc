@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <chrono>
 
-#include "decomp/decompose.h"
 #include "driver/debug/diagnostics.h"
 #include "driver/debug/explain.h"
 #include "driver/dispatch/backward.h"
@@ -19,10 +18,6 @@ constexpr std::size_t kMaxVariants = 64;
 // The bindings that are kept. A call searches them one by one.
 constexpr std::size_t kMaxCalls = 64;
 
-std::size_t count_guards(const ir::Graph& primitives) {
-  return std::ranges::count(primitives.signature().steps, true, &ir::Signature::Step::is_guard);
-}
-
 }  // namespace
 
 Variants::Variants(std::shared_ptr<const ir::Graph> program, Settings settings,
@@ -31,21 +26,11 @@ Variants::Variants(std::shared_ptr<const ir::Graph> program, Settings settings,
       settings_(std::move(settings)),
       backend_(std::move(backend)),
       device_(backend_->device()),
-      watch_(watch_of_kernels()) {}
+      watch_(watch_of_kernels()),
+      calls_(kMaxCalls) {}
 
 void Variants::compile_ahead(const ir::Bindings& likely) {
-  const auto start = std::chrono::steady_clock::now();
-  const auto primitives = decomposed_ahead(*program_, likely);
-  List variants;
-  if (primitives) variants = compile_variants(*program_, primitives, backend_, settings_);
-  if ((settings_.covers_broadcasts || !settings_.options.compile_in_run) &&
-      (!primitives || count_guards(*primitives) > 0)) {
-    const auto general = decomposed_ahead(*program_, likely, /*general_broadcasts=*/true);
-    if (general && (!primitives || count_guards(*general) < count_guards(*primitives))) {
-      variants.push_back(compile_variants(*program_, general, backend_, settings_).front());
-    }
-  }
-  if (!variants.empty()) add(variants, start);
+  compile([&] { return compile_without_call(*program_, likely, backend_, settings_); });
 }
 
 template <class Run>
@@ -118,7 +103,10 @@ std::shared_ptr<const Call> Variants::call_for(std::span<const Tensor> given, St
   if (reads_device_) {
     for (const auto& variant : variants()) inputs.for_signature(variant->signature());
   }
-  if (auto call = recent_call(inputs.get(), attempts.failed)) return call;
+  const auto serves = [&](const Call& call) {
+    return call.fits(inputs.get()) && std::ranges::count(attempts.failed, call.variant()) == 0;
+  };
+  if (auto call = calls_.find(serves)) return call;
   auto call = bind(inputs, attempts.failed);
   if (!call) {
     const std::scoped_lock one_at_a_time(compiling_);
@@ -128,28 +116,16 @@ std::shared_ptr<const Call> Variants::call_for(std::span<const Tensor> given, St
         fail("compile_in_run is off, and no code was compiled ahead for these inputs' sizes");
       }
       const std::span<const Tensor> example = inputs.for_example();
-      compile({.example = std::vector(example.begin(), example.end()),
-               .observed = attempts.observed,
-               .general_broadcasts = report().compilations >= kMaxSpecializations});
+      const ir::Assumptions assumptions{
+          .example = std::vector(example.begin(), example.end()),
+          .observed = attempts.observed,
+          .general_broadcasts = report().compilations >= kMaxSpecializations};
+      compile([&] { return compile_for_call(*program_, assumptions, backend_, settings_); });
       call = bind(inputs, attempts.failed);
     }
     if (!call) internal_error("a call fails the guards that were made for it");
   }
-  const std::scoped_lock lock(mutex_);
-  if (calls_.size() == kMaxCalls) calls_.pop_back();
-  calls_.insert(calls_.begin(), call);
-  return call;
-}
-
-std::shared_ptr<const Call> Variants::recent_call(std::span<const Tensor> inputs,
-                                                  const List& failed) {
-  const std::scoped_lock lock(mutex_);
-  const auto found = std::ranges::find_if(calls_, [&](const auto& call) {
-    return call->fits(inputs) && std::ranges::count(failed, call->variant()) == 0;
-  });
-  if (found == calls_.end()) return nullptr;
-  std::rotate(calls_.begin(), found, found + 1);
-  return calls_.front();
+  return calls_.add(std::move(call));
 }
 
 std::shared_ptr<const Call> Variants::bind(HostInputs& inputs, const List& failed) const {
@@ -165,13 +141,10 @@ std::shared_ptr<const Call> Variants::bind(HostInputs& inputs, const List& faile
   return nullptr;
 }
 
-void Variants::compile(ir::Assumptions assumptions) {
+void Variants::compile(const std::function<List()>& pipeline) {
   const auto start = std::chrono::steady_clock::now();
-  const auto primitives = decomp::decompose(*program_, std::move(assumptions));
-  add(compile_variants(*program_, primitives, backend_, settings_), start);
-}
-
-void Variants::add(const List& variants, std::chrono::steady_clock::time_point start) {
+  const List variants = pipeline();
+  if (variants.empty()) return;
   const std::chrono::duration<double, std::milli> time = std::chrono::steady_clock::now() - start;
   std::string text = explain(*variants.front());
   log_info(fmt::format("compiled in {:.1f} ms\n{}", time.count(), text));

@@ -1,13 +1,14 @@
 #pragma once
 
 #include <atomic>
-#include <chrono>
+#include <functional>
 #include <mutex>
 
 #include "driver/dispatch/call.h"
 #include "driver/dispatch/host_inputs.h"
 #include "driver/dispatch/runner.h"
 #include "ir/interrupt.h"
+#include "runtime/lru_cache.h"
 
 namespace canela::driver {
 
@@ -32,7 +33,7 @@ class Variants final : public Runner {
       std::span<const Tensor> inputs, Stream stream);
 
  private:
-  using List = std::vector<std::shared_ptr<const Variant>>;
+  using List = VariantList;
   /// What the failed attempts at a call have shown.
   struct Attempts {
     List failed;
@@ -43,10 +44,8 @@ class Variants final : public Runner {
   auto serve(std::span<const Tensor> inputs, Stream stream, Run run);
   std::shared_ptr<const Call> call_for(std::span<const Tensor> given, Stream stream,
                                        const Attempts& attempts);
-  std::shared_ptr<const Call> recent_call(std::span<const Tensor> inputs, const List& failed);
   std::shared_ptr<const Call> bind(HostInputs& inputs, const List& failed) const;
-  void compile(ir::Assumptions assumptions);
-  void add(const List& variants, std::chrono::steady_clock::time_point start);
+  void compile(const std::function<List()>& pipeline);
   List variants() const;
 
   const std::shared_ptr<const ir::Graph> program_;
@@ -57,10 +56,10 @@ class Variants final : public Runner {
   /// Whether some variant takes sizes from inputs that may be on a GPU.
   std::atomic<bool> reads_device_ = false;
 
+  runtime::LruCache<const Call> calls_;
   InterruptibleMutex compiling_;
   mutable std::mutex mutex_;  // Guards what follows, and is only ever held briefly.
   List variants_;
-  std::vector<std::shared_ptr<const Call>> calls_;  // Most recently used first.
   Report report_;
   std::shared_ptr<const Backward> reported_backward_;
 };

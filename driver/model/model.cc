@@ -45,8 +45,10 @@ void guess_shapes(const ir::Graph& program, CompileOptions& options) {
 
 Model from_saved_model(const std::filesystem::path& path, const CompileOptions& options) {
   frontend::SavedModel saved = frontend::read_saved_model(path, out_of_memory);
-  Settings settings{
-      .options = options, .output_names = std::move(saved.output_names), .is_saved_model = true};
+  Settings settings{.options = options,
+                    .output_names = std::move(saved.output_names),
+                    .flushes_subnormals = true,
+                    .has_loose_sizes = true};
   guess_shapes(*saved.graph, settings.options);
   return {Access::program(std::move(saved.graph)), std::move(settings)};
 }
@@ -55,7 +57,8 @@ Model from_compiled_file(const std::filesystem::path& path, const CompileOptions
   CompiledFile file = CompiledFile::read(path);
   Settings settings{.options = options,
                     .output_names = std::move(file.output_names),
-                    .is_saved_model = file.is_saved_model,
+                    .flushes_subnormals = file.is_saved_model,
+                    .has_loose_sizes = file.is_saved_model,
                     .code = {std::make_shared<runtime::CodeBundle>(std::move(file.code))}};
   settings.options.shapes.merge(file.shapes);
   if (options.cpu_isa.empty() && runs_here(file.cpu_isa)) settings.options.cpu_isa = file.cpu_isa;
@@ -112,7 +115,7 @@ std::pair<Program, std::shared_ptr<Compiled>> load(const std::filesystem::path& 
 
 void write_compiled_file(const Model& model, const std::filesystem::path& path) {
   CompiledFile file{.output_names = model.settings.output_names,
-                    .is_saved_model = model.settings.is_saved_model,
+                    .is_saved_model = model.settings.has_loose_sizes,
                     .shapes = model.settings.options.shapes};
   file.program = ir::to_text(*Access::graph(model.program), &file.weights);
 

@@ -5,7 +5,7 @@
 #include <cctype>
 #include <ranges>
 
-#include "frontend/paddle/legacy_form.h"
+#include "frontend/paddle/op_table.h"
 #include "ir/composite_kind.gen.h"
 #include "ir/error.h"
 
@@ -198,7 +198,7 @@ ir::Operation LegacyCall::take_operation(const ir::OpInfo& info) {
   }
 
   std::erase_if(left_.attributes, [&](const AttributeDesc& attribute) {
-    return std::ranges::count(info.ignored_attributes, attribute.name) > 0 ||
+    return std::ranges::count(paddle_info_of(info.kind).ignored_attributes, attribute.name) > 0 ||
            std::ranges::any_of(notes_on(info.kind), [&](const LegacyNote& note) {
              return note.name == attribute.name &&
                     (note.kind == Note::ignore ||
@@ -232,7 +232,7 @@ void LegacyCall::translate(ir::OpKind kind) {
     if (slots[i] != nullptr) results_[slots[i]->name] = node.results[i];
   }
   if (updates_statistics(node) == false) {
-    for (const auto& [result, operand] : info.inplace) {
+    for (const auto& [result, operand] : paddle_info_of(info.kind).inplace) {
       if (slots[result] != nullptr) results_[slots[result]->name] = node.operands[operand];
     }
   }

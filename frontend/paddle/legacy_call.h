@@ -4,8 +4,8 @@
 #include <map>
 #include <utility>
 
+#include "frontend/graph_builder.h"
 #include "frontend/paddle/program_desc.h"
-#include "frontend/program_builder.h"
 
 namespace canela::frontend {
 
@@ -19,7 +19,7 @@ class LegacyCall {
   /// A variable's new value; null if Canela does not compute it.
   using Assignment = std::pair<std::string_view, ir::Value>;
 
-  LegacyCall(const OpDesc& op, const ProgramDesc& program, ProgramBuilder& builder, Lookup lookup)
+  LegacyCall(const OpDesc& op, const ProgramDesc& program, GraphBuilder& builder, Lookup lookup)
       : op_(op), program_(program), builder_(builder), lookup_(std::move(lookup)), left_(op) {}
 
   const OpDesc& op() const { return op_; }
@@ -70,7 +70,7 @@ class LegacyCall {
 
   const OpDesc& op_;
   const ProgramDesc& program_;
-  ProgramBuilder& builder_;
+  GraphBuilder& builder_;
   Lookup lookup_;
   OpDesc left_;
   std::map<std::string_view, ir::Values> operands_;

@@ -70,7 +70,7 @@ class LegacyReader {
     builder_.blaming({"parameter", 0}, [&] {
       for (const auto& [name, data] : constants)
         ids_[name] =
-            variables().add_external(builder_.add_constant(name, program_.type_of(name), data));
+            variables().add_constant(builder_.add_constant(name, program_.type_of(name), data));
     });
     read_block(0);
     std::vector<std::string> names;
@@ -207,7 +207,7 @@ class LegacyReader {
   }
 
   const ProgramDesc& program_;
-  ProgramBuilder builder_;
+  GraphBuilder builder_;
   std::unordered_map<std::string_view, Variables::Id> ids_;
   Names defined_;  // By ops, oldest first.
   std::unordered_set<std::string_view> was_read_;

@@ -5,6 +5,7 @@
 #include <numeric>
 #include <unordered_map>
 
+#include "frontend/paddle/op_table.h"
 #include "ir/composite_kind.gen.h"
 #include "ir/error.h"
 
@@ -277,8 +278,9 @@ Rules all_rules() {
   };
   for (const ir::OpInfo& info : ir::all_ops()) {
     if (info.regions > 0) continue;
+    const PaddleInfo& paddle = paddle_info_of(info.kind);
     for (const std::string_view name :
-         info.legacy_names.empty() ? info.paddle_names : info.legacy_names) {
+         paddle.legacy_names.empty() ? paddle.names : paddle.legacy_names) {
       LegacyRule rule{info.kind, plainly};
       if (name.starts_with("elementwise_") || name.starts_with("less_") ||
           name.starts_with("greater_") || name == "equal" || name == "not_equal")

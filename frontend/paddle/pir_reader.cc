@@ -7,6 +7,8 @@
 #include <utility>
 #include <vector>
 
+#include "frontend/graph_builder.h"
+#include "frontend/paddle/op_table.h"
 #include "frontend/paddle/pir_json.h"
 #include "ir/error.h"
 
@@ -30,12 +32,12 @@ bool is_output(const Json& op) {
   return kind_of(op) == "1.fetch" || kind_of(op) == "0.shadow_output";
 }
 
-std::optional<ir::PaddleOp> paddle_op_of(const Json& op) {
+std::optional<PaddleOp> paddle_op_of(const Json& op) {
   const std::string_view kind = kind_of(op);
-  return kind.starts_with("1.") ? ir::find_paddle_op(kind.substr(2)) : std::nullopt;
+  return kind.starts_with("1.") ? find_paddle_op(kind.substr(2)) : std::nullopt;
 }
 
-bool is_known(const Json& op) {
+bool is_translated(const Json& op) {
   const std::string& kind = kind_of(op);
   return is_input(op) || is_output(op) || kind == "0.combine" || kind == "0.split" ||
          kind == "0.slice" || kind == "2.yield" || paddle_op_of(op);
@@ -49,12 +51,8 @@ bool draws_numbers(const Json& op) {
 
 class Reader {
  public:
-  // A saved model works on copies of its inputs, and has no parameters but its constants.
-  Reader(ir::Graph& graph, const Constants& constants, bool is_saved)
-      : builder_(graph),
-        variables_(builder_.variables()),
-        constants_(constants),
-        is_saved_(is_saved) {}
+  Reader(ir::Graph& graph, const Constants& constants)
+      : builder_(graph), variables_(builder_.variables()), constants_(constants) {}
 
   void read_program(const Json& block) {
     const Json::array_t& ops = as_array(member(block, "ops"));
@@ -143,23 +141,21 @@ class Reader {
         is_parameter ? parameter_name(op) : as_string(attribute_data(op, "name"));
     const Json& result = is_parameter ? member(op, "O") : element(member(op, "O"), 0);
     const TensorType declared = read_tensor_type(member(result, "TT"));
-    const auto constant = is_saved_ && !is_parameter ? constants_.end() : constants_.find(name);
-    if (constant != constants_.end()) {
+    if (!is_parameter) {
+      define(result, {variables_.add(builder_.add_input(name, declared))});
+    } else if (const auto data = constants_.find(name); data != constants_.end()) {
       define(result,
-             {variables_.add_external(builder_.add_constant(name, declared, constant->second))});
-    } else if (is_saved_ && is_parameter) {
+             {variables_.add_constant(builder_.add_constant(name, declared, data->second))});
+    } else {
       // It has no data. A recurrent layer's dropout state needs none.
       define(result, name.find("dropout_state") != std::string::npos
                          ? Ids()
                          : Ids{variables_.add_missing(builder_.origin())});
-    } else {
-      const ir::Value input = builder_.add_input(name, declared);
-      define(result, {is_saved_ ? variables_.add(input) : variables_.add_external(input)});
     }
   }
 
-  void read_computation(const Json& op, const ir::PaddleOp& paddle) {
-    const ir::OpInfo& info = *paddle.info;
+  void read_computation(const Json& op, const PaddleOp& found) {
+    const ir::OpInfo& info = *found.info;
     Attributes given = attributes_of(op);
     const std::vector<Ids> operands = read_operands(op, info, given);
 
@@ -176,7 +172,7 @@ class Reader {
             return read_attribute(*entry.mapped(), attribute.type);
           }));
     }
-    for (const std::string_view name : info.ignored_attributes) given.erase(name);
+    for (const std::string_view name : found.paddle->ignored_attributes) given.erase(name);
     for (const auto& [name, value] : given) {
       if (std::ranges::find(kHarmlessAttributes, name) == kHarmlessAttributes.end()) {
         unsupported("the attribute '{}' is not supported", name);
@@ -191,7 +187,7 @@ class Reader {
     }
     const ir::Node& node = builder_.add(std::move(operation), std::move(counts));
     // Paddle's array_pop works in place, whatever its name says.
-    const bool in_place = paddle.in_place || info.kind == ir::OpKind::op_array_pop;
+    const bool in_place = found.in_place || info.kind == ir::OpKind::op_array_pop;
     bind_results(node, updates_statistics(node).value_or(in_place), operands, results);
   }
 
@@ -221,16 +217,21 @@ class Reader {
   void bind_results(const ir::Node& node, bool in_place, const std::vector<Ids>& operands,
                     const Json::array_t& results) {
     const ir::OpInfo& info = node.info();
+    const PaddleInfo& paddle = paddle_info_of(info.kind);
     std::vector<Ids> slots(std::max(results.size(), info.results.size()));
     if (in_place) {
-      for (const auto& [result, operand] : info.inplace) {
+      for (const auto& [result, operand] : paddle.inplace) {
         if (operands[operand].empty()) continue;
         if (result >= results.size() || node.results[result].size() != operands[operand].size()) {
           fail("expected a result for the overwritten '{}'", info.operands[operand].name);
         }
         slots[result] = operands[operand];
         for (std::size_t i = 0; i < slots[result].size(); ++i) {
-          update(info, slots[result][i], node.results[result][i], results[result]);
+          if (paddle.is_view) {
+            variables_.reinterpret(slots[result][i], node.results[result][i]);
+          } else {
+            variables_.overwrite(slots[result][i], node.results[result][i], builder_.origin());
+          }
         }
       }
     }
@@ -238,7 +239,7 @@ class Reader {
       if (i >= node.results.size()) {
         slots[i].assign(tensor_count(results[i]), variables_.add_missing(builder_.origin()));
       } else if (slots[i].empty()) {
-        const bool is_view = info.is_view && i == 0 && !operands.front().empty();
+        const bool is_view = paddle.is_view && i == 0 && !operands.front().empty();
         for (const ir::Value value : node.results[i]) {
           slots[i].push_back(is_view ? variables_.add_view(value, operands.front().front())
                                      : variables_.add(value));
@@ -246,23 +247,6 @@ class Reader {
       }
       define(results[i], std::move(slots[i]));
     }
-  }
-
-  void update(const ir::OpInfo& info, Variables::Id id, ir::Value value, const Json& result) {
-    if (info.is_view) {
-      variables_.reinterpret(id, value);
-      return;
-    }
-    if (const auto input = variables_.external(id)) {
-      const TensorType type = read_tensor_type(member(result, "TT"));
-      const auto fits = [](std::int64_t size, const ir::Dim& old) {
-        return size == -1 || old.as_constant().value_or(size) == size;
-      };
-      if (type.dtype != input->dtype() || !std::ranges::equal(type.sizes, input->shape(), fits)) {
-        unsupported("it changes the dtype or shape of an input");
-      }
-    }
-    variables_.overwrite(id, value, builder_.origin());
   }
 
   void define(const Json& result, Ids ids) {
@@ -303,10 +287,9 @@ class Reader {
     return list[index];
   }
 
-  ProgramBuilder builder_;
+  GraphBuilder builder_;
   Variables& variables_;
   const Constants& constants_;
-  bool is_saved_;
   std::unordered_map<std::int64_t, Ids> values_ = {{0, {}}};  // %0 is an absent operand.
   std::multimap<std::int64_t, Variables::Id> outputs_;
   std::vector<std::int64_t> defined_;  // The keys of `values_`, oldest first.
@@ -315,13 +298,6 @@ class Reader {
 
 }  // namespace
 
-std::shared_ptr<ir::Graph> read_pir(std::string_view text, const Constants& constants) {
-  const Json root = parse_json(text);
-  auto graph = std::make_shared<ir::Graph>();
-  Reader(*graph, constants, /*is_saved=*/false).read_program(main_block(root));
-  return graph;
-}
-
 SavedProgram open_pir(std::string_view text) {
   const auto root = std::make_shared<const Json>(parse_json(text));
   std::map<std::string, TensorType> parameters;
@@ -329,7 +305,7 @@ SavedProgram open_pir(std::string_view text) {
   std::set<std::string> missing;
   for (const Json& op : as_array(member(main_block(*root), "ops"))) {
     for_each_op(op, [&](const Json& each) {
-      if (!is_known(each)) missing.insert(op_name(each));
+      if (!is_translated(each)) missing.insert(op_name(each));
     });
     if (kind_of(op) == "p" && is_persistable(op)) {
       parameters.emplace(parameter_name(op), read_tensor_type(member(member(op, "O"), "TT")));
@@ -345,7 +321,7 @@ SavedProgram open_pir(std::string_view text) {
   for (const auto& [name, type] : parameters) program.parameters.push_back({name, type});
   program.build = [root, names](const Constants& constants) {
     SavedModel model{std::make_shared<ir::Graph>(), {}};
-    Reader(*model.graph, constants, /*is_saved=*/true).read_program(main_block(*root));
+    Reader(*model.graph, constants).read_program(main_block(*root));
     for (const auto& [column, name] : names) model.output_names.push_back(name);
     return model;
   };

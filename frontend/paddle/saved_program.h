@@ -7,6 +7,8 @@
 #include <string_view>
 #include <vector>
 
+#include "frontend/graph_builder.h"
+#include "frontend/input_file.h"
 #include "frontend/paddle/saved_model.h"
 #include "ir/error.h"
 
@@ -14,24 +16,12 @@ namespace canela::frontend {
 
 inline constexpr std::size_t kMaxProgramBytes = std::size_t{256} << 20;
 
-struct TensorType {
-  DType dtype;
-  /// -1 is a size that only a call tells.
-  ir::Ints sizes;
-
-  bool admits(const TensorType& given) const;
-  std::string str() const;
-};
-
 struct Parameter {
   std::string name;
   TensorType type;
 };
 
 using Constants = std::map<std::string, Tensor>;
-
-/// Replaces what is not UTF-8, which a damaged file may have in any name.
-std::string valid_text(std::string_view bytes);
 
 /// Begins the message of any error of `read` with `noun 'name'`.
 template <class Read>

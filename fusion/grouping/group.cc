@@ -54,7 +54,7 @@ std::vector<const Producer*> with_numbers_first(const KernelProgram& program,
   const auto is_at_hand = [&](BufferId id) {
     const Buffer& buffer = program.buffers[id];
     return is_number(id) &&
-           (buffer.kind == Buffer::Kind::input || buffer.is_known() || early.contains(id));
+           (buffer.kind == Buffer::Kind::input || buffer.is_compile_time() || early.contains(id));
   };
   for (const Producer* producer : order) {
     const auto reads = producer->reads();
@@ -68,8 +68,8 @@ std::vector<const Producer*> with_numbers_first(const KernelProgram& program,
 
 class Grouper {
  public:
-  Grouper(KernelProgram& program, IntegerSets& sets, const Backend& backend)
-      : program_(program), sets_(sets), backend_(backend) {}
+  Grouper(KernelProgram& program, IntegerSets& sets, const Policy& policy)
+      : program_(program), sets_(sets), policy_(policy) {}
 
   std::vector<Kernel> run(const std::vector<Producer>& producers) {
     for (const Producer& producer : producers) {
@@ -143,7 +143,7 @@ class Grouper {
   Nest& nest_of(std::size_t kernel) { return kernels_[kernel].nests.front(); }
 
   bool join(std::size_t kernel, const Producer& producer, const Anchor& anchor) {
-    auto merged = merge(program_, sets_, backend_, nest_of(kernel), producer.nest, anchor);
+    auto merged = merge(program_, sets_, policy_, nest_of(kernel), producer.nest, anchor);
     if (const auto* refusal = std::get_if<Refusal>(&merged)) {
       refusals_.emplace_back(kernel, refusal->reason);
       return false;
@@ -203,7 +203,7 @@ class Grouper {
 
   KernelProgram& program_;
   IntegerSets& sets_;
-  const Backend& backend_;
+  const Policy& policy_;
   std::vector<Kernel> kernels_;
   std::unordered_map<BufferId, std::size_t> writer_;
   std::unordered_map<BufferId, std::set<BufferId>> readers_;
@@ -213,9 +213,9 @@ class Grouper {
 
 }  // namespace
 
-std::vector<Kernel> group(KernelProgram& program, IntegerSets& sets, const Backend& backend,
+std::vector<Kernel> group(KernelProgram& program, IntegerSets& sets, const Policy& policy,
                           const std::vector<Producer>& producers) {
-  return Grouper(program, sets, backend).run(producers);
+  return Grouper(program, sets, policy).run(producers);
 }
 
 }  // namespace canela::fusion

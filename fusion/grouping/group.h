@@ -8,7 +8,7 @@
 namespace canela::fusion {
 
 /// Gathers producers into kernels of one nest each, in an order that they can run in.
-std::vector<Kernel> group(KernelProgram& program, IntegerSets& sets, const Backend& backend,
+std::vector<Kernel> group(KernelProgram& program, IntegerSets& sets, const Policy& policy,
                           const std::vector<Producer>& producers);
 
 }  // namespace canela::fusion

@@ -106,7 +106,7 @@ void rename_loops(KernelProgram& program, Stage& stage) {
 
 }  // namespace
 
-std::variant<Nest, Refusal> merge(KernelProgram& program, IntegerSets& sets, const Backend& backend,
+std::variant<Nest, Refusal> merge(KernelProgram& program, IntegerSets& sets, const Policy& policy,
                                   Nest group, Nest member, Anchor anchor) {
   Refusal refusal{"their reductions do not keep the same axes"};
   // The widest tile first. A reduction cannot give up any of the axes that it keeps.
@@ -123,7 +123,7 @@ std::variant<Nest, Refusal> merge(KernelProgram& program, IntegerSets& sets, con
     rename_loops(program, second.stages.front());
 
     if (auto merged = append(program, sets, first, second.stages.front())) {
-      auto reason = backend.refusal(program, first, second, *merged);
+      auto reason = policy.refusal(program, first, second, *merged);
       if (!reason) return *std::move(merged);
       return Refusal{*std::move(reason)};
     }

@@ -21,7 +21,7 @@ struct Refusal {
 };
 
 /// Adds `member`, a nest of one stage and one store, to `group`.
-std::variant<Nest, Refusal> merge(KernelProgram& program, IntegerSets& sets, const Backend& backend,
+std::variant<Nest, Refusal> merge(KernelProgram& program, IntegerSets& sets, const Policy& policy,
                                   Nest group, Nest member, Anchor anchor);
 
 }  // namespace canela::fusion

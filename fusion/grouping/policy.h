@@ -19,12 +19,12 @@ struct Recomputation {
 };
 
 /// What fusion asks of a back end.
-class Backend {
+class Policy {
  public:
-  Backend() = default;
-  Backend(const Backend&) = delete;
-  Backend& operator=(const Backend&) = delete;
-  virtual ~Backend() = default;
+  Policy() = default;
+  Policy(const Policy&) = delete;
+  Policy& operator=(const Policy&) = delete;
+  virtual ~Policy() = default;
 
   virtual Recomputation recomputation() const = 0;
 

@@ -41,8 +41,8 @@ const Expr* ExprPool::index(const Dim& dim) {
   return make({.kind = Kind::index, .dtype = i64, .dim = dim});
 }
 
-const Expr* ExprPool::holds(const Dim& dim) {
-  return make({.kind = Kind::holds, .dtype = boolean, .dim = dim});
+const Expr* ExprPool::nonnegative(const Dim& dim) {
+  return make({.kind = Kind::nonnegative, .dtype = boolean, .dim = dim});
 }
 
 const Expr* ExprPool::load(BufferId buffer, DType dtype, const Dim& address, const Expr* guard,
@@ -80,7 +80,7 @@ const Expr* ExprPool::fold(const Expr& expr) {
   if (expr.kind == Kind::index && expr.dim.as_constant()) {
     return constant(expr.dim.constant_term(), i64);
   }
-  if (expr.kind == Kind::holds) {
+  if (expr.kind == Kind::nonnegative) {
     if (provably_nonnegative(expr.dim)) return truth(true);
     if (provably_nonnegative(-1 - expr.dim)) return truth(false);
   }
@@ -166,7 +166,7 @@ std::vector<const Expr*> loads_under(const Expr* root) {
 }
 
 std::vector<Dim> implied_by(const Expr* guard) {
-  if (guard->kind == Kind::holds) return {guard->dim};
+  if (guard->kind == Kind::nonnegative) return {guard->dim};
   if (!guard->is_apply(OpKind::prim_bit_and)) return {};
   std::vector<Dim> facts = implied_by(guard->operands[0]);
   for (Dim& fact : implied_by(guard->operands[1])) facts.push_back(std::move(fact));

@@ -21,8 +21,8 @@ using BufferId = std::size_t;
 struct Expr {
   enum class Kind : std::uint8_t {
     constant,
-    index,  // `dim`, as an int64.
-    holds,  // Whether `dim >= 0`.
+    index,        // `dim`, as an int64.
+    nonnegative,  // Whether `dim >= 0`.
     load,   // Element `dim + offset()` of buffer `id`. Any value, and no access, unless `guard()`.
     apply,  // The elementwise primitive `op`.
     check,  // The first operand. If the second is true, the call ends with failure `id`.
@@ -52,7 +52,7 @@ class ExprPool {
   const Expr* constant(ir::Scalar value, DType dtype);
   const Expr* truth(bool value) { return constant(std::int64_t{value}, boolean); }
   const Expr* index(const Dim& dim);
-  const Expr* holds(const Dim& dim);
+  const Expr* nonnegative(const Dim& dim);
   const Expr* load(BufferId buffer, DType dtype, const Dim& address, const Expr* guard = nullptr,
                    const Expr* offset = nullptr);
   const Expr* apply(ir::OpKind op, DType dtype, std::vector<const Expr*> operands);

@@ -8,8 +8,12 @@
 
 namespace canela::fusion {
 
-inline bool holds(const std::vector<Dim>& indices, const Dim& index) {
+inline bool includes(const std::vector<Dim>& indices, const Dim& index) {
   return std::ranges::find(indices, index) != indices.end();
+}
+
+inline std::size_t position_of(const std::vector<Dim>& indices, const Dim& index) {
+  return std::ranges::find(indices, index) - indices.begin();
 }
 
 inline std::vector<Dim> joined(std::vector<Dim> indices, const std::vector<Dim>& more) {
@@ -18,7 +22,7 @@ inline std::vector<Dim> joined(std::vector<Dim> indices, const std::vector<Dim>&
 }
 
 inline std::vector<Dim> without(std::vector<Dim> indices, const std::vector<Dim>& dropped) {
-  std::erase_if(indices, [&](const Dim& index) { return holds(dropped, index); });
+  std::erase_if(indices, [&](const Dim& index) { return includes(dropped, index); });
   return indices;
 }
 

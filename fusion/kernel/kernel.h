@@ -44,7 +44,7 @@ struct Buffer {
   bool is_in_place = false;
 
   bool is_private() const { return kind == Kind::local || kind == Kind::scratch; }
-  bool is_known() const { return kind == Kind::constant || kind == Kind::precomputed; }
+  bool is_compile_time() const { return kind == Kind::constant || kind == Kind::precomputed; }
 };
 
 inline Dim bytes_of(const Buffer& buffer) {
@@ -169,5 +169,8 @@ Dim dense_address(std::span<const Dim> indices);
 double typical_size(const Dim& size);
 
 std::string to_text(const KernelProgram& program);
+/// Lists each kernel's nests by their indices alone, with the lines that `notes` gives for each.
+std::string annotated_nests(const KernelProgram& program,
+                            const std::function<std::vector<std::string>(const Nest&)>& notes);
 
 }  // namespace canela::fusion

@@ -93,7 +93,7 @@ class Printer {
         return std::visit([](auto value) { return fmt::to_string(value); }, expr.value);
       case Kind::index:
         return fmt::format("({})", expr.dim.str());
-      case Kind::holds:
+      case Kind::nonnegative:
         return fmt::format("({} >= 0)", expr.dim.str());
       case Kind::load:
         return fmt::format("{}[{}{}]{}", buffer_name(expr.id), expr.dim.str(),
@@ -127,5 +127,22 @@ class Printer {
 }  // namespace
 
 std::string to_text(const KernelProgram& program) { return Printer(program).print(); }
+
+std::string annotated_nests(const KernelProgram& program,
+                            const std::function<std::vector<std::string>(const Nest&)>& notes) {
+  std::string text;
+  for (std::size_t i = 0; i < program.kernels.size(); ++i) {
+    text += fmt::format("kernel {}\n", i);
+    for (const std::vector<Nest>* nests : program.kernels[i].steps()) {
+      for (const Nest& nest : *nests) {
+        text += "  tiles " + ranges(nest.tile);
+        if (const auto& loops = nest.stages.front().loops; !loops.empty())
+          text += ", loops " + ranges(loops);
+        text += fmt::format("\n    {}\n", fmt::join(notes(nest), "\n    "));
+      }
+    }
+  }
+  return text;
+}
 
 }  // namespace canela::fusion

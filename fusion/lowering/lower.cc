@@ -171,7 +171,7 @@ class Lowering {
 
   // One of the terms that a reduction folds. Half types are widened.
   const Expr* term(const Node& reduction, const Element& element) {
-    const DType dtype = ir::is_half(element.value.dtype()) ? f32 : element.value.dtype();
+    const DType dtype = ir::traits_of(element.value.dtype()).accumulator;
     std::vector<const Expr*> factors;
     for (const Value operand : reduction.all_operands()) {
       Index index = element.index;
@@ -256,9 +256,9 @@ class Lowering {
       Element inner{pieces[i], element.index, element.guard};
       inner.index[concat.axis()] = position - starts[i];
       if (pieces[i].size(concat.axis()) == 1) inner.index[concat.axis()] = 0;
-      if (i > 0) inner.guard = exprs_.both(inner.guard, exprs_.holds(position - starts[i]));
+      if (i > 0) inner.guard = exprs_.both(inner.guard, exprs_.nonnegative(position - starts[i]));
       if (i + 1 < pieces.size()) {
-        inner.guard = exprs_.both(inner.guard, exprs_.holds(starts[i + 1] - 1 - position));
+        inner.guard = exprs_.both(inner.guard, exprs_.nonnegative(starts[i + 1] - 1 - position));
       }
       return read(inner);
     };
@@ -266,7 +266,7 @@ class Lowering {
     const auto choose = [&](auto& self, std::size_t begin, std::size_t end) -> const Expr* {
       if (end - begin == 1) return read_piece(begin);
       const std::size_t middle = (begin + end) / 2;
-      const Expr* is_early = exprs_.holds(starts[middle] - 1 - position);
+      const Expr* is_early = exprs_.nonnegative(starts[middle] - 1 - position);
       if (is_early->is_constant(1)) return self(self, begin, middle);
       if (is_early->is_constant(0)) return self(self, middle, end);
       return exprs_.apply(OpKind::prim_select, element.value.dtype(),
@@ -290,7 +290,7 @@ class Lowering {
                  element.index[x.rank() + i] * window.dilations()[i];
       for (const Dim& margin : {position, size - 1 - position}) {
         if (!sets_.nonnegative(margin, given)) {
-          is_inside = exprs_.both(is_inside, exprs_.holds(margin));
+          is_inside = exprs_.both(is_inside, exprs_.nonnegative(margin));
         }
       }
       if (size == 1) position = 0;

@@ -71,13 +71,14 @@ const std::vector<Nest>* only_reader(const KernelProgram& program, const Kernel&
 
 }  // namespace
 
-bool is_known(const KernelProgram& program, std::span<const Dim> indices, const Expr* value) {
+bool is_compile_time(const KernelProgram& program, std::span<const Dim> indices,
+                     const Expr* value) {
   const auto is_static = [](const Dim& index) {
     return extent_of(index).as_constant().has_value();
   };
   const auto needs_call = [&](const Expr* expr) {
     return expr->kind == Expr::Kind::check || is_open(expr->dim, indices) ||
-           (expr->kind == Expr::Kind::load && !program.buffers[expr->id].is_known());
+           (expr->kind == Expr::Kind::load && !program.buffers[expr->id].is_compile_time());
   };
   return std::ranges::all_of(indices, is_static) &&
          std::ranges::none_of(post_order({&value, 1}), needs_call);
@@ -89,7 +90,7 @@ const Expr* precompute(KernelProgram& program, const std::vector<Dim>& indices, 
 
 const Expr* hoist(KernelProgram& program, Kernel& kernel, const std::vector<Dim>& indices,
                   const Expr* value) {
-  if (is_known(program, indices, value)) return precompute(program, indices, value);
+  if (is_compile_time(program, indices, value)) return precompute(program, indices, value);
   return store_densely(program, kernel.prepare, Buffer::Kind::temporary, indices, value);
 }
 

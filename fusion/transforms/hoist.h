@@ -10,7 +10,7 @@ namespace canela::fusion {
 
 /// Whether `value` can be computed over `indices` at compile time: it reads constants alone, cannot
 /// fail, and depends on no other index and on no size that the call gives.
-bool is_known(const KernelProgram& program, std::span<const Dim> indices, const Expr* value);
+bool is_compile_time(const KernelProgram& program, std::span<const Dim> indices, const Expr* value);
 
 /// Stores a known `value` densely over `indices`, which are all that it depends on, at compile
 /// time. Returns the load that replaces it.

@@ -25,7 +25,7 @@ std::vector<Dim> conditions_of(const Stage& stage) {
   const auto expressions = stage.expressions();
   for (const Expr* expr : std::views::reverse(expressions)) {
     const bool selects = expr->kind == Expr::Kind::apply && expr->op == ir::OpKind::prim_select;
-    if (selects && expr->operands[0]->kind == Expr::Kind::holds) {
+    if (selects && expr->operands[0]->kind == Expr::Kind::nonnegative) {
       conditions.push_back(expr->operands[0]->dim);
     }
   }
@@ -135,7 +135,7 @@ class Cutter {
 
 }  // namespace
 
-std::vector<Nest> cut_into_pieces(KernelProgram& program, Nest nest) {
+std::vector<Nest> partition_loops(KernelProgram& program, Nest nest) {
   std::vector<Nest> pieces;
   Cutter cutter(program, nest);
   cutter.cut(std::move(nest), pieces);

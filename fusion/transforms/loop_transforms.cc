@@ -20,7 +20,7 @@ bool replace_in(std::vector<Dim>& loops, const Dim& index, const std::vector<Dim
 bool is_free(const Nest& nest, const Dim& index) {
   std::vector<Dim> all = nest.tile;
   for (const Stage& stage : nest.stages) all = joined(std::move(all), stage.loops);
-  return holds(all, index) && std::ranges::none_of(all, [&](const Dim& other) {
+  return includes(all, index) && std::ranges::none_of(all, [&](const Dim& other) {
            return contains(extent_of(other), index);
          });
 }

@@ -111,8 +111,8 @@ class Placer {
       return fixed_stride(whole.address, index).value_or(0) != 0;
     };
     if (own.kind != Buffer::Kind::temporary || !own.value || own.place ||
-        fixed_.contains(part.buffer) || other.is_private() || other.is_known() || indices.empty() ||
-        !std::ranges::all_of(indices, moves)) {
+        fixed_.contains(part.buffer) || other.is_private() || other.is_compile_time() ||
+        indices.empty() || !std::ranges::all_of(indices, moves)) {
       return std::nullopt;
     }
     std::ranges::sort(indices, std::greater{}, [&](const Dim& index) {

@@ -35,8 +35,9 @@ std::int64_t truncate(double value) {
 }
 
 std::int64_t wrap(std::int64_t value, DType dtype) {
-  const int unused_bits = 64 - (8 * static_cast<int>(size_of(dtype)));
-  return is_unsigned(dtype) ? value & 0xff : (value << unused_bits) >> unused_bits;
+  const int unused_bits = 64 - traits_of(dtype).bits;
+  return is_unsigned(dtype) ? value & (~std::uint64_t{0} >> unused_bits)
+                            : (value << unused_bits) >> unused_bits;
 }
 
 template <class T>

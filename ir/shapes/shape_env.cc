@@ -86,7 +86,7 @@ void ShapeEnv::require_equal(const Dim& actual, const Dim& expected, std::string
   const Dim a = resolve(actual);
   const Dim b = resolve(expected);
   if (known_different(a, b)) fail("{}: expected {}, got {}", what, b.str(), a.str());
-  record(Step::Kind::equal, a, b, what);
+  record(Clause::Kind::equal, a, b, what);
 }
 
 void ShapeEnv::require_at_least(const Dim& actual, const Dim& least, std::string_view what) {
@@ -94,7 +94,7 @@ void ShapeEnv::require_at_least(const Dim& actual, const Dim& least, std::string
   const Dim a = resolve(actual);
   const Dim b = resolve(least);
   if (known_at_least(b, a + 1)) fail("{}: expected at least {}, got {}", what, b.str(), a.str());
-  record(Step::Kind::at_least, a, b, what);
+  record(Clause::Kind::at_least, a, b, what);
 }
 
 void ShapeEnv::require_one_or_equal(const Dim& actual, const Dim& expected, std::string_view what) {
@@ -103,10 +103,12 @@ void ShapeEnv::require_one_or_equal(const Dim& actual, const Dim& expected, std:
   const Dim b = resolve(expected);
   if (a.as_constant() && b.as_constant())
     fail("{}: expected {} or 1, got {}", what, b.str(), a.str());
-  const auto is_same = [&](const Step& step) {
-    return step.kind == Step::Kind::expandable && resolve(step.a) == a && resolve(step.b) == b;
+  const auto is_same = [&](const Clause& clause) {
+    return clause.kind == Clause::Kind::expandable && resolve(clause.a) == a &&
+           resolve(clause.b) == b;
   };
-  if (std::ranges::none_of(signature_.steps, is_same)) record(Step::Kind::expandable, a, b, what);
+  if (std::ranges::none_of(signature_.clauses, is_same))
+    record(Clause::Kind::expandable, a, b, what);
 }
 
 Dim ShapeEnv::exact_quotient(const Dim& size, const Dim& divisor, std::string_view what) {
@@ -119,7 +121,7 @@ Dim ShapeEnv::exact_quotient(const Dim& size, const Dim& divisor, std::string_vi
   if (b.as_constant().value_or(1) <= 0 || (a.as_constant() && b.as_constant())) {
     fail("{}: expected a multiple of {}, got {}", what, b.str(), a.str());
   }
-  record(Step::Kind::divisible, a, b, what);
+  record(Clause::Kind::divisible, a, b, what);
   return resolve(define(floor_div(a, b)));
 }
 
@@ -135,15 +137,15 @@ Dim ShapeEnv::broadcast(Dim a, Dim b, std::string_view what) {
   const auto y = example_value(b);
   const bool has_no_case = x && y ? x != y && x != 1 && y != 1 : known_different(a, b);
   if (assumptions_.general_broadcasts || has_no_case || level_of(a) + level_of(b) > 0) {
-    record(Step::Kind::broadcast, b, a, what);
+    record(Clause::Kind::broadcast, b, a, what);
     if (a.as_constant()) return a;
     return b.as_constant() ? b : define(a + (b - a) * is_one(a));
   }
   if (x == y) {
-    guard(Step::Kind::equal, a, b);
+    guard(Clause::Kind::equal, a, b);
     return resolve(a);
   }
-  guard(Step::Kind::equal, x == 1 ? a : b, 1);
+  guard(Clause::Kind::equal, x == 1 ? a : b, 1);
   return resolve(x == 1 ? b : a);
 }
 
@@ -152,7 +154,7 @@ bool ShapeEnv::decide_at_least(const Dim& a, const Dim& b, bool likely) {
   if (known_at_least(b, a + 1)) return false;
   const auto difference = example_value(a - b);
   const bool answer = difference ? *difference >= 0 : likely;
-  guard(Step::Kind::at_least, answer ? a : b, answer ? b : a + 1);
+  guard(Clause::Kind::at_least, answer ? a : b, answer ? b : a + 1);
   return answer;
 }
 
@@ -164,9 +166,9 @@ bool ShapeEnv::decide_equal(const Dim& a, const Dim& b, bool likely) {
   const auto example = example_value(difference);
   const bool answer = example ? *example == 0 : likely;
   if (answer) {
-    guard(Step::Kind::equal, a, b);
+    guard(Clause::Kind::equal, a, b);
   } else {
-    guard(Step::Kind::at_least, distance, 1);
+    guard(Clause::Kind::at_least, distance, 1);
   }
   return answer;
 }
@@ -176,7 +178,7 @@ std::int64_t ShapeEnv::specialize(const Dim& dim, std::string_view what) {
   const auto value = example_value(dim);
   if (!value && level_of(dim) > 0) unsupported("{} depends on data", what);
   if (!value) throw NeedsExample(fmt::format("{}: {} is known only at a call", op_, what));
-  guard(Step::Kind::equal, dim, *value);
+  guard(Clause::Kind::equal, dim, *value);
   return *value;
 }
 
@@ -192,7 +194,7 @@ Dim ShapeEnv::input_element(std::size_t input, std::int64_t position) {
 Dim ShapeEnv::observe(bool is_signed, std::string_view what) {
   Dim symbol =
       is_signed ? Dim::signed_symbol(fresh_name("value")) : Dim::symbol(fresh_name("count"));
-  record(Step::Kind::observe, symbol, 0, what);
+  record(Clause::Kind::observe, symbol, 0, what);
   return symbol;
 }
 
@@ -219,20 +221,21 @@ void ShapeEnv::replay(const Signature::Element& element) {
   }
 }
 
-void ShapeEnv::replay(const Step& step) {
-  if (step.is_guard && step.kind != Step::Kind::equal && step.kind != Step::Kind::at_least) {
+void ShapeEnv::replay(const Clause& clause) {
+  if (clause.is_guard && clause.kind != Clause::Kind::equal &&
+      clause.kind != Clause::Kind::at_least) {
     fail("expected == or >= in a guard");
   }
-  if (step.kind == Step::Kind::equal && known_different(step.a, step.b)) {
-    fail("{} can never equal {}", step.a.str(), step.b.str());
+  if (clause.kind == Clause::Kind::equal && known_different(clause.a, clause.b)) {
+    fail("{} can never equal {}", clause.a.str(), clause.b.str());
   }
-  if (step.kind == Step::Kind::at_least && known_at_least(step.b, step.a + 1)) {
-    fail("{} can never be at least {}", step.a.str(), step.b.str());
+  if (clause.kind == Clause::Kind::at_least && known_at_least(clause.b, clause.a + 1)) {
+    fail("{} can never be at least {}", clause.a.str(), clause.b.str());
   }
-  if (!fits_example(step)) {
+  if (!fits_example(clause)) {
     fail("these inputs fail a guard: the program was specialized for other sizes");
   }
-  append(step);
+  append(clause);
 }
 
 Dim ShapeEnv::abbreviate(const Dim& size) {
@@ -253,67 +256,67 @@ std::optional<std::int64_t> ShapeEnv::likely_value(const Dim& symbol) const {
 
 void ShapeEnv::release_example() { assumptions_.example.reset(); }
 
-void ShapeEnv::record(Step::Kind kind, const Dim& a, const Dim& b, std::string_view what) {
+void ShapeEnv::record(Clause::Kind kind, const Dim& a, const Dim& b, std::string_view what) {
   if (recorded_.contains({kind, a.str(), b.str()})) return;
-  Step step{kind, a, b, false, std::string(what)};
+  Clause clause{kind, a, b, false, std::string(what)};
   for (const auto& [text, shape] : described_) {
-    if (what.find(text) != std::string_view::npos) step.shapes.push_back(shape);
+    if (what.find(text) != std::string_view::npos) clause.shapes.push_back(shape);
   }
-  fits_example(step);
-  if (!op_.empty()) step.what = fmt::format("{}: {}", op_, what);
-  append(std::move(step));
+  fits_example(clause);
+  if (!op_.empty()) clause.what = fmt::format("{}: {}", op_, what);
+  append(std::move(clause));
 }
 
-void ShapeEnv::guard(Step::Kind kind, const Dim& a, const Dim& b) {
+void ShapeEnv::guard(Clause::Kind kind, const Dim& a, const Dim& b) {
   append({kind, resolve(a), resolve(b), true});
 }
 
-// Runs the step on the example, as far as that goes.
-bool ShapeEnv::fits_example(const Step& step) {
-  if (step.kind == Step::Kind::observe) {
+// Runs the clause on the example, as far as that goes.
+bool ShapeEnv::fits_example(const Clause& clause) {
+  if (clause.kind == Clause::Kind::observe) {
     if (example_ && observations_ < assumptions_.observed.size()) {
-      (*example_)[step.a.str()] = assumptions_.observed[observations_];
+      (*example_)[clause.a.str()] = assumptions_.observed[observations_];
     }
     return true;
   }
-  const std::size_t level = std::max(level_of(step.a), level_of(step.b));
-  return !example_ || level > assumptions_.observed.size() || signature_.apply(step, *example_);
+  const std::size_t level = std::max(level_of(clause.a), level_of(clause.b));
+  return !example_ || level > assumptions_.observed.size() || signature_.apply(clause, *example_);
 }
 
-// Everything that is known is learned here, so that replaying the steps restores it.
-void ShapeEnv::append(Step step) {
-  auto& [kind, a, b, is_guard, what, shapes, level] = step;
-  level = kind == Step::Kind::observe ? ++observations_ : std::max(level_of(a), level_of(b));
+// Everything that is known is learned here, so that replaying the clauses restores it.
+void ShapeEnv::append(Clause clause) {
+  auto& [kind, a, b, is_guard, what, shapes, level] = clause;
+  level = kind == Clause::Kind::observe ? ++observations_ : std::max(level_of(a), level_of(b));
   // A message cannot show sizes that are not yet known.
   std::erase_if(shapes, [&](const Shape& shape) {
     return std::ranges::any_of(shape, [&](const Dim& size) { return level_of(size) > level; });
   });
   recorded_.emplace(kind, a.str(), b.str());
-  if (kind == Step::Kind::equal) {
+  if (kind == Clause::Kind::equal) {
     learn_zero(resolve(a) - resolve(b));
-  } else if (kind == Step::Kind::at_least) {
+  } else if (kind == Clause::Kind::at_least) {
     learn_nonnegative(resolve(a) - resolve(b));
-  } else if (kind == Step::Kind::define) {
+  } else if (kind == Clause::Kind::define) {
     introduce(a, Source::definition);
     defined_.emplace(b, a);
     if (!assumptions_.likely.empty()) assumptions_.likely[a.str()] = likely_size(b, *this);
     if (level > 0) levels_[a.str()] = level;
-  } else if (kind == Step::Kind::observe) {
+  } else if (kind == Clause::Kind::observe) {
     introduce(a, Source::observation);
     levels_[a.str()] = level;
   }
-  signature_.steps.push_back(std::move(step));
+  signature_.clauses.push_back(std::move(clause));
   learn_exact_quotient();
 }
 
 // A multiple whose quotient has a symbol is their product. `exact_quotient` leaves the check last,
 // or just before the definition.
 void ShapeEnv::learn_exact_quotient() {
-  auto step = signature_.steps.rbegin();
-  if (step->kind == Step::Kind::define) ++step;
-  if (step == signature_.steps.rend() || step->kind != Step::Kind::divisible) return;
-  const auto quotient = defined_.find(floor_div(step->a, step->b));
-  if (quotient != defined_.end()) learn_zero(resolve(step->a - quotient->second * step->b));
+  auto clause = signature_.clauses.rbegin();
+  if (clause->kind == Clause::Kind::define) ++clause;
+  if (clause == signature_.clauses.rend() || clause->kind != Clause::Kind::divisible) return;
+  const auto quotient = defined_.find(floor_div(clause->a, clause->b));
+  if (quotient != defined_.end()) learn_zero(resolve(clause->a - quotient->second * clause->b));
 }
 
 void ShapeEnv::learn_nonnegative(const Dim& difference) {
@@ -387,7 +390,7 @@ Dim ShapeEnv::define(const Dim& value) {
     return resolve(found->second);
   }
   Dim symbol = Dim::symbol(fresh_name("size"));
-  record(Step::Kind::define, symbol, value, "");
+  record(Clause::Kind::define, symbol, value, "");
   return symbol;
 }
 

@@ -88,7 +88,7 @@ class ShapeEnv {
 
   /// Takes over an entry of another Signature, and learns what its ShapeEnv learned from it.
   void replay(const Signature::Element& element);
-  void replay(const Signature::Step& step);
+  void replay(const Signature::Clause& clause);
 
   /// The value in the example call, if there is one.
   std::optional<std::int64_t> example_value(const Dim& dim) const;
@@ -99,14 +99,14 @@ class ShapeEnv {
   void release_example();
 
  private:
-  using Step = Signature::Step;
+  using Clause = Signature::Clause;
   // Equalities are solved for the youngest symbol. The source counts first, so that the outcome
   // depends on the Signature alone.
   enum class Source : std::uint8_t { input, element, observation, definition, compound };
   using Age = std::pair<Source, std::size_t>;
 
-  void record(Step::Kind kind, const Dim& a, const Dim& b, std::string_view what);
-  void guard(Step::Kind kind, const Dim& a, const Dim& b);
+  void record(Clause::Kind kind, const Dim& a, const Dim& b, std::string_view what);
+  void guard(Clause::Kind kind, const Dim& a, const Dim& b);
   bool known_different(const Dim& a, const Dim& b) const;
   void learn_nonnegative(const Dim& difference);
   void learn_zero(const Dim& difference);
@@ -115,8 +115,8 @@ class ShapeEnv {
   Dim define(const Dim& value);
   std::string fresh_name(const std::string& stem) const;
   void introduce(const Dim& symbol, Source source);
-  void append(Step step);
-  bool fits_example(const Step& step);
+  void append(Clause clause);
+  bool fits_example(const Clause& clause);
 
   Assumptions assumptions_;
   Signature signature_;
@@ -125,7 +125,7 @@ class ShapeEnv {
   std::optional<Bindings> example_;
   Substitution solved_;
   Substitution defined_;  // From a value to its symbol.
-  std::set<std::tuple<Step::Kind, std::string, std::string>> recorded_;
+  std::set<std::tuple<Clause::Kind, std::string, std::string>> recorded_;
   std::unordered_set<Dim> zeros_;
   std::unordered_map<Dim, std::int64_t> lower_bounds_;  // Of Dims with no constant term.
   std::unordered_map<std::string, Age> age_;

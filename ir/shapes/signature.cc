@@ -10,34 +10,34 @@
 namespace canela::ir {
 namespace {
 
-using Step = Signature::Step;
+using Clause = Signature::Clause;
 
 // A message gives only the value of a longer expression, which nobody could read.
 constexpr std::size_t kLongestSpelled = 80;
 
-bool holds(Step::Kind kind, std::int64_t a, std::int64_t b) {
+bool holds(Clause::Kind kind, std::int64_t a, std::int64_t b) {
   switch (kind) {
-    case Step::Kind::at_least:
+    case Clause::Kind::at_least:
       return a >= b;
-    case Step::Kind::divisible:
+    case Clause::Kind::divisible:
       return b > 0 && a % b == 0;
-    case Step::Kind::expandable:
+    case Clause::Kind::expandable:
       return a == b || a == 1;
-    case Step::Kind::broadcast:
+    case Clause::Kind::broadcast:
       return a == b || a == 1 || b == 1;
     default:
       return a == b;
   }
 }
 
-std::string expectation(Step::Kind kind, const std::string& b) {
+std::string expectation(Clause::Kind kind, const std::string& b) {
   switch (kind) {
-    case Step::Kind::at_least:
+    case Clause::Kind::at_least:
       return "at least " + b;
-    case Step::Kind::divisible:
+    case Clause::Kind::divisible:
       return "a multiple of " + b;
-    case Step::Kind::expandable:
-    case Step::Kind::broadcast:
+    case Clause::Kind::expandable:
+    case Clause::Kind::broadcast:
       return b + " or 1";
     default:
       return b;
@@ -53,9 +53,9 @@ std::string spell(const Dim& dim, const Bindings& bindings) {
 }
 
 // `what`, with the call's sizes in the shapes that it spells.
-std::string subject(const Step& step, const Bindings& bindings) {
-  std::string text = step.what;
-  for (const Shape& shape : step.shapes) {
+std::string subject(const Clause& clause, const Bindings& bindings) {
+  std::string text = clause.what;
+  for (const Shape& shape : clause.shapes) {
     const std::string symbolic = to_string(shape);
     const std::vector<std::int64_t> sizes = evaluate(shape, bindings);
     const std::string actual = to_string({sizes.begin(), sizes.end()});
@@ -82,13 +82,13 @@ void trace(const Signature& signature, const Dim& dim, std::set<std::string>& so
                                  element.position, signature.inputs[element.input].name));
     }
   }
-  for (const Step& step : signature.steps) {
-    if (step.kind == Step::Kind::observe && contains(dim, step.a)) {
-      sources.insert(fmt::format("{} is from {}", step.a.str(), step.what));
+  for (const Clause& clause : signature.clauses) {
+    if (clause.kind == Clause::Kind::observe && contains(dim, clause.a)) {
+      sources.insert(fmt::format("{} is from {}", clause.a.str(), clause.what));
     }
-    if (step.kind == Step::Kind::define && contains(dim, step.a) &&
-        sources.insert(fmt::format("{} is {}", step.a.str(), step.b.str())).second) {
-      trace(signature, step.b, sources);
+    if (clause.kind == Clause::Kind::define && contains(dim, clause.a) &&
+        sources.insert(fmt::format("{} is {}", clause.a.str(), clause.b.str())).second) {
+      trace(signature, clause.b, sources);
     }
   }
 }
@@ -119,7 +119,7 @@ Bindings Signature::bind_inputs(std::span<const Tensor> arguments) const {
   }
   for (const Element& element : elements) {
     const Tensor& tensor = arguments[element.input];
-    // A later step rejects an input that is too short.
+    // A later clause rejects an input that is too short.
     bindings[element.symbol.str()] = element.position < tensor.numel()
                                          ? std::get<std::int64_t>(load(tensor, element.position))
                                          : 0;
@@ -127,43 +127,43 @@ Bindings Signature::bind_inputs(std::span<const Tensor> arguments) const {
   return bindings;
 }
 
-bool Signature::apply(const Step& step, Bindings& bindings) const {
-  const std::int64_t b = evaluate(step.b, bindings);
-  if (step.kind == Step::Kind::define) {
-    if (b < 0) fail("a size: expected at least 0, got {}", spell(step.b, bindings));
-    bindings[step.a.str()] = b;
+bool Signature::apply(const Clause& clause, Bindings& bindings) const {
+  const std::int64_t b = evaluate(clause.b, bindings);
+  if (clause.kind == Clause::Kind::define) {
+    if (b < 0) fail("a size: expected at least 0, got {}", spell(clause.b, bindings));
+    bindings[clause.a.str()] = b;
     return true;
   }
-  const std::int64_t a = evaluate(step.a, bindings);
-  if (step.kind == Step::Kind::observe) {
-    if (a < 0 && provably_nonnegative(step.a))
-      fail("{}: expected at least 0, got {}", step.what, a);
+  const std::int64_t a = evaluate(clause.a, bindings);
+  if (clause.kind == Clause::Kind::observe) {
+    if (a < 0 && provably_nonnegative(clause.a))
+      fail("{}: expected at least 0, got {}", clause.what, a);
     return true;
   }
-  if (holds(step.kind, a, b)) return true;
-  if (step.is_guard) return false;
+  if (holds(clause.kind, a, b)) return true;
+  if (clause.is_guard) return false;
 
   std::set<std::string> sources;
-  trace(*this, step.a, sources);
-  trace(*this, step.b, sources);
-  fail("{}: expected {}, got {}{}{}", subject(step, bindings),
-       expectation(step.kind, spell(step.b, bindings)), spell(step.a, bindings),
+  trace(*this, clause.a, sources);
+  trace(*this, clause.b, sources);
+  fail("{}: expected {}, got {}{}{}", subject(clause, bindings),
+       expectation(clause.kind, spell(clause.b, bindings)), spell(clause.a, bindings),
        sources.empty() ? "" : "; ", fmt::join(sources, ", "));
 }
 
 std::optional<Bindings> Signature::bind(std::span<const Tensor> arguments) const {
   Bindings bindings = bind_inputs(arguments);
-  for (const Step& step : steps) {
-    if (step.level == 0 && !apply(step, bindings)) return std::nullopt;
+  for (const Clause& clause : clauses) {
+    if (clause.level == 0 && !apply(clause, bindings)) return std::nullopt;
   }
   return bindings;
 }
 
 bool Signature::observe(std::size_t level, std::int64_t value, Bindings& bindings) const {
-  for (const Step& step : steps) {
-    if (step.level != level) continue;
-    if (step.kind == Step::Kind::observe) bindings[step.a.str()] = value;
-    if (!apply(step, bindings)) return false;
+  for (const Clause& clause : clauses) {
+    if (clause.level != level) continue;
+    if (clause.kind == Clause::Kind::observe) bindings[clause.a.str()] = value;
+    if (!apply(clause, bindings)) return false;
   }
   return true;
 }

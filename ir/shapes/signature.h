@@ -27,8 +27,8 @@ struct Signature {
     std::int64_t position;
   };
 
-  /// Steps run level by level and then in order, and each may rely on those before it.
-  struct Step {
+  /// Clauses run level by level and then in order, and each may rely on those before it.
+  struct Clause {
     enum class Kind : std::uint8_t {
       define,      // The symbol `a` takes the value of `b`.
       observe,     // The symbol `a` takes the value of the next `prim.observe`.
@@ -51,7 +51,7 @@ struct Signature {
 
   std::vector<Input> inputs;
   std::vector<Element> elements;
-  std::vector<Step> steps;
+  std::vector<Clause> clauses;
 
   /// The symbols' values as this call begins, or nothing if a guard fails. Throws if the call is
   /// wrong.
@@ -61,12 +61,12 @@ struct Signature {
   /// symbols.
   Bindings bind_inputs(std::span<const Tensor> arguments) const;
 
-  /// Binds the size that is observed as number `level`, from 1, and runs the steps of that level.
+  /// Binds the size that is observed as number `level`, from 1, and runs the clauses of that level.
   /// False if a guard fails.
   bool observe(std::size_t level, std::int64_t value, Bindings& bindings) const;
 
-  /// Runs one step. False if it is a guard that fails.
-  bool apply(const Step& step, Bindings& bindings) const;
+  /// Runs one clause. False if it is a guard that fails.
+  bool apply(const Clause& clause, Bindings& bindings) const;
 };
 
 }  // namespace canela::ir

@@ -13,7 +13,7 @@ namespace {
 
 using Kind = Token::Kind;
 using Arity = SlotInfo::Arity;
-using Step = Signature::Step;
+using Clause = Signature::Clause;
 
 // `%name`, `%name: type`, or `_` for a value that gets no name.
 struct Declaration {
@@ -57,7 +57,7 @@ class Parser {
     while (lexer_.accept("input")) input();
     while (lexer_.accept("element")) element();
     while (lexer_.at("define") || lexer_.at("observe") || lexer_.at("check") || lexer_.at("guard"))
-      step();
+      clause();
     while (at_op()) op();
     while (lexer_.accept("write")) write();
     if (!lexer_.accept("return")) lexer_.reject("an op, 'write' or 'return'");
@@ -82,34 +82,34 @@ class Parser {
     lexer_.expect("]");
   }
 
-  void step() {
+  void clause() {
     const Token keyword = lexer_.take();
-    Step step{Step::Kind::define, 0, 0, keyword.text == "guard"};
+    Clause clause{Clause::Kind::define, 0, 0, keyword.text == "guard"};
     if (keyword.text == "define") {
-      step.a = literals_.new_symbol(false);
+      clause.a = literals_.new_symbol(false);
       lexer_.expect("=");
-      step.b = literals_.dim();
-      if (contains(step.b, step.a)) fail("the size '{}' is defined by itself", step.a.str());
+      clause.b = literals_.dim();
+      if (contains(clause.b, clause.a)) fail("the size '{}' is defined by itself", clause.a.str());
     } else if (keyword.text == "observe") {
-      step.kind = Step::Kind::observe;
-      step.a = literals_.new_symbol(lexer_.accept("signed"));
-      step.what = lexer_.at(Kind::string) ? lexer_.take_string() : "the data";
+      clause.kind = Clause::Kind::observe;
+      clause.a = literals_.new_symbol(lexer_.accept("signed"));
+      clause.what = lexer_.at(Kind::string) ? lexer_.take_string() : "the data";
     } else {
-      step.a = literals_.dim();
-      step.kind = relation();
-      step.b = literals_.dim();
-      if (!step.is_guard) step.what = lexer_.at(Kind::string) ? lexer_.take_string() : "check";
+      clause.a = literals_.dim();
+      clause.kind = relation();
+      clause.b = literals_.dim();
+      if (!clause.is_guard) clause.what = lexer_.at(Kind::string) ? lexer_.take_string() : "check";
     }
     lexer_.blame(keyword);
-    graph_->shapes().replay(step);
+    graph_->shapes().replay(clause);
   }
 
-  Step::Kind relation() {
-    if (lexer_.accept("==")) return Step::Kind::equal;
-    if (lexer_.accept(">=")) return Step::Kind::at_least;
-    if (lexer_.accept("divisible_by")) return Step::Kind::divisible;
-    if (lexer_.accept("expands_to")) return Step::Kind::expandable;
-    if (lexer_.accept("broadcasts_with")) return Step::Kind::broadcast;
+  Clause::Kind relation() {
+    if (lexer_.accept("==")) return Clause::Kind::equal;
+    if (lexer_.accept(">=")) return Clause::Kind::at_least;
+    if (lexer_.accept("divisible_by")) return Clause::Kind::divisible;
+    if (lexer_.accept("expands_to")) return Clause::Kind::expandable;
+    if (lexer_.accept("broadcasts_with")) return Clause::Kind::broadcast;
     lexer_.reject("==, >=, divisible_by, expands_to or broadcasts_with");
   }
 

@@ -9,7 +9,7 @@
 namespace canela::ir {
 namespace {
 
-using Step = Signature::Step;
+using Clause = Signature::Clause;
 using Strings = std::vector<std::string>;
 
 std::string joined(const Strings& parts) { return fmt::to_string(fmt::join(parts, ", ")); }
@@ -19,17 +19,17 @@ std::string spell_slot(const SlotInfo& slot, const Strings& values) {
   return values.empty() ? "_" : values.front();
 }
 
-std::string spell_condition(const Step& step) {
-  const std::string a = step.a.str();
-  const std::string b = step.b.str();
-  switch (step.kind) {
-    case Step::Kind::at_least:
+std::string spell_condition(const Clause& clause) {
+  const std::string a = clause.a.str();
+  const std::string b = clause.b.str();
+  switch (clause.kind) {
+    case Clause::Kind::at_least:
       return fmt::format("{} >= {}", a, b);
-    case Step::Kind::divisible:
+    case Clause::Kind::divisible:
       return fmt::format("{} divisible_by {}", a, b);
-    case Step::Kind::expandable:
+    case Clause::Kind::expandable:
       return fmt::format("{} expands_to {}", a, b);
-    case Step::Kind::broadcast:
+    case Clause::Kind::broadcast:
       return fmt::format("{} broadcasts_with {}", a, b);
     default:
       return fmt::format("{} == {}", a, b);
@@ -43,7 +43,7 @@ class Printer {
   std::string print(const Graph& graph) {
     line(fmt::format("canela {}", kTextVersion));
     print_inputs(graph);
-    print_steps(graph);
+    print_clauses(graph);
     for (const Node* node : graph.nodes()) print_node(*node);
     for (const Write& write : graph.writes()) {
       line(fmt::format("write {} = {}", name(graph.inputs().at(write.input)), name(write.value)));
@@ -92,20 +92,20 @@ class Printer {
     }
   }
 
-  void print_steps(const Graph& graph) {
+  void print_clauses(const Graph& graph) {
     for (const auto& [symbol, input, position] : graph.signature().elements) {
       line(fmt::format("element {} = {}[{}]", symbol.str(), name(graph.inputs()[input]), position));
     }
-    for (const Step& step : graph.signature().steps) {
-      if (step.kind == Step::Kind::define) {
-        line(fmt::format("define {} = {}", step.a.str(), step.b.str()));
-      } else if (step.kind == Step::Kind::observe) {
-        line(fmt::format("observe {}{} {}", provably_nonnegative(step.a) ? "" : "signed ",
-                         step.a.str(), quote(step.what)));
-      } else if (step.is_guard) {
-        line("guard " + spell_condition(step));
+    for (const Clause& clause : graph.signature().clauses) {
+      if (clause.kind == Clause::Kind::define) {
+        line(fmt::format("define {} = {}", clause.a.str(), clause.b.str()));
+      } else if (clause.kind == Clause::Kind::observe) {
+        line(fmt::format("observe {}{} {}", provably_nonnegative(clause.a) ? "" : "signed ",
+                         clause.a.str(), quote(clause.what)));
+      } else if (clause.is_guard) {
+        line("guard " + spell_condition(clause));
       } else {
-        line(fmt::format("check {} {}", spell_condition(step), quote(step.what)));
+        line(fmt::format("check {} {}", spell_condition(clause), quote(clause.what)));
       }
     }
   }

@@ -7,9 +7,9 @@
 #include <nanobind/stl/variant.h>
 #include <nanobind/stl/vector.h>
 
-#include <array>
-
 #include "driver/api/op_list.h"
+#include "frontend/paddle/op_table.h"
+#include "ir/schema.h"
 #include "python/executable.h"
 #include "python/paddle/paddle_api.h"
 #include "python/threads.h"
@@ -77,10 +77,7 @@ Executable* compile_ops(const nb::list& inputs, const nb::list& ops, bool draws,
 }
 
 nb::object described_op(std::string_view name) {
-  // In the order of ir::AttributeType, as the op definitions spell them.
-  constexpr std::array kTypeNames{"bool", "int",    "float",   "string", "dtype", "scalar",
-                                  "ints", "floats", "scalars", "dim",    "dims",  "data"};
-  const auto op = driver::definition_of(name);
+  const auto op = frontend::find_paddle_op(name);
   if (!op || op->info->is_flow) return nb::none();
   const auto slots = [](const std::vector<ir::SlotInfo>& infos) {
     nb::list list;
@@ -91,12 +88,11 @@ nb::object described_op(std::string_view name) {
   };
   nb::list attributes;
   for (const ir::AttributeInfo& info : op->info->attributes) {
-    attributes.append(nb::make_tuple(info.name, kTypeNames.at(static_cast<std::size_t>(info.type)),
-                                     info.tensor_slot));
+    attributes.append(nb::make_tuple(info.name, ir::type_name(info.type), info.tensor_slot));
   }
   return nb::make_tuple(slots(op->info->operands), attributes, slots(op->info->results),
-                        op->info->inplace, op->in_place, op->info->is_view,
-                        op->info->ignored_attributes);
+                        op->paddle->inplace, op->in_place, op->paddle->is_view,
+                        op->paddle->ignored_attributes);
 }
 
 // A 0-D tensor on the CPU, whichever device Paddle would choose.

@@ -16,9 +16,7 @@ namespace {
 
 std::span<const std::byte> memory_of(nb::handle tensor) {
   const std::optional<Strided> array = PaddleApi::get().read(tensor);
-  if (!array) return {};
-  const auto [begin, end] = array->extent();
-  return {begin, end};
+  return array ? array->extent() : runtime::Memory();
 }
 
 }  // namespace
@@ -168,7 +166,7 @@ void Recording::before_write(nb::handle tensor) {
   if (all().empty()) return;
   const Memory memory = memory_of(tensor);
   const auto is_affected = [&](const Recording* recording) {
-    const auto overlaps = [&](Memory own) { return driver::overlap(own, memory); };
+    const auto overlaps = [&](Memory own) { return runtime::overlap(own, memory); };
     return std::ranges::any_of(recording->inputs_, overlaps, &Input::memory) ||
            std::ranges::any_of(recording->outputs_, overlaps);
   };
@@ -184,9 +182,9 @@ void Recording::move_away_from(Memory memory) {
                             ? Stream()
                             : PaddleApi::get().current_stream(placement_.device);
   tape_ = tape_->apart_from(memory, stream);
-  std::erase_if(outputs_, [&](Memory own) { return driver::overlap(own, memory); });
+  std::erase_if(outputs_, [&](Memory own) { return runtime::overlap(own, memory); });
   for (std::size_t i = 0; i < inputs_.size(); ++i) {
-    if (driver::overlap(inputs_[i].memory, memory)) copy_input(i);
+    if (runtime::overlap(inputs_[i].memory, memory)) copy_input(i);
   }
 }
 

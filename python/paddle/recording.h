@@ -12,6 +12,7 @@
 
 #include "driver/api/compiled.h"
 #include "python/paddle/paddle_call.h"
+#include "runtime/overlap.h"
 
 namespace canela::python {
 
@@ -71,7 +72,7 @@ class Recording : public std::enable_shared_from_this<Recording> {
   static void before_write(nb::handle tensor);
 
  private:
-  using Memory = std::span<const std::byte>;
+  using Memory = runtime::Memory;
   struct Input {
     /// None if it has changed after `keep_only`.
     nb::object tensor;

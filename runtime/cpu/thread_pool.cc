@@ -1,6 +1,5 @@
 #include "runtime/cpu/thread_pool.h"
 
-#include <immintrin.h>
 #include <linux/futex.h>
 #include <pthread.h>
 #include <sched.h>
@@ -16,6 +15,7 @@
 #include <vector>
 
 #include "canela/resources.h"
+#include "runtime/cpu/float_mode.h"
 #include "runtime/cpu/thread_count.h"
 
 namespace canela::runtime {
@@ -33,7 +33,7 @@ bool spin_until(Condition holds) {
   do {
     for (int i = 0; i < 32; ++i) {
       if (holds()) return true;
-      _mm_pause();
+      relax();
     }
   } while (std::chrono::steady_clock::now() < deadline);
   return false;
@@ -49,7 +49,7 @@ struct Job {
   std::int64_t count;
   /// Indices to a ticket.
   std::int64_t grain;
-  unsigned float_mode;
+  FloatMode float_mode;
 };
 
 constexpr std::int64_t kMaxTickets = 1 << 20;
@@ -174,7 +174,7 @@ class ThreadPool {
   }
 
   static void run_ticket(Job job, std::int64_t ticket, int self) {
-    if (self != 0 && _mm_getcsr() != job.float_mode) _mm_setcsr(job.float_mode);
+    if (self != 0) job.float_mode.set();
     const std::int64_t begin = ticket * job.grain;
     const std::int64_t end = begin + std::min(job.grain, job.count - begin);
     for (std::int64_t index = begin; index < end; ++index) job.task(job.context, index, self);
@@ -214,7 +214,8 @@ bool ThreadPool::start_thread(int index) {
 void parallel_for(std::int64_t count, int max_workers, Task task, void* context) {
   if (count > 1 && max_workers > 1) {
     const int workers = std::min<std::int64_t>(count, std::min(max_workers, num_threads()));
-    if (workers > 1 && thread_pool.try_run({task, context, count, 1, _mm_getcsr()}, workers))
+    if (workers > 1 &&
+        thread_pool.try_run({task, context, count, 1, FloatMode::current()}, workers))
       return;
   }
   for (std::int64_t index = 0; index < count; ++index) task(context, index, 0);

@@ -34,8 +34,9 @@ class BoundSteps final : public runtime::BoundPlan {
     if (!uploaded.empty()) inputs = uploaded;
 
     const std::vector<std::size_t> misaligned = misaligned_buffers(inputs, outputs);
-    const auto sequence = sequences_.get(
-        misaligned, [&] { return std::make_shared<Sequence>(code_, bindings(), misaligned); });
+    const auto sequence = sequences_.find_or_add(
+        [&](const Sequence& each) { return each.misaligned() == misaligned; },
+        [&] { return std::make_shared<Sequence>(code_, bindings(), misaligned); });
     const std::size_t bytes = arena_bytes() + sequence->scratch_bytes();
     const auto memory = bytes > 0 ? code_.gpu.memory().borrow(bytes, options.stream) : nullptr;
     auto* const arena = static_cast<std::byte*>(memory.get());
@@ -91,7 +92,7 @@ class BoundSteps final : public runtime::BoundPlan {
   std::span<const runtime::Failure> failures_;
   /// The inputs and outputs that the launches touch.
   std::vector<std::size_t> callers_buffers_;
-  mutable Recent<std::vector<std::size_t>, const Sequence> sequences_;
+  mutable runtime::LruCache<const Sequence> sequences_{8};
 };
 
 Gpu& gpu_for(int architecture, int device) {

@@ -16,10 +16,10 @@ std::int32_t first_failure(const Status& status) {
 }  // namespace
 
 Sequence::Sequence(const LoadedSteps& code, const ir::Bindings& sizes,
-                   std::span<const std::size_t> misaligned)
-    : gpu_(code.gpu), arguments_(code.buffer_count) {
+                   std::vector<std::size_t> misaligned)
+    : gpu_(code.gpu), misaligned_(std::move(misaligned)), arguments_(code.buffer_count) {
   const auto is_misaligned = [&](std::size_t id) {
-    return std::ranges::binary_search(misaligned, id);
+    return std::ranges::binary_search(misaligned_, id);
   };
   for (const Step& step : code.steps) {
     for (const Launch& launch : step.launches) {
@@ -96,7 +96,9 @@ std::int32_t Sequence::run(std::span<void* const> buffers, std::byte* scratch,
     std::shared_ptr<Replay> replay;
     std::unique_lock<std::mutex> lock;
     if (has_adjacent_kernels_ && !is_capturing(stream)) {
-      replay = replays_.get(id_of(stream), [] { return std::make_shared<Replay>(); });
+      const StreamId id = id_of(stream);
+      replay = replays_.find_or_add([&](const Replay& each) { return each.stream == id; },
+                                    [&] { return std::make_shared<Replay>(id); });
       lock = std::unique_lock(replay->mutex);
       // Building a graph pays only if the call is repeated.
       if (std::exchange(replay->has_run, true)) call.replay = replay.get();

@@ -7,7 +7,7 @@
 #include "runtime/cuda/gpu.h"
 #include "runtime/cuda/kernel.h"
 #include "runtime/cuda/library.h"
-#include "runtime/cuda/recent.h"
+#include "runtime/lru_cache.h"
 #include "runtime/plan.h"
 
 namespace canela::cuda {
@@ -25,9 +25,9 @@ struct LoadedSteps {
 class Sequence {
  public:
   /// `misaligned` is sorted.
-  Sequence(const LoadedSteps& code, const ir::Bindings& sizes,
-           std::span<const std::size_t> misaligned);
+  Sequence(const LoadedSteps& code, const ir::Bindings& sizes, std::vector<std::size_t> misaligned);
 
+  const std::vector<std::size_t>& misaligned() const { return misaligned_; }
   std::size_t scratch_bytes() const { return workspace_bytes_ + (can_fail() ? sizeof(Status) : 0); }
 
   /// Enqueues every launch. If some can fail, waits for those, and returns one more than the
@@ -40,6 +40,8 @@ class Sequence {
 
   /// What one stream's calls reuse. A graph cannot run beside itself, so streams share none.
   struct Replay {
+    explicit Replay(StreamId stream) : stream(stream) {}
+    StreamId stream;
     std::mutex mutex;
     bool has_run = false;
     /// By the position of their first kernel.
@@ -63,6 +65,7 @@ class Sequence {
                             const runtime::Observer& observer) const;
 
   Gpu& gpu_;
+  std::vector<std::size_t> misaligned_;
   std::vector<Work> work_;
   /// For each step, where its work ends.
   std::vector<std::size_t> step_ends_;
@@ -76,7 +79,7 @@ class Sequence {
   /// The positions of those that are the address of a status word, in the order of their launches.
   std::vector<std::size_t> status_slots_;
 
-  mutable Recent<StreamId, Replay> replays_;
+  mutable runtime::LruCache<Replay> replays_{8};
 };
 
 }  // namespace canela::cuda

@@ -17,7 +17,7 @@ struct Generated {
   explicit Generated(const std::string& text) {
     const auto graph = ir::parse_text("canela 1\n" + text);
     const Target target{.has_cublaslt = false, .has_cudnn = false};
-    code = generate(*fused(*graph, target), target);
+    code = generate(*make_kernels(*graph, target), target);
   }
 
   const KernelCall& call(const ir::Bindings& sizes = {}, bool is_aligned = true,

@@ -41,7 +41,7 @@ TEST(Shapes, AChainFromShapeToReshapeVanishes) {
                                    %y = reshape(%x, shape=%shape) return %y)");
   EXPECT_EQ(output_type(*graph), "float32[w, 1, b]");
   EXPECT_EQ(ir::Liveness(*graph, graph->results()).nodes.size(), 1);
-  EXPECT_TRUE(graph->signature().steps.empty());
+  EXPECT_TRUE(graph->signature().clauses.empty());
 }
 
 TEST(Shapes, FollowsArithmeticOnSizes) {

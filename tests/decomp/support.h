@@ -29,7 +29,7 @@ inline Tensor run(const ir::Graph& graph, const std::vector<Tensor>& inputs) {
 }
 
 inline std::ptrdiff_t guards(const ir::Graph& graph) {
-  return std::ranges::count(graph.signature().steps, true, &ir::Signature::Step::is_guard);
+  return std::ranges::count(graph.signature().clauses, true, &ir::Signature::Clause::is_guard);
 }
 
 /// How many nodes of a kind the results depend on.

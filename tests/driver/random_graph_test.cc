@@ -6,10 +6,12 @@
 #include <gtest/gtest.h>
 
 #include <cstring>
+#include <random>
 
 #include "canela/resources.h"
 #include "codegen_llvm/target/target.h"
 #include "driver/api/compiled.h"
+#include "driver/cpu_backend.h"
 #include "tests/fuzz/gradient_check.h"
 #include "tests/fuzz/guarded_call.h"
 #include "tests/fuzz/random_check.h"
@@ -38,9 +40,31 @@ driver::Settings settings_for(std::uint64_t seed) {
   const auto isas = cpu::host_isas();
   return {.options = {.cpu_isa = std::string(name_of(isas[seed % isas.size()]))},
           // As from Python, where the sizes of the first call guide the schedules.
-          .wait_for_call = (seed / isas.size()) % 2 == 0,
-          // Few of these graphs are large enough for a chain to pay.
-          .forced_band = std::max<std::int64_t>(static_cast<std::int64_t>(seed % 7) - 2, 0)};
+          .wait_for_call = (seed / isas.size()) % 2 == 0};
+}
+
+// Most of these graphs are too small for the cost models to choose anything but the usual.
+std::shared_ptr<const driver::Backend> backend_for(std::uint64_t seed) {
+  cpu::Choices choices;
+  if (seed % 5 >= 2) {
+    // It depends on the candidates alone, so that a seed repeats when its graph is reduced.
+    choices.schedule = [seed](std::span<const cpu::Candidate> candidates) {
+      std::mt19937_64 bits(seed + static_cast<std::uint64_t>(candidates.back().cost));
+      cpu::Schedule schedule = candidates[bits() % candidates.size()].schedule;
+      if (schedule.kind == cpu::Schedule::Kind::gemm && bits() % 2 == 0) {
+        const auto few = [&] { return static_cast<std::int64_t>(1 + bits() % 3); };
+        schedule.blocks = {few() * schedule.tile.rows, few() * schedule.tile.width, few() * 4};
+      }
+      return schedule;
+    };
+  }
+  if (const auto size = static_cast<std::int64_t>(seed % 7) - 2; size > 0) {
+    choices.band = [size](const fusion::Chain& chain) {
+      return fusion::BandShape{size % chain.axes.size(), size};
+    };
+    choices.shortest_placed_run = 1;
+  }
+  return driver::cpu_backend(settings_for(seed), choices);
 }
 
 void check(std::uint64_t seed, const RandomGraph& random, const std::vector<Term>& outputs,
@@ -60,7 +84,7 @@ void check(std::uint64_t seed, const RandomGraph& random, const std::vector<Term
   const bool waits = settings.wait_for_call;
   log("compiling for " + options.cpu_isa);
   const Executable executable =
-      Access::executable(std::make_shared<driver::Compiled>(graph, settings));
+      Access::executable(std::make_shared<driver::Compiled>(graph, settings, backend_for(seed)));
   for (std::size_t i = 0; i < random.calls.size(); ++i) {
     const std::size_t call = (seed / 2 + i) % random.calls.size();
     const std::vector<Tensor>& inputs = random.calls[call];
@@ -83,7 +107,7 @@ void check(std::uint64_t seed, const RandomGraph& random, const std::vector<Term
 
 void check_backward(std::uint64_t seed, const RandomGraph& random, const std::vector<Term>& outputs,
                     const Log& log) {
-  gradient_check(settings_for(seed))(seed, random, outputs, log);
+  gradient_check(settings_for(seed), backend_for(seed))(seed, random, outputs, log);
 }
 
 TEST(RandomGraphTest, CompiledCodeMatchesTheInterpreter) {

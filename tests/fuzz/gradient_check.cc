@@ -134,11 +134,11 @@ bool disagree_on_a_kink(const std::shared_ptr<const ir::Graph>& sides,
 
 int check_gradients(const std::shared_ptr<const ir::Graph>& program,
                     const std::vector<std::vector<Tensor>>& calls, driver::Settings settings,
-                    double tolerance) {
+                    double tolerance, const std::shared_ptr<const driver::Backend>& backend) {
   settings.wait_for_call = true;
   settings.differentiated = float_inputs(*program);
   if (settings.differentiated.empty()) return 0;
-  driver::Compiled compiled(program, settings);
+  driver::Compiled compiled(program, settings, backend);
   for (std::vector<Tensor> inputs : calls) {
     const std::vector<Tensor> expected =
         interpreted_gradients(*program, inputs, settings.differentiated);
@@ -161,9 +161,10 @@ int check_gradients(const std::shared_ptr<const ir::Graph>& program,
   return compiled.report().compilations;
 }
 
-Check gradient_check(const driver::Settings& settings) {
-  return [settings](std::uint64_t seed, const RandomGraph& random, const std::vector<Term>& outputs,
-                    const Log& log) {
+Check gradient_check(const driver::Settings& settings,
+                     const std::shared_ptr<const driver::Backend>& backend) {
+  return [settings, backend](std::uint64_t seed, const RandomGraph& random,
+                             const std::vector<Term>& outputs, const Log& log) {
     const auto graph = graph_of(random, outputs);
     const auto has_no_gradient = [](const ir::Node* node) {
       return node->kind == ir::OpKind::prim_viterbi;
@@ -177,7 +178,7 @@ Check gradient_check(const driver::Settings& settings) {
     const auto calls = is_exact(random) ? random.calls : without_ties(random.calls);
     const double tolerance = has_halves ? 5e-2 : 1e-3;
     try {
-      check_gradients(graph, calls, settings, tolerance);
+      check_gradients(graph, calls, settings, tolerance, backend);
     } catch (const Error& error) {
       if (is_exact(random) || !std::string_view(error.what()).starts_with("the gradient of")) throw;
       const bool is_at_kink =

@@ -13,9 +13,11 @@ namespace canela::fuzz {
 /// than `tolerance` times its largest element. Gives the number of compilations.
 int check_gradients(const std::shared_ptr<const ir::Graph>& program,
                     const std::vector<std::vector<Tensor>>& calls, driver::Settings settings,
-                    double tolerance);
+                    double tolerance,
+                    const std::shared_ptr<const driver::Backend>& backend = nullptr);
 
 /// The same for a random graph, unless rounding alone can be shown to decide its gradients.
-Check gradient_check(const driver::Settings& settings);
+Check gradient_check(const driver::Settings& settings,
+                     const std::shared_ptr<const driver::Backend>& backend = nullptr);
 
 }  // namespace canela::fuzz

@@ -54,8 +54,8 @@ void emit_access(const PartialAccess& access, const Target& target, llvm::Module
                  b.CreateAlignedLoad(type, function->getArg(1), llvm::Align(1)));
     memory.flush();
   } else {
-    llvm::Value* is_wanted =
-        b.CreateAnd(loops.holds(lane - access.first, all), loops.holds(access.end - 1 - lane, all));
+    llvm::Value* is_wanted = b.CreateAnd(loops.nonnegative(lane - access.first, all),
+                                         loops.nonnegative(access.end - 1 - lane, all));
     llvm::Value* guard = b.CreateAnd(loops.splat(happens, access.width), is_wanted);
     b.CreateAlignedStore(memory.load(array, lane * access.stride, all, guard), function->getArg(1),
                          llvm::Align(1));

@@ -201,16 +201,15 @@ class Diagnostics : public testing::Test {
 
 TEST_F(Diagnostics, DumpWritesEveryStage) {
   compiled(kAdd);
-  EXPECT_THAT(extensions(),
-              testing::UnorderedElementsAre(".ir", ".primitives", ".kernels", ".llvm", ".asm"));
+  EXPECT_THAT(extensions(), testing::UnorderedElementsAre(".ir", ".primitives", ".kernels",
+                                                          ".schedules", ".llvm", ".asm"));
 }
 
 TEST_F(Diagnostics, CheckNamesAndSavesTheKernelThatDiffers) {
   const auto program =
       test::parse("input %x: float32[n, 50] %p = softmax(%x) %y = sum(%p, axis=[0]) return %y");
-  const auto variant = driver::compile_variants(*program, driver::decomposed_ahead(*program, {}),
-                                                driver::Backend::of({}), {})
-                           .front();
+  const auto variant =
+      driver::compile_without_call(*program, {}, driver::Backend::of({}), {}).front();
   const std::vector inputs{filled(f32, {50, 50}, 1)};
   const auto plan = variant->phases[0].plan->bind(*variant->signature().bind(inputs));
   const std::vector outputs = plan->allocate_outputs({});

@@ -65,7 +65,20 @@ std::string program(const Texts& ops, int version = 4) {
                      version, fmt::join(ops, ","));
 }
 
-std::shared_ptr<ir::Graph> read(const Texts& ops) { return read_pir(program(ops)); }
+std::shared_ptr<ir::Graph> read_pir(std::string_view text, const Constants& constants = {}) {
+  return open_pir(text).build(constants).graph;
+}
+
+// A program must have an output, so the first op's result is one if there is no other.
+std::string with_output(Texts ops) {
+  const auto is_output = [](const std::string& text) {
+    return text.find("fetch") != std::string::npos || text.find("shadow") != std::string::npos;
+  };
+  if (std::ranges::none_of(ops, is_output)) ops.push_back(fetch(1));
+  return program(ops);
+}
+
+std::shared_ptr<ir::Graph> read(const Texts& ops) { return read_pir(with_output(ops)); }
 
 const ir::Attribute& attribute_of(const ir::Node& node, std::string_view name) {
   const auto& infos = node.info().attributes;
@@ -88,8 +101,8 @@ void expect_error(const std::string& text, const std::string& message) {
 }
 
 TEST(PirReader, ReadsInputsOpsAndOutputs) {
-  const auto graph = read({parameter(1, "w"), data(2, "x", tensor("-1,4")),
-                           op("1.add", {2, 1}, {3}), fetch(3, 1), fetch(1, 0)});
+  const auto graph = read({data(1, "w"), data(2, "x", tensor("-1,4")), op("1.add", {2, 1}, {3}),
+                           fetch(3, 1), fetch(1, 0)});
   ASSERT_EQ(graph->nodes().size(), 1U);
   const ir::Node& add = *graph->nodes()[0];
   EXPECT_EQ(graph->inputs()[1].type().str(), "float32[x_0, 4]");
@@ -112,6 +125,12 @@ TEST(PirReader, FreezesNamedParameters) {
   const auto graph = read_pir(text, {{"w", ir::make_literal(f32, {4})}});
   EXPECT_TRUE(graph->inputs().empty());
   EXPECT_TRUE(graph->outputs()[0].is(ir::OpKind::prim_constant));
+  EXPECT_THAT(
+      [&] {
+        read_pir(with_output({parameter(1, "w"), op("1.add_", {1, 1}, {2})}),
+                 {{"w", ir::make_literal(f32, {4})}});
+      },
+      ThrowsMessage<Unsupported>(HasSubstr("it overwrites a frozen parameter")));
   EXPECT_THAT([&] { read_pir(text, {{"w", ir::make_literal(f32, {5})}}); },
               ThrowsMessage<Error>(HasSubstr("'w': expected float32[4], got float32[5]")));
 }
@@ -157,15 +176,13 @@ TEST(PirReader, UnpacksLists) {
   EXPECT_EQ(graph->outputs(), graph->nodes()[0]->results[0]);
 }
 
-TEST(PirReader, TurnsAnInPlaceOpIntoANewValueAndAWrite) {
+TEST(PirReader, TurnsAnInPlaceOpIntoANewValueAndLeavesTheCallersInput) {
   const auto graph = read(
       {data(1, "x"), data(2, "y"), op("1.add_", {2, 1}, {3}), op("1.add_", {2, 1}, {4}), fetch(3)});
   const ir::Value last = graph->nodes()[1]->result();
   EXPECT_EQ(graph->nodes()[1]->operands[0][0], graph->nodes()[0]->result());
   EXPECT_EQ(graph->outputs()[0], last);
-  ASSERT_EQ(graph->writes().size(), 1U);
-  EXPECT_EQ(graph->writes()[0].input, 1U);
-  EXPECT_EQ(graph->writes()[0].value, last);
+  EXPECT_TRUE(graph->writes().empty());
 }
 
 TEST(PirReader, WritesABatchNormsStatisticsInTrainingWhateverItsName) {
@@ -174,8 +191,8 @@ TEST(PirReader, WritesABatchNormsStatisticsInTrainingWhateverItsName) {
       const auto graph = read({data(1, "x"), data(2, "mean"), data(3, "variance"),
                                op(name, {1, 2, 3}, {4, 5, 6},
                                   {attribute("is_test", "0.a_bool", is_test ? "true" : "false")}),
-                               fetch(4)});
-      EXPECT_EQ(graph->writes().size(), is_test ? 0U : 2U) << name;
+                               fetch(2)});
+      EXPECT_EQ(graph->outputs()[0] == graph->inputs()[1], is_test) << name;
     }
   }
 }
@@ -183,24 +200,20 @@ TEST(PirReader, WritesABatchNormsStatisticsInTrainingWhateverItsName) {
 TEST(PirReader, RefusesAWriteThatAViewCouldSee) {
   expect_unsupported({data(1, "x"), flatten(1, 2), op("1.add_", {1, 1}, {3}), fetch(2)}, 2,
                      "add_: it overwrites memory that is later read through a view");
-  expect_unsupported({data(1, "x"), flatten(1, 2), op("1.add_", {2, 2}, {3})}, 2,
-                     "a view of an input");
   expect_unsupported(
       {data(1, "x"), op("1.abs", {1}, {2}), flatten(2, 3), op("1.add_", {3, 1}, {4}), fetch(2)}, 3,
       "through a view");
-  expect_unsupported({data(1, "x"), op("1.add_", {1, 1}, {2}, {}, tensor("2,4"))}, 1,
-                     "changes the dtype or shape");
 }
 
 TEST(PirReader, AllowsViewsThatEndBeforeAWriteOrStartAfterIt) {
   const auto graph =
       read({data(1, "x"), flatten(1, 2), op("1.add_", {1, 2}, {3}), flatten(1, 4), fetch(4)});
-  EXPECT_EQ(graph->nodes()[2]->operands[0][0], graph->writes().at(0).value);
+  EXPECT_EQ(graph->nodes()[2]->operands[0][0], graph->nodes()[1]->result());
 }
 
 TEST(PirReader, NamesWhatItLacks) {
-  expect_unsupported({data(1, "x"), op("1.no_such_op", {1}, {2})}, 1, "no_such_op");
-  expect_unsupported({data(1, "x"), op("3.abs", {1}, {2})}, 1, "abs");
+  expect_unsupported({data(1, "x"), op("1.no_such_op", {1}, {2})}, -1, "no_such_op");
+  expect_unsupported({data(1, "x"), op("3.abs", {1}, {2})}, -1, "abs");
   expect_unsupported({data(1, "x", tensor("4", "c64"))}, 0, "0.t_c64");
   expect_unsupported({data(1, "x"), op("1.abs", {1, 1}, {2})}, 1, "operand 1");
   expect_unsupported({data(1, "x"), op("1.abs", {1}, {2, 3}), fetch(3)}, 1, "does not compute");
@@ -215,24 +228,25 @@ TEST(PirReader, SaysWhatIsMalformed) {
   expect_error("[]", "expected an object with 'base_code', got array");
   expect_error(std::string(1'000'000, '['), "nested more than 256");
   expect_error(program({}, 99), "version of at most 4, got 99");
-  expect_error(program({op("1.abs", {7}, {1})}), "op 0 (abs): %7 is used before it is defined");
-  expect_error(program({data(1, "x"), data(1, "y")}), "%1 is defined twice");
-  expect_error(program({data(1, "x", tensor("-2"))}), "got -2");
-  expect_error(program({data(1, "x", tensor("1e99"))}), "expected an integer");
-  expect_error(program({data(1, "x"), op("1.add", {1}, {2})}), "expected one value for 'y'");
-  expect_error(program({data(1, "x"), op("0.split", {1}, {2, 3})}), "got item 1");
-  expect_error(program({data(1, "x"), op("1.pow", {1}, {2}, {attribute("y", "0.a_str", "\"\"")})}),
-               "attribute 'y': expected a number, got string");
+  expect_error(with_output({op("1.abs", {7}, {1})}), "op 0 (abs): %7 is used before it is defined");
+  expect_error(with_output({data(1, "x"), data(1, "y")}), "%1 is defined twice");
+  expect_error(with_output({data(1, "x", tensor("-2"))}), "got -2");
+  expect_error(with_output({data(1, "x", tensor("1e99"))}), "expected an integer");
+  expect_error(with_output({data(1, "x"), op("1.add", {1}, {2})}), "expected one value for 'y'");
+  expect_error(with_output({data(1, "x"), op("0.split", {1}, {2, 3})}), "got item 1");
+  expect_error(
+      with_output({data(1, "x"), op("1.pow", {1}, {2}, {attribute("y", "0.a_str", "\"\"")})}),
+      "attribute 'y': expected a number, got string");
 }
 
 TEST(PirReader, ReadsAFileWithAByteOrderMarkAndBracketsInNames) {
   const std::string name = "\\\"" + std::string(999, '[');
-  EXPECT_EQ(read_pir("\xEF\xBB\xBF" + program({data(1, name)}) + "\r\n")->inputs().size(), 1U);
+  EXPECT_EQ(read_pir("\xEF\xBB\xBF" + with_output({data(1, name)}) + "\r\n")->inputs().size(), 1U);
 }
 
 TEST(PirReader, AnswersEveryOneByteChangeWithAGraphOrAnError) {
   const std::string text =
-      program({parameter(1, "w"), op("0.combine", {1, 1}, {2}, {}, list_of(2)),
+      program({data(1, "w"), op("0.combine", {1, 1}, {2}, {}, list_of(2)),
                op("1.broadcast_tensors", {2}, {3}, {}, list_of(2)), op("0.split", {3}, {4, 5}),
                flatten(4, 6), op("1.add_", {1, 6}, {7}), fetch(7)});
   int refused = 0;

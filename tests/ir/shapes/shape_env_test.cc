@@ -91,8 +91,8 @@ class Trial {
   void expect_a_replay_to_know_the_same() const {
     if (valid_.empty()) return;
     ShapeEnv replayed = three_sizes();
-    for (const Signature::Step& step : shapes_.signature().steps) {
-      replayed.replay(step);
+    for (const Signature::Clause& clause : shapes_.signature().clauses) {
+      replayed.replay(clause);
     }
     for (const Expression& size : sizes_) {
       const Dim resolved = shapes_.resolve(size.dim);
@@ -103,9 +103,10 @@ class Trial {
 
   // Passes rebuild graphs on a copy of the ShapeEnv, and must not add checks by doing so.
   void expect_equalities_to_stay_known() const {
-    for (const Signature::Step& step : shapes_.signature().steps) {
-      if (step.kind != Signature::Step::Kind::equal || valid_.empty()) continue;
-      ASSERT_TRUE(shapes_.known_equal(step.a, step.b)) << step.a.str() << " == " << step.b.str();
+    for (const Signature::Clause& clause : shapes_.signature().clauses) {
+      if (clause.kind != Signature::Clause::Kind::equal || valid_.empty()) continue;
+      ASSERT_TRUE(shapes_.known_equal(clause.a, clause.b))
+          << clause.a.str() << " == " << clause.b.str();
     }
   }
 

@@ -12,7 +12,7 @@ namespace canela::cpu {
 
 /// Where the rows of a block find their runs of `left`: a pointer for each tap and row. Those of
 /// padding point to zeros, so the register tiles need no masks.
-struct RowTable {
+struct IndirectionBuffer {
   /// A row is a position among these indices, in row-major order.
   std::vector<Dim> rows;
   Dim first_row;
@@ -29,29 +29,29 @@ struct RowTable {
 
 /// Each work item is a block of rows and columns of the result. It packs what cannot be read in
 /// place and multiplies, one block of depth after another, and then runs the epilogue on its sums.
-struct Contraction {
+struct Gemm {
   Blocking blocks;
-  std::vector<Schedule> packs;
+  std::vector<VectorNest> packs;
 
-  PanelKernel kernel;
-  RowTable left;
+  Microkernel kernel;
+  IndirectionBuffer left;
   /// The first element of the panel.
   const fusion::Expr* right;
   Dim right_stride;
   Dim right_tap_stride;
-  Lookahead ahead;
+  PrefetchPlan ahead;
   std::vector<Prefetch> epilogue_lines;
 
   /// Has room for whole tiles.
   fusion::BufferId sums;
   std::int64_t sums_stride;
-  Schedule epilogue;
+  VectorNest epilogue;
   Dim work;
 };
 
 /// For a stage with no loops that runs over `indices`, within a block.
-Schedule schedule_within(fusion::KernelProgram& program, const Target& target,
-                         const std::vector<Dim>& indices, const fusion::Stage& stage);
+VectorNest vectorize_within(fusion::KernelProgram& program, const Target& target,
+                            const std::vector<Dim>& indices, const fusion::Stage& stage);
 
 /// The nest's stores, with `sum` for its contraction. What was local to a tile stays in registers.
 fusion::Stage epilogue_of(fusion::KernelProgram& program, const fusion::Nest& nest,
@@ -59,7 +59,7 @@ fusion::Stage epilogue_of(fusion::KernelProgram& program, const fusion::Nest& ne
 
 /// `product` is how the nest is seen. Adds scratch buffers to the program, and packs known operands
 /// once.
-Contraction schedule_contraction(fusion::KernelProgram& program, const Target& target,
-                                 const fusion::Nest& nest, const Product& product);
+Gemm apply_gemm(fusion::KernelProgram& program, const Target& target, const fusion::Nest& nest,
+                const Product& product, const BlockSizes& sizes);
 
 }  // namespace canela::cpu

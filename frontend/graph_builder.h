@@ -1,34 +1,48 @@
 #pragma once
 
 #include <functional>
+#include <memory>
 #include <optional>
 #include <set>
 #include <string>
 #include <string_view>
 
+#include "decomp/decompose.h"
 #include "frontend/control_flow.h"
-#include "frontend/paddle/saved_program.h"
 
 namespace canela::frontend {
 
-/// The operand that a random op has in Canela and not in Paddle.
+/// The operand that selects the numbers of a random op. The builder supplies it.
 inline constexpr std::string_view kKeyOperand = "random_key";
 /// The name of the last input of a program that draws random numbers.
 inline constexpr std::string_view kSeedInput = "random seed";
 
 bool is_random(const ir::OpInfo& info);
 
-/// For a batch norm, whether it overwrites its running statistics. Its name does not tell: Paddle
-/// does so in training and only then, with or without the underscore.
-std::optional<bool> updates_statistics(const ir::Operation& operation);
+/// Whether it has a bool attribute of that name, which is true.
+bool has_flag(const ir::Operation& operation, std::string_view name);
 
 /// Throws Unsupported, with all their names, if there are any.
 void refuse_missing_ops(const std::set<std::string>& names);
 
-/// Builds the graph of a Paddle program, whatever its format.
-class ProgramBuilder {
+/// A type as a file or a framework declares it.
+struct TensorType {
+  DType dtype;
+  /// -1 is a size that only a call tells.
+  ir::Ints sizes;
+
+  bool admits(const TensorType& given) const;
+  std::string str() const;
+};
+
+/// Builds a graph of composite ops, for the readers, the plugin and the public Builder.
+///
+/// A composite op has no shape rule: its types are those of the primitives that it decomposes into.
+/// So the builder decomposes the graph as far as it has grown whenever it is asked for a type. A
+/// reader whose file declares what it needs never asks, and pays nothing.
+class GraphBuilder {
  public:
-  explicit ProgramBuilder(ir::Graph& graph) : graph_(graph) {}
+  explicit GraphBuilder(ir::Graph& graph) : graph_(graph) {}
 
   ir::Graph& graph() { return graph_; }
   Variables& variables() { return variables_; }
@@ -37,6 +51,7 @@ class ProgramBuilder {
   /// The nodes that `read` adds, and its errors, belong to this op of the program.
   void blaming(const ir::Origin& origin, const std::function<void()>& read);
 
+  ir::Value add_input(std::string name, const ir::Type& type);
   /// Each unknown size is a symbol of its own.
   ir::Value add_input(const std::string& name, const TensorType& declared);
   ir::Value add_constant(const std::string& name, const TensorType& declared, const Tensor& data);
@@ -45,18 +60,35 @@ class ProgramBuilder {
 
   /// Attributes that are left out get their defaults, and an op that draws numbers its key.
   const ir::Node& add(ir::Operation operation, std::vector<std::size_t> result_counts = {});
+  /// As `add`, but first checks the op against its operands' types, and finds how many results it
+  /// has. If that throws, the graph is as it was.
+  const ir::Node& add_checked(ir::Operation operation);
   Ids add_branch(Variables::Id condition, const BlockReader& on_true, const BlockReader& on_false);
   Ids add_loop(Variables::Id condition, const Ids& initial, const BlockReader& body);
+
+  /// The same value among the primitives, where it has a type. The graph must have no control flow.
+  ir::Value typed(ir::Value value) { return decomposition().decomposer.lowered(value); }
+  ir::Graph& primitives() { return decomposition().graph; }
 
   void finish(ir::Values outputs);
 
  private:
+  struct Decomposition {
+    ir::Graph graph{ir::ShapeEnv({.general_broadcasts = true})};
+    decomp::Decomposer decomposer{graph};
+    /// How many of the nodes it covers.
+    std::size_t nodes = 0;
+  };
+
+  Decomposition& decomposition();
+  void complete(ir::Operation& operation);
   ir::Dim new_symbol(std::string_view input, std::size_t axis);
   ir::Value next_key(Variables::Id seed);
   void count_draws();
   BlockReader counting_draws(const BlockReader& reader);
 
   ir::Graph& graph_;
+  std::unique_ptr<Decomposition> decomposition_;  // Null until a type is asked for.
   Variables variables_;
   ir::Origin origin_;
   std::set<std::string> symbols_;

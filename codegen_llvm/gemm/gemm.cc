@@ -1,4 +1,4 @@
-#include "codegen_llvm/gemm/contraction.h"
+#include "codegen_llvm/gemm/gemm.h"
 
 #include <algorithm>
 
@@ -26,20 +26,21 @@ bool reads_along(const Expr* value, const Dim& index) {
       loads_under(value), [&](const Expr* load) { return constant_stride(load->dim, index) == 1; });
 }
 
-class Scheduler {
+class GemmBuilder {
  public:
-  Scheduler(KernelProgram& program, const Target& target, const Product& product)
+  GemmBuilder(KernelProgram& program, const Target& target, const Product& product,
+              const BlockSizes& sizes)
       : program_(program),
         target_(target),
         product_(product),
         dtype_(product.left->dtype),
-        blocks_(cut_into_blocks(program, product)) {}
+        blocks_(cut_into_blocks(program, product, sizes)) {}
 
-  Contraction schedule(const Nest& nest) {
+  Gemm build(const Nest& nest) {
     out_.blocks = blocks_;
     place_left();
-    std::optional<Lookahead> ahead;
-    if (product_.is_right_known) {
+    std::optional<PrefetchPlan> ahead;
+    if (product_.is_right_constant) {
       pack_right_once();
       ahead = next_packed_panel(program_, product_, blocks_, *out_.right);
     } else if (product_.streams_right) {
@@ -49,7 +50,7 @@ class Scheduler {
       ahead = pack_right();
     }
     if (!ahead) ahead = next_rows(program_, product_, blocks_);
-    out_.ahead = ahead.value_or(Lookahead{out_.right->id});
+    out_.ahead = ahead.value_or(PrefetchPlan{out_.right->id});
 
     out_.kernel = {dtype_, product_.tile.rows, product_.tile.vectors, blocks_.unroll,
                    out_.right_stride.as_constant()};
@@ -74,15 +75,15 @@ class Scheduler {
 
   void add_pack(const std::vector<Dim>& indices, const Store& store) {
     if (trip_count(indices) != 0)
-      out_.packs.push_back(schedule_within(program_, target_, indices, {{}, {store}}));
+      out_.packs.push_back(vectorize_within(program_, target_, indices, {{}, {store}}));
   }
 
   void place_left() {
     const Expr* load = product_.left_in_place;
-    if (load == nullptr && product_.is_left_known) {
+    if (load == nullptr && product_.is_left_constant) {
       load = precompute(program_, product_.left_indices(), product_.left);
     }
-    RowTable& table = out_.left;
+    IndirectionBuffer& table = out_.left;
     table.follows_depth = blocks_.taps != product_.taps;
     if (load == nullptr) {
       table.rows = {blocks_.rows.inner};
@@ -91,8 +92,8 @@ class Scheduler {
       table.rows = product_.rows;
       table.first_row = blocks_.rows.start;
       table.start =
-          at(at(load, at_zero(product_.run)), {{blocks_.cut_loop, blocks_.steps.position()}});
-      if (!table.follows_depth) table.offset = blocks_.steps.start;
+          at(at(load, at_zero(product_.run)), {{blocks_.cut_loop, blocks_.depth.position()}});
+      if (!table.follows_depth) table.offset = blocks_.depth.start;
       if (!load->guard()->is_constant(1)) table.zeros = scratch(trip_count(product_.run));
     }
     table.stride = blocks_.rows.room + product_.tile.rows;
@@ -119,7 +120,7 @@ class Scheduler {
   }
 
   // As [panel, depth, lane].
-  std::optional<Lookahead> pack_right() {
+  std::optional<PrefetchPlan> pack_right() {
     const Expr* value = at(product_.right, blocks_.places);
     const Blocks& columns = blocks_.columns;
     // A convolution's weights have their taps innermost. The block keeps that order, so that it is
@@ -164,17 +165,17 @@ class Scheduler {
     const Dim& columns = extent_of(product_.column);
     const Dim& cut = blocks_.cut_loop;
     const Dim panel = program_.new_index(ceil_div(columns, width));
-    const Dim step = program_.new_index(blocks_.steps.room);
+    const Dim step = program_.new_index(blocks_.depth.room);
     const Dim lane = program_.new_index(width);
     std::vector<Dim> indices =
-        joined(joined(used_by(product_.right, product_.batch), {panel}), blocks_.steps.indices);
+        joined(joined(used_by(product_.right, product_.batch), {panel}), blocks_.depth.indices);
     std::ranges::replace_copy(product_.depth(), std::back_inserter(indices), cut, step);
     const Expr* packed = precompute(
         program_, joined(indices, {lane}),
         at(product_.right, {{product_.column, min(panel * width + lane, columns - 1)},
-                            {cut, min(blocks_.steps.start + step, extent_of(cut) - 1)}}));
+                            {cut, min(blocks_.depth.start + step, extent_of(cut) - 1)}}));
     read_right(at(packed, {{panel, floor_div(blocks_.columns.start, width) + blocks_.panel},
-                           {step, blocks_.steps.inner},
+                           {step, blocks_.depth.inner},
                            {lane, 0}}));
   }
 
@@ -191,7 +192,7 @@ class Scheduler {
     Stage epilogue = epilogue_of(program_, nest, sum);
     substitute(program_, epilogue, blocks_.places);
     out_.epilogue_lines = epilogue_lines(program_, blocks_, epilogue);
-    out_.epilogue = schedule_within(program_, target_, unflattened(epilogue), epilogue);
+    out_.epilogue = vectorize_within(program_, target_, unflattened(epilogue), epilogue);
   }
 
   // The epilogue's indices. A few rows that lie between the columns of the result, as the phases of
@@ -215,19 +216,19 @@ class Scheduler {
   const Product& product_;
   const DType dtype_;
   const Blocking blocks_;
-  Contraction out_{};
+  Gemm out_{};
 };
 
 }  // namespace
 
-Schedule schedule_within(KernelProgram& program, const Target& target,
-                         const std::vector<Dim>& indices, const Stage& stage) {
+VectorNest vectorize_within(KernelProgram& program, const Target& target,
+                            const std::vector<Dim>& indices, const Stage& stage) {
   Nest nest{indices, {stage}};
   for (const Dim& index : indices) {
     if (extent_of(index) == 1) replace_index(program, nest, index, 0, {});
   }
   coalesce(program, nest);
-  return choose_schedule(program, target, std::move(nest));
+  return vectorize(program, target, std::move(nest));
 }
 
 Stage epilogue_of(KernelProgram& program, const Nest& nest, const Expr* sum) {
@@ -250,9 +251,9 @@ Stage epilogue_of(KernelProgram& program, const Nest& nest, const Expr* sum) {
   return epilogue;
 }
 
-Contraction schedule_contraction(KernelProgram& program, const Target& target, const Nest& nest,
-                                 const Product& product) {
-  return Scheduler(program, target, product).schedule(nest);
+Gemm apply_gemm(KernelProgram& program, const Target& target, const Nest& nest,
+                const Product& product, const BlockSizes& sizes) {
+  return GemmBuilder(program, target, product, sizes).build(nest);
 }
 
 }  // namespace canela::cpu

@@ -1,4 +1,4 @@
-#include "codegen_llvm/gemm/contraction_emitter.h"
+#include "codegen_llvm/gemm/gemm_emitter.h"
 
 #include <algorithm>
 
@@ -13,9 +13,9 @@ using fusion::Expr;
 using fusion::trip_count;
 using llvm::Value;
 
-std::vector<BufferId> buffers_of(const Contraction& plan) {
+std::vector<BufferId> buffers_of(const Gemm& plan) {
   fusion::Nest all = plan.epilogue.nest;
-  for (const Schedule& pack : plan.packs) all.stages.push_back(pack.nest.stages.front());
+  for (const VectorNest& pack : plan.packs) all.stages.push_back(pack.nest.stages.front());
   std::vector<BufferId> buffers = all.buffers();
   for (const BufferId id :
        {plan.left.start->id, plan.left.pointers, plan.left.zeros.value_or(plan.sums),
@@ -25,9 +25,9 @@ std::vector<BufferId> buffers_of(const Contraction& plan) {
   return buffers;
 }
 
-class ContractionEmitter {
+class GemmEmitter {
  public:
-  ContractionEmitter(Frame& frame, const Contraction& plan)
+  GemmEmitter(Frame& frame, const Gemm& plan)
       : frame_(frame),
         plan_(plan),
         blocks_(plan.blocks),
@@ -38,9 +38,9 @@ class ContractionEmitter {
     if (plan_.left.zeros) frame_.clear(*plan_.left.zeros);
     frame_.items().one_by_one(blocks_.items, [&] {
       if (!plan_.left.follows_depth) fill_row_table();
-      loops_.each(blocks_.steps.indices, [&] {
+      loops_.each(blocks_.depth.indices, [&] {
         if (plan_.left.follows_depth) fill_row_table();
-        for (const Schedule& pack : plan_.packs) emit_all_tiles(frame_, pack);
+        for (const VectorNest& pack : plan_.packs) emit_all_tiles(frame_, pack);
         loops_.each({&blocks_.panel, 1}, [&] { multiply_panel(); });
       });
       emit_all_tiles(frame_, plan_.epilogue);
@@ -51,7 +51,7 @@ class ContractionEmitter {
   Dim tiles() const { return ceil_div(blocks_.rows.count(), plan_.kernel.rows); }
 
   void fill_row_table() {
-    const RowTable& table = plan_.left;
+    const IndirectionBuffer& table = plan_.left;
     const Dim tap_start = dense_address(blocks_.taps) * table.stride;
     Value* first = loops_.emit(table.first_row);
     Value* count = loops_.emit(blocks_.rows.count());
@@ -84,8 +84,8 @@ class ContractionEmitter {
   }
 
   void multiply_panel() {
-    const PanelKernel& kernel = plan_.kernel;
-    const Dim block = blocks_.steps.number();
+    const Microkernel& kernel = plan_.kernel;
+    const Dim block = blocks_.depth.number();
 
     if (!plan_.epilogue_lines.empty()) {
       loops_.each({&blocks_.rows.inner, 1}, [&] {
@@ -118,7 +118,7 @@ class ContractionEmitter {
   }
 
   Frame& frame_;
-  const Contraction& plan_;
+  const Gemm& plan_;
   const Blocking& blocks_;
   llvm::IRBuilder<>& builder_;
   Loops& loops_;
@@ -126,9 +126,9 @@ class ContractionEmitter {
 
 }  // namespace
 
-runtime::Launch emit_launch(const Site& site, const Contraction& contraction) {
+runtime::Launch emit_launch(const Site& site, const Gemm& contraction) {
   Frame frame(site, buffers_of(contraction));
-  ContractionEmitter(frame, contraction).emit();
+  GemmEmitter(frame, contraction).emit();
   if (contraction.packs.empty()) site.module.compile_quickly();
   return frame.finish(contraction.work);
 }

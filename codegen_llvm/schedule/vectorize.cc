@@ -1,12 +1,11 @@
-#include "codegen_llvm/schedule/schedule.h"
+#include "codegen_llvm/schedule/vectorize.h"
 
 #include <algorithm>
-#include <bit>
 #include <cmath>
 
-#include "codegen_llvm/gemm/product.h"
 #include "fusion/grouping/locality.h"
 #include "fusion/kernel/accesses.h"
+#include "fusion/kernel/contraction.h"
 #include "fusion/kernel/indices.h"
 #include "fusion/transforms/loop_transforms.h"
 
@@ -21,6 +20,7 @@ using fusion::Stage;
 using fusion::Store;
 using Kind = Schedule::Kind;
 
+constexpr double kCyclesPerAddition = 0.5;
 // Costs, in vector additions.
 constexpr std::int64_t kLoadCost = 3;
 constexpr std::int64_t kStoreCost = 5;
@@ -35,21 +35,6 @@ constexpr double kShortAxis = 15;
 // Fewer iterations take under a microsecond even as gathers.
 constexpr double kWorthSpecializing = 512;
 
-// A reduction is split if it has fewer tiles than this, into chunks of about this much work.
-constexpr double kEnoughTiles = 16;
-constexpr std::int64_t kChunkWork = 1 << 16;
-// Each piece of a row ends with a sum across the lanes.
-constexpr std::int64_t kShortestSplitRow = 256;
-// A column reduction reads this many rows side by side: more streams defeat the prefetcher.
-constexpr std::int64_t kRowsPerChunk = 16;
-// Or all of them, where they span so few elements and threads have enough columns to share.
-constexpr double kShortStrip = 16 << 10;
-constexpr double kEnoughStripTiles = 4096;
-// Or fewer, where its other loops make up this many terms.
-constexpr double kTermsPerChunk = 256;
-// Runs of this many elements are streams of their own. Eight side by side take twice as long.
-constexpr double kLongCopy = 4096;
-
 void move_to_back(std::vector<Dim>& indices, const Dim& index) {
   const auto found = std::ranges::find(indices, index);
   std::rotate(found, found + 1, indices.end());
@@ -60,15 +45,15 @@ class CostModel {
   CostModel(const KernelProgram& program, const Target& target)
       : program_(program), lanes_(target.lanes()) {}
 
-  double of(const Schedule& schedule) const {
-    const Nest& nest = schedule.nest;
+  double of(const VectorNest& vectorized) const {
+    const Nest& nest = vectorized.nest;
     const std::span<const Dim> tile = nest.tile;
     double cost = kLoopCost;
-    if (schedule.kind == Kind::rows) {
+    if (vectorized.kind == Kind::rows) {
       for (const Stage& stage : nest.stages) cost += of_rows(stage);
       return cost * program_.estimate_trips(tile);
     }
-    const Dim* across = schedule.kind == Kind::transposed ? &tile[tile.size() - 2] : nullptr;
+    const Dim* across = vectorized.kind == Kind::transposed ? &tile[tile.size() - 2] : nullptr;
     for (const Stage& stage : nest.stages) {
       cost += program_.estimate_trips(stage.loops) *
               of_loop(stage, tile.back(), across, is_narrow(stage) && is_tile_dense(stage, tile));
@@ -150,52 +135,47 @@ Nest with_narrow_axes_unrolled(KernelProgram& program, Nest nest) {
   return nest;
 }
 
-void add_lane_schedules(const Nest& nest, std::vector<Schedule>& schedules) {
-  for (auto lane = nest.tile.rbegin(); lane != nest.tile.rend(); ++lane) {
+// Rows need only each stage's best innermost loop, which follows from the nest.
+VectorNest ordered(const CostModel& model, Nest nest, const Schedule& schedule) {
+  if (schedule.kind == Kind::rows) {
+    for (Stage& stage : nest.stages) {
+      const Stage original = stage;
+      for (const Dim& loop : original.loops) {
+        Stage candidate = original;
+        move_to_back(candidate.loops, loop);
+        if (model.of_rows(candidate) < model.of_rows(stage)) stage = std::move(candidate);
+      }
+    }
+  } else {
+    const Dim lane = nest.tile[schedule.lane];
+    if (schedule.kind == Kind::transposed) move_to_back(nest.tile, Dim(nest.tile[schedule.across]));
+    move_to_back(nest.tile, lane);
+  }
+  return {schedule.kind, std::move(nest)};
+}
+
+std::vector<Schedule> lane_schedules(const Nest& nest) {
+  std::vector<Schedule> schedules;
+  for (std::size_t position = nest.tile.size(); position-- > 0;) {
+    const Dim& lane = nest.tile[position];
     // The lanes of a vector run their loops together.
     const auto has_own_length = [&](const Stage& stage) {
       return std::ranges::any_of(stage.loops,
-                                 [&](const Dim& loop) { return contains(extent_of(loop), *lane); });
+                                 [&](const Dim& loop) { return contains(extent_of(loop), lane); });
     };
     if (std::ranges::any_of(nest.stages, has_own_length)) continue;
-    Schedule schedule{Kind::lanes, nest};
-    move_to_back(schedule.nest.tile, *lane);
-    schedules.push_back(schedule);
+    schedules.push_back({Kind::lanes, position});
     if (nest.has_loops() || nest.stages.size() > 1) continue;
 
-    for (const Dim& across : nest.tile) {
-      const auto wants = [&](const Expr* load) { return needs_transposing(*load, *lane, across); };
-      if (std::ranges::none_of(nest.stages.front().loads(), wants)) continue;
-      Schedule blocked{Kind::transposed, nest};
-      move_to_back(blocked.nest.tile, across);
-      move_to_back(blocked.nest.tile, *lane);
-      schedules.push_back(std::move(blocked));
+    for (std::size_t across = 0; across < nest.tile.size(); ++across) {
+      const auto wants = [&](const Expr* load) {
+        return needs_transposing(*load, lane, nest.tile[across]);
+      };
+      if (std::ranges::any_of(nest.stages.front().loads(), wants))
+        schedules.push_back({Kind::transposed, position, across});
     }
   }
-}
-
-// Whether the terms of a tile's sum lie so close that they need no streams, and there are other
-// such strips for other threads.
-bool is_short_strip(const KernelProgram& program, const Nest& nest) {
-  const Stage& stage = nest.stages.front();
-  return program.estimate_trips(nest.tile) >= kEnoughStripTiles &&
-         std::ranges::all_of(stage.loads(), [&](const Expr* load) {
-           double span = 0;
-           for (const Dim& loop : stage.loops) {
-             const auto stride = coefficient(load->dim, loop);
-             span += stride ? program.estimate(*stride * extent_of(loop)) : kShortStrip;
-           }
-           return span < kShortStrip;
-         });
-}
-
-// The one that can give the most chunks.
-Dim loop_to_split(const KernelProgram& program, const Nest& nest, bool by_columns) {
-  const Stage& stage = nest.stages.front();
-  const std::optional<Dim> lane = by_columns ? std::nullopt : contiguous_index(nest, stage);
-  return *std::ranges::max_element(stage.loops, {}, [&](const Dim& loop) {
-    return program.estimate(extent_of(loop)) / (loop == lane ? kShortestSplitRow : 1);
-  });
+  return schedules;
 }
 
 }  // namespace
@@ -206,20 +186,14 @@ bool repeats_along(const Dim& address, const Dim& index, int repeats) {
 
 bool needs_transposing(const Expr& load, const Dim& lane, const Dim& across) {
   const auto stride = constant_stride(load.dim, lane);
-  const Expr* guard = load.guard();
-  const auto is_bound = [](const Expr* part) {
-    return part->kind == Expr::Kind::holds || part->is_constant(1) ||
-           part->is_apply(ir::OpKind::prim_bit_and);
-  };
-  return !load.is_indirect_load() &&
-         std::ranges::all_of(fusion::post_order({&guard, 1}), is_bound) &&
+  return !load.is_indirect_load() && tests_bounds(load.guard()) &&
          constant_stride(load.dim, across) == 1 &&
          (!stride || *stride < -1 || *stride > kMaxShuffledStride);
 }
 
 bool may_permute(const Expr& load, const Dim& lane, const Target& target) {
-  return target.isa != Isa::sse2 && size_of(load.dtype) == sizeof(float) &&
-         !contains(load.dim, lane) && varies(*load.offset(), lane);
+  return target.has_permutes && size_of(load.dtype) == sizeof(float) && !contains(load.dim, lane) &&
+         varies(*load.offset(), lane);
 }
 
 bool is_narrow(const Stage& stage) {
@@ -256,26 +230,51 @@ std::int64_t cost_of(const Stage& stage) {
   return cost;
 }
 
-Schedule choose_schedule(KernelProgram& program, const Target& target, Nest nest) {
-  if (auto window = find_window(nest)) return {Kind::window, std::move(nest), std::move(window)};
+std::vector<Candidate> general_candidates(KernelProgram& program, const Target& target,
+                                          const Nest& nest) {
   const CostModel model(program, target);
-  std::vector<Schedule> schedules{{Kind::rows, nest}};
-  for (Stage& stage : schedules.front().nest.stages) {
-    const Stage original = stage;
-    for (const Dim& loop : original.loops) {
-      Stage candidate = original;
-      move_to_back(candidate.loops, loop);
-      if (model.of_rows(candidate) < model.of_rows(stage)) stage = std::move(candidate);
-    }
-  }
+  std::vector<Candidate> found;
+  const auto add = [&](const Nest& form, Schedule schedule) {
+    schedule.unrolls_narrow_axes = &form != &nest;
+    found.push_back({schedule, kCyclesPerAddition * model.of(ordered(model, form, schedule))});
+  };
   // A pointwise nest is always vectorized, however small its first call.
-  if (!nest.has_loops() && !nest.tile.empty()) schedules.clear();
-  add_lane_schedules(nest, schedules);
+  if (nest.has_loops() || nest.tile.empty()) add(nest, {Kind::rows});
+  for (const Schedule& schedule : lane_schedules(nest)) add(nest, schedule);
   if (const Nest narrow = with_narrow_axes_unrolled(program, nest); narrow.tile != nest.tile) {
-    add_lane_schedules(narrow, schedules);
+    for (const Schedule& schedule : lane_schedules(narrow)) add(narrow, schedule);
   }
-  return *std::ranges::min_element(schedules, {},
-                                   [&](const Schedule& schedule) { return model.of(schedule); });
+  sort_by_cost(found);
+  return found;
+}
+
+Candidate window_candidate(const KernelProgram& program, const Target& target, const Nest& nest,
+                           const Window& window) {
+  double additions = 0;
+  for (const Stage& stage : nest.stages)
+    additions +=
+        program.estimate_trips(indices_of(nest, stage)) * static_cast<double>(cost_of(stage));
+  return {{Kind::window, fusion::position_of(nest.tile, window.lane),
+           fusion::position_of(nest.tile, window.across)},
+          kCyclesPerAddition * additions / lanes_of_window(nest, target)};
+}
+
+void sort_by_cost(std::vector<Candidate>& candidates) {
+  std::ranges::stable_sort(candidates, {}, &Candidate::cost);
+}
+
+VectorNest vectorize(KernelProgram& program, const Target& target, Nest nest,
+                     const Schedule& schedule) {
+  if (schedule.kind == Kind::window) return {Kind::window, nest, find_window(nest)};
+  if (schedule.unrolls_narrow_axes) nest = with_narrow_axes_unrolled(program, std::move(nest));
+  return ordered(CostModel(program, target), std::move(nest), schedule);
+}
+
+VectorNest vectorize(KernelProgram& program, const Target& target, Nest nest) {
+  const Schedule best = find_window(nest)
+                            ? Schedule{Kind::window}
+                            : general_candidates(program, target, nest).front().schedule;
+  return vectorize(program, target, std::move(nest), best);
 }
 
 ir::Shape short_dynamic_sizes(const KernelProgram& program) {
@@ -304,57 +303,6 @@ ir::Shape short_dynamic_sizes(const KernelProgram& program) {
     }
   }
   return symbols;
-}
-
-void separate_copies(const KernelProgram& program, fusion::Kernel& kernel) {
-  std::vector<Nest> nests;
-  for (Nest& nest : kernel.nests) {
-    const Stage& stage = nest.stages.front();
-    const auto is_long_copy = [&](const Store& store) {
-      const Dim& lane = nest.tile.back();
-      return store.value->kind == Expr::Kind::load && !store.value->is_indirect_load() &&
-             constant_stride(store.value->dim, lane) == 1 &&
-             constant_stride(store.address, lane) == 1 &&
-             program.estimate(extent_of(lane)) >= kLongCopy;
-    };
-    if (nest.tile.empty() || nest.stages.size() > 1 || nest.has_loops() ||
-        stage.loads().size() < stage.stores.size() ||
-        !std::ranges::all_of(stage.stores, is_long_copy)) {
-      nests.push_back(std::move(nest));
-      continue;
-    }
-    for (const Store& store : stage.stores) nests.push_back({nest.tile, {{{}, {store}}}});
-  }
-  kernel.nests = std::move(nests);
-}
-
-void split_reductions(KernelProgram& program, const Target& target, fusion::Kernel& kernel) {
-  for (Nest& nest : kernel.nests) {
-    if (!is_splittable(nest) || find_window(nest) || as_product(program, target, nest)) continue;
-    const Stage& stage = nest.stages.front();
-    const bool by_columns = choose_schedule(program, target, nest).kind != Kind::rows;
-    const Dim loop = loop_to_split(program, nest, by_columns);
-    const double length = program.estimate(extent_of(loop));
-    const double tiles = program.estimate_trips(nest.tile);
-
-    // The chunk's size depends on shapes alone, so that any number of threads gives one result.
-    const double work_per_step = static_cast<double>(cost_of(stage)) *
-                                 program.estimate_trips(stage.loops) / length *
-                                 (by_columns ? tiles : 1);
-    const auto steps = std::bit_ceil(static_cast<std::uint64_t>(kChunkWork / work_per_step));
-    const double terms_per_step = program.estimate_trips(stage.loops) / length;
-    const auto rows =
-        std::min<std::int64_t>(kRowsPerChunk, std::ceil(kTermsPerChunk / terms_per_step));
-    const bool fills_lanes = !by_columns && loop == contiguous_index(nest, stage);
-    const auto chunk = std::max<std::int64_t>(steps, by_columns    ? rows
-                                                     : fills_lanes ? kShortestSplitRow
-                                                                   : 1);
-    const bool may_grow = !extent_of(loop).as_constant() && nest.tile.empty();
-    const bool strides_far = by_columns && !is_short_strip(program, nest);
-    if ((strides_far || tiles < kEnoughTiles) && (may_grow || length > 2.0 * chunk)) {
-      kernel.finish.push_back(split_reduction(program, nest, loop, chunk));
-    }
-  }
 }
 
 }  // namespace canela::cpu

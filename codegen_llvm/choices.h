@@ -1,0 +1,23 @@
+#pragma once
+
+#include <functional>
+#include <span>
+
+#include "codegen_llvm/schedule/schedule.h"
+#include "codegen_llvm/target/target.h"
+#include "fusion/transforms/chain.h"
+
+namespace canela::cpu {
+
+/// Overrules the cost models, as a test does. No choice may change more than speed and rounding.
+struct Choices {
+  /// Takes a nest's candidates, with the preferred one first.
+  std::function<Schedule(std::span<const Candidate>)> schedule = nullptr;
+  /// If it is set, all the kernels that may form a chain do, with these bands.
+  std::function<fusion::BandShape(const fusion::Chain&)> band = nullptr;
+  /// A part of a concat is stored in place if it lies in runs of so many elements. Shorter runs
+  /// would share their cache lines with other parts.
+  double shortest_placed_run = static_cast<double>(elements_in_line(f32));
+};
+
+}  // namespace canela::cpu

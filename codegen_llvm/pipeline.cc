@@ -1,0 +1,60 @@
+// The CPU's passes, in order. Scheduling (schedule/launches.cc) and code generation (generate.cc)
+// follow them.
+#include "codegen_llvm/pipeline.h"
+
+#include "codegen_llvm/chains.h"
+#include "codegen_llvm/dot_products.h"
+#include "codegen_llvm/fusion_policy.h"
+#include "codegen_llvm/small_k.h"
+#include "codegen_llvm/split_k.h"
+#include "codegen_llvm/splits.h"
+#include "codegen_llvm/transposed_stores.h"
+#include "fusion/fuse.h"
+#include "fusion/transforms/batching.h"
+#include "fusion/transforms/hoist.h"
+#include "fusion/transforms/placement.h"
+#include "ir/interrupt.h"
+
+namespace canela::cpu {
+namespace {
+
+// Gives the nest the form that its kind of schedule needs. What must run before or after it for
+// that goes into the kernel's `prepare` and `finish` steps.
+void prepare(fusion::KernelProgram& program, const Target& target, fusion::Kernel& kernel,
+             fusion::Nest& nest) {
+  if (const auto window = find_window(nest)) {
+    prepare_window(program, target, kernel, nest, *window);
+    defer_transposed_stores(program, kernel, nest);
+  } else if (auto product = as_product(program, target, nest)) {
+    if (prepare_small_k(program, kernel, nest, *product))
+      product = as_product(program, target, nest);
+    if (product) prepare_split_k(program, kernel, nest, *product);
+    defer_transposed_stores(program, kernel, nest);
+  } else {
+    prepare_dot_product(program, target, kernel, nest);
+    unroll_taps(program, nest);
+    split_long_reduction(program, target, kernel, nest);
+  }
+}
+
+}  // namespace
+
+std::unique_ptr<fusion::KernelProgram> make_kernels(const ir::Graph& primitives,
+                                                    const Target& target, const Choices& choices,
+                                                    bool updates_in_place) {
+  auto program = fusion::fuse(primitives, FusionPolicy());
+  for (fusion::Kernel& kernel : program->kernels) {
+    check_interrupt();
+    separate_copies(*program, kernel);
+    for (fusion::Nest& nest : kernel.nests) prepare(*program, target, kernel, nest);
+  }
+  fusion::gather_preparations(*program);
+  chain_kernels(*program, target, choices);
+  fusion::batch_kernels(*program);
+  // From here on buffers may share memory, so no kernel moves.
+  fusion::place_parts(*program, choices.shortest_placed_run);
+  if (updates_in_place) fusion::update_in_place(*program);
+  return program;
+}
+
+}  // namespace canela::cpu

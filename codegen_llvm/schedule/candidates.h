@@ -1,0 +1,40 @@
+// Scheduling in two halves: list the schedules that are legal for a nest, and apply one of them.
+#pragma once
+
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "codegen_llvm/gemm/remaining_depth.h"
+#include "codegen_llvm/gemm/winograd.h"
+
+namespace canela::cpu {
+
+/// A nest in the form that an emitter takes.
+using ScheduledNest = std::variant<VectorNest, Gemm, Winograd>;
+
+class Scheduler {
+ public:
+  Scheduler(fusion::KernelProgram& program, const Target& target)
+      : program_(program), target_(target), depth_(program) {}
+
+  /// The cheapest of the schedules that are made for this kind of nest, or else of the general
+  /// ones. The two are not compared, because a general schedule's cost leaves out the cache.
+  Schedule preferred(const fusion::Nest& nest);
+  /// The preferred schedule is first.
+  std::vector<Candidate> candidates(const fusion::Nest& nest);
+  /// Adds to the program the buffers and the setup that the schedule needs.
+  ScheduledNest apply(const fusion::Nest& nest, const Schedule& schedule);
+
+ private:
+  std::vector<Candidate> specialized(const fusion::Nest& nest) const;
+
+  fusion::KernelProgram& program_;
+  const Target& target_;
+  RemainingDepth depth_;
+};
+
+/// Such as "gemm, vectors along i1, register tile 6x16, blocks 96x64x384".
+std::string to_text(const Schedule& schedule, const fusion::Nest& nest);
+
+}  // namespace canela::cpu

@@ -1,0 +1,58 @@
+// What the op definitions say about Paddle's form of each op.
+#pragma once
+
+#include <optional>
+#include <span>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "canela/export.h"
+#include "ir/graph.h"
+
+namespace canela::frontend {
+
+struct PaddleInfo {
+  std::vector<std::string_view> names;
+  /// Its names in ProgramDesc files, where they are not `names`.
+  std::vector<std::string_view> legacy_names;
+  /// Attributes that Paddle gives it, and that cannot change its results.
+  std::vector<std::string_view> ignored_attributes;
+  /// In eager Paddle, the first result shares the first operand's memory.
+  bool is_view;
+  /// For the variant named with a trailing underscore: each result and the operand it overwrites.
+  std::vector<std::pair<std::size_t, std::size_t>> inplace;
+};
+const PaddleInfo& paddle_info_of(ir::OpKind kind);
+
+struct PaddleOp {
+  const ir::OpInfo* info;
+  const PaddleInfo* paddle;
+  bool in_place;
+};
+/// Looks up a name without its dialect, such as "add" or "add_".
+CANELA_API std::optional<PaddleOp> find_paddle_op(std::string_view name);
+
+/// For a batch norm, whether it overwrites its running statistics. Its name does not tell: Paddle
+/// does so in training and only then, with or without the underscore.
+std::optional<bool> updates_statistics(const ir::Operation& operation);
+
+/// One fact from the `legacy` entry of an op's definition.
+struct LegacyNote {
+  enum class Kind : std::uint8_t {
+    rename,    // Files call the operand, attribute or result `name` by the name `other`.
+    fallback,  // The attribute is `value` in a file that leaves it out.
+    only,      // Files have an attribute that is supported where it is the number `value`.
+    ignore,    // Files have an attribute that cannot change a result.
+  };
+  ir::OpKind op;
+  Kind kind;
+  std::string_view name;
+  std::string_view other = {};
+  ir::Attribute value = {};
+};
+
+/// In the order of their ops.
+std::span<const LegacyNote> all_legacy_notes();
+
+}  // namespace canela::frontend
