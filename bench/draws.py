@@ -12,8 +12,9 @@ from typing import Any
 from unittest import mock
 
 import numpy as np
-import paddle
 from numpy.typing import NDArray
+
+import paddle
 from paddle import Tensor, _C_ops
 
 Array = NDArray[Any]

@@ -7,9 +7,8 @@ from pathlib import Path
 from typing import Any
 from unittest import mock
 
-import paddle
-
 import canela
+import paddle
 from bench import draws, loaders
 from bench.worker import one_line
 

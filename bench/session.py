@@ -8,9 +8,8 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-import paddle
-
 import canela
+import paddle
 from bench import (
     arbiter,
     compare,

@@ -2,7 +2,7 @@
 
 #include <fmt/format.h>
 
-#include <algorithm>
+#include <utility>
 
 #include "codegen_cuda/emit/kernel_emitter.h"
 #include "codegen_cuda/emit/prelude.h"
@@ -19,12 +19,6 @@ using namespace fusion;
 
 // About half a second of NVRTC, against a tenth for each call of it. Batches compile in parallel.
 constexpr std::size_t kBatchBytes = 32 << 10;
-
-bool can_fail(const Nest& nest) {
-  return std::ranges::any_of(nest.stages, [](const Stage& stage) {
-    return std::ranges::count(stage.expressions(), Expr::Kind::check, &Expr::kind) > 0;
-  });
-}
 
 class Generator {
  public:
@@ -58,7 +52,7 @@ class Generator {
 
   Launch launch_of(const Nest& original, const std::string& owner) {
     const Nest nest = forwarded(program_, original);
-    Launch launch{nest.buffers(), {}, can_fail(nest)};
+    Launch launch{nest.buffers(), {}, nest.can_fail()};
     std::erase_if(launch.buffers, [&](BufferId id) { return program_.buffers[id].is_private(); });
     if (auto call = as_library_call(program_, target_, original)) {
       launch.choices.push_back({{}, false, *std::move(call)});

@@ -89,10 +89,10 @@ Binary compile(const std::string& source, int architecture) {
 void require_architecture(int architecture) {
   int count = 0;
   nvrtc().nvrtcGetNumSupportedArchs(&count);
-  std::vector<int> known(count);
-  nvrtc().nvrtcGetSupportedArchs(known.data());
-  if (std::ranges::count(known, architecture) == 0) {
-    fail("device: NVRTC compiles for sm_{}, but not for sm_{}", fmt::join(known, ", sm_"),
+  std::vector<int> supported(count);
+  nvrtc().nvrtcGetSupportedArchs(supported.data());
+  if (std::ranges::count(supported, architecture) == 0) {
+    fail("device: NVRTC compiles for sm_{}, but not for sm_{}", fmt::join(supported, ", sm_"),
          architecture);
   }
 }

@@ -23,7 +23,7 @@ using fusion::Kernel;
 using fusion::KernelProgram;
 using fusion::Nest;
 
-// Of the second-level cache, which leaves room for the weights and for what streams through.
+// A band's share of the second-level cache. The rest is for weights and what streams through.
 constexpr double kBandShare = 0.25;
 // Bands make a product up to 3% slower. That pays only with so few multiply-adds for each element
 // of a link, or four times as many where the link would leave the last-level cache.
@@ -36,7 +36,7 @@ constexpr double kLeastUsesOfConstant = 48;
 constexpr double kLeastUsesOfPacked = 128;
 // A dynamic axis may be far longer in a later call, so it is cut even if it fills only this much.
 constexpr double kLeastDynamicFill = 0.25;
-// Bounds the time that proving takes, which grows with the tile.
+// Bounds the time that legality proofs take, which grows with the tile.
 constexpr std::size_t kLongestChain = 6;
 
 double bytes_in(const KernelProgram& program, BufferId id) {
@@ -48,7 +48,7 @@ bool is_worth_keeping(const KernelProgram& program, const Target& target, const 
                       BufferId link, const Nest& reader) {
   double terms = 0;
   for (const Nest* nest : {&writer, &reader}) {
-    // It may take Winograd's schedule, whose tiles the bands would cut.
+    // A 2-D convolution may take Winograd's schedule, whose output tiles the bands would cut.
     const auto product = as_product(program, target, *nest);
     if (product && product->taps.size() == 2) return false;
     if (product) terms += program.estimate_trips(indices_of(*nest, nest->stages.front()));
@@ -70,7 +70,7 @@ std::optional<double> least_band_size(const KernelProgram& program, const Chain&
     for (const Expr* factor : nest.stages.front().stores.front().factors()) {
       const bool is_constant =
           is_compile_time(program, used_by(factor, indices_of(nest, nest.stages.front())), factor);
-      // It is packed once, as a whole.
+      // A constant factor is packed once, as a whole, so it cannot be cut.
       if (is_constant && !used_by(factor, cut).empty()) return std::nullopt;
       const std::vector<Dim> users = fusion::without(nest.tile, used_by(factor, nest.tile));
       const double wanted = std::min(is_constant ? kLeastUsesOfConstant : kLeastUsesOfPacked,
@@ -142,7 +142,7 @@ class Chainer {
     std::optional<BandShape> band = {};
   };
 
-  // Largest first.
+  // The nest's buffers that an open chain stores, largest first.
   std::vector<BufferId> possible_links(const Nest& nest) const {
     std::vector<BufferId> inputs = nest.buffers();
     std::erase_if(inputs, [&](BufferId id) { return !writer_.contains(id); });
@@ -197,7 +197,7 @@ class Chainer {
   const Target& target_;
   const Choices& choices_;
   fusion::IntegerSets sets_;
-  // Kernels are known by their positions.
+  // Kernels are identified by their positions in the program.
   std::unordered_map<BufferId, std::set<std::size_t>> users_;
   std::unordered_map<BufferId, std::size_t> writer_;
   std::map<std::size_t, Open> open_;

@@ -11,9 +11,9 @@ namespace canela::cpu {
 
 /// Overrules the cost models, as a test does. No choice may change more than speed and rounding.
 struct Choices {
-  /// Takes a nest's candidates, with the preferred one first.
+  /// Picks among a nest's candidates, of which the preferred one is first.
   std::function<Schedule(std::span<const Candidate>)> schedule = nullptr;
-  /// If it is set, all the kernels that may form a chain do, with these bands.
+  /// If set, all the kernels that may form a chain do, with the bands that this returns.
   std::function<fusion::BandShape(const fusion::Chain&)> band = nullptr;
   /// A part of a concat is stored in place if it lies in runs of so many elements. Shorter runs
   /// would share their cache lines with other parts.

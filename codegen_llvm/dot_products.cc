@@ -14,7 +14,7 @@ using ir::Dim;
 // Copying a weight takes as long as gathering it does, so it must serve a few results.
 constexpr double kFewestUsesOfWeight = 4;
 
-// The loop along which the factor is contiguous, if it fills a vector.
+// The loop along which the factor is contiguous, if that loop fills a vector.
 std::optional<Dim> lane_of(const fusion::KernelProgram& program, const Target& target,
                            const fusion::Stage& stage, const fusion::Expr* factor) {
   std::vector<Dim> addresses;

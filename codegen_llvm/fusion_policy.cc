@@ -87,7 +87,7 @@ std::optional<std::string> FusionPolicy::refusal(const KernelProgram& program, c
   }
   if (lacks_parallelism(program, merged)) return "the kernel would have too few tiles for threads";
 
-  // Each stage vectorizes well either along one tile index, or (0) along a loop of its own.
+  // Each stage vectorizes well along one tile index, or along a loop of its own (recorded as 0).
   std::unordered_set<Dim> directions;
   double tallest_strip = 0;
   for (const Nest* nest : {&first, &second}) {

@@ -20,13 +20,13 @@ namespace {
 // One module: a launch's function, or those that several launches call.
 struct Unit {
   std::function<void(Module&, runtime::Launch&)> fill;
-  /// Among the setup's steps and then the others, if it is a launch.
+  /// The launch's position in `all_steps`. Unset for shared functions.
   std::optional<std::size_t> step = {};
-  // Once it is emitted.
+  // Set by `emit`.
   runtime::Launch launch = {};
   runtime::Digest key = {};
 
-  /// A name that serves any program.
+  /// Depends on the code alone, so that any program can use the cached object.
   std::string function() const { return "nest_" + key.hex(); }
 
   Module emit(const Target& target) {
@@ -50,7 +50,7 @@ std::vector<Unit> units_of(const Launches& launches) {
   const Target& target = launches.target;
   std::vector<Unit> units;
   std::set<std::string> shared;
-  // These take longest to compile, so they start first.
+  // Shared functions take longest to compile, so they start first.
   const auto share = [&](const auto& function, auto emit) {
     if (!shared.insert(function.name()).second) return;
     units.insert(units.begin(), {[&function, &target, emit](Module& module, runtime::Launch&) {

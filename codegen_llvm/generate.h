@@ -8,9 +8,9 @@
 
 namespace canela::cpu {
 
-/// Equal launches compile once, different ones in parallel.
+/// Compiles and loads the launches. Equal ones compile once, different ones in parallel.
 runtime::CpuCode generate(const Launches& launches, const runtime::CodeCache& cache);
-/// Compiles as `generate` does, for a processor that may be another.
+/// Compiles into the cache and loads nothing, so the target need not be this processor.
 void assemble(const Launches& launches, const runtime::CodeCache& cache);
 
 enum class Listing : std::uint8_t { llvm, assembly };

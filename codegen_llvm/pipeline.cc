@@ -12,6 +12,7 @@
 #include "fusion/fuse.h"
 #include "fusion/transforms/batching.h"
 #include "fusion/transforms/hoist.h"
+#include "fusion/transforms/in_place.h"
 #include "fusion/transforms/placement.h"
 #include "ir/interrupt.h"
 

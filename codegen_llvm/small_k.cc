@@ -14,9 +14,9 @@ using fusion::extent_of;
 using fusion::KernelProgram;
 using fusion::Nest;
 
-// On Zen 3 it gains 2.5x at 8 terms, 1.3x at 24 and 5% here.
+// On Zen 3 this schedule gains 2.5x over a GEMM at 8 terms, 1.3x at 24 and 5% at 128.
 constexpr std::int64_t kMostSmallKTerms = 128;
-// That is as if a GEMM took this many more terms for each result.
+// Those gains are as if a GEMM took this many more terms for each result.
 constexpr double kTermsSaved = 9;
 // All the weights are read for each few rows, from the first-level cache.
 constexpr std::int64_t kMostSmallKWeights = 8192;

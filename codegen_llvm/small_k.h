@@ -1,6 +1,5 @@
-// Products of few terms, as in a network's first layers. Storing and reloading their sums would
-// take as long as making them, so they get the schedule of a window, which finishes each result in
-// registers.
+// Small-K products, as in a network's first layers. Storing and reloading their sums would take as
+// long as making them, so they get the schedule of a window, which finishes results in registers.
 #pragma once
 
 #include "codegen_llvm/gemm/product.h"
@@ -12,7 +11,7 @@ namespace canela::cpu {
 bool prepare_small_k(fusion::KernelProgram& program, fusion::Kernel& kernel, fusion::Nest& nest,
                      const Product& product);
 
-/// Nothing unless K is small, and the weights are laid out so.
+/// A candidate only if K is small and the weights are contiguous along the columns.
 std::optional<Candidate> small_k_candidate(const fusion::KernelProgram& program,
                                            const fusion::Nest& nest, const Product& product);
 VectorNest apply_small_k(const Target& target, const fusion::Nest& nest, const Product& product);

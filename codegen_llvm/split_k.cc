@@ -24,7 +24,7 @@ constexpr double kShortestChunk = 2048;
 // A result of up to this size stays in the first-level cache, where adding up is quicker.
 constexpr double kSmallResult = 8192;
 constexpr double kShortestChunkOfSmallResult = 512;
-// Each takes two accumulators.
+// Each unrolled tap takes two accumulators.
 constexpr std::int64_t kMostTapsTogether = 7;
 
 void transpose_left_first(KernelProgram& program, fusion::Kernel& kernel, Nest& nest,
@@ -37,7 +37,8 @@ void transpose_left_first(KernelProgram& program, fusion::Kernel& kernel, Nest& 
   store.value = program.exprs.apply(ir::OpKind::prim_mul, left->dtype, {left, product.right});
 }
 
-// Packing `right` then divides to find each of its rows, which costs less than short runs do.
+// Makes one loop of the depth's last loops that `left` walks as one. Packing `right` then divides
+// to find each of its rows, which costs less than short runs do.
 void merge_depth(KernelProgram& program, Nest& nest, const Dim& left_address) {
   fusion::Stage& stage = nest.stages.front();
   std::vector<Dim> run;

@@ -22,14 +22,14 @@ using fusion::Store;
 // A reduction is split if it has fewer tiles than this, into chunks of about this much work.
 constexpr double kEnoughTiles = 16;
 constexpr std::int64_t kChunkWork = 1 << 16;
-// Each piece of a row ends with a sum across the lanes.
+// Each chunk of a row ends with a sum across the lanes.
 constexpr std::int64_t kShortestSplitRow = 256;
 // A column reduction reads this many rows side by side: more streams defeat the prefetcher.
 constexpr std::int64_t kRowsPerChunk = 16;
-// Or all of them, where they span so few elements and threads have enough columns to share.
+// It is not split if its rows span so few elements, and threads have enough columns to share.
 constexpr double kShortStrip = 16 << 10;
 constexpr double kEnoughStripTiles = 4096;
-// Or fewer, where its other loops make up this many terms.
+// A chunk has fewer rows where the reduction's other loops make up this many terms.
 constexpr double kTermsPerChunk = 256;
 // Runs of this many elements are streams of their own. Eight side by side take twice as long.
 constexpr double kLongCopy = 4096;
@@ -49,7 +49,7 @@ bool is_short_strip(const KernelProgram& program, const Nest& nest) {
          });
 }
 
-// The one that can give the most chunks.
+// The loop that can give the most chunks.
 Dim loop_to_split(const KernelProgram& program, const Nest& nest, bool by_columns) {
   const Stage& stage = nest.stages.front();
   const std::optional<Dim> lane = by_columns ? std::nullopt : contiguous_index(nest, stage);

@@ -21,7 +21,7 @@ std::optional<Dim> direction_of(const KernelProgram& program, const Nest& nest,
   return fusion::index_moving(store.address, nest.tile, 1);
 }
 
-// That of its first result, if another has another.
+// The direction of the nest's first result, if another result has a different one.
 std::optional<Dim> first_of_two_directions(const KernelProgram& program, const Nest& nest) {
   std::optional<Dim> first = direction_of(program, nest, nest.stages.front().stores.front());
   for (const Store& store : nest.stages.back().stores) {

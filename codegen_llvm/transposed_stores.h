@@ -7,8 +7,8 @@
 
 namespace canela::cpu {
 
-/// Leaves each such nest the order of its first result, and transposes the others in the kernel's
-/// last step. No reduction may be split afterwards, since that would finish in the same step.
+/// Makes the nest store in the order of its first result, and transposes the others in the kernel's
+/// finish step. No reduction may be split afterwards, since that would finish in the same step.
 void defer_transposed_stores(fusion::KernelProgram& program, fusion::Kernel& kernel,
                              fusion::Nest& nest);
 

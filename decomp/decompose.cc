@@ -73,12 +73,6 @@ Value Decomposer::lowered(Value source) const {
                     node.origin.position);
 }
 
-Values Decomposer::lowered(const Values& sources) const {
-  Values values;
-  for (const Value source : sources) values.push_back(lowered(source));
-  return values;
-}
-
 std::vector<Values> Decomposer::lower(const ir::Operation& operation) {
   return lower(operation, {std::string(operation.info().name)});
 }
@@ -93,7 +87,8 @@ void Decomposer::lower_nodes(const ir::Region& region) {
   for (const ir::Node* node : region.nodes) {
     bind_results(*node, lower(*node, node->origin));
     if (targets.empty()) continue;
-    // An op that changes nothing gives its operand, whose gradient has more paths than its own.
+    // A no-op lowers to its operand, which may have other users. So a target of `grad` or `vjp`
+    // gets a value of its own, to which only its own users send cotangents.
     for (const Value result : node->all_results()) {
       if (targets.contains(result))
         bind(result, differentiated_as(lowered(result), lowered(result)));
@@ -120,8 +115,10 @@ std::vector<Values> Decomposer::lower(const ir::Operation& operation, const ir::
 }
 
 ir::Operation Decomposer::translate(const ir::Operation& operation) {
-  ir::Operation translated{operation.kind, {}, operation.attributes};
-  for (const Values& slot : operation.operands) translated.operands.push_back(lowered(slot));
+  ir::Operation translated{operation.kind, operation.operands, operation.attributes};
+  for (Values& slot : translated.operands) {
+    for (Value& operand : slot) operand = lowered(operand);
+  }
   for (ir::Attribute& attribute : translated.attributes) {
     if (auto* dim = std::get_if<Dim>(&attribute)) *dim = target_.shapes().resolve(*dim);
     if (auto* shape = std::get_if<Shape>(&attribute)) *shape = target_.shapes().resolve(*shape);

@@ -23,7 +23,7 @@ class Decomposer {
   void bind_results(const ir::Node& node, const std::vector<ir::Values>& results);
   ir::Value lowered(ir::Value source) const;
 
-  /// Takes an op whose operands are bound, and gives the values in each of its result slots.
+  /// Lowers an op whose operands are bound, and returns the values in each of its result slots.
   std::vector<ir::Values> lower(const ir::Operation& operation);
   /// Lowers each node into the target's open region, and binds its results.
   void lower_nodes(const ir::Region& region);
@@ -31,7 +31,6 @@ class Decomposer {
  private:
   std::vector<ir::Values> lower(const ir::Operation& operation, const ir::Origin& origin);
   ir::Operation translate(const ir::Operation& operation);
-  ir::Values lowered(const ir::Values& sources) const;
 
   ir::Graph& target_;
   std::unordered_map<ir::Value, ir::Value> lowered_;

@@ -13,7 +13,7 @@ std::vector<Values> RuleCall::run() {
     if (value && rounded_to_ && is_float(value.dtype())) value = as(value, *rounded_to_);
   }
 
-  // The lists among the results are equally long.
+  // A rule returns one flat list. The op's variadic result slots take equal shares of it.
   const auto& results = operation_.info().results;
   const auto lists =
       std::ranges::count(results, ir::SlotInfo::Arity::variadic, &ir::SlotInfo::arity);

@@ -21,7 +21,7 @@ class RuleCall {
   RuleCall(Graph& graph, SymbolicValues& symbolic, ir::Operation operation)
       : graph_(graph), symbolic_(symbolic), operation_(std::move(operation)) {}
 
-  /// The values in each result slot.
+  /// Runs the rule, and returns the values in each result slot.
   std::vector<Values> run();
 
   /// Brings the operands in the first slots to one dtype, with half types widened to float32.
@@ -40,7 +40,7 @@ class RuleCall {
     return std::get<T>(operation_.attributes[index]);
   }
 
-  // Attributes that may have arrived as tensors.
+  // Attributes that may have arrived as tensors. An int is then guarded; a Dim stays symbolic.
   Value scalar_at(std::size_t index);
   std::int64_t int_at(std::size_t index);
   Ints ints_at(std::size_t index);

@@ -1,25 +1,17 @@
 #include "decomp/symbolic_values.h"
 
 #include <algorithm>
-#include <cmath>
 #include <utility>
 
 #include "decomp/support/signs.h"
-#include "ir/error.h"
+#include "decomp/vocabulary.h"
 #include "ir/interpreter/scalar_eval.h"
-#include "ir/prim.gen.h"
 #include "ir/reduction.h"
 
 namespace canela::decomp {
 namespace {
 
-using ir::Dim;
-using ir::Ints;
 using ir::OpKind;
-using ir::Scalar;
-using ir::Shape;
-using ir::Value;
-namespace prim = ir::prim;
 
 // Far more than any list of sizes, and cheap to go through one element at a time.
 constexpr std::int64_t kMaxElements = 4096;
@@ -32,7 +24,7 @@ std::int64_t fixed(Value context, const Dim& dim) {
   return context.graph().shapes().specialize(dim, "the layout of a tensor that holds sizes");
 }
 
-// Whether its positions can be followed with no division by a size.
+// Whether a flat position in `value` gives an index with no division by a dynamic size.
 bool has_fixed_layout(Value value) {
   const Shape shape = value.shape();
   return shape.empty() || (value.graph().shapes().level_of(shape[0]) == 0 &&
@@ -41,7 +33,7 @@ bool has_fixed_layout(Value value) {
                            }));
 }
 
-// Neither direction needs the outermost size, which may stay dynamic.
+// The index at a row-major position. It does not need the outermost size, which may be dynamic.
 Shape index_of(Value value, Dim position) {
   Shape index(value.rank());
   for (std::size_t axis = value.rank(); axis-- > 1;) {
@@ -53,7 +45,7 @@ Shape index_of(Value value, Dim position) {
   return index;
 }
 
-// 1 where it holds, else 0.
+// 1 where a < b, else 0.
 Dim is_less(const Dim& a, const Dim& b) { return min(max(b - a, 0), 1); }
 
 Dim truncated_quotient(ir::ShapeEnv& shapes, const Dim& a, const Dim& b) {
@@ -161,7 +153,7 @@ std::vector<SymbolicValues::Element> SymbolicValues::all_of(Value tensor, std::s
   return found;
 }
 
-// As near its source as it can, so that a number has one symbol wherever it is moved to.
+// Observes an element before any copies and widening casts, so that they all share one symbol.
 Dim SymbolicValues::observe(Place place) {
   std::vector<Place> copies;
   while (std::holds_alternative<Data>(element_at(place)) && place.value.node() != nullptr) {
@@ -175,7 +167,7 @@ Dim SymbolicValues::observe(Place place) {
     if (!moves && !widens) break;
     copies.push_back(std::exchange(place, sources[0]));
   }
-  Element& element = known_.at(place);
+  Element& element = cache_.at(place);
   if (std::holds_alternative<Data>(element)) {
     if (ir::is_float(place.value.dtype())) {
       unsupported("{} depends on floats other than sizes and constants", what_);
@@ -183,7 +175,7 @@ Dim SymbolicValues::observe(Place place) {
     const Value flat = prim::reshape(place.value, {place.value.numel()});
     element = observed(prim::slice(flat, {place.position}, {1}, {1}), true, what_);
   }
-  for (const Place& copy : copies) known_.at(copy) = element;
+  for (const Place& copy : copies) cache_.at(copy) = element;
   return integer(element);
 }
 
@@ -192,23 +184,23 @@ SymbolicValues::Element SymbolicValues::element_at(const Place& place) {
   std::vector<Place> pending{place};
   while (!pending.empty()) {
     const Place next = pending.back();
-    if (known_.contains(next)) {
+    if (cache_.contains(next)) {
       pending.pop_back();
       continue;
     }
     const std::vector<Place> sources = sources_of(next);
     const std::size_t before = pending.size();
     for (const Place& source : sources) {
-      if (!known_.contains(source)) pending.push_back(source);
+      if (!cache_.contains(source)) pending.push_back(source);
     }
     if (pending.size() > before) continue;
     Element element = compute(next, sources);
     if (const auto* dim = std::get_if<Dim>(&element); dim != nullptr && dim->as_constant()) {
       element = ir::convert(dim->constant_term(), next.value.dtype());
     }
-    known_.emplace(next, std::move(element));
+    cache_.emplace(next, std::move(element));
   }
-  return known_.at(place);
+  return cache_.at(place);
 }
 
 SymbolicValues::Place SymbolicValues::place_in(Value value, const Shape& index) const {
@@ -220,7 +212,7 @@ SymbolicValues::Place SymbolicValues::place_in(Value value, const Shape& index) 
   return {value, value.graph().shapes().resolve(position)};
 }
 
-// None if they cannot be followed.
+// The operand elements that an element is computed from. Empty if they cannot be traced.
 std::vector<SymbolicValues::Place> SymbolicValues::sources_of(const Place& place) {
   const ir::Node* node = place.value.node();
   if (node == nullptr || node->operands.empty()) return {};
@@ -240,9 +232,7 @@ std::vector<SymbolicValues::Place> SymbolicValues::sources_of(const Place& place
   if (node->kind == OpKind::prim_concat) return concat_sources(*node, std::move(index));
   if (combiner_of(node->kind)) {
     const Ints& axes = std::get<Ints>(node->attributes.front());
-    Dim count = 1;
-    for (const std::int64_t axis : axes) count = count * x.size(axis);
-    const std::int64_t terms = count.as_constant().value_or(0);
+    const std::int64_t terms = count_along(x, axes).as_constant().value_or(0);
     for (std::int64_t i = 0; terms <= kMaxTerms && i < terms; ++i) {
       std::int64_t rest = i;
       for (const std::int64_t axis : axes) {
@@ -293,14 +283,14 @@ std::vector<SymbolicValues::Place> SymbolicValues::concat_sources(const ir::Node
   return {};
 }
 
-// The indices until they are known, and then the element that they pick.
+// The first index that has no symbolic value yet, or else the element that the indices pick.
 std::vector<SymbolicValues::Place> SymbolicValues::gather_sources(const Place& place) {
   const prim::GatherOp gather{*place.value.node()};
   const Value x = gather.x();
   Shape index;
   for (const Value indices : gather.indices()) {
-    const auto found = known_.find({indices, place.position});
-    if (found == known_.end() || std::holds_alternative<Data>(found->second))
+    const auto found = cache_.find({indices, place.position});
+    if (found == cache_.end() || std::holds_alternative<Data>(found->second))
       return {{indices, place.position}};
     const std::size_t axis = index.size();
     index.push_back(integer(found->second));
@@ -321,7 +311,7 @@ SymbolicValues::Element SymbolicValues::compute(const Place& place,
   }
   std::vector<Element> operands;
   operands.reserve(sources.size());
-  for (const Place& source : sources) operands.push_back(known_.at(source));
+  for (const Place& source : sources) operands.push_back(cache_.at(source));
   const auto is_data = [](const Element& element) { return std::holds_alternative<Data>(element); };
   if (!node->operands.empty() && (operands.empty() || std::ranges::any_of(operands, is_data)))
     return Data();
@@ -381,7 +371,7 @@ SymbolicValues::Element SymbolicValues::combine(OpKind kind, Value operand,
   require_exact(shapes, *dim, dtype);
   if (provably_nonnegative(*dim)) return shapes.abbreviate(*dim);
   if (dim->complexity() <= kLargestSignedExpression) return *dim;
-  // A symbol that is defined is never negative.
+  // An abbreviation is never negative, so a signed expression takes two.
   return shapes.abbreviate(max(*dim, 0)) - shapes.abbreviate(max(-*dim, 0));
 }
 
@@ -416,7 +406,7 @@ std::optional<Scalar> uniform_value(Value tensor) {
   std::vector<DType> casts;
   while (tensor.is(OpKind::prim_broadcast) || tensor.is(OpKind::prim_reshape) ||
          tensor.is(OpKind::prim_cast)) {
-    // A gradient may be wanted for it.
+    // A value with pullbacks may be differentiated, so it must not be replaced by its number.
     if (tensor.graph().pullbacks_of(tensor) != nullptr) return std::nullopt;
     if (tensor.is(OpKind::prim_cast)) casts.push_back(tensor.dtype());
     tensor = tensor.node()->operands.front().front();

@@ -12,21 +12,21 @@
 
 namespace canela::decomp {
 
-/// The elements of small tensors as size expressions, worked out on demand from the primitives
-/// that make them. This is what lets shapes and axes be held in tensors.
+/// Evaluates the elements of small tensors symbolically, as size expressions, on demand from the
+/// primitives that make them. This is what lets shapes and axes be held in tensors.
 class SymbolicValues {
  public:
   /// What to do about an element whose position each call decides, as that of `sizes[i]`.
   enum class Positions : std::uint8_t {
-    free,     // It is followed if it can be, and else observed.
-    guarded,  // For numbers that are themselves guarded, which an observed one cannot be.
+    free,     // The position stays symbolic, and an element that cannot be traced is observed.
+    guarded,  // The position is guarded, for callers that go on to guard the element too.
   };
   explicit SymbolicValues(Positions positions = Positions::free) : positions_(positions) {}
 
   /// Every element, in row-major order. One that does not follow from sizes, constants and integer
   /// inputs is observed. Throws Unsupported unless each is an integer. `what` is for messages.
   ir::Shape elements(ir::Value tensor, std::string_view what);
-  /// Likewise, for any numbers. One that each call decides is guarded.
+  /// Every element as a compile-time number, floats included. One that varies by call is guarded.
   static ir::Floats constants(ir::Value tensor, std::string_view what);
 
  private:
@@ -40,7 +40,7 @@ class SymbolicValues {
       return ir::hash_combine(place.value.id(), place.position.hash());
     }
   };
-  /// It takes a kernel to tell.
+  /// An element that only a kernel can compute.
   struct Data {};
   /// A constant, an integer that each call decides, or neither.
   using Element = std::variant<ir::Scalar, ir::Dim, Data>;
@@ -58,14 +58,15 @@ class SymbolicValues {
   ir::Dim integer(const Element& element) const;
 
   Positions positions_;
-  std::unordered_map<Place, Element, PlaceHash> known_;
+  std::unordered_map<Place, Element, PlaceHash> cache_;
   std::string_view what_;
 };
 
-/// A size for the one element of an integer tensor. The call waits for it before it goes on.
+/// A symbol for the one element of an integer tensor. A call reads it between two phases.
 ir::Dim observed(ir::Value number, bool is_signed, std::string_view what);
 
-/// The number in every element of `tensor`, if it is plainly a constant.
+/// The number that fills `tensor`, if that is a scalar constant under broadcasts, reshapes or
+/// casts.
 std::optional<ir::Scalar> uniform_value(ir::Value tensor);
 inline bool is_always(ir::Value tensor, double number) {
   const auto value = uniform_value(tensor);

@@ -1,11 +1,12 @@
 #include "decomp/vocabulary.h"
-#include "decomp/symbolic_values.h"
 
 #include <fmt/format.h>
 
 #include <algorithm>
 #include <numeric>
 #include <utility>
+
+#include "decomp/symbolic_values.h"
 
 namespace canela::decomp {
 namespace {

@@ -1,10 +1,10 @@
-// What rules are written in: primitives, with broadcasting, C++ scalars and Paddle's axes.
+// The helpers that rules are written in. They wrap the primitives with broadcasting, C++ scalars
+// and Paddle's conventions for axes. A `name` parameter names the operand in error messages.
 #pragma once
 
 #include <cstddef>
 #include <cstdint>
 #include <limits>
-#include <optional>
 #include <string>
 #include <string_view>
 
@@ -41,8 +41,9 @@ inline Value widen(Value x) { return as(x, widened(x.dtype())); }
 /// The dtype in which Paddle combines these values. Throws if it refuses to.
 DType promoted_dtype(const Values& values);
 void require_same_dtype(Value x, Value y);
-/// These throw unless `x` has such a dtype, and return it widened, or as int64.
+/// `x` with half types widened to float32. Throws unless it is floating-point.
 Value floats(Value x, std::string_view name);
+/// `x` as int64. Throws unless it has an integer dtype.
 Value indices(Value x, std::string_view name);
 
 // Constants
@@ -58,8 +59,8 @@ Value iota_along(Graph& graph, const Shape& shape, std::size_t axis);
 /// `x`, but the call fails wherever `is_valid`, which is broadcast to it, is false. `{}` in the
 /// message stands for `limit`.
 Value checked(Value x, Value is_valid, const std::string& message, const Dim& limit = 0);
-/// The one element of an integer tensor, which must not be negative. The call waits for it, and
-/// what comes after cannot be fused with what it takes to compute.
+/// The one element of an integer tensor as a size, which must not be negative. A call reads it
+/// between two phases, so ops that need the size cannot fuse with the ops that compute it.
 Dim observed_size(Value count, std::string_view what);
 
 // Axes and shapes
@@ -67,17 +68,16 @@ Dim observed_size(Value count, std::string_view what);
 void require_rank(Value x, std::size_t rank, std::string_view name);
 void require_min_rank(Value x, std::size_t rank, std::string_view name);
 void require_shape(Value x, const Shape& shape, std::string_view name);
-/// x in that shape. One of another rank needs only as many elements, such as a 0-D tensor or a
-/// column for a vector: that is all that Paddle asks of an operand which its kernel reads as flat
-/// memory.
+/// `x` in `shape`, for an operand that Paddle's kernel reads as flat memory. If the ranks differ,
+/// as with a column for a vector, only the number of elements must match.
 Value read_as(Value x, const Shape& shape, std::string_view name);
 /// For messages: "[2, 3] and [n, 4]".
 std::string shapes_of(const Values& values);
 /// Counts a negative axis from the end.
 std::size_t checked_axis(std::int64_t axis, std::size_t rank);
-/// Checked, and in ascending order.
+/// The axes, checked and in ascending order. Throws if one repeats.
 Ints distinct_axes(const Ints& axes, std::size_t rank);
-/// Ascending. No axes means all of them, and a 0-D tensor accepts 0 and -1.
+/// The axes to reduce, ascending. An empty list means all, and a 0-D tensor accepts 0 and -1.
 Ints reduction_axes(const Ints& axes, std::size_t rank);
 Ints axis_range(std::size_t begin, std::size_t end);
 /// Reads a `data_format` such as "NCHW" or "NHWC".
@@ -90,9 +90,8 @@ Shape without_axes(const Shape& shape, const Ints& axes);
 /// `shape` with `count` axes from `axis` on replaced by `sizes`.
 Shape spliced(Shape shape, std::size_t axis, std::size_t count, const Shape& sizes);
 
-// Movement
+// Movement. Reshapes, transposes and slices add no primitive where nothing would change.
 
-/// These add no primitive where nothing would change.
 Value reshaped(Value x, const Shape& shape);
 Value with_rank(Value x, std::size_t rank);  // Adds leading axes.
 Value permuted(Value x, const Ints& perm);
@@ -102,9 +101,9 @@ Value slice_along(Value x, std::size_t axis, const Dim& start, const Dim& size,
 inline Value reversed(Value x, std::size_t axis) {
   return slice_along(x, axis, x.size(axis) - 1, x.size(axis), -1);
 }
-/// Each slice along the axis, `times` in a row.
+/// Repeats each slice along the axis `times` in a row, as `numpy.repeat` does.
 Value each_repeated(Value x, std::size_t axis, const Dim& times);
-/// Leaves out the parts that are known to be empty.
+/// A concat, without the parts that are empty at compile time.
 Value joined(const Values& parts, std::size_t axis);
 /// `x[indices[0], indices[1], ...]`, with each index broadcast to `shape`.
 Value gathered(Value x, Values indices, const Shape& shape);

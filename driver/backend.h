@@ -12,12 +12,12 @@
 
 namespace canela::driver {
 
-/// The code of a program's kernels, before it is compiled. It refers to the program.
+/// The code of a program's kernels, before it is compiled. The program must outlive it.
 class Code {
  public:
   virtual ~Code() = default;
 
-  /// One of the back end's `stages()`.
+  /// The code as text, at one of the back end's `stages()`.
   virtual std::string listing(std::string_view stage) = 0;
   /// The vendor's library that a kernel calls where it can, if any.
   virtual std::string_view library_of(std::size_t /*kernel*/) const { return {}; }
@@ -34,11 +34,11 @@ class Backend {
   static std::unique_ptr<Backend> of(const Settings& settings);
 
   virtual Device device() const = 0;
-  /// Empty for a GPU.
+  /// The name of the instruction set. Empty for a GPU.
   virtual std::string_view cpu_isa() const { return {}; }
-  /// Throws if its code is only good for reading.
+  /// Throws if this machine cannot run the back end's code.
   virtual void require_runnable() const {}
-  /// The names of its listings, in the order that they are made in.
+  /// The names of the code's listings, in the order that they are made in.
   virtual std::vector<std::string_view> stages() const = 0;
 
   virtual std::unique_ptr<fusion::KernelProgram> fuse(const ir::Graph& primitives) const = 0;
@@ -50,9 +50,9 @@ class Backend {
 
 /// Whether this processor has the instruction set of that name.
 bool runs_here(std::string_view cpu_isa);
-/// For a GPU that is there.
+/// The back end for a GPU of this machine.
 std::unique_ptr<Backend> cuda_backend_for_device(const Settings& settings, int device);
-/// For any GPU of an architecture, such as 90. It needs none until its code runs.
+/// The back end for an architecture, such as 90. It needs no GPU until its code runs.
 std::unique_ptr<Backend> cuda_backend_for_architecture(const Settings& settings, int architecture);
 
 }  // namespace canela::driver

@@ -26,9 +26,10 @@ struct CompiledPhase : passes::Phase {
 struct Variant {
   std::shared_ptr<const ir::Graph> primitives;
   std::vector<CompiledPhase> phases;
-  /// How many the program has.
+  /// How many outputs the user's program has. Any more are saved for the backward pass.
   std::ptrdiff_t outputs = 0;
-  /// Null unless inputs are differentiated. The last phase then also gives what this needs.
+  /// Null unless there are variables to differentiate. The last phase then also gives what it
+  /// reads.
   std::shared_ptr<const Backward> backward;
 
   int kernels() const;
@@ -54,7 +55,7 @@ VariantList compile_without_call(const ir::Graph& program, const ir::Bindings& l
                                  const std::shared_ptr<const Backend>& backend,
                                  const Settings& settings);
 
-/// The rest of the way for a backward program, which is simplified and has one phase.
+/// Fuses and compiles a backward program, which is simplified already and has one phase.
 CompiledPhase compile_backward(std::shared_ptr<const ir::Graph> graph, const Backend& backend);
 
 }  // namespace canela::driver

@@ -30,17 +30,17 @@ struct Settings {
   /// Take the inputs' fixed sizes as only likely, as Paddle Inference does.
   bool has_loose_sizes = false;
   runtime::CodeCache code = {};
-  /// Is told of every kernel that runs.
+  /// If set, every kernel that runs is timed into this.
   std::shared_ptr<Profile> profile = nullptr;
   /// The inputs that gradients are wanted for, beside the results of `variable` ops.
   std::vector<std::size_t> differentiated = {};
 };
 
 struct Report {
-  /// Of the variant that was compiled last, and of its backward pass once that has run.
+  /// `kernels` and `text` describe the latest variant, and its backward pass once that has run.
   int kernels = 0;
   std::string text;
-  /// Over all variants.
+  /// Totals over all variants.
   int compilations = 0;
   double compile_ms = 0;
 };

@@ -10,10 +10,10 @@ import time
 from collections.abc import Callable
 
 import numpy as np
-import paddle
-from paddle import Tensor, nn
 
 import canela
+import paddle
+from paddle import Tensor, nn
 
 BATCH, TOKENS, LENGTH, WIDTH = 32, 12, 8, 32
 Batches = Callable[[np.random.Generator], tuple[Tensor, Tensor]]

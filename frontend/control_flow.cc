@@ -10,14 +10,14 @@ namespace {
 
 using Id = Variables::Id;
 
-// A block that has been read, and what it left behind.
+// A block that has been read, and the state of the variables at its end.
 struct Block {
   ir::Region region;
   Ids yields;
   Variables after;
 };
 
-// Leaves the variables as they were. `enter` makes the block's arguments from the region's.
+// Reads a block into a region, and restores the variables. `enter` gets the region's arguments.
 Block read_apart(ir::Graph& graph, Variables& variables, std::size_t arguments,
                  const std::function<Ids(const ir::Values&)>& enter) {
   const Variables before = variables;
@@ -35,7 +35,7 @@ void add_yields(Block& block, const Ids& ids) {
   for (const Id id : ids) block.region.yields.push_back(block.after.read(id));
 }
 
-// A result may be a variable that it was yielded from, or another result.
+// Records that a result may alias the variable that it was yielded from, or another result.
 void share_with_yields(Variables& variables, const Variables& before, const Block& block,
                        const Ids& results) {
   const std::span yields = std::span(block.yields).last(results.size());
@@ -104,7 +104,8 @@ Ids add_loop(ir::Graph& graph, Variables& variables, const ir::Origin& origin, I
   if (trial.yields.size() != initial.size() + 1)
     fail("expected {} yields, got {}", initial.size() + 1, trial.yields.size());
 
-  // An argument that is yielded again is its initial variable itself. Any other is a new one.
+  // An argument that is yielded back stands for its initial variable. Any other is `renewed`: it
+  // becomes a carried value with a variable of its own.
   const Ids overwritten = trial.after.changed_since(before);
   std::set<Id> changes(overwritten.begin(), overwritten.end());
   std::vector<std::size_t> renewed;

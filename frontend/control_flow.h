@@ -15,10 +15,10 @@ using Ids = std::vector<Variables::Id>;
 /// be called more than once.
 using BlockReader = std::function<Ids(const Ids& arguments)>;
 
-/// These return the results.
+/// Adds an `if`, and returns its results.
 Ids add_branch(ir::Graph& graph, Variables& variables, const ir::Origin& origin,
                Variables::Id condition, const BlockReader& on_true, const BlockReader& on_false);
-/// The body yields the next condition, and then the next values.
+/// Adds a `while`, and returns its results. The body yields the next condition, then the values.
 Ids add_loop(ir::Graph& graph, Variables& variables, const ir::Origin& origin,
              Variables::Id condition, const Ids& initial, const BlockReader& body);
 

@@ -14,7 +14,7 @@ using namespace std::string_view_literals;
 
 struct ForeignFormat {
   std::size_t offset;
-  /// Any of these. The rest are empty.
+  /// A file matches if it has any of these at `offset`. Unused entries are empty.
   std::array<std::string_view, 4> magics;
   std::string_view description;
 };
@@ -62,8 +62,8 @@ bool is_onnx(std::string_view head) {
          "\x12\x1a\x22\x28\x32\x3a\x42"sv.find(head[2]) != std::string_view::npos;
 }
 
-// Nor has a ProgramDesc. It begins with the length of its first block, whose index is 0 and whose
-// parent's is -1.
+// A ProgramDesc has no magic. It begins with the length of its first block, whose index is 0 and
+// whose parent's is -1.
 bool is_program_desc(std::string_view head) {
   constexpr std::size_t kLongestLength = 5;
   return head.starts_with('\x0a') && head.find("\x08\0\x10\xff\xff"sv) <= 1 + kLongestLength;

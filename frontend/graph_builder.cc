@@ -21,7 +21,7 @@ std::string identifier(std::string_view name) {
   return text.empty() || !is_letter(text[0]) ? "input" + text : text;
 }
 
-// Whether inference made up one of these names before an input came to use it.
+// Whether one of `sizes` has a name that shape inference already gave to a symbol of its own.
 bool invents_any(const ir::Signature& signature, const ir::Shape& sizes) {
   const auto is_used = [&](const ir::Dim& symbol) { return std::ranges::count(sizes, symbol) > 0; };
   return std::ranges::any_of(signature.elements, is_used, &ir::Signature::Element::symbol) ||
@@ -121,12 +121,12 @@ void GraphBuilder::add_seed() {
   seed_ = variables_.add(graph_.add_input(std::string(kSeedInput), {i64, {}}));
 }
 
-// The key of the random op that runs as number k is the seed plus k.
+// The k-th random op to run has the key `seed + k`.
 ir::Value GraphBuilder::next_key(Variables::Id seed) {
   return ir::prim::add(variables_.read(seed), ir::prim::scalar(graph_, draws_, i64));
 }
 
-// Moves the count into the seed, which control flow carries as it does any variable.
+// Adds `draws_` to the seed, which control flow carries like any other variable.
 void GraphBuilder::count_draws() {
   if (seed_ && draws_ > 0) variables_.overwrite(*seed_, next_key(*seed_), origin_);
   draws_ = 0;

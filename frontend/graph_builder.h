@@ -12,23 +12,23 @@
 
 namespace canela::frontend {
 
-/// The operand that selects the numbers of a random op. The builder supplies it.
+/// The operand that holds a random op's generator key. The builder supplies it.
 inline constexpr std::string_view kKeyOperand = "random_key";
 /// The name of the last input of a program that draws random numbers.
 inline constexpr std::string_view kSeedInput = "random seed";
 
 bool is_random(const ir::OpInfo& info);
 
-/// Whether it has a bool attribute of that name, which is true.
+/// Whether `operation` has a bool attribute of this name that is true.
 bool has_flag(const ir::Operation& operation, std::string_view name);
 
-/// Throws Unsupported, with all their names, if there are any.
+/// Throws an Unsupported that lists these ops, unless there are none.
 void refuse_missing_ops(const std::set<std::string>& names);
 
 /// A type as a file or a framework declares it.
 struct TensorType {
   DType dtype;
-  /// -1 is a size that only a call tells.
+  /// -1 marks a dynamic size.
   ir::Ints sizes;
 
   bool admits(const TensorType& given) const;
@@ -48,25 +48,25 @@ class GraphBuilder {
   Variables& variables() { return variables_; }
   const ir::Origin& origin() const { return origin_; }
 
-  /// The nodes that `read` adds, and its errors, belong to this op of the program.
+  /// Runs `read`, and attributes the nodes that it adds and the errors that it throws to `origin`.
   void blaming(const ir::Origin& origin, const std::function<void()>& read);
 
   ir::Value add_input(std::string name, const ir::Type& type);
-  /// Each unknown size is a symbol of its own.
+  /// Each dynamic size gets a symbol of its own.
   ir::Value add_input(const std::string& name, const TensorType& declared);
   ir::Value add_constant(const std::string& name, const TensorType& declared, const Tensor& data);
-  /// Follows the inputs of a program that draws random numbers.
+  /// Adds the seed input of a program that draws random numbers. Call it after the other inputs.
   void add_seed();
 
-  /// Attributes that are left out get their defaults, and an op that draws numbers its key.
+  /// Adds an op. Omitted attributes get their defaults, and a random op gets its key.
   const ir::Node& add(ir::Operation operation, std::vector<std::size_t> result_counts = {});
-  /// As `add`, but first checks the op against its operands' types, and finds how many results it
-  /// has. If that throws, the graph is as it was.
+  /// Like `add`, but first checks the op against its operands' types, and finds how many results it
+  /// has. If that throws, the graph is unchanged.
   const ir::Node& add_checked(ir::Operation operation);
   Ids add_branch(Variables::Id condition, const BlockReader& on_true, const BlockReader& on_false);
   Ids add_loop(Variables::Id condition, const Ids& initial, const BlockReader& body);
 
-  /// The same value among the primitives, where it has a type. The graph must have no control flow.
+  /// The typed counterpart of `value` in `primitives()`. The graph must have no control flow.
   ir::Value typed(ir::Value value) { return decomposition().decomposer.lowered(value); }
   ir::Graph& primitives() { return decomposition().graph; }
 
@@ -76,7 +76,7 @@ class GraphBuilder {
   struct Decomposition {
     ir::Graph graph{ir::ShapeEnv({.general_broadcasts = true})};
     decomp::Decomposer decomposer{graph};
-    /// How many of the nodes it covers.
+    /// How many nodes of the builder's graph have been decomposed.
     std::size_t nodes = 0;
   };
 
@@ -94,7 +94,7 @@ class GraphBuilder {
   std::set<std::string> symbols_;
   int loop_depth_ = 0;
   std::optional<Variables::Id> seed_;
-  std::int64_t draws_ = 0;  // Since the seed was last advanced.
+  std::int64_t draws_ = 0;  // Random ops added since the seed was last advanced.
 };
 
 }  // namespace canela::frontend

@@ -10,7 +10,7 @@
 namespace canela::frontend {
 
 InputFile::InputFile(const std::filesystem::path& path) {
-  // This refuses a pipe too, which opening would wait for.
+  // `file_size` fails for a pipe, on which `open` would block.
   std::error_code error;
   left_ = std::filesystem::file_size(path, error);
   if (error == std::errc::not_supported) fail("it is not a regular file");

@@ -9,8 +9,8 @@
 
 namespace canela::frontend {
 
-/// Reads a regular file from its start. It never allocates for more bytes than are left.
-/// An archive, a checkpoint or the like is refused as what it is.
+/// Reads a regular file from its start, and never allocates for more bytes than are left. The
+/// constructor refuses an archive, a checkpoint or the like, with a message that says which it is.
 class InputFile {
  public:
   explicit InputFile(const std::filesystem::path& path);
@@ -33,10 +33,10 @@ class InputFile {
   std::uint64_t left_ = 0;
 };
 
-/// Replaces what is not UTF-8, which a damaged file may have in any name.
+/// Replaces invalid UTF-8, which a damaged file may have in any name, with U+FFFD.
 std::string valid_text(std::string_view bytes);
 
-/// Begins the message of any error of `read` with the file's name.
+/// Runs `read`, and prefixes the message of any error with the file's name.
 template <class Read>
 auto naming(const std::filesystem::path& file, const Read& read) {
   try {

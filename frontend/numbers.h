@@ -7,7 +7,7 @@
 
 namespace canela::frontend {
 
-/// Throws if it has a fraction, or does not fit.
+/// Throws if `number` has a fraction, or does not fit an int64.
 std::int64_t exact_integer(ir::Scalar number);
 ir::Attribute number_attribute(ir::Scalar number, ir::AttributeType type);
 ir::Attribute list_attribute(const ir::Scalars& numbers, ir::AttributeType type);

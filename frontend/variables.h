@@ -7,7 +7,7 @@
 
 namespace canela::frontend {
 
-/// A program's mutable tensors, each with the SSA value that it holds now.
+/// A program's mutable tensors, each with its current SSA value.
 ///
 /// Whether a view really shares memory depends on strides that only a call knows, so a write that
 /// could be seen through another tensor is refused as Unsupported.
@@ -27,16 +27,16 @@ class Variables {
   /// For an in-place view op, which changes the shape and no element.
   void reinterpret(Id id, ir::Value value);
 
-  /// From now on the two may be one tensor, as a branch's result may be either of its yields.
+  /// Records that `a` and `b` may alias, as a branch's result may be either of its yields.
   void share(Id a, Id b);
 
   bool has(Id id) const { return id < variables_.size(); }
   bool are_aliases(Id a, Id b) const { return variables_[a].owner == variables_[b].owner; }
-  /// False once it is overwritten, be it through another tensor.
+  /// Whether `id` still holds `value`. A write through an alias counts as a change.
   bool holds(Id id, ir::Value value) const;
-  /// Those of an earlier state that hold another value now.
+  /// The variables of the earlier state `before` whose value has changed since.
   std::vector<Id> changed_since(const Variables& before) const;
-  /// Those of an earlier state that may share memory with `id`.
+  /// The variables of the earlier state `before` that may share memory with `id`.
   std::vector<Id> aliases_among(const Variables& before, Id id) const;
 
  private:
@@ -44,9 +44,9 @@ class Variables {
     ir::Value value;
     /// The variable that owns the memory.
     Id owner;
-    /// The owner's `version` when `value` was right.
+    /// The owner's `version` when `value` was set. If the two differ, `value` is stale.
     std::size_t seen = 0;
-    // Of an owner.
+    // An owner's count of writes. The fields from here on matter only in an owner.
     std::size_t version = 0;
     ir::Origin last_writer = {};
     bool is_constant = false;

@@ -11,7 +11,7 @@
 
 namespace canela::ir {
 
-/// A number that keeps integers exact.
+/// An integer or a float. Integers are kept apart, since a double cannot hold every int64.
 using Scalar = std::variant<std::int64_t, double>;
 
 inline double as_double(Scalar scalar) {

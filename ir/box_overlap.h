@@ -1,4 +1,5 @@
-// The intersection over union that prim.suppress tests. Every rounding decides which boxes stay.
+// The intersection-over-union test of prim.suppress (non-maximum suppression). The interpreter and
+// the CPU routine share it, since any difference in rounding changes which boxes are kept.
 #pragma once
 
 #include <algorithm>
@@ -15,7 +16,7 @@ enum class Measure : std::uint8_t {
   plain,
   /// An inverted box has no area, and boxes that are apart give 0. A NaN suppresses.
   guarded,
-  /// As `guarded`, with 1 added to each width and height.
+  /// Like `guarded`, but with 1 added to each width and height.
   pixels,
 };
 
@@ -37,7 +38,7 @@ T area_of(const Box<T>& box, Measure measure) {
   return (box[2] - box[0] + extra) * (box[3] - box[1] + extra);
 }
 
-/// `areas` is the sum of the two.
+/// Whether `box` overlaps `kept` by more than `threshold`. `areas` is the sum of their areas.
 template <class T>
 bool is_suppressed(const Box<T>& box, const Box<T>& kept, T areas, Measure measure, T threshold) {
   const T extra = measure == Measure::pixels ? 1 : 0;

@@ -1,4 +1,4 @@
-// The cells that prim.recur runs.
+// The recurrent cells that prim.recur runs.
 #pragma once
 
 #include <cstdint>
@@ -32,7 +32,7 @@ constexpr std::int64_t gate_count(Cell cell) {
 
 constexpr std::int64_t state_count(Cell cell) { return cell == Cell::lstm ? 2 : 1; }
 
-/// How many vectors `prim.recur_back` gives for each step.
+/// How many gradient vectors of the hidden size `prim.recur_back` gives for each time step.
 constexpr std::int64_t slope_count(Cell cell) { return gate_count(cell) > 1 ? 4 : 1; }
 
 }  // namespace canela::ir

@@ -16,7 +16,7 @@ struct DTypeTraits {
 
   std::string_view name;
   Kind kind;
-  /// In memory.
+  /// The width of an element in memory.
   int bits;
   /// The dtype that its arithmetic is done in, and that a sum of its products is kept in.
   DType accumulator;
@@ -50,9 +50,9 @@ constexpr bool is_float(DType dtype) {
 constexpr bool is_half(DType dtype) {
   return is_float(dtype) && traits_of(dtype).accumulator != dtype;
 }
-/// Not `boolean`.
+/// False for `boolean`.
 constexpr bool is_integer(DType dtype) { return dtype != boolean && !is_float(dtype); }
-/// With `boolean`.
+/// True for `boolean` too.
 constexpr bool is_unsigned(DType dtype) {
   return !is_float(dtype) && traits_of(dtype).kind != DTypeTraits::Kind::signed_integer;
 }

@@ -16,7 +16,7 @@ template <class... Args>
   throw Error(fmt::format(format, std::forward<Args>(args)...));
 }
 
-/// For a message of the program's own, in which the first `{}` stands for `limit`.
+/// Throws the message of a failed `prim.check`, with `limit` in place of its first `{}`.
 [[noreturn]] inline void fail_with_limit(std::string message, std::int64_t limit) {
   if (const auto at = message.find("{}"); at != std::string::npos)
     message.replace(at, 2, std::to_string(limit));

@@ -28,15 +28,15 @@ class Value {
   Graph& graph() const { return *data_->graph; }
   /// Dense within the graph, in order of creation.
   std::size_t id() const { return data_->id; }
-  /// The op that makes it. Null for an input or a region's argument.
+  /// The defining op. Null for an input or a region's argument.
   const Node* node() const { return data_->node; }
   bool is(OpKind kind) const;
-  /// Its place among the graph's inputs, if it is one.
+  /// The position among the graph's inputs, if this value is an input.
   std::optional<std::size_t> input_position() const { return data_->input_position; }
 
   /// Only primitives have shape rules, so whatever follows a composite op has no type.
   bool has_type() const { return data_->type.has_value(); }
-  /// With every equality learned so far applied.
+  /// The type, with every equality of sizes learned so far applied.
   Type type() const { return {dtype(), shape()}; }
   DType dtype() const { return stored_type().dtype; }
   Shape shape() const;
@@ -101,7 +101,7 @@ struct Write {
   Value value;
 };
 
-/// Turns the cotangent of a value into the share of it that goes to `operand`.
+/// A vector-Jacobian product: maps a value's cotangent to its contribution to that of `operand`.
 struct Pullback {
   Value operand;
   std::function<Value(Value)> apply;
@@ -117,7 +117,7 @@ class Graph {
   ~Graph() = default;
 
   Value add_input(std::string name, Type type);
-  /// As `ShapeEnv::add_bound_input`.
+  /// Adds an input whose sizes are already bound. See `ShapeEnv::add_bound_input`.
   Value add_bound_input(Type type);
 
   /// Checks the op against its definition, infers its types if it is a primitive with typed
@@ -131,14 +131,14 @@ class Graph {
 
   void set_outputs(Values outputs) { body_.yields = std::move(outputs); }
   void add_write(Write write) { writes_.push_back(write); }
-  /// Marks the nodes added from now on. Without one, a node is its own origin.
+  /// Sets the origin of the nodes added after this call. Without one, a node is its own origin.
   void set_origin(std::optional<Origin> origin);
 
-  /// Gives a value another gradient than its primitive's. A copy of the graph does not keep it.
+  /// Overrides the gradient rule of a value's primitive. A copy of the graph does not keep this.
   void set_pullbacks(Value value, Pullbacks pullbacks);
-  /// Null unless they were set.
+  /// Null unless `set_pullbacks` was called for `value`.
   const Pullbacks* pullbacks_of(Value value) const;
-  /// Marks a value whose gradient a backward pass gives. A copy of the graph does not keep it.
+  /// Makes the backward pass return this value's gradient. A copy of the graph does not keep this.
   void add_variable(Value value) { variables_.push_back(value); }
   const Values& variables() const { return variables_; }
 

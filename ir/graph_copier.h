@@ -9,10 +9,10 @@
 
 namespace canela::ir {
 
-/// Copies nodes into another graph, with their origins. A pass overrides the step it changes.
+/// Copies nodes into another graph, with their origins. A pass overrides `copy_dim` or `emit`.
 class GraphCopier {
  public:
-  /// Given a Liveness, it copies only the live nodes.
+  /// With `live`, only the live nodes are copied.
   explicit GraphCopier(Graph& target, std::optional<Liveness> live = {})
       : target_(target), live_(std::move(live)) {}
   virtual ~GraphCopier() = default;
@@ -22,14 +22,14 @@ class GraphCopier {
   /// Copies the nodes of a region into the target's open one.
   void copy_nodes(const Region& region);
 
-  /// The first copy bound to a value stays.
+  /// Maps each source value to its copy. A value that is already mapped keeps its first copy.
   void bind(const Values& sources, const Values& copies);
   Values copies_of(const Values& sources) const;
 
  protected:
-  /// What a size becomes. By default it is resolved in the target.
+  /// Maps a size into the target. By default, applies the equalities that the target knows.
   virtual Dim copy_dim(const Dim& dim) const { return target_.shapes().resolve(dim); }
-  /// Adds `copy`, whose parts already belong to the target, and returns its results.
+  /// Adds `copy`, whose operands and regions already belong to the target, and returns its results.
   virtual Values emit(const Node& source, Operation copy);
 
   Graph& target() const { return target_; }

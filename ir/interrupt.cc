@@ -6,7 +6,7 @@
 namespace canela {
 namespace {
 
-// A poll may have to wait some milliseconds for a lock of the host's.
+// Polls are this rare because one may wait milliseconds for a host's lock, such as Python's GIL.
 constexpr std::chrono::milliseconds kPollInterval{100};
 
 constinit thread_local Interruptible* innermost_interruptible = nullptr;

@@ -8,10 +8,10 @@
 
 namespace canela {
 
-/// While one lives, long work on this thread calls `poll` about ten times a second. Whatever that
-/// throws ends the work and reaches its caller; it must not be an Error, which is caught on the
-/// way. Nothing half-done is kept, and no input has been written. `poll` may itself call into
-/// Canela.
+/// While an Interruptible exists, long work on its thread calls `poll` about ten times a second. An
+/// exception from `poll` ends the work and reaches the work's caller. It must not be an Error,
+/// since those are caught on the way. Nothing half-done is kept, and no input has been written.
+/// `poll` may itself call into Canela.
 class CANELA_API Interruptible {
  public:
   explicit Interruptible(void (*poll)());
@@ -31,8 +31,8 @@ class CANELA_API Interruptible {
 /// Marks a place where work may stop. It takes a few nanoseconds.
 void check_interrupt();
 
-/// For a lock that is held across checks. Waiting for it is interruptible too, and it is recursive
-/// since a poll may call what it interrupted.
+/// A mutex that may be held across `check_interrupt`. Waiting for it is interruptible too, and it
+/// is recursive since a poll may call the code that it interrupted.
 class InterruptibleMutex {
  public:
   void lock();

@@ -8,8 +8,8 @@
 
 namespace canela::ir {
 
-/// The part of a graph, regions included, that some of its values depend on. Whatever observes a
-/// size is live too.
+/// The part of a graph, regions included, that some of its values depend on. Every `prim.observe`
+/// is live too.
 struct Liveness {
   Liveness() = default;
   /// The search starts at `roots`, and stops at the values that are `given`.

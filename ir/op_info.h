@@ -22,7 +22,7 @@ struct AttributeInfo {
   std::string_view name;
   AttributeType type;
   bool is_optional;
-  /// The operand slot that holds it when it arrives as a tensor, or as a list of them.
+  /// The operand slot that is used when the attribute arrives as a tensor, or a list of tensors.
   std::optional<std::size_t> tensor_slot;
   std::optional<Attribute> default_value;
 };
@@ -48,9 +48,9 @@ struct OpInfo {
   std::vector<AttributeInfo> attributes;
   std::vector<SlotInfo> results;
   std::size_t regions;
-  /// Control flow, or an op on an array. It has no rule.
+  /// Control flow, or an op on a tensor array. Such an op has no decomposition rule.
   bool is_flow;
-  /// A primitive that is a kernel of its own.
+  /// A primitive with hand-written code in each back end, which runs as a kernel of its own.
   bool is_routine;
   std::optional<ElementwiseInfo> elementwise;
 
@@ -62,7 +62,7 @@ struct OpInfo {
 std::span<const OpInfo> all_ops();
 inline const OpInfo& info_of(OpKind kind) { return all_ops()[static_cast<std::size_t>(kind)]; }
 
-/// Null if there is none.
+/// Null if no op has this name.
 const OpInfo* find_op(std::string_view name);
 
 }  // namespace canela::ir

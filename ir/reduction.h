@@ -12,10 +12,10 @@ std::optional<OpKind> combiner_of(OpKind reduction);
 /// The binary primitive that the `mode` of a scan or a scatter names. Nothing for "set".
 std::optional<OpKind> combiner_named(std::string_view mode);
 
-/// The value that `combine` leaves everything else unchanged with.
+/// The identity element of `combine`, such as 0 for addition.
 Scalar identity_of(OpKind combine, DType dtype);
 
-/// The shape of the terms that it folds.
+/// The iteration domain of a reduction or a contraction: its operands' shapes, broadcast together.
 Shape reduced_domain(const Operation& reduction);
 
 }  // namespace canela::ir

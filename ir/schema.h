@@ -15,7 +15,7 @@ void check_result_counts(const OpInfo& info, const std::vector<std::size_t>& cou
 /// The name of the type in the op definitions.
 CANELA_API std::string_view type_name(AttributeType type);
 
-/// Those that its attributes name.
+/// The sizes in an op's attributes of type `dim` and `dims`.
 Shape sizes_named_by(const Operation& operation);
 
 /// A primitive whose every element is one of its operand's, or padding, at a position that follows

@@ -38,7 +38,7 @@ Tensor::Tensor(void* data, DType dtype, std::vector<std::int64_t> shape,
       owner_(std::move(owner)) {}
 
 void Tensor::require_elements(Kind kind, std::size_t bytes) const {
-  const auto own = static_cast<Kind>(ir::traits_of(dtype_).kind);  // They are in the same order.
+  const auto own = static_cast<Kind>(ir::traits_of(dtype_).kind);  // The enums' orders match.
   // C++20 has no half types, so their elements are read as bits, or through a class.
   const bool stands_for_half =
       ir::is_half(dtype_) && (kind == Kind::unsigned_integer || kind == Kind::other);

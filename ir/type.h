@@ -25,7 +25,6 @@ struct Type {
   std::string str() const;
 };
 
-/// The dtype and sizes of a tensor.
 Type type_of(const Tensor& tensor);
 
 /// A zero-filled tensor on the heap, for constants and the interpreter.

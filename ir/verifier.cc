@@ -55,7 +55,7 @@ class ScopeChecker {
     const std::string_view name = node.info().name;
     check_schema(node, graph_);
     require_visible(node.all_operands(), fmt::format("{}: an operand", name));
-    require_known(sizes_named_by(node), name);
+    require_observed(sizes_named_by(node), name);
     for (const Region& region : node.regions) {
       enter(region);
       require_visible(region.yields, fmt::format("{}: a yield", name));
@@ -71,7 +71,7 @@ class ScopeChecker {
     }
   }
 
-  void require_known(const Shape& dims, std::string_view what) const {
+  void require_observed(const Shape& dims, std::string_view what) const {
     require_bound(dims, what);
     for (const Dim& dim : dims) {
       if (graph_.shapes().level_of(dim) > observed_)

@@ -1,4 +1,4 @@
-# Running totals along an axis. An `exclusive` one leaves out the element itself, and a `reverse` one
+# Scans along an axis. An `exclusive` scan leaves out the element itself, and a `reverse` scan
 # starts from the end. The rules are in decomp/rules/cumulative.cc.
 
 cumsum:

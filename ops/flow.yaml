@@ -1,5 +1,5 @@
-# Ops that run between compiled subprograms (driver/control_flow/flow.h). They have no rule, and no C++ function.
-# An array is a list of tensors whose length only the call tells.
+# Ops that run between compiled subprograms (driver/control_flow/flow.h). They have no rule, and no
+# C++ function. An array is a list of tensors whose length is decided at run time.
 
 if:
   doc: The yields of the first region if the one element of `condition` holds, else those of the second.

@@ -1,5 +1,5 @@
-# The updates of Paddle's optimizers. The rules are in decomp/rules/optimizers.cc. A `master_param` is a
-# float32 copy of a half `param`: it takes the update, and `param` becomes its rounding.
+# The updates of Paddle's optimizers. The rules are in decomp/rules/optimizers.cc. A `master_param`
+# is a float32 copy of a half `param`: it takes the update, and `param` becomes its rounding.
 
 sgd:
   doc: param - learning_rate * grad.

@@ -157,8 +157,8 @@ prim.observe:
   operands: [x]
   attributes: {symbol: string}
 
-# Routines: each is a kernel of its own, which a back end has ready. Those that compare or add up
-# their elements take int32, int64, float32 and float64, and order NaN after everything else.
+# Routines: each runs as a prewritten kernel of the back end, and never fuses. Routines that compare
+# or add up elements take int32, int64, float32 and float64, and order NaN after everything else.
 
 prim.scatter:
   doc: >-

@@ -1,6 +1,5 @@
-# Random numbers. Each is a function of `random_key`, a 0-D int64, and of its position; the generator
-# is described in docs/python-api.md. A `seed` other than 0 replaces the key. The rules are in
-# decomp/rules/random.cc.
+# Random numbers, from SplitMix64: each is a function of `random_key`, a 0-D int64, and of its
+# position. A `seed` other than 0 replaces the key. The rules are in decomp/rules/random.cc.
 
 uniform:
   doc: Evenly spread between `min` and `max`.

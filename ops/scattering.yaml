@@ -1,5 +1,5 @@
 # Ops that write at computed positions. A negative index counts from the end, one out of range is an
-# error, and of several writes to one place the last wins. The rules are in decomp/rules/scattering.cc.
+# error, and the last write to a place wins. The rules are in decomp/rules/scattering.cc.
 
 scatter:
   doc: x with row `index[k]` replaced by row k of `updates`, or without `overwrite` by the sum of such rows.

@@ -76,7 +76,7 @@ class Attribute:
 
     @property
     def cpp_type(self) -> str:
-        """Its type as a parameter."""
+        """The C++ type of a parameter that takes this attribute."""
         if self.optional:
             return f"std::optional<{self.stored_type}>"
         if self.type in PASSED_BY_VALUE:
@@ -85,7 +85,7 @@ class Attribute:
 
     @property
     def rule_type(self) -> str:
-        """Its type as a parameter of a rule, where a scalar that may be a tensor always is one."""
+        """The parameter type in a rule, which gets a scalar that may be a tensor as a Value."""
         return "Value" if self.tensor and self.type == "scalar" else self.cpp_type
 
     @property
@@ -121,7 +121,7 @@ class Elementwise:
 
 @dataclass(frozen=True)
 class Legacy:
-    """How `.pdmodel` files differ."""
+    """How `.pdmodel` files spell an op differently from PIR. docs/adding-an-op.md has the keys."""
 
     names: list[str]
     renames: list[tuple[str, str]]
@@ -178,7 +178,7 @@ class Op:
 
     @property
     def kind(self) -> str:
-        """Its OpKind. The prefix keeps `using enum OpKind` clear of ordinary names."""
+        """The op's OpKind. The prefix keeps `using enum OpKind` clear of ordinary names."""
         return f"{'prim' if self.is_primitive else 'op'}_{self.short_name}"
 
     @property

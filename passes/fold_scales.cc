@@ -17,13 +17,13 @@ namespace {
 using namespace ir;
 using enum OpKind;
 
-// Within these, a weight of any usual size neither overflows nor becomes subnormal. A larger shift
-// may be there to round, as in `x + 2**23 - 2**23`.
+// With scales in this range, a weight of any usual size neither overflows nor becomes subnormal. A
+// larger shift may be there to round, as in `x + 2**23 - 2**23`, and must not be folded.
 constexpr double kLeastScale = 0x1p-48;
 constexpr double kLargestFactor = 0x1p20;
 
-// A channel is a position along the weights' axes that are not summed. This tells which channel
-// each element of a value belongs to.
+// Maps each element of a value to its channel: a position along the weights' axes that are not
+// summed.
 struct Channels {
   /// 1 on the axes along which the channel stays the same.
   Ints sizes;
@@ -32,13 +32,14 @@ struct Channels {
   /// The channel of each element of a tensor of `sizes`.
   Ints in_row_major_order() const { return positions(strides); }
 
-  /// The same elements' positions under other strides.
-  Ints positions(const Ints& steps) const {
+  /// The position of each element of a tensor of `sizes`, under other strides.
+  Ints positions(const Ints& other_strides) const {
     Ints result = {0};
     for (std::size_t axis = sizes.size(); axis-- > 0;) {
       const std::size_t run = result.size();
       result.resize(run * sizes[axis]);
-      for (std::size_t i = run; i < result.size(); ++i) result[i] = result[i - run] + steps[axis];
+      for (std::size_t i = run; i < result.size(); ++i)
+        result[i] = result[i - run] + other_strides[axis];
     }
     return result;
   }
@@ -51,7 +52,7 @@ struct Channels {
   }
 };
 
-// 0 on the axes of size 1, which then repeat.
+// Row-major strides, but 0 on the axes of size 1, so that those broadcast.
 Ints repeating_strides(const Ints& sizes) {
   Ints strides(sizes.size());
   std::int64_t stride = 1;
@@ -61,7 +62,8 @@ Ints repeating_strides(const Ints& sizes) {
   return strides;
 }
 
-// Nothing where a reshape mixes channels with other axes, or merges them out of order.
+// The channels of a view's result. Nothing if a reshape mixes channels with other axes, or merges
+// them out of order.
 std::optional<Channels> through_view(const Channels& before, const Node& view) {
   const Shape shape = view.result().shape();
   Channels after{Ints(shape.size(), 1), Ints(shape.size(), 0)};
@@ -89,7 +91,7 @@ std::optional<Channels> through_view(const Channels& before, const Node& view) {
   return after;
 }
 
-// Each channel's element of `value`, if it is a known number that depends on the channel alone.
+// The element of `value` in each channel, if it is a constant that depends on the channel alone.
 std::optional<Floats> per_channel(Value value, const Channels& channels) {
   const Ints order = channels.in_row_major_order();
   if (value.is(prim_broadcast)) value = value.node()->operands[0][0];
@@ -118,7 +120,7 @@ struct Affine {
   Floats bias;
   bool has_bias = false;
 
-  /// This, followed by an op whose other operand is `numbers`. Nothing if that is not safe to fold.
+  /// Composes this map with an op whose other operand is `numbers`. Nothing if that is unsafe.
   std::optional<Affine> then(OpKind kind, const Floats& numbers, bool is_second_operand) const {
     const bool shifts = kind == prim_add || kind == prim_sub;
     if (!shifts && kind != prim_mul && (kind != prim_div || is_second_operand)) return std::nullopt;
@@ -145,9 +147,9 @@ class ScaleFolder {
     for (const Node* node : graph.nodes()) {
       const Values operands = node->all_operands();
       for (const Value operand : operands) readers_[operand] = node;
-      const auto is_frozen = [&](Value value) { return frozen_.contains(value); };
-      if (node->kind != prim_dim && std::ranges::all_of(operands, is_frozen)) {
-        frozen_.insert(node->result());
+      const auto is_constant = [&](Value value) { return constants_.contains(value); };
+      if (node->kind != prim_dim && std::ranges::all_of(operands, is_constant)) {
+        constants_.insert(node->result());
       }
     }
     for (const Node* node : graph.nodes()) {
@@ -177,7 +179,8 @@ class ScaleFolder {
   }
 
  private:
-  // A contraction scales its operand by the factor. Any other op becomes its operand plus that.
+  // A contraction's `operand` is multiplied by `factor`. Any other op is replaced by its `operand`,
+  // plus `factor` if there is one.
   struct Edit {
     std::size_t operand;
     std::optional<Tensor> factor = {};
@@ -190,9 +193,9 @@ class ScaleFolder {
     return has_one ? reader->second : nullptr;
   }
 
-  // Scaling a broadcast would undo it.
+  // Broadcast weights are refused, since scaling would expand them in memory.
   std::optional<Channels> channels_of(Value weights, const Ints& summed) const {
-    if (!frozen_.contains(weights) || weights.is(prim_broadcast)) return std::nullopt;
+    if (!constants_.contains(weights) || weights.is(prim_broadcast)) return std::nullopt;
     Ints sizes;
     for (const Dim& size : weights.shape()) sizes.push_back(size.as_constant().value_or(0));
     if (std::ranges::count(sizes, 0) != 0) return std::nullopt;
@@ -206,7 +209,7 @@ class ScaleFolder {
   }
 
   void plan(const Node& contraction) {
-    const std::size_t weights = frozen_.contains(contraction.operands[1][0]) ? 1 : 0;
+    const std::size_t weights = constants_.contains(contraction.operands[1][0]) ? 1 : 0;
     const auto of_weights =
         channels_of(contraction.operands[weights][0], prim::ContractOp{contraction}.axes());
     if (!of_weights) return;
@@ -245,7 +248,7 @@ class ScaleFolder {
   Liveness live_;
   std::unordered_map<Value, const Node*> readers_;
   /// The values that depend on constants alone.
-  std::unordered_set<Value> frozen_;
+  std::unordered_set<Value> constants_;
   std::unordered_map<const Node*, Edit> edits_;
 };
 

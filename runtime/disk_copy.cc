@@ -1,5 +1,4 @@
 #include "runtime/disk_copy.h"
-#include "runtime/arena.h"
 
 #include <fcntl.h>
 #include <linux/magic.h>
@@ -14,6 +13,7 @@
 #include <mutex>
 
 #include "ir/interrupt.h"
+#include "runtime/arena.h"
 #include "runtime/descriptor.h"
 
 namespace canela::runtime {

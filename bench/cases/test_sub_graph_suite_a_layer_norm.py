@@ -1,8 +1,9 @@
 """Layer norm of a residual sum."""
 
-import paddle
 import paddle.nn.functional as F
 from base import TestBase, normal_parameter
+
+import paddle
 
 
 class LayerCase(paddle.nn.Layer):

@@ -1,7 +1,8 @@
 """RMS norm written in primitives, on a batch."""
 
-import paddle
 from base import TestBase, normal_parameter
+
+import paddle
 
 
 class LayerCase(paddle.nn.Layer):

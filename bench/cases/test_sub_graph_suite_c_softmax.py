@@ -1,8 +1,9 @@
 """Scaled and masked attention softmax."""
 
-import paddle
 import paddle.nn.functional as F
 from base import TestBase
+
+import paddle
 
 
 class LayerCase(paddle.nn.Layer):

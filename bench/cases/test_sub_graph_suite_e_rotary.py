@@ -1,7 +1,8 @@
 """Rotary position embedding by slice and concat."""
 
-import paddle
 from base import TestBase
+
+import paddle
 
 
 class LayerCase(paddle.nn.Layer):

@@ -1,7 +1,8 @@
 """Summed generalized IoU loss of two sets of boxes."""
 
-import paddle
 from base import TestBase, random_boxes
+
+import paddle
 
 
 class LayerCase(paddle.nn.Layer):

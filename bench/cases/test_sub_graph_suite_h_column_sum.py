@@ -1,7 +1,8 @@
 """A product summed over its outer axis, as in the gradient of a scale."""
 
-import paddle
 from base import TestBase
+
+import paddle
 
 
 class LayerCase(paddle.nn.Layer):

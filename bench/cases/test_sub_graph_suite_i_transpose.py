@@ -1,7 +1,8 @@
 """Attention heads moved outward, and a sum."""
 
-import paddle
 from base import TestBase
+
+import paddle
 
 
 class LayerCase(paddle.nn.Layer):

@@ -1,8 +1,9 @@
 """A squeeze-and-excite block."""
 
-import paddle
 import paddle.nn.functional as F
 from base import TestBase
+
+import paddle
 
 
 class LayerCase(paddle.nn.Layer):

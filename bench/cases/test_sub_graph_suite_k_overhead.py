@@ -1,7 +1,8 @@
 """So little work that only the cost of a call is left."""
 
-import paddle
 from base import TestBase
+
+import paddle
 
 
 class LayerCase(paddle.nn.Layer):

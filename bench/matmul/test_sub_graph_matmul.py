@@ -2,8 +2,9 @@
 
 import unittest
 
-import paddle
 from paddle.static import InputSpec
+
+import paddle
 
 SQUARE = [(size, size, size) for size in (64, 128, 256, 512, 1024, 2048)]
 TALL = [(8192, 64, 64), (4096, 512, 16)]

@@ -3,8 +3,9 @@
 import unittest
 from collections.abc import Callable
 
-import paddle
 from paddle.static import InputSpec
+
+import paddle
 
 
 def randomize(net: paddle.nn.Layer) -> paddle.nn.Layer:

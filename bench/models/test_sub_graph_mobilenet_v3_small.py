@@ -1,7 +1,8 @@
 """MobileNetV3-small, with a dynamic batch and image size."""
 
-import paddle
 from base import VisionCase
+
+import paddle
 
 
 class TestLayer(VisionCase):

@@ -1,7 +1,8 @@
 """ResNet-18, with a dynamic batch and image size."""
 
-import paddle
 from base import VisionCase
+
+import paddle
 
 
 class TestLayer(VisionCase):

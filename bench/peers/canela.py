@@ -1,8 +1,7 @@
 """Canela, loaded as a peer is, so that its memory is measured as a peer's is."""
 
-import paddle
-
 import canela
+import paddle
 from bench import loaders
 from bench.peers import Call, Model, Peer
 

@@ -3,9 +3,8 @@
 from functools import partial
 
 import paddle
-from paddle import inference
-
 from bench.peers import Call, Model, Peer, timed
+from paddle import inference
 
 
 class Runner(Peer):

@@ -2,8 +2,6 @@
 
 #include <fmt/format.h>
 
-#include <algorithm>
-
 #include "codegen_cuda/emit/scalars.h"
 #include "codegen_cuda/emit/stage_emitter.h"
 

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <string>
-#include <vector>
 
 #include "codegen_cuda/schedule/schedule.h"
 #include "runtime/cuda/code.h"

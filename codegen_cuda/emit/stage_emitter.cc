@@ -78,8 +78,8 @@ void StageEmitter::hoist_invariants(const Stage& stage) {
 
 // A step that may lie past the row's end is a branch, and a load in it would wait for the last.
 void StageEmitter::load_ahead(const Nest& nest, const Stage& stage) {
-  const std::int64_t steps = *schedule_.steps_of(stage);
-  if (stage.loops.empty() || steps == 1) return;
+  const std::int64_t iterations = *schedule_.iterations_of(stage);
+  if (stage.loops.empty() || iterations == 1) return;
   Values roots;
   for (const Store& store : stage.stores) roots.push_back(store.value);
   Values loads = post_order(roots, [&](const Expr* expr) {
@@ -89,7 +89,7 @@ void StageEmitter::load_ahead(const Nest& nest, const Stage& stage) {
   std::erase_if(loads, [&](const Expr* expr) {
     return expr->kind != Expr::Kind::load || !streaming.contains(expr);
   });
-  if (loads.empty() || steps * std::ssize(loads) > kMostLoadedAhead) return;
+  if (loads.empty() || iterations * std::ssize(loads) > kMostLoadedAhead) return;
   loop(stage, loads, [&] { body_.compute(loads); });
 }
 
@@ -101,9 +101,9 @@ void StageEmitter::loop(const Stage& stage, const Values& to_hold,
 
   const Dim trips = trip_count(stage.loops);
   const std::string end = indices_.sum(trips);
-  const auto steps = schedule_.steps_of(stage);
+  const auto iterations = schedule_.iterations_of(stage);
   const auto size = code_size(stage);
-  const bool is_short = trips.as_constant() && *steps * size <= kLargestUnrolled / 2;
+  const bool is_short = trips.as_constant() && *iterations * size <= kLargestUnrolled / 2;
   if (!schedule_.holds_rows && !is_short) {
     const std::string position = writer_.fresh_name("i");
     writer_.line("#pragma unroll {}", 4 * size <= kLargestUnrolled ? 4 : 1);
@@ -119,13 +119,13 @@ void StageEmitter::loop(const Stage& stage, const Values& to_hold,
   for (const Expr* value : to_hold) {
     if (held_.contains(value)) continue;
     arrays.emplace_back(value, writer_.fresh_name("held"));
-    writer_.line("{} {}[{}];", register_type(value->dtype), arrays.back().second, *steps);
+    writer_.line("{} {}[{}];", register_type(value->dtype), arrays.back().second, *iterations);
   }
   writer_.line("#pragma unroll");
-  writer_.block(fmt::format("for (int step = 0; step < {}; ++step)", *steps), [&] {
+  writer_.block(fmt::format("for (int step = 0; step < {}; ++step)", *iterations), [&] {
     const std::string position =
         writer_.let(indices_.type(), "i", fmt::format("worker + {} * step", workers));
-    writer_.when(trips == *steps * workers ? "" : position + " < " + end, [&] {
+    writer_.when(trips == *iterations * workers ? "" : position + " < " + end, [&] {
       indices_.decode(stage.loops, position);
       for (const auto& [value, array] : held_) writer_.bind(value, array + "[step]");
       body();
@@ -184,10 +184,10 @@ void StageEmitter::start_reductions(const Stage& stage) {
     if (!store.combine || accumulator_at(store.buffer, store.address) != nullptr) continue;
     const auto copies = std::ranges::count_if(
         stage.stores, [&](const Store& other) { return folds_into(other, store); });
-    const auto steps = schedule_.steps_of(stage);
+    const auto iterations = schedule_.iterations_of(stage);
     const Dim spare =
-        steps ? kTermsPerAccumulator - *steps * copies
-              : kTermsPerAccumulator / copies * schedule_.workers - trip_count(stage.loops);
+        iterations ? kTermsPerAccumulator - *iterations * copies
+                   : kTermsPerAccumulator / copies * schedule_.workers - trip_count(stage.loops);
     const bool widens = store.combine == OpKind::prim_add && store.value->dtype == f32 &&
                         !provably_nonnegative(spare);
     const DType dtype = widens ? f64 : store.value->dtype;

@@ -10,9 +10,7 @@
 namespace canela::cuda {
 namespace {
 
-using fusion::Expr;
-using fusion::Nest;
-using fusion::Store;
+using namespace fusion;
 using ir::OpKind;
 
 // Below these, a generated kernel takes no longer than its launch, or than writing its result.
@@ -25,8 +23,7 @@ constexpr std::size_t kMostTerms = 3;
 // library keeps the whole sum in float32.
 class TermFinder {
  public:
-  TermFinder(const fusion::KernelProgram& program, DType dtype)
-      : program_(program), dtype_(dtype) {}
+  TermFinder(const KernelProgram& program, DType dtype) : program_(program), dtype_(dtype) {}
 
   bool add(const Expr* expr, double sign) {
     expr = unrounded(expr);
@@ -73,13 +70,13 @@ class TermFinder {
     return true;
   }
 
-  const fusion::KernelProgram& program_;
+  const KernelProgram& program_;
   DType dtype_;
 };
 
-std::optional<LinearOutput> linear_output(const fusion::KernelProgram& program, const Nest& nest) {
+std::optional<LinearOutput> linear_output(const KernelProgram& program, const Nest& nest) {
   const Store& sum = nest.stages.front().stores.front();
-  const fusion::Buffer& sums = program.buffers[sum.buffer];
+  const Buffer& sums = program.buffers[sum.buffer];
   if (nest.stages.size() == 1) return LinearOutput{sum.buffer, sum.address};
   if (!sums.is_private() || nest.stages.size() > 2 || nest.stages.back().stores.size() > 1) {
     return std::nullopt;
@@ -101,12 +98,11 @@ std::optional<LinearOutput> linear_output(const fusion::KernelProgram& program, 
 
 }  // namespace
 
-std::optional<LibraryContraction> for_library(const fusion::KernelProgram& program,
-                                              const Nest& nest) {
-  const auto general = fusion::as_contraction(nest);
+std::optional<LibraryContraction> for_library(const KernelProgram& program, const Nest& nest) {
+  const auto general = as_contraction(nest);
   if (!general) return std::nullopt;
-  const Dim depth = fusion::trip_count(general->depth);
-  const Dim work = fusion::trip_count(nest.tile) * depth;
+  const Dim depth = trip_count(general->depth);
+  const Dim work = trip_count(nest.tile) * depth;
   if (work.has_index() || provably_nonnegative(kLeastDepth - 1 - depth) ||
       provably_nonnegative(kFewestMultiplications - 1 - work)) {
     return std::nullopt;
@@ -125,8 +121,8 @@ std::optional<LibraryContraction> for_library(const fusion::KernelProgram& progr
 std::optional<Dim> run_stride(const Dim& address, const std::vector<Dim>& indices) {
   const auto stride = indices.empty() ? Dim(0) : fixed_stride(address, indices.back());
   if (!stride) return std::nullopt;
-  const Dim rest = substitute(address, fusion::at_zero(indices));
-  return address == rest + *stride * fusion::dense_address(indices) ? stride : std::nullopt;
+  const Dim rest = substitute(address, at_zero(indices));
+  return address == rest + *stride * dense_address(indices) ? stride : std::nullopt;
 }
 
 }  // namespace canela::cuda

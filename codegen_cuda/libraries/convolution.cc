@@ -8,20 +8,11 @@
 #include "fusion/kernel/indices.h"
 #include "fusion/kernel/integer_sets.h"
 #include "fusion/transforms/hoist.h"
-#include "fusion/transforms/loop_transforms.h"
-#include "ir/interpreter/scalar_eval.h"
 
 namespace canela::cuda {
 namespace {
 
-using fusion::dense_address;
-using fusion::Expr;
-using fusion::extent_of;
-using fusion::joined;
-using fusion::KernelProgram;
-using fusion::trip_count;
-using fusion::used_by;
-using fusion::without;
+using namespace fusion;
 using Indices = std::vector<Dim>;
 
 constexpr std::size_t kFewestAxes = 2;
@@ -98,13 +89,13 @@ std::optional<Dim> unit_of(const Dim& dim, const Axis& axis) {
 // The axis of the tap and of the pixels up to `last`, if its windows share elements.
 std::optional<Axis> sliding(const Padded& input, const Indices& pixels, std::size_t last,
                             const Dim& tap) {
-  const std::int64_t step = leading_coefficient(*fixed_stride(input.load->dim, pixels[last]));
+  const std::int64_t hop = leading_coefficient(*fixed_stride(input.load->dim, pixels[last]));
   const std::int64_t gap = leading_coefficient(*fixed_stride(input.load->dim, tap));
-  if (step <= 0 || gap <= 0) return std::nullopt;
-  const std::int64_t common = std::gcd(step, gap);
+  if (hop <= 0 || gap <= 0) return std::nullopt;
+  const std::int64_t common = std::gcd(hop, gap);
   const auto from = [&](std::size_t first) {
     return Axis{
-        {pixels.begin() + first, pixels.begin() + last + 1}, {tap}, step / common, gap / common};
+        {pixels.begin() + first, pixels.begin() + last + 1}, {tap}, hop / common, gap / common};
   };
   const auto fits = [&](const Axis& axis) {
     return std::ranges::all_of(input.dims(),
@@ -114,7 +105,7 @@ std::optional<Axis> sliding(const Padded& input, const Indices& pixels, std::siz
   std::size_t first = last;
   while (first > 0 && fits(from(first - 1))) --first;
   Axis axis = from(first);
-  const bool overlaps = fusion::typical_size(extent_of(tap)) > static_cast<double>(axis.stride) &&
+  const bool overlaps = typical_size(extent_of(tap)) > static_cast<double>(axis.stride) &&
                         !provably_nonnegative(axis.dilation - trip_count(axis.pixels));
   return overlaps ? std::optional(std::move(axis)) : std::nullopt;
 }
@@ -136,7 +127,7 @@ void find_axes(const Indices& pixels, const Indices& loops, Roles& roles) {
     const auto slide =
         std::ranges::find(slides, pixel, [](const Axis& axis) { return axis.pixels.front(); });
     if (slide != slides.end()) roles.axes.push_back(*slide);
-    if (!fusion::includes(unclaimed, pixel)) continue;
+    if (!includes(unclaimed, pixel)) continue;
     if (!roles.axes.empty() && !roles.axes.back().taps.empty()) roles.axes.emplace_back();
     (roles.axes.empty() ? roles.images : roles.axes.back().pixels).push_back(pixel);
   }
@@ -173,7 +164,7 @@ std::optional<Roles> find_roles(const LibraryContraction& contraction) {
 std::optional<std::vector<Convolution::Axis>> axes_in_place(const KernelProgram& program,
                                                             const Roles& roles) {
   const auto& [load, bounds] = roles.input;
-  fusion::IntegerSets sets;
+  IntegerSets sets;
   std::vector<Convolution::Axis> axes;
   std::vector<Dim> implied_bounds;
   Dim address = dense_address(roles.images);
@@ -191,7 +182,7 @@ std::optional<std::vector<Convolution::Axis>> axes_in_place(const KernelProgram&
     // What the last window leaves of the padded input must be too little for another.
     const Dim slack = *size + padding * 2 - axis.reach();
     if (!sets.nonnegative(padding) || !sets.within(slack, axis.stride) ||
-        (!fusion::includes(bounds, to_end) && !sets.nonnegative(to_end))) {
+        (!includes(bounds, to_end) && !sets.nonnegative(to_end))) {
       return std::nullopt;
     }
     implied_bounds.insert(implied_bounds.end(), {position, to_end});
@@ -213,8 +204,8 @@ bool is_dense(const Expr* value, const Indices& indices) {
 }
 
 // Copies all that the windows reach, padding included. Returns the load that replaces the input.
-const Expr* padded_copy(KernelProgram& program, fusion::Kernel& kernel, const Roles& roles) {
-  fusion::ExprPool& exprs = program.exprs;
+const Expr* padded_copy(KernelProgram& program, Kernel& kernel, const Roles& roles) {
+  ExprPool& exprs = program.exprs;
   std::vector<Dim> dims = roles.input.dims();
   Indices indices = roles.images;
   ir::Substitution positions;
@@ -251,8 +242,7 @@ bool takes_epilogue(const Convolution& call) {
 
 }  // namespace
 
-bool lay_out_convolution(KernelProgram& program, fusion::Kernel& kernel,
-                         LibraryContraction& contraction) {
+bool lay_out_convolution(KernelProgram& program, Kernel& kernel, LibraryContraction& contraction) {
   const auto roles = find_roles(contraction);
   if (!roles) return false;
   const Expr* input = contraction.factors[contraction.factors[0] == roles->filter ? 1 : 0];

@@ -9,10 +9,7 @@
 namespace canela::cuda {
 namespace {
 
-using fusion::Expr;
-using fusion::KernelProgram;
-using fusion::Nest;
-using fusion::Store;
+using namespace fusion;
 
 void rewrite_sum(KernelProgram& program, const LibraryContraction& contraction, Nest& nest) {
   Store& sum = nest.stages.front().stores.front();
@@ -38,9 +35,9 @@ std::vector<const Expr*> wide_terms(const LibraryContraction& contraction) {
 
 // A library takes its terms in the type of its result.
 void narrow_terms(KernelProgram& program, const LibraryContraction& contraction, Nest& nest) {
-  fusion::ExprPool& exprs = program.exprs;
+  ExprPool& exprs = program.exprs;
   for (const Expr* load : wide_terms(contraction)) {
-    const std::vector<Dim> indices = fusion::used_by(load, contraction.tile);
+    const std::vector<Dim> indices = used_by(load, contraction.tile);
     if (!is_compile_time(program, indices, load)) continue;
     const Expr* narrow =
         precompute(program, indices, exprs.apply(ir::OpKind::prim_cast, contraction.dtype, {load}));
@@ -56,11 +53,10 @@ void store_sums_apart(KernelProgram& program, Nest& nest, Nest& epilogue) {
   Store& sum = nest.stages.front().stores.front();
   const Store old = sum;
   const DType dtype = program.buffers[old.buffer].dtype;
-  sum.buffer =
-      program.add_buffer({fusion::Buffer::Kind::temporary, dtype, fusion::trip_count(nest.tile)});
-  sum.address = fusion::dense_address(nest.tile);
+  sum.buffer = program.add_buffer({Buffer::Kind::temporary, dtype, trip_count(nest.tile)});
+  sum.address = dense_address(nest.tile);
   const Expr* load = program.exprs.load(sum.buffer, dtype, sum.address);
-  for (fusion::Stage& stage : epilogue.stages) {
+  for (Stage& stage : epilogue.stages) {
     // A tile has one sum, and reads no other tile's.
     rewrite_values(stage, [&](Expr expr) {
       const bool is_sum = expr.kind == Expr::Kind::load && expr.id == old.buffer;
@@ -74,7 +70,7 @@ void store_sums_apart(KernelProgram& program, Nest& nest, Nest& epilogue) {
 
 }  // namespace
 
-void split_for_library(KernelProgram& program, const Target& target, fusion::Kernel& kernel) {
+void split_for_library(KernelProgram& program, const Target& target, Kernel& kernel) {
   for (Nest& nest : kernel.nests) {
     auto contraction = for_library(program, nest);
     if (!contraction) continue;
@@ -88,7 +84,7 @@ void split_for_library(KernelProgram& program, const Target& target, fusion::Ker
     if (as_library_call(program, target, nest)) continue;
 
     nest.stages.resize(1);
-    const fusion::BufferId sums = nest.stages.front().stores.front().buffer;
+    const BufferId sums = nest.stages.front().stores.front().buffer;
     if (program.buffers[sums].is_private() || !as_library_call(program, target, nest)) {
       store_sums_apart(program, nest, epilogue);
     }

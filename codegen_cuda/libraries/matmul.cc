@@ -9,12 +9,7 @@
 namespace canela::cuda {
 namespace {
 
-using fusion::Expr;
-using fusion::joined;
-using fusion::KernelProgram;
-using fusion::trip_count;
-using fusion::used_by;
-using fusion::without;
+using namespace fusion;
 using Indices = std::vector<Dim>;
 
 // Below this, each matrix of a batch would leave most of a thread block idle.
@@ -44,12 +39,12 @@ struct Arrangement {
 };
 
 // Nothing unless the matrices have a stride of 1 one way, and do not overlap themselves.
-std::optional<Strided> matrices(fusion::BufferId buffer, const Dim& address, const Indices& batch,
+std::optional<Strided> matrices(BufferId buffer, const Dim& address, const Indices& batch,
                                 const Indices& rows, const Indices& columns) {
   const auto next = run_stride(address, batch);
   auto down = run_stride(address, rows);
   auto across = run_stride(address, columns);
-  const Dim offset = substitute(address, fusion::at_zero(joined(joined(batch, rows), columns)));
+  const Dim offset = substitute(address, at_zero(joined(joined(batch, rows), columns)));
   if (!next || !down || !across || offset.has_index() || provably_nonnegative(-1 - *next)) {
     return std::nullopt;
   }
@@ -93,7 +88,7 @@ std::optional<Matmul> writing(const LibraryContraction& contraction, const Arran
               .result = *result,
               .alpha = output.alpha};
   for (const auto& [scale, load] : output.terms) {
-    const Dim from_column = load->dim - fusion::dense_address(columns);
+    const Dim from_column = load->dim - dense_address(columns);
     const Dim from_result = load->dim - (output.address - result->offset);
     if (!call.bias && scale == 1 && !from_column.has_index()) {
       call.bias = Strided{load->id, from_column, {1}};
@@ -111,7 +106,7 @@ std::optional<Matmul> writing(const LibraryContraction& contraction, const Arran
 Indices by_stride(const Indices& indices, const Dim& address) {
   Indices sorted = indices;
   std::ranges::sort(sorted, {}, [&](const Dim& index) {
-    return std::pair(-fusion::typical_size(fixed_stride(address, index).value_or(0)),
+    return std::pair(-typical_size(fixed_stride(address, index).value_or(0)),
                      std::ranges::find(indices, index));
   });
   return sorted;
@@ -204,8 +199,7 @@ double cost(const KernelProgram& program, const LibraryContraction& contraction,
 
 }  // namespace
 
-bool lay_out_matmul(KernelProgram& program, fusion::Kernel& kernel,
-                    LibraryContraction& contraction) {
+bool lay_out_matmul(KernelProgram& program, Kernel& kernel, LibraryContraction& contraction) {
   std::optional<Arrangement> best;
   double least = kNever;
   for (Arrangement& way : arrangements(contraction)) {

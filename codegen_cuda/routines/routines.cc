@@ -134,8 +134,8 @@ class RoutinePlanner {
     const Dim total = op.updates().numel();
     const BufferId order = temporary(i64, count);
     sort(buffers_[1], order, 1, count, count, false);
-    const Dim step = program_.buffers[buffers_[0]].size == 1 ? 0 : 1;
-    add("copy(", {buffers_[0], buffers_[3]}, {op.x().numel(), step}, blocks_for(op.x().numel()));
+    const Dim stride = program_.buffers[buffers_[0]].size == 1 ? 0 : 1;
+    add("copy(", {buffers_[0], buffers_[3]}, {op.x().numel(), stride}, blocks_for(op.x().numel()));
     add(fmt::format("scatter<{}_mode>(", op.mode()), {buffers_[1], order, buffers_[2], buffers_[3]},
         {total, op.x().size(1), op.x().size(2), count}, blocks_for(total));
   }

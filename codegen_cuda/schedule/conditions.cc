@@ -34,9 +34,9 @@ std::vector<StridedTerm> strided_terms(const Dim& dim) {
 
 void Conditions::require_nonnegative(const Dim& size) {
   if (provably_nonnegative(size)) return;
-  for (Dim& known : nonnegative_) {
-    if (const auto difference = (size - known).as_constant()) {
-      if (*difference < 0) known = size;
+  for (Dim& required : nonnegative_) {
+    if (const auto difference = (size - required).as_constant()) {
+      if (*difference < 0) required = size;
       return;
     }
   }
@@ -60,10 +60,10 @@ bool Conditions::add_multiple(const Dim& dim, std::int64_t factor, Multiples& mu
       return add_multiple(atom->operand, factor, multiples);
     }
     if (rest.as_constant()) return false;
-    for (const auto& [known, known_factor] : multiples) {
-      const auto gap = (rest - known).as_constant();
-      if (gap && *gap % std::min(factor, known_factor) != 0) return false;
-      if (gap && known_factor >= factor) return true;
+    for (const auto& [required, required_factor] : multiples) {
+      const auto gap = (rest - required).as_constant();
+      if (gap && *gap % std::min(factor, required_factor) != 0) return false;
+      if (gap && required_factor >= factor) return true;
     }
     multiples.emplace_back(rest, factor);
     return true;

@@ -56,8 +56,8 @@ void forward_stores(KernelProgram& program, Stage& stage, std::span<const Stage>
       for (const Store& store : writer.stores) {
         if (expr.kind != Expr::Kind::load || expr.id != store.buffer) continue;
         if (store.combine) return exprs.load(expr.id, expr.dtype, store.address);
-        const bool is_in_step = writer.loops.empty() || writer.loops == stage.loops;
-        if (is_in_step && store.address == expr.dim && !expr.is_indirect_load()) {
+        const bool is_same_iteration = writer.loops.empty() || writer.loops == stage.loops;
+        if (is_same_iteration && store.address == expr.dim && !expr.is_indirect_load()) {
           return exprs.apply(ir::OpKind::prim_cast, expr.dtype, {store.value});
         }
       }

@@ -136,10 +136,10 @@ bool fits_registers(const Schedule& schedule) {
   std::int64_t values = 0;
   std::int64_t code = 0;
   for (std::size_t i = 0; i < reused.size(); ++i) {
-    const auto steps = schedule.steps_of(schedule.nest.stages[i]);
-    if (!steps) return false;
-    for (const Expr* value : reused[i]) values += *steps * (size_of(value->dtype) > 4 ? 2 : 1);
-    code += *steps * code_size(schedule.nest.stages[i]);
+    const auto iterations = schedule.iterations_of(schedule.nest.stages[i]);
+    if (!iterations) return false;
+    for (const Expr* value : reused[i]) values += *iterations * (size_of(value->dtype) > 4 ? 2 : 1);
+    code += *iterations * code_size(schedule.nest.stages[i]);
   }
   return values <= kMostHeldValues && code <= kLargestHeldCode;
 }
@@ -151,7 +151,7 @@ Schedule staffed_for_rows(Schedule schedule, int width, std::optional<double> le
     schedule.workers = workers;
     schedule.tiles = std::max(
         {power_of_two(rows.value_or(kThreads), std::max(kThreads / workers, 1)), kWarp / workers});
-    if (length) schedule.most_steps = static_cast<std::int64_t>(std::ceil(*length / workers));
+    if (length) schedule.most_iterations = static_cast<std::int64_t>(std::ceil(*length / workers));
   };
   if (!length) {
     staff(kThreads);
@@ -194,7 +194,7 @@ void add_row_schedules(KernelProgram& program, Schedule schedule,
       Schedule& bucket = schedules.emplace_back(staffed_for_rows(
           schedule, width, std::max(static_length, static_cast<double>(elements) / width)));
       for (const Dim& length : lengths) {
-        bucket.conditions.require_nonnegative(*bucket.most_steps * bucket.workers - length);
+        bucket.conditions.require_nonnegative(*bucket.most_iterations * bucket.workers - length);
       }
     }
   }
@@ -257,9 +257,9 @@ Schedule in_blocks(KernelProgram& program, Schedule schedule, const Transpositio
 
 }  // namespace
 
-std::optional<std::int64_t> Schedule::steps_of(const Stage& stage) const {
-  const auto steps = ceil_div(trip_count(stage.loops), workers).as_constant();
-  return steps ? steps : most_steps;
+std::optional<std::int64_t> Schedule::iterations_of(const Stage& stage) const {
+  const auto iterations = ceil_div(trip_count(stage.loops), workers).as_constant();
+  return iterations ? iterations : most_iterations;
 }
 
 std::string_view name_of(Kind kind) {

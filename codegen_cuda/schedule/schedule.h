@@ -33,7 +33,7 @@ struct Schedule {
   int tiles = 1;
   int workers = 1;
   /// No worker runs more iterations of a stage whose extents are dynamic.
-  std::optional<std::int64_t> most_steps = {};
+  std::optional<std::int64_t> most_iterations = {};
   /// Values that later stages use again stay in registers. Otherwise they are computed again.
   bool holds_rows = false;
   /// The tiles after the last whole vector.
@@ -44,7 +44,7 @@ struct Schedule {
 
   int threads() const { return tiles * workers; }
   /// The most iterations of the stage that a worker runs, if that is known.
-  std::optional<std::int64_t> steps_of(const fusion::Stage& stage) const;
+  std::optional<std::int64_t> iterations_of(const fusion::Stage& stage) const;
 };
 
 std::string_view name_of(Schedule::Kind kind);

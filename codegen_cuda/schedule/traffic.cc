@@ -59,9 +59,10 @@ double order(const KernelProgram& program, const Nest& nest, std::vector<Dim>& i
 double spread(const KernelProgram& program, const Dim& address, const Dim& index) {
   if (!contains(address, index)) return 0;
   // Several steps, as a division may hide the first.
-  constexpr std::int64_t kSteps = 4;
-  const Dim moved = substitute(address, {{index, kSteps}}) - address;
-  return std::min(std::abs(ir::estimate(moved, &program.graph->shapes())) / kSteps, kScattered);
+  constexpr std::int64_t kIterations = 4;
+  const Dim moved = substitute(address, {{index, kIterations}}) - address;
+  return std::min(std::abs(ir::estimate(moved, &program.graph->shapes())) / kIterations,
+                  kScattered);
 }
 
 Direction orient(const KernelProgram& program, Nest& nest) {

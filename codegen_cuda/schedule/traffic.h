@@ -1,8 +1,6 @@
 // How well the accesses of neighbouring threads fall together.
 #pragma once
 
-#include <optional>
-
 #include "fusion/kernel/kernel.h"
 
 namespace canela::cuda {

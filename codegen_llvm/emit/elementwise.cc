@@ -76,8 +76,9 @@ class FloatOps : private Lanewise {
   }
 
  private:
-  // The processor's instruction keeps a NaN in x and drops one in y. That one is put back by an
-  // "or", which a constant y does not need and which adds one cycle to a reduction's chain in x.
+  // A maximum or minimum that propagates NaN. The processor's instruction keeps a NaN in x and
+  // drops one in y. That one is put back by an "or", which a constant y does not need and which
+  // adds one cycle to a reduction's chain in x.
   Value* extreme(llvm::CmpInst::Predicate beats, Value* x, Value* y) {
     const llvm::APFloat* known = nullptr;
     using llvm::PatternMatch::m_APFloat;

@@ -26,7 +26,7 @@ class Elementwise {
   llvm::Value* from_memory(llvm::Value* value, DType dtype);
   llvm::Value* to_memory(llvm::Value* value, DType dtype);
 
-  /// A scalar. `value` is already one that `dtype` holds.
+  /// Gives a scalar. `dtype` must hold `value` exactly.
   llvm::Constant* constant(ir::Scalar value, DType dtype) const;
   llvm::Value* cast(llvm::Value* value, DType from, DType to);
   /// Any elementwise primitive but cast and select. The operands are of `dtype` and of one length.

@@ -127,7 +127,7 @@ void Frame::emit_entry_point(runtime::Launch& launch) {
     if (offsets.emplace(id, launch.scratch_bytes).second)
       launch.scratch_bytes = launch.scratch_bytes + ceil_div(bytes, kLine) * kLine;
   };
-  // First, where all the launches of the chain find them.
+  // A chain's buffers come first, so that they have the same offsets in all its launches.
   for (const BufferId id : bands_.buffers) place(id, bytes_of(program_.buffers[id]));
 
   Vectors arguments{entry->getArg(1), entry->getArg(2), entry->getArg(3)};

@@ -17,9 +17,9 @@ inline constexpr const char* kNestFunction = "nest";
 struct Site {
   const fusion::KernelProgram& program;
   const Target& target;
-  /// If it is part of a chain, its work items are these, and a call takes one.
+  /// In a chain, the launch's work items are these bands, and each call runs one.
   const fusion::Bands& bands;
-  /// Empty so far.
+  /// Must be empty.
   Module& module;
 };
 
@@ -33,13 +33,13 @@ class Frame {
   const Target& target() const { return target_; }
   llvm::IRBuilder<>& builder() { return builder_; }
   Loops& loops() { return loops_; }
-  /// The range that the function is called for.
+  /// The work items that one call of the function covers.
   WorkItems& items() { return items_; }
   Memory& memory() { return memory_; }
   StageEmitter& stages() { return stages_; }
 
   llvm::Value* pointer(fusion::BufferId buffer, const Dim& address);
-  /// As `pointer` if all the margins are at least 0, and else the start of `padding`.
+  /// The element's pointer if all the margins are at least 0, and else the start of `padding`.
   llvm::Value* pointer_or(fusion::BufferId buffer, const Dim& address,
                           const std::vector<Dim>& margins, fusion::BufferId padding);
   void clear(fusion::BufferId buffer);
@@ -47,7 +47,7 @@ class Frame {
   /// Makes room for `copies` of a local buffer, which are never more than `most`.
   void reserve(fusion::BufferId local, const Dim& copies, std::int64_t most);
 
-  /// Ends the function. The launch lacks only its address.
+  /// Ends the function. The launch lacks only the function's address.
   runtime::Launch finish(const Dim& work);
 
  private:

@@ -37,11 +37,11 @@ class Lanewise {
   Value* select(Value* condition, Value* x, Value* y) {
     return builder_.CreateSelect(condition, x, y);
   }
-  /// One instruction each. They give `x` if either is NaN.
+  /// A clamp in one instruction. Both give `x` if either operand is NaN.
   Value* at_least(Value* x, Value* low) { return select(builder_.CreateFCmpOGT(low, x), low, x); }
   Value* at_most(Value* x, Value* high) { return select(builder_.CreateFCmpOLT(high, x), high, x); }
 
-  /// Applies `piece`, which takes and gives vectors of `width` lanes, to operands of any length.
+  /// Applies `function`, which takes and gives vectors of `width` lanes, to operands of any length.
   Value* in_pieces(int width, llvm::ArrayRef<Value*> operands, Piece piece);
   int length() const;
 

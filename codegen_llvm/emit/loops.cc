@@ -11,7 +11,7 @@ namespace {
 
 using llvm::Value;
 
-// Times the lanes of any vector, it is far from overflowing 32 bits.
+// A smaller slope, times the lanes of any vector, is far from overflowing 32 bits.
 constexpr std::int64_t kSteepest = 1 << 16;
 constexpr std::uint32_t kUsualOdds = 15;
 

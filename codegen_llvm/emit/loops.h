@@ -48,11 +48,11 @@ class Loops {
   void unfix(const Dim& index) { fixed_.erase(index); }
   Dim with_fixed_indices(const Dim& dim) const { return substitute(dim, fixed_); }
 
-  /// A scalar, for the first lane.
+  /// The dim's value in the first lane, as a scalar.
   llvm::Value* emit(const Dim& dim) { return emit(dim, Lanes{}); }
-  /// A vector if it differs between the lanes, else a scalar.
+  /// The dim's value: a vector if it differs between the lanes, else a scalar.
   llvm::Value* emit(const Dim& unfixed, const Lanes& lanes);
-  /// Whether the dim is at least 0. Likewise a vector or a scalar.
+  /// Whether the dim is at least 0, as a vector or a scalar in the same way.
   llvm::Value* nonnegative(const Dim& unfixed, const Lanes& lanes);
   /// Which lanes are in range.
   llvm::Value* mask(const Lanes& lanes);
@@ -99,7 +99,7 @@ class Loops {
   ir::Substitution fixed_;
 };
 
-/// 1 for a scalar.
+/// The number of lanes, which is 1 for a scalar.
 inline int width_of(const llvm::Value* value) {
   const auto* vector = llvm::dyn_cast<llvm::FixedVectorType>(value->getType());
   return vector == nullptr ? 1 : static_cast<int>(vector->getNumElements());

@@ -90,7 +90,7 @@ Value* Memory::load_strided(const Array& array, const Dim& address, const Lanes&
   Vectors pieces;
   for (int piece = 0; piece < stride; ++piece) {
     Lanes part = piece_of_records(lanes, stride, piece, is_whole ? 0 : stride - 1);
-    // A short last piece starts early instead, to be one whole load.
+    // A short last part starts early instead, to be one whole load.
     const bool moves_back = piece > 0 && part.count > 0 && !is_vector(guard);
     const int shift = moves_back ? part.width - part.count : 0;
     part.count += shift;
@@ -220,7 +220,7 @@ void Memory::prefetch(const Array& array, const Dim& address, const Lanes& lanes
   const auto per_line = static_cast<int>(kCacheLine / alignment(array).value());
   for (int first = 0; first < lanes.width; first += per_line) {
     Value* line = pointer(array, loops_.emit(address + first));
-    // To be read, kept in every level, as data.
+    // The arguments mean: for reading, keep in every cache level, data cache.
     builder_.CreateIntrinsic(
         llvm::Intrinsic::prefetch, {builder_.getPtrTy()},
         {line, builder_.getInt32(0), builder_.getInt32(3), builder_.getInt32(1)});
@@ -236,7 +236,7 @@ void Memory::scatter(const Pending& store) {
   builder_.CreateMaskedScatter(value, pointers, alignment(*array));
 }
 
-// The elements in range of one vector's worth of the lanes' records.
+// The lanes that are in range in one vector-sized part of the records that `lanes` covers.
 Lanes Memory::piece_of_records(const Lanes& lanes, int stride, int piece, int unused_at_end) {
   const int skipped = piece * lanes.width + unused_at_end;
   if (lanes.dynamic_count == nullptr) {
@@ -279,7 +279,7 @@ Value* Memory::zeros() {
 }
 
 void prefetch_to_second_level(llvm::IRBuilderBase& builder, llvm::Value* address) {
-  // To be read, with middling locality, as data.
+  // The arguments mean: for reading, middling locality, data cache.
   builder.CreateIntrinsic(llvm::Intrinsic::prefetch, {builder.getPtrTy()},
                           {address, builder.getInt32(0), builder.getInt32(2), builder.getInt32(1)});
 }

@@ -32,8 +32,8 @@ bool is_loaded(const Nest& nest, BufferId id) {
   });
 }
 
-// Not negative if its rows are long or fill whole cache lines. A line that is only partly stored
-// past the cache takes ten times as long.
+// At least 0 if the nest's rows are long or fill whole cache lines. A line that is only partly
+// stored past the cache takes ten times as long.
 Dim room_for_streaming(const Nest& nest) {
   constexpr std::int64_t kLongRow = 256;
   constexpr std::int64_t kWholeLines = 16;

@@ -13,8 +13,8 @@ struct Prefetch {
   Dim address;
 };
 
-/// For each stage, the accesses that the hardware would not fetch ahead by itself. It follows a few
-/// long streams, and only while they are being read. `together` tiles run each stage at once.
+/// For each stage, the accesses that the hardware prefetcher would miss: it follows only a few long
+/// streams, while they are being read. `together` tiles run each stage at once.
 std::vector<std::vector<Prefetch>> plan_prefetches(const fusion::KernelProgram& program,
                                                    const VectorNest& vectorized,
                                                    const Dim& together);

@@ -1,4 +1,4 @@
-// Moves between records in memory order and one vector for each field.
+// Converts between records in memory order and one vector for each field (AoS and SoA).
 #pragma once
 
 #include <llvm/IR/IRBuilder.h>
@@ -9,14 +9,14 @@ namespace canela::cpu {
 
 using Vectors = std::vector<llvm::Value*>;
 
-/// `pieces`, end to end, hold one record of `stride` fields for each lane of the result.
+/// One field of each record. `parts`, end to end, hold the records, of `stride` fields each.
 llvm::Value* pick_field(llvm::IRBuilder<>& builder, const Vectors& pieces, int stride, int field);
 
-/// One piece of the records whose `field` comes from `vector`, and which are otherwise zero.
+/// One part of the records whose `field` comes from `vector`, and which are otherwise zero.
 llvm::Value* spread_field(llvm::IRBuilder<>& builder, llvm::Value* vector, int stride, int field,
                           int piece);
 
-/// The records, in pieces as wide as the fields.
+/// The records that have these fields, in parts as wide as a field's vector.
 Vectors interleave(llvm::IRBuilder<>& builder, const Vectors& fields);
 
 /// `count` lanes from `first` on. Those past the end of `vector` repeat its first lane.

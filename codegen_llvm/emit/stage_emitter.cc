@@ -21,7 +21,8 @@ using llvm::Value;
 // A float32 accumulator takes at most this many terms; longer sums carry on in float64.
 constexpr std::int64_t kTermsPerLane = 256;
 constexpr std::int64_t kRowBlock = 2048;
-// Of such a sum down a column. The rounding of equal terms then stays under a millionth.
+// The terms in a block of a long sum down a column. The rounding error of equal terms then stays
+// under a millionth.
 constexpr std::int64_t kColumnBlock = 64;
 // Four vectors at once run softmax and GELU 10% faster than two. A larger body has enough
 // independent work of its own.
@@ -32,7 +33,7 @@ bool is_at_most(const Dim& count, std::int64_t limit) {
   return provably_nonnegative(limit - count);
 }
 
-// As a softmax's logits are.
+// Whether a constant lower bound, as a softmax's logits have, keeps exp(x) from being subnormal.
 bool is_clamped_for_exp(const Expr& x) {
   return x.is_apply(OpKind::prim_max) && std::ranges::any_of(x.operands, [](const Expr* bound) {
            return bound->kind == Expr::Kind::constant &&
@@ -183,7 +184,7 @@ void StageEmitter::unroll(std::span<const Dim> indices, const std::function<void
     loops_.fix(indices.front(), i);
     unroll(indices.subspan(1), body);
   }
-  loops_.unfix(indices.front());  // The pieces of a concat share their indices.
+  loops_.unfix(indices.front());  // The partitions of a concat share their indices.
 }
 
 void StageEmitter::iterate(const Stage& stage, const Lanes& lanes,

@@ -29,19 +29,19 @@ class StageEmitter {
   /// From now on, `load` reads `address` of `array` instead.
   void redirect(const fusion::Expr* load, Array array, Dim address);
 
-  /// For one tile, with the stage's innermost loop in the lanes.
+  /// Emits the stage for one tile, with its innermost loop in the lanes.
   void emit_row(const fusion::Stage& stage);
-  /// For one tile in each lane.
+  /// Emits the stage with one tile in each lane.
   void emit_lanes(const fusion::Stage& stage, const Lanes& lanes, bool may_unroll = true);
 
   // The parts of a reduction, for a schedule that has loops of its own.
   Accumulator start(const fusion::Store& store, int width, bool is_long = false);
-  /// Each is a scalar if it is the same in every lane.
+  /// A result is a scalar if it is the same in every lane.
   Vectors evaluate(const std::vector<const fusion::Expr*>& roots, const Lanes& lanes);
   /// Adds one term, given the values of its factors.
   void accumulate(const Accumulator& accumulator, Vectors factors);
   llvm::Value* read(const Accumulator& accumulator);
-  /// `value` is of `dtype`.
+  /// Converts `value` from `dtype` to the buffer's dtype, and stores it.
   void store(const fusion::Store& store, const Lanes& lanes, llvm::Value* value, DType dtype);
 
   /// What the function returns: 0, or one more than a position in `failures()`.

@@ -1,4 +1,4 @@
-// How work items map onto tiles, for each kind of vectorized.
+// How work items map onto tiles, for each kind of VectorNest.
 #include "codegen_llvm/emit/tile_loops.h"
 
 #include <algorithm>
@@ -24,8 +24,7 @@ constexpr std::int64_t kLongestWholeRun = 2048;
 // A transposed block reads whole cache lines, and fits in the first-level cache several times.
 constexpr std::int64_t kBlockRows = 16;
 constexpr std::int64_t kBlockLanes = 128;
-// Square blocks gain 10-25% on Zen 3 where the rows are few or come from memory, and lose
-// elsewhere.
+// Square blocks gain 10-25% on Zen 3 if the rows are few or come from memory, and else lose.
 constexpr std::int64_t kSquareBlock = 64;
 // No more rows than the ways of the first-level cache, since they may all fall in one set.
 constexpr std::int64_t kGatheredRows = 8;
@@ -54,7 +53,7 @@ class TileLoops {
       frame_.reserve(id, tiles_together(), kMaxRowsTogether);
       stages_.array(id).is_per_lane = kind_ != Kind::rows;
     }
-    // A block within a contraction ends too soon for these, and is fetched as a whole.
+    // A block within a GEMM ends too soon for these prefetches, and is fetched as a whole.
     std::vector<std::vector<Prefetch>> prefetches;
     if (!items_.is_nested())
       prefetches = plan_prefetches(program_, {kind_, nest_}, tiles_together());
@@ -144,12 +143,11 @@ class TileLoops {
            std::ranges::any_of(nest_.stages.front().loads(), permutes);
   }
 
-  // With the rows of a block innermost, the work on the indices of columns is done once for them
-  // all.
+  // A block's rows are innermost, so that they share the work on the indices of columns.
   void emit_rows_of_gathers() {
     const Dim& lane = nest_.tile.back();
     const Dim& row = nest_.tile[nest_.tile.size() - 2];
-    // Its stores leave cache lines half written for a while.
+    // No streaming stores: this order leaves cache lines half written for a while.
     for (const BufferId id : nest_.buffers()) stages_.array(id).streams = nullptr;
     each_block(kGatheredRows, kLongestWholeRun, [&](const Range& rows, const Range& columns) {
       loops_.vectors(lane, columns.begin, columns.end, target_.lanes(), 1, [&](const Lanes& lanes) {
@@ -214,7 +212,7 @@ class TileLoops {
     });
   }
 
-  // One item for each block of the last two tile indices.
+  // One work item for each block of the last two tile indices.
   void each_block(std::int64_t height, std::int64_t width,
                   const std::function<void(const Range& rows, const Range& lanes)>& body) {
     const Dim& lane = nest_.tile.back();
@@ -234,7 +232,7 @@ class TileLoops {
             loops_.smaller(loops_.emit(first + count), loops_.emit(extent_of(index)))};
   }
 
-  // Past the last lane it reads that one again, and the block has room for what is never used.
+  // Lanes past the end read the last lane again. The block has room for those unused values.
   void transpose_into(const Array& block, const Dim& address, const Expr& load, const Range& rows,
                       const Range& lanes) {
     const Dim& lane = nest_.tile.back();

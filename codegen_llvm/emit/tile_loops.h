@@ -8,7 +8,7 @@ namespace canela::cpu {
 /// Emits the tiles of a scheduled nest that `items` covers. Any indices that the nest has beside
 /// its own must be bound.
 void emit_tiles(Frame& frame, const VectorNest& vectorized, WorkItems& items);
-/// For a nest within the work of another.
+/// Emits every tile, for a nest that runs within a work item of another.
 void emit_all_tiles(Frame& frame, const VectorNest& vectorized);
 
 }  // namespace canela::cpu

@@ -15,7 +15,7 @@ namespace {
 constexpr float kInfinity = std::numeric_limits<float>::infinity();
 constexpr float kLog2E = std::numbers::log2e_v<float>;
 constexpr float kLn2 = std::numbers::ln2_v<float>;
-// ln 2 in two parts, the first so short that its product with an exponent is exact.
+// Cody-Waite: ln 2 in two parts, the first so short that its product with an exponent is exact.
 constexpr float kLn2High = 0.693359375F;
 constexpr float kLn2Low = -2.12194440e-4F;
 // Adding this rounds a float to an integer, and leaves that integer in the low bits.
@@ -66,7 +66,7 @@ llvm::Value* VectorMath::exp(Value* x) {
   return builder_.CreateFMul(builder_.CreateFMul(fraction, float_of(half)), float_of(rest));
 }
 
-// As 2 exp(r) * 2^(n - 1), since n reaches 128 before the result overflows.
+// Computes 2 exp(r) * 2^(n - 1), since n reaches 128 before the result overflows.
 llvm::Value* VectorMath::normal_exp(Value* x) {
   const auto [fraction, exponent] = split_exp(x, 89, kBias - 1, 2);
   return builder_.CreateFMul(fraction, float_of(builder_.CreateShl(exponent, 23)));
@@ -157,7 +157,7 @@ llvm::Value* VectorMath::hyperbolic(std::string_view name, Value* x) {
   return select(is_huge, builder_.CreateFMul(result, e_squared), result);
 }
 
-// SLEEF's is undefined once x / y overflows, so float32 goes through float64, and float64 to libm.
+// SLEEF's fmod is undefined once x / y overflows. So float32 widens, and float64 calls libm.
 llvm::Value* VectorMath::fmod(Value* x, Value* y) {
   if (is_double(x)) return builder_.CreateFRem(x, y);
   llvm::Type* doubles = lanes_of(builder_.getDoubleTy());
@@ -169,7 +169,7 @@ llvm::Value* VectorMath::fmod(Value* x, Value* y) {
 llvm::Value* VectorMath::sleef(std::string_view name, llvm::ArrayRef<Value*> operands) {
   const bool doubles = is_double(operands.front());
   const int width = target_.lanes() / (doubles ? 2 : 1);
-  // These are the deterministic variants. The plain ones choose a method by looking at all lanes.
+  // These are SLEEF's deterministic functions. The plain ones pick a method from all the lanes.
   const std::string symbol =
       fmt::format("Sleef_{}_{}{}{}_{}{}", target_.has_fma ? "finz" : "cinz", name,
                   doubles ? 'd' : 'f', width, name == "fmod" ? "" : "u10", target_.sleef_suffix);

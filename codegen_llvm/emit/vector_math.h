@@ -13,14 +13,14 @@ class VectorMath : private Lanewise {
  public:
   using Lanewise::Lanewise;
 
-  // Inline for float32.
+  // These are inlined polynomials for float32, and call SLEEF for float64.
   Value* exp(Value* x);
   Value* log(Value* x);
   Value* sigmoid(Value* x);
   Value* tanh(Value* x);
   Value* erf(Value* x);
 
-  /// The same as `exp` in fewer steps, for float32 that is NaN or at least `kLeastOfNormalExp`.
+  /// `exp` in fewer instructions, for float32 that is NaN or at least `kLeastOfNormalExp`.
   Value* normal_exp(Value* x);
   static constexpr double kLeastOfNormalExp = -86;
 
@@ -33,18 +33,18 @@ class VectorMath : private Lanewise {
   /// SLEEF's function of this C name, within 1 ULP.
   Value* sleef(std::string_view name, llvm::ArrayRef<Value*> operands);
 
-  /// Fused where the target can.
+  /// x * y + addend, fused where the target has FMA.
   Value* multiply_add(Value* x, Value* y, Value* addend);
 
  private:
-  /// The constant term comes first.
+  /// Horner's rule. The first coefficient is the constant term.
   Value* polynomial(Value* x, std::initializer_list<float> coefficients);
   /// exp(x) = exp(r) * 2^n, where x = r + n ln 2.
   struct Exponential {
     Value* fraction;  // scale * exp(r)
     Value* exponent;  // An integer whose low bits are n + bias.
   };
-  /// n goes no higher than it does for `most`.
+  /// The range reduction. n goes no higher than it does for x = `most`.
   Exponential split_exp(Value* x, float most, float bias, float scale);
   Value* hyperbolic(std::string_view name, Value* x);
 };

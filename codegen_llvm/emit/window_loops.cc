@@ -1,6 +1,6 @@
 // A block of neighbouring windows is reduced in registers, with each input loaded once for all the
 // windows that it lies in. A branch skips each input that is padding, so one copy of the code
-// serves the interior and every border, whether or not the sizes are known.
+// serves the interior and every border, whether the sizes are constant or dynamic.
 #include "codegen_llvm/emit/window_loops.h"
 
 #include <algorithm>
@@ -20,18 +20,17 @@ using Exprs = std::vector<const Expr*>;
 
 // Two multiply-adds start in each cycle, and each takes four.
 constexpr std::int64_t kMaxNeighbours = 8;
-// The size of a later call may be any other.
+// A dynamic axis may be longer in a later call, so a short one does not shrink the block.
 constexpr std::int64_t kLeastDynamicNeighbours = 7;
 // Bounds the code that is repeated for each neighbour, in additions.
 constexpr std::int64_t kMaxBlockCost = 640;
 constexpr std::int64_t kVectorsPerItem = 256;
-// Prefetching gains about 12% for an input past the second-level cache, and loses as much within
-// it.
+// Prefetching gains about 12% if the input exceeds the second-level cache, and else loses as much.
 constexpr double kFarInputBytes = 512 << 10;
-// Inputs for each result, as with a stride of 2 along both axes.
+// The most inputs for each result that are prefetched, as with a stride of 2 along both axes.
 constexpr double kMostPrefetched = 4;
 
-// One neighbour's term at one step of the sliding loop.
+// One neighbour's term at one tap of the sliding loop.
 struct Term {
   std::int64_t neighbour;
   std::int64_t step;
@@ -40,7 +39,7 @@ struct Term {
 // What some terms have in common: their factors that differ between neighbours.
 struct Input {
   Exprs factors;
-  /// It is read if all of these are at least 0.
+  /// The input is read if all of these are at least 0.
   std::vector<Dim> conditions;
   std::vector<Term> terms = {};
 };
@@ -108,7 +107,7 @@ class WindowLoops {
   }
 
  private:
-  // As many as registers and compile time allow, in blocks of even size.
+  // As many neighbours as registers and compile time allow, in blocks of even size.
   std::int64_t count_neighbours() const {
     std::int64_t cost = 0;
     for (const Stage& stage : nest_.stages) cost += cost_of(stage);
@@ -247,7 +246,7 @@ class WindowLoops {
   }
 
   // A block's accesses jump about within a dense run of memory, which the hardware does not
-  // infer_types. Each vector asks for its share of the next run, in order.
+  // predict. Each vector asks for its share of the next run, in order.
   void prefetch_next_block(const Expr& load, const Lanes& lanes) {
     const fusion::KernelProgram& program = frame_.program();
     const auto stride = coefficient(load.dim, window_.across);

@@ -56,7 +56,8 @@ std::int64_t depth_of_block(const KernelProgram& program, const Product& product
   return even_size(program, extent, wanted * program.estimate(extent) / (taps * run), 1);
 }
 
-// Neighbouring items share their part of the larger operand. Padded taps overlap.
+// Neighbouring work items share their part of the larger operand. The taps of a padded operand
+// overlap, so they do not add to its size.
 std::vector<Dim> order_items(const KernelProgram& program, const Product& product,
                              const Blocking& blocking) {
   const double depth = program.estimate_trips(product.depth());
@@ -71,7 +72,7 @@ std::vector<Dim> order_items(const KernelProgram& program, const Product& produc
 }
 
 // A core that is shared with another thread has no slots to spare for a loop's own instructions,
-// but few tiles need more prefetches between them. Three channels make runs of 3, 9 or 21.
+// but few register tiles need more prefetches each. Three channels make runs of 3, 9 or 21.
 int choose_unroll(const KernelProgram& program, const Product& product, const Blocking& blocking) {
   const Dim steps = fusion::trip_count(blocking.run);
   const std::int64_t known = steps.as_constant().value_or(4);

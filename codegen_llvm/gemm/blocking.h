@@ -9,7 +9,7 @@ namespace canela::cpu {
 
 /// An extent cut into blocks.
 struct Blocks {
-  /// One index, or none if there is one block.
+  /// The index that counts the blocks, or none if there is one block.
   std::vector<Dim> indices;
   Dim start;
   /// The index within this block.
@@ -22,8 +22,8 @@ struct Blocks {
   Dim position() const { return start + inner; }
 };
 
-/// The size of even blocks of about `wanted`, in whole `unit`s. A size that the call gives may be
-/// larger next time, so a small one does not shrink its blocks.
+/// The size of even blocks of about `wanted`, in whole `unit`s. A dynamic extent may be larger in
+/// the next call, so a small one does not shrink its blocks.
 std::int64_t even_size(const fusion::KernelProgram& program, const Dim& extent, double wanted,
                        std::int64_t unit);
 Blocks cut(fusion::KernelProgram& program, const Dim& extent, std::int64_t size,
@@ -45,9 +45,9 @@ struct Blocking {
   /// Counts the register tiles across a block.
   Dim panel;
   std::int64_t panel_width;
-  /// Steps of the run in one iteration, which also prefetches one line.
+  /// Terms of the run in one iteration of the microkernel, which prefetches once in each.
   int unroll;
-  /// Where the product's indices are, given those within a block.
+  /// The product's indices in terms of those of the blocks and within a block.
   ir::Substitution places;
 
   Dim first_in_panel() const { return panel * panel_width; }
@@ -55,7 +55,7 @@ struct Blocking {
   std::pair<Dim, Dim> dense_position(const std::vector<Dim>& loops) const;
 };
 
-/// Only the blocks of the depth change a result, and they depend on shapes alone.
+/// Only the blocks of the depth affect rounding, and they depend on shapes alone.
 BlockSizes choose_blocks(const fusion::KernelProgram& program, const Product& product);
 Blocking cut_into_blocks(fusion::KernelProgram& program, const Product& product,
                          const BlockSizes& sizes);

@@ -119,7 +119,7 @@ class GemmBuilder {
       out_.right_tap_stride = coefficient(load->dim, blocks_.taps.back()).value();
   }
 
-  // As [panel, depth, lane].
+  // Packs each block of `right` as [panel, depth, lane].
   std::optional<PrefetchPlan> pack_right() {
     const Expr* value = at(product_.right, blocks_.places);
     const Blocks& columns = blocks_.columns;
@@ -159,7 +159,8 @@ class GemmBuilder {
     return next_block_to_pack(program_, blocks_, value, loops.back());
   }
 
-  // As [batch, panel, block of depth, depth, lane]. Past an edge, the last element repeats.
+  // Packs at compile time, as [batch, panel, block of depth, depth, lane]. Past an edge, the last
+  // element repeats.
   void pack_right_once() {
     const std::int64_t width = blocks_.panel_width;
     const Dim& columns = extent_of(product_.column);
@@ -195,8 +196,8 @@ class GemmBuilder {
     out_.epilogue = vectorize_within(program_, target_, unflattened(epilogue), epilogue);
   }
 
-  // The epilogue's indices. A few rows that lie between the columns of the result, as the phases of
-  // a transposed convolution do, get their own back, so that they can be interleaved.
+  // The epilogue's indices. A few rows that lie between the columns of the result, as in a strided
+  // transposed convolution, get their own indices back, so that their stores can be interleaved.
   std::vector<Dim> unflattened(Stage& epilogue) {
     const Dim& column = blocks_.columns.inner;
     const auto stride = constant_stride(epilogue.stores.back().address, column).value_or(0);

@@ -1,5 +1,4 @@
-// The schedule of a matrix product or a convolution: blocks for the caches, tiles for the
-// registers.
+// The schedule of a matrix product or a convolution: cache blocks around register tiles.
 #pragma once
 
 #include <optional>
@@ -16,7 +15,7 @@ struct IndirectionBuffer {
   /// A row is a position among these indices, in row-major order.
   std::vector<Dim> rows;
   Dim first_row;
-  /// Its address is the entry, and its guard tells it from padding.
+  /// The load of a run's first element. Its address is the entry, unless its guard says padding.
   const fusion::Expr* start;
   /// Whether each block of depth has other taps, rather than another `offset` into the runs.
   bool follows_depth;
@@ -35,21 +34,21 @@ struct Gemm {
 
   Microkernel kernel;
   IndirectionBuffer left;
-  /// The first element of the panel.
+  /// The load of the current panel's first element.
   const fusion::Expr* right;
   Dim right_stride;
   Dim right_tap_stride;
   PrefetchPlan ahead;
   std::vector<Prefetch> epilogue_lines;
 
-  /// Has room for whole tiles.
+  /// The block's results before the epilogue, with room for whole register tiles.
   fusion::BufferId sums;
   std::int64_t sums_stride;
   VectorNest epilogue;
   Dim work;
 };
 
-/// For a stage with no loops that runs over `indices`, within a block.
+/// Vectorizes a stage with no loops that runs over `indices` within a block.
 VectorNest vectorize_within(fusion::KernelProgram& program, const Target& target,
                             const std::vector<Dim>& indices, const fusion::Stage& stage);
 
@@ -57,8 +56,7 @@ VectorNest vectorize_within(fusion::KernelProgram& program, const Target& target
 fusion::Stage epilogue_of(fusion::KernelProgram& program, const fusion::Nest& nest,
                           const fusion::Expr* sum);
 
-/// `product` is how the nest is seen. Adds scratch buffers to the program, and packs known operands
-/// once.
+/// Adds scratch buffers to the program, and packs constant operands at compile time.
 Gemm apply_gemm(fusion::KernelProgram& program, const Target& target, const fusion::Nest& nest,
                 const Product& product, const BlockSizes& sizes);
 

@@ -62,7 +62,7 @@ class GemmEmitter {
         builder_.CreateStore(start_of_run(), frame_.pointer(table.pointers, tap_start + row));
       });
     });
-    // A tile that is taller than the rest of the block repeats its first row.
+    // A register tile that reaches past the block's last row reads the block's first row there.
     const Dim rows_read = tiles() * (plan_.kernel.rows - 1);
     if (provably_nonnegative(blocks_.rows.count() - rows_read)) return;
     loops_.range(count, loops_.emit(rows_read), 1, [&](Value* row) {

@@ -5,7 +5,7 @@
 
 namespace canela::cpu {
 
-/// Emits a contraction. The launch lacks only its function's address.
+/// The launch lacks only its function's address.
 runtime::Launch emit_launch(const Site& site, const Gemm& contraction);
 
 }  // namespace canela::cpu

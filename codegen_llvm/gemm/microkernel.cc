@@ -50,7 +50,7 @@ class PanelEmitter {
     if (kernel.right_stride) in_.right_stride = integer(*kernel.right_stride);
   }
 
-  // A tile of one row less is as fast for each row, and a few of them waste none.
+  // A register tile of one row less is as fast for each row, and a few of them waste no row.
   void emit() {
     builder_.CreateStore(integer(0), tile_);
     const int height = kernel_.rows;
@@ -110,7 +110,7 @@ class PanelEmitter {
       Value* right = advance(in_.right, tap, in_.right_tap_stride);
       loops_.range(integer(0), in_.steps, in_.most_terms, [&](Value* begin) {
         Value* count = loops_.smaller(in_.most_terms, builder_.CreateSub(in_.steps, begin));
-        // Padding counts too, so that a row's rounding does not depend on the rest of its tile.
+        // Padding counts too, so that a row's rounding does not depend on the tile's other rows.
         make_room(count, corner, sums);
         loops_.when(has_data, [&] { emit_run(lefts, right, begin, count, sums); });
       });

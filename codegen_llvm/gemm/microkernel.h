@@ -1,4 +1,4 @@
-// The register tiles of a contraction. They know no sizes, so a whole network shares a few.
+// The GEMM microkernels. They take sizes as arguments, so a whole network shares a few.
 #pragma once
 
 #include <optional>
@@ -17,12 +17,12 @@ namespace canela::cpu {
 /// A function that multiplies a block of rows by one panel of columns.
 struct Microkernel {
   DType dtype;
-  /// Of a tile. Some have one row less, to make up a count that this does not divide.
+  /// The register tile's size. Some tiles have one row less, to make up any count of rows.
   int rows;
   int vectors;
-  /// Steps in one iteration.
+  /// Steps along the depth in one iteration.
   int unroll;
-  /// From one step's vectors to the next's, if that is a constant.
+  /// The stride of `right` along the depth, if that is a constant.
   std::optional<std::int64_t> right_stride;
 
   std::string name() const;
@@ -36,15 +36,15 @@ struct PanelArguments {
   llvm::Value* rows;
   llvm::Value* taps;
   llvm::Value* steps;
-  /// An accumulator takes no more before it is added to `sums`: its rounding error grows as the
-  /// root of this.
+  /// The most terms that an accumulator takes before it is added to `sums`. Its rounding error
+  /// grows as the square root of this.
   llvm::Value* most_terms;
   /// For each tap, a pointer for each row: `steps` elements follow at `left_offset` from it. Rows
-  /// are read up to a whole number of the shorter tiles.
+  /// are read up to a whole number of the shorter register tiles.
   llvm::Value* table;
   llvm::Value* table_stride;
   llvm::Value* left_offset;
-  /// A tap at which all the rows of a tile point here is skipped.
+  /// A tap at which all the rows of a register tile point here is skipped.
   llvm::Value* padding;
   llvm::Value* right;
   llvm::Value* right_stride;
@@ -53,7 +53,7 @@ struct PanelArguments {
   llvm::Value* sums;
   llvm::Value* sums_stride;
   llvm::Value* is_first;
-  /// Each iteration prefetches a few lines. Each tile up to the last starts further on.
+  /// Each iteration prefetches a few lines, as PrefetchPlan describes.
   llvm::Value* ahead;
   llvm::Value* ahead_stride;
   llvm::Value* ahead_tile_stride;
@@ -66,7 +66,7 @@ std::int64_t prefetched_at_once(DType dtype, std::int64_t panel_width);
 
 void call(llvm::IRBuilderBase& builder, const Microkernel& kernel, const PanelArguments& arguments);
 
-/// Defines the function in an empty module.
+/// Defines the microkernel in an empty module.
 void emit_microkernel(const Microkernel& kernel, const Target& target, Module& module);
 
 }  // namespace canela::cpu

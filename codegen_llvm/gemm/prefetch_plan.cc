@@ -25,7 +25,7 @@ bool exceeds(const KernelProgram& program, BufferId id, double bytes) {
          program.estimate(bytes_of(program.buffers[id])) >= bytes;
 }
 
-// 1 or 0.
+// 0 at the index's last value, and else 1.
 Dim has_next(const Dim& index) { return min(fusion::extent_of(index) - 1 - index, 1); }
 
 Dim has_next(const Blocks& blocks) {
@@ -45,7 +45,7 @@ std::optional<PrefetchPlan> next_packed_panel(const KernelProgram& program, cons
     next[block] = has_next(panel) * block + goes_deeper * (block + 1);
 
   const Dim tiles = ceil_div(blocking.rows.count(), product.tile.rows);
-  // Few tiles fetch just its start, in order: lines here and there would mislead the hardware.
+  // Few register tiles fetch only the panel's start: scattered lines would mislead the hardware.
   const std::int64_t fetched = prefetched_at_once(start.dtype, blocking.panel_width);
   const Dim stride = min(ceil_div(blocking.panel_width, tiles), fetched / blocking.unroll);
   const Dim steps = fusion::trip_count(fusion::joined(blocking.taps, blocking.run));
@@ -73,7 +73,7 @@ std::optional<PrefetchPlan> next_block_to_pack(const KernelProgram& program,
   const std::vector<Dim> items = used_by(&source, blocking.items);
   if (!items.empty()) next[items.back()] = items.back() + 1 - goes_deeper;
 
-  // Where the columns are contiguous, each tile takes one row of every few; else one column.
+  // Each register tile takes one row of every few if the columns are contiguous, else one column.
   const bool is_row_major = *along_columns == 1;
   return PrefetchPlan{source.id, substitute(source.dim, next), *along_depth,
                       is_row_major ? *along_depth : *along_columns,
@@ -90,7 +90,7 @@ std::optional<PrefetchPlan> next_rows(const KernelProgram& program, const Produc
   const Dim address = substitute(substitute(load->dim, at_zero(product.run)), blocking.places);
   const Dim length = fusion::trip_count(product.run);
   if (coefficient(address, blocking.rows.inner) != length) return std::nullopt;
-  // Only the first panel finds them far away.
+  // Only the first panel finds the rows out of cache.
   const Dim stride = product.tile.rows * (1 - min(blocking.panel, 1));
   return PrefetchPlan{load->id,
                       substitute(address, {{blocking.rows.inner, kTilesAhead * product.tile.rows}}),

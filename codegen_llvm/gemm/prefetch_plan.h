@@ -1,4 +1,4 @@
-// What a contraction prefetches, so that memory is busy while the registers are.
+// What a GEMM prefetches, so that memory is busy while the registers are.
 #pragma once
 
 #include <optional>
@@ -8,18 +8,18 @@
 
 namespace canela::cpu {
 
-/// What the tiles of a panel prefetch between them: each one a stretch of addresses, as it steps
-/// through the depth. The addresses may lie outside the buffer.
+/// What the register tiles of a panel prefetch between them: each one a stretch of addresses, as it
+/// steps through the depth. The addresses may lie outside the buffer.
 struct PrefetchPlan {
   fusion::BufferId buffer;
   Dim start = 0;
   Dim step_stride = 0;
   Dim tile_stride = 0;
-  /// Later tiles fetch nothing.
+  /// Register tiles after this one fetch nothing more.
   Dim last_tile = 0;
 };
 
-// Each of these gives nothing where the data is likely to be near already.
+// Each of these functions gives nothing where the data is likely to be in cache already.
 
 /// The panel after this one, of weights that were packed once. `start` is this one's first element.
 std::optional<PrefetchPlan> next_packed_panel(const fusion::KernelProgram& program,
@@ -32,7 +32,7 @@ std::optional<PrefetchPlan> next_block_to_pack(const fusion::KernelProgram& prog
                                                const Blocking& blocking, const fusion::Expr* value,
                                                const Dim& fastest);
 
-/// The rows of `left` that follow each tile's, where they lie end to end.
+/// The rows of `left` that follow each register tile's, where they lie end to end.
 std::optional<PrefetchPlan> next_rows(const fusion::KernelProgram& program, const Product& product,
                                       const Blocking& blocking);
 

@@ -22,7 +22,7 @@ using fusion::KernelProgram;
 using fusion::Nest;
 using fusion::without;
 
-// Each row of a tile takes a general register for its address.
+// Each row of a register tile takes a general register for its address.
 constexpr int kMostRows = 8;
 constexpr int kMostVectors = 8;
 // Below these, most lanes would be padding, or setting up the blocks would take longest.
@@ -40,7 +40,7 @@ constexpr double kMultiplyAddLatency = 4;
 constexpr double kPanelLoadCost = 0.1;
 // A partial panel needs packing, and code of its own for that.
 constexpr double kRaggedSurcharge = 1.05;
-// For each element.
+// Cycles for each element that is moved.
 constexpr double kCopyCost = 0.3;
 constexpr double kInterleaveCost = 0.2;
 constexpr double kTransposeCost = 0.5;
@@ -104,7 +104,7 @@ class Arranger {
                     .tile = tile ? *tile : register_tile(rows, column)};
     split_depth(product);
     product.left_in_place = in_place(left, product);
-    // It is packed along the whole depth and all columns, even those that it does not vary along.
+    // An operand is packed along the whole depth and all columns, even if it does not vary there.
     product.is_left_constant = is_compile_time(program_, product.left_indices(), left);
     product.is_right_constant = is_compile_time(
         program_, joined(used_by(right, product.batch), joined({column}, product.depth())), right);
@@ -131,7 +131,7 @@ class Arranger {
     return product;
   }
 
-  // As a window does: stored, it would be larger than what it reads.
+  // Whether `left`, if it were stored, would be larger than what it reads, as a window is.
   bool repeats_elements(const Product& product) const {
     const double size = program_.estimate_trips(product.left_indices());
     return std::ranges::none_of(loads_under(product.left), [&](const Expr* load) {
@@ -169,7 +169,8 @@ class Arranger {
     if (!product.taps.empty()) std::rotate(product.taps.begin(), longest, longest + 1);
   }
 
-  // Those that the address walks as one with a stride of 1, which a transposition needs.
+  // The rows that the address walks as one with a stride of 1, which a transposition needs. All of
+  // them if there are no such rows.
   static std::vector<Dim> contiguous_rows(const std::vector<Dim>& rows, const Dim& address) {
     std::vector<Dim> run;
     for (Dim stride = 1;; stride = stride * extent_of(run.front())) {
@@ -226,7 +227,7 @@ class Arranger {
     return !product.rows.empty() || product.is_right_constant || product.streams_right;
   }
 
-  // Of copying an element of `operand` to a block that is contiguous along `lane`.
+  // The cost of copying an element of `operand` to a block that is contiguous along `lane`.
   double packing_cost(const Expr* operand, const Dim& lane) const {
     const Dim address = whole_.address_in(operand);
     const bool is_guarded = std::ranges::any_of(fusion::post_order({&operand, 1}), [](auto* part) {

@@ -15,7 +15,7 @@ using ir::Dim;
 /// Bringing an element of `right` to the core takes as long as this many rows of multiply-adds.
 inline constexpr std::int64_t kRowsPerRead = 8;
 
-/// In cycles, for a vector: a core starts two in each.
+/// The cycles for one vector multiply-add: a core starts two in each cycle.
 inline constexpr double kMultiplyAddCost = 0.5;
 
 /// `result[batch, rows, column] = sum over depth of left[batch, rows, depth] * right[batch, depth,
@@ -34,29 +34,29 @@ struct Product {
 
   /// The load that gives `left` in place, if there is one. Where its guard fails, `left` is 0.
   const fusion::Expr* left_in_place = nullptr;
-  /// At compile time.
+  /// Whether the operand can be packed at compile time.
   bool is_left_constant = false;
   bool is_right_constant = false;
   /// There are so few rows that packing `right` would not pay, and it can be read in place.
   bool streams_right = false;
-  /// It is contiguous along its rows, and not along the run.
+  /// `left` is contiguous along its rows, and not along the run.
   bool is_left_transposed = false;
-  /// Several blocks would each pack it, so it pays to transpose it once beforehand.
+  /// Several blocks would each pack `left`, so it pays to transpose it once beforehand.
   bool transposes_left_first = false;
-  /// In cycles, as a GEMM.
+  /// The estimated cycles under the `gemm` schedule.
   double cost = 0;
 
   bool packs_right() const { return !is_right_constant && !streams_right; }
   std::vector<Dim> depth() const;
-  /// The depth, and those of the batch and the rows that `left` depends on.
+  /// The indices of the batch and the rows that `left` depends on, and then the depth.
   std::vector<Dim> left_indices() const;
 };
 
-/// The ways to see the nest so, cheapest first. None if it is no contraction of floats, if it is a
-/// window, or if its products are too narrow or too small for register tiles.
+/// The ways to see the nest as a Product, cheapest first. None if it is no contraction of floats,
+/// if it is a window, or if its products are too narrow or too small for register tiles.
 std::vector<Product> products_of(const fusion::KernelProgram& program, const Target& target,
                                  const fusion::Nest& nest);
-/// The first of those.
+/// The cheapest of `products_of`.
 std::optional<Product> as_product(const fusion::KernelProgram& program, const Target& target,
                                   const fusion::Nest& nest);
 

@@ -13,7 +13,7 @@ class RemainingDepth {
  public:
   explicit RemainingDepth(const fusion::KernelProgram& program);
 
-  /// The greatest among the values that it stores.
+  /// The greatest remaining depth among the values that the nest stores.
   double after(const fusion::Nest& nest) const;
 
  private:

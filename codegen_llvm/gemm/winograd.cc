@@ -22,17 +22,17 @@ constexpr double kTilesInBlock = 24;
 constexpr double kColumnsInBlock = 128;
 constexpr double kFewestBlocks = 4;
 
-// Costs, in cycles: for a vector of a plane, a byte of weights from memory, and an element that a
-// tile stores across its columns.
+// Costs, in cycles: for a vector of a plane, a byte of weights from memory, and a result whose
+// columns are not contiguous.
 constexpr double kInputTransformCost = 4;
 constexpr double kOutputTransformCost = 6;
 constexpr double kWeightByteCost = 0.35;
 constexpr double kScatteredResultCost = 2;
-// Larger weights and longer compilation are not worth less than this.
+// Winograd must cost at most this share of the direct sum, to repay its weights and compile time.
 constexpr double kLargestShareOfDirect = 0.8;
 // Output tiles of 4x4 have three times the rounding error of the other schedules, and each later
 // layer magnifies it. With no limit, VGG-19 and Inception-v3 end with over twice Paddle's error.
-// With this one they are level with it, and ResNet-18 and -50 keep their tiles.
+// With this one they are level with it, and ResNet-18 and -50 keep their 4x4 tiles.
 constexpr double kMostDepthAfterFour = 10;
 
 // The row of the product that each tap slides along, if the window is 3x3 with steps of 1.
@@ -88,8 +88,7 @@ class WinogradScheduler {
         std::min(kColumnsInBlock, program_.estimate(columns) / std::ceil(kFewestBlocks / others));
     schedule.blocks = {rows, even_size(program_, columns, wanted, width_), channels_};
 
-    // The model here gives only the ratio to the direct sum, for which the product has a better
-    // one.
+    // This model gives only the ratio to the direct sum. `product_.cost` estimates that sum better.
     const double direct = cost_of_products(9, program_.estimate_trips(product_.rows));
     return {schedule, product_.cost * cost_with(form) / (kLargestShareOfDirect * direct)};
   }
@@ -181,7 +180,7 @@ class WinogradScheduler {
     out_.left = planes_of(channels_);
   }
 
-  // What the tap adds to the point, as a choice among constants.
+  // The tap's factor in the weight transform at `point`, as a choice among constants.
   const Expr* factor_of(const Dim& point, int tap) {
     fusion::ExprPool& exprs = program_.exprs;
     const Expr* factor = exprs.constant(out_.form.weight_factors(0)[tap], f64);
@@ -205,18 +204,18 @@ class WinogradScheduler {
     return sum;
   }
 
-  // A row for each result of a tile, and room for the last register tile to overhang them.
+  // A row for each result of an output tile, and room for the last register tile to overhang them.
   std::int64_t direct_rows() const {
     return (out_.form.side * out_.form.side) + product_.tile.rows;
   }
 
-  // Past the last column, that one repeats.
+  // Columns past the end repeat the last one.
   const Expr* weight_at(const Dim& panel, const Dim& lane) {
     const Dim column = min(columns_.start + panel * width_ + lane, extent_of(product_.column) - 1);
     return at(product_.right, {{product_.column, column}});
   }
 
-  // As [batch, block of columns, plane, panel, channel, lane], which an item reads in order.
+  // Packs [batch, block of columns, plane, panel, channel, lane], the order that they are read in.
   void place_weights() {
     const Dim panel = program_.new_index(ir::ceil_div(columns_.room, width_));
     const Dim lane = program_.new_index(width_);

@@ -1,5 +1,5 @@
-// The schedule of a 3x3 convolution with constant weights that takes 2.25 or 4 times fewer
-// products.
+// Winograd's F(2x2, 3x3) and F(4x4, 3x3) (Lavin and Gray) for a convolution with constant weights.
+// They take 2.25 and 4 times fewer products than the direct sum.
 #pragma once
 
 #include <array>
@@ -10,10 +10,10 @@
 
 namespace canela::cpu {
 
-/// Each work item is a block of tiles of results, and of columns. It transforms the tiles'
-/// patches, multiplies each plane by its weights, and then finishes one tile at a time.
+/// Each work item is a block of output tiles and of columns. It transforms the tiles' patches of
+/// input, multiplies each plane by its weights, and then finishes one output tile at a time.
 struct Winograd {
-  /// As [plane, tile, channel or column].
+  /// Laid out as [plane, output tile, channel or column].
   struct Planes {
     fusion::BufferId buffer;
     std::int64_t row_stride;
@@ -22,19 +22,19 @@ struct Winograd {
 
   WinogradForm form;
   std::vector<Dim> items;
-  /// A tile is a position among these indices, in row-major order.
+  /// An output tile is a position among these indices, in row-major order.
   std::vector<Dim> places;
   Blocks tiles;
 
-  /// The indices within a patch, and where its input starts. It is zeros unless all the margins are
-  /// at least 0.
+  /// The indices within a patch, and where each pixel's channels start in `input`. A pixel reads
+  /// `zeros` unless all the margins are at least 0.
   std::vector<Dim> patch;
   fusion::BufferId input;
   Dim input_address;
   std::vector<Dim> margins;
   std::int64_t channels;
   fusion::BufferId zeros;
-  /// For a patch, and then for the rows of a plane.
+  /// A pointer for each pixel of a patch, and then the indirection buffer for the rows of a plane.
   fusion::BufferId pointers;
   Planes left;
 
@@ -42,23 +42,23 @@ struct Winograd {
   Dim plane;
   Dim panel;
   std::int64_t panel_width;
-  /// The first element of the panel.
+  /// The load of the current panel's first element.
   const fusion::Expr* right;
   PrefetchPlan ahead;
   Planes products;
 
-  /// The results of one tile, whose pixels are as far apart as the rows of `products`.
+  /// The results of one output tile, as [pixel, column] with the row stride of `products`.
   fusion::BufferId sums;
-  /// How many of the tile's rows and columns lie within the image.
+  /// How many of the output tile's rows and columns lie within the image.
   std::array<Dim, 2> extents;
   VectorNest epilogue;
 
-  /// What a tile is summed again with, directly, if the transforms did not give it accurately.
+  /// For summing an output tile again, directly, if the transforms did not give it accurately.
   struct Direct {
     /// Copies the item's weights into `weights`, as [panel, tap, channel, lane].
     VectorNest pack;
     fusion::BufferId weights;
-    /// For each tap, a pointer for each result of the tile.
+    /// The indirection buffer: for each tap, a pointer for each result of the output tile.
     fusion::BufferId pointers;
     std::int64_t table_stride;
   };
@@ -66,7 +66,7 @@ struct Winograd {
   Dim work;
 };
 
-/// None unless the product is such a convolution. `remaining_depth` is that of remaining_depth.h.
+/// None unless the product is such a convolution. `remaining_depth` is from RemainingDepth.
 std::vector<Candidate> winograd_candidates(fusion::KernelProgram& program, const Target& target,
                                            const fusion::Nest& nest, const Product& product,
                                            double remaining_depth);

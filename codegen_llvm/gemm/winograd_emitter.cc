@@ -53,7 +53,7 @@ class WinogradEmitter {
   }
 
   void transform_patch(const Dim& row) {
-    // One tile would be too near for memory's latency.
+    // Prefetches two output tiles ahead, since one would not hide memory's latency.
     const Dim ahead = coefficient(plan_.input_address, plan_.places.back()).value_or(0) * 2;
     point_to_patch();
     call_input_transform(builder_, plan_.form, frame_.pointer(plan_.pointers, 0),
@@ -62,7 +62,7 @@ class WinogradEmitter {
                          integer(plan_.left.plane_stride), loops_.emit(ahead));
   }
 
-  // A tile that is taller than the rest of the block repeats its last row.
+  // A register tile that reaches past the block's last row repeats that row.
   void fill_row_table() {
     const Dim row = Dim::index(-3, plan_.tiles.room + plan_.kernel.rows);
     loops_.each({&row, 1}, [&] {
@@ -141,7 +141,7 @@ class WinogradEmitter {
     });
   }
 
-  // The windows of a tile's results all lie in its patch.
+  // The windows of an output tile's results all lie in its patch.
   void point_to_windows() {
     point_to_patch();
     const int side = plan_.form.side;

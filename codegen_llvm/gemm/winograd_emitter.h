@@ -5,7 +5,7 @@
 
 namespace canela::cpu {
 
-/// Emits the launch's function. It calls the transforms and a panel kernel.
+/// Emits the launch's function, which calls the transforms and a microkernel.
 runtime::Launch emit_launch(const Site& site, const Winograd& winograd);
 
 }  // namespace canela::cpu

@@ -16,12 +16,13 @@ namespace {
 
 using llvm::Value;
 
-// Of all sixteenths, these magnify rounding errors least: four times. The usual 1 and 2 give nine.
+// Of all multiples of 1/16, these points magnify rounding errors least: four times. The usual 1 and
+// 2 give nine.
 constexpr std::array kPairsOfFour = {0.625, 1.5};
 constexpr std::array kPairsOfTwo = {1.0};
-// A tile is accurate if its largest product is at most so many times the largest result of each
-// of its pixels. Errors then stay near 1e-5 of that result. In a trained ResNet-18, on a photograph
-// and on a page of lines, the ratio is mostly under 4 and never above 13.
+// An output tile is accurate if its largest product is at most so many times the largest result of
+// each of its pixels. Errors then stay near 1e-5 of that result. In a trained ResNet-18, on a
+// photograph and on a page of lines, the ratio is mostly under 4 and never above 13.
 constexpr float kMostCancellation = 32;
 // Results are sums of products, with factors that add up to under 128, and so cannot overflow.
 constexpr float kLargestProduct = 0x1p120F;

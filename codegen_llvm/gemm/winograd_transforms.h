@@ -1,4 +1,4 @@
-// Winograd's transforms for a 3x3 window. They know no sizes, so a whole network shares them.
+// Winograd's transforms for a 3x3 window. They take sizes as arguments, so a network shares them.
 #pragma once
 
 #include <array>
@@ -14,8 +14,8 @@ class Value;
 
 namespace canela::cpu {
 
-/// Gives a tile of results from a patch of inputs, with one product for each input. Those
-/// products are the planes. The polynomials are evaluated at 0, at pairs ±p, and at infinity.
+/// Gives an output tile from a patch of inputs, with one product for each input. Those products are
+/// the planes. The polynomials are evaluated at 0, at pairs ±p, and at infinity.
 struct WinogradForm {
   /// Results along each axis: 2 or 4.
   int side;
@@ -38,11 +38,11 @@ void call_input_transform(llvm::IRBuilderBase& builder, WinogradForm form, llvm:
 struct OutputArguments {
   llvm::Value* planes;
   llvm::Value* plane_stride;
-  /// Whole vectors.
+  /// A multiple of the vector width.
   llvm::Value* columns;
   llvm::Value* results;
   llvm::Value* result_stride;
-  /// Of the part of the tile that is wanted.
+  /// The size of the part of the output tile that lies within the image.
   llvm::Value* height;
   llvm::Value* width;
 };
@@ -54,7 +54,7 @@ struct OutputArguments {
 llvm::Value* call_output_transform(llvm::IRBuilderBase& builder, WinogradForm form,
                                    const OutputArguments& arguments);
 
-/// Defines both functions in an empty module.
+/// Defines the input and the output transform in an empty module.
 void emit_transforms(WinogradForm form, const Target& target, Module& module);
 
 }  // namespace canela::cpu

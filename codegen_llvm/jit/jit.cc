@@ -27,7 +27,7 @@ namespace {
 
 constexpr const char* kTriple = "x86_64-unknown-linux-gnu";
 
-// They find nothing to do in these kernels, but take time to set up for every module.
+// These passes find nothing to do in Canela's kernels, but take time to set up for every module.
 constexpr std::array kIdlePasses{"Lower AMX intrinsics",
                                  "Lower AMX type for load/store",
                                  "Tile Register Pre-configure",

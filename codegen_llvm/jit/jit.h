@@ -25,7 +25,7 @@ class Module {
   /// The LLVM IR.
   std::string text() const;
 
-  /// Says that its loops matter too little to be worth the best machine code.
+  /// Marks a module whose loops matter too little to be worth the best machine code.
   void compile_quickly();
   bool is_compiled_quickly() const;
 
@@ -40,10 +40,10 @@ class Module {
 /// Verifies the module and cleans it up. Its loops are already vectorized and unrolled.
 void optimize(Module& module, const Target& target);
 
-/// In Intel syntax. Lowers the module in place.
+/// The assembly, in Intel syntax. Lowers the module in place.
 std::string assembly(Module& module, const Target& target);
 
-/// All but the module and the instruction set that shapes an object file.
+/// Names all that shapes an object file, other than the module and the instruction set.
 std::string compiler_identity(const Target& target);
 
 /// The bytes of an object file, for a Library. Lowers the module in place.

@@ -1,4 +1,4 @@
-// An item is one sequence.
+// The forward algorithm of CTC, in log space. A work item is one sequence.
 #include <algorithm>
 #include <limits>
 

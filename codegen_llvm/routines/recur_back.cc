@@ -5,7 +5,7 @@ namespace recurrence {
 namespace {
 
 // The forward pass has not kept an LSTM's memory, but with all the gates known it needs no product.
-// Leaves the memory before the step, and the first three gates, where their slopes will be.
+// Leaves the first three gates, and the memory before the time step, where their slopes will be.
 template <class T>
 [[gnu::always_inline]] inline void recall(const T* __restrict x, const T* __restrict y,
                                           T* __restrict memory, T* __restrict slopes, int64_t h) {

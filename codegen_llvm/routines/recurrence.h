@@ -1,5 +1,5 @@
-// What the forward and the backward recurrence share. An item takes a few sequences through all
-// their steps in one direction, so threads never meet.
+// What the forward and the backward recurrence share. A work item takes a few sequences through all
+// their time steps in one direction, so threads never meet.
 #pragma once
 
 #include <algorithm>
@@ -17,7 +17,7 @@ namespace canela::cpu::routines::recurrence {
 
 using ir::Cell;
 
-// A tile of 3 sequences by 4 AVX2 vectors of gates fills the registers. The tiles of an item find
+// A register tile is 3 sequences by 4 AVX2 vectors of gates. The register tiles of a work item find
 // each panel of weights in the first-level cache.
 inline constexpr int64_t kPanelBytes = 128;
 inline constexpr int64_t kTileRows = 3;
@@ -102,7 +102,7 @@ class Product {
     }
   }
 
-  /// Steps go to and fro, so that each starts with the weights that are still in the cache.
+  /// Time steps walk the panels to and fro, so that each starts with weights that are in cache.
   [[gnu::always_inline]] void multiply(const T* const* rows, int64_t count, int64_t step) const {
     for (int64_t i = 0; i < stride_; i += kWidth) {
       const int64_t first = step % 2 == 0 ? i : stride_ - kWidth - i;
@@ -147,7 +147,7 @@ struct Sequences {
   int64_t steps, batch, directions, h, direction, begin, end;
 };
 
-/// `Routine<T, cell>::run` takes an item, and has a Product of that size.
+/// `Routine<T, cell>::run` runs one work item, with scratch for a Product of `columns` by `depth`.
 template <template <class, Cell> class Routine>
 runtime::Launch launch_for(ir::Value inputs, const Dim& h, Cell cell, const Dim& columns,
                            const Dim& depth) {

@@ -38,7 +38,7 @@ struct Arguments {
   }
 };
 
-/// For `Arguments::real`.
+/// Encodes a float as a launch parameter, for `Arguments::real`.
 inline Dim real_parameter(double value) {
   return std::bit_cast<std::uint32_t>(static_cast<float>(value));
 }
@@ -74,7 +74,7 @@ runtime::NestFunction for_dtype(DType dtype, auto choose) {
   return choose(double());
 }
 
-/// Likewise, with a constant for one of the four ways to combine.
+/// Calls `choose` with a compile-time constant for `kind`: add, mul, max or min.
 runtime::NestFunction for_combiner(ir::OpKind kind, auto choose) {
   using enum ir::OpKind;
   if (kind == prim_add) return choose(std::integral_constant<ir::OpKind, prim_add>());
@@ -91,7 +91,7 @@ T combined(T x, T y) {
   return kind == ir::OpKind::prim_add ? Wrapping(x) + Wrapping(y) : Wrapping(x) * Wrapping(y);
 }
 
-// Each leaves the launch's buffers empty.
+// These leave the launch's buffers for `launch_of` to fill in.
 runtime::Launch scatter(ir::prim::ScatterOp op);
 runtime::Launch scan(ir::prim::ScanOp op);
 runtime::Launch sort(ir::prim::SortOp op);

@@ -20,7 +20,7 @@ void scan_columns(const Arguments& arguments, int64_t item) {
   const int64_t offset = item / blocks * length * width + first;
   const T* __restrict x = arguments.buffer<T>(0) + offset;
   T* __restrict result = arguments.buffer<T>(1) + offset;
-  // The largest or the smallest may start from the first element.
+  // A running maximum or minimum may start from the first element.
   const auto start = [&](int64_t column) -> Total {
     if (kind == ir::OpKind::prim_add) return 0;
     return kind == ir::OpKind::prim_mul ? 1 : x[column];
@@ -30,7 +30,7 @@ void scan_columns(const Arguments& arguments, int64_t item) {
     Total total = start(0);
     int64_t i = 0;
     if constexpr (kind == ir::OpKind::prim_add && std::is_same_v<T, float>) {
-      // Each step waits for one addition of the step before, rather than for four.
+      // Each iteration waits for one addition of the one before, rather than for four.
       for (; i + 4 <= length; i += 4) {
         const double two = double{x[i]} + x[i + 1];
         const double three = two + x[i + 2];

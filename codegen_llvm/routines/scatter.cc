@@ -1,5 +1,5 @@
-// An item owns a range of rows and goes through every index, so updates keep their order whatever
-// the number of threads.
+// A work item owns a range of rows and goes through every index, so updates keep their order
+// whatever the number of threads.
 #include <algorithm>
 
 #include "codegen_llvm/routines/routines.h"

@@ -42,7 +42,7 @@ struct Entry {
   }
 };
 
-// The entries are in the order of their positions. Returns the array that holds the result.
+// A stable LSD radix sort, by bytes. Returns whichever of the two arrays holds the result.
 template <class Word>
 Entry<Word>* radix_sort(Entry<Word>* from, Entry<Word>* to, int64_t length) {
   std::array<std::array<Word, 256>, sizeof(Word)> counts{};
@@ -90,7 +90,7 @@ bool can_skip_block(int64_t start, int64_t length, Word worst, auto key_at) {
   return better == 0;
 }
 
-// Leaves the first `count` at the start of `entries`, in order.
+// Leaves the `count` smallest keys at the start of `entries`, in order.
 template <class Word>
 void insert_first(Entry<Word>* entries, int64_t length, int64_t count, auto key_at) {
   const auto insert = [&](int64_t place, Entry<Word> entry) {
@@ -108,7 +108,7 @@ void insert_first(Entry<Word>* entries, int64_t length, int64_t count, auto key_
   }
 }
 
-// Leaves the first `count` at the start of `entries`, in no order.
+// Leaves the `count` smallest keys at the start of `entries`, in no order.
 template <class Word>
 void select_first(Entry<Word>* entries, int64_t length, int64_t count, auto key_at) {
   int64_t size = 0;

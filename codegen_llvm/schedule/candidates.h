@@ -21,7 +21,7 @@ class Scheduler {
   /// The cheapest of the schedules that are made for this kind of nest, or else of the general
   /// ones. The two are not compared, because a general schedule's cost leaves out the cache.
   Schedule preferred(const fusion::Nest& nest);
-  /// The preferred schedule is first.
+  /// Every legal schedule for the nest, with the preferred one first.
   std::vector<Candidate> candidates(const fusion::Nest& nest);
   /// Adds to the program the buffers and the setup that the schedule needs.
   ScheduledNest apply(const fusion::Nest& nest, const Schedule& schedule);

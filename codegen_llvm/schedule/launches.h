@@ -8,7 +8,7 @@
 
 namespace canela::cpu {
 
-/// A program with a schedule for every nest. It refers to the program.
+/// A schedule for every nest of a program, which must outlive this.
 struct Launches {
   struct Step {
     std::vector<ScheduledNest> launches;

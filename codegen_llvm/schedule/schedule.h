@@ -10,7 +10,7 @@ namespace canela::cpu {
 struct RegisterTile {
   int rows = 0;
   int vectors = 0;
-  /// In elements.
+  /// The number of columns: `vectors` times the lanes of one.
   std::int64_t width = 0;
 
   bool operator==(const RegisterTile&) const = default;
@@ -25,16 +25,17 @@ struct BlockSizes {
   bool operator==(const BlockSizes&) const = default;
 };
 
-/// It names the nest's indices by their positions in its tile, so it means the same in any process.
+/// A schedule names indices by their positions in `Nest::tile`, so it means the same in any
+/// process.
 struct Schedule {
   enum class Kind : std::uint8_t {
     /// One tile at a time; each stage's innermost loop fills the lanes. Row and full reductions.
     rows,
     /// Each lane is a tile. Pointwise work, column reductions and narrow inner axes.
     lanes,
-    /// As `lanes`, in blocks. Loads that are contiguous along `across` are transposed.
+    /// Like `lanes`, in blocks. Loads that are contiguous along `across` are transposed.
     transposed,
-    /// As `lanes`, for a block of neighbouring windows at once.
+    /// Like `lanes`, for a block of neighbouring windows at once.
     window,
     /// A product of few terms, run as a window so that its epilogue works on registers.
     small_k,
@@ -54,7 +55,7 @@ struct Schedule {
   /// Which factor of a product is read as vectors.
   std::size_t right = 0;
   RegisterTile tile = {};
-  /// Winograd's rows are output tiles, and its depth is never cut.
+  /// For Winograd, the rows count output tiles and the depth is never cut.
   BlockSizes blocks = {};
   /// The side of Winograd's output tiles.
   int output_side = 0;

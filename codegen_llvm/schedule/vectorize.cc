@@ -71,7 +71,7 @@ class CostModel {
   }
 
  private:
-  // One vectorized loop over `lane`.
+  // The cost of one vectorized loop over `lane`.
   double of_loop(const Stage& stage, const Dim& lane, const Dim* across, bool interleaves) const {
     const double extent = program_.estimate(extent_of(lane));
     const double gather = kGatherCostPerLane * lanes_;
@@ -135,7 +135,7 @@ Nest with_narrow_axes_unrolled(KernelProgram& program, Nest nest) {
   return nest;
 }
 
-// Rows need only each stage's best innermost loop, which follows from the nest.
+// Puts the indices in the schedule's order. For `rows`, each stage gets its best innermost loop.
 VectorNest ordered(const CostModel& model, Nest nest, const Schedule& schedule) {
   if (schedule.kind == Kind::rows) {
     for (Stage& stage : nest.stages) {

@@ -17,7 +17,7 @@ inline constexpr std::int64_t kMaxShuffledStride = 8;
 
 /// A nest whose indices are in the order that its schedule wants: the one for the lanes is last.
 struct VectorNest {
-  /// Up to `window`.
+  /// One of `rows`, `lanes`, `transposed` and `window`.
   Schedule::Kind kind;
   fusion::Nest nest;
   std::optional<Window> window = {};
@@ -32,10 +32,10 @@ Candidate window_candidate(const fusion::KernelProgram& program, const Target& t
 /// Equal costs keep their order.
 void sort_by_cost(std::vector<Candidate>& candidates);
 
-/// Applies one of those schedules.
+/// Applies a general schedule, or that of a window.
 VectorNest vectorize(fusion::KernelProgram& program, const Target& target, fusion::Nest nest,
                      const Schedule& schedule);
-/// Applies the best of them.
+/// Applies the window schedule if the nest is a window, and else the cheapest general one.
 VectorNest vectorize(fusion::KernelProgram& program, const Target& target, fusion::Nest nest);
 
 /// The symbols that make strides short in the example call, in nests with enough work to matter.

@@ -19,7 +19,7 @@ using fusion::Nest;
 using fusion::Stage;
 using fusion::Store;
 
-// One accumulator takes all the terms. A contraction's, being fused, are each rounded once.
+// One accumulator takes all the terms. A contraction may have more, as an FMA rounds only once.
 constexpr std::int64_t kMaxTerms = 256;
 constexpr std::int64_t kMaxProducts = 1024;
 // A row of weights stays in registers beside the accumulators.
@@ -120,7 +120,8 @@ void merge_copies(KernelProgram& program, const Target& target, Nest& nest, cons
   if (found && found->repeats == copies) nest = std::move(candidate);
 }
 
-// Nothing if the nest does not vectorize along the window's lane, or is no window at all.
+// Fills in a window, given its `lane` and `across`. Fails if the nest does not vectorize along that
+// lane, or is no window at all.
 std::optional<Window> completed(const Nest& nest, Window window) {
   const Stage& stage = nest.stages.front();
   const Store& store = stage.stores.front();

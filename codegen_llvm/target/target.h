@@ -38,15 +38,15 @@ struct Target {
   /// make the code of a compiled file, and its rounding, differ between machines.
   double cache_bytes;
   bool has_fma;
-  /// It rounds floats to whole numbers, and takes the minimum of integers, in one instruction.
+  /// Rounding a float to a whole number, and the minimum of integers, are one instruction each.
   bool has_rounding;
-  /// It converts between float16 and float32.
+  /// Instructions convert between float16 and float32.
   bool has_f16_conversions;
-  /// It permutes the 32-bit lanes of a register by the indices in another.
+  /// An instruction permutes the 32-bit lanes of a register by the indices in another.
   bool has_permutes;
-  /// The end of the names of SLEEF's functions for it.
+  /// The end of the names of SLEEF's functions for this instruction set.
   std::string_view sleef_suffix;
-  /// As LLVM names them.
+  /// LLVM's names for the processors to generate for and to tune for.
   std::string cpu;
   std::string tune_cpu = "generic";
 
@@ -59,7 +59,7 @@ struct Target {
 };
 
 std::string_view name_of(Isa isa);
-/// Those that this processor runs, narrowest first.
+/// The instruction sets that this processor runs, narrowest first.
 std::vector<Isa> host_isas();
 
 }  // namespace canela::cpu

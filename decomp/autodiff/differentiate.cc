@@ -24,7 +24,7 @@ Values gradient_sources(const ir::Node& node) {
   return sources;
 }
 
-// The cotangent of a stretch of one axis.
+// The cotangent of a slice that takes a contiguous range of one axis, and all of the others.
 struct SlicePart {
   std::size_t axis;
   Dim start;
@@ -50,7 +50,7 @@ std::optional<SlicePart> as_slice_part(const ir::Node& node, Value cotangent) {
   return is_inside ? part : std::nullopt;
 }
 
-// What the consumers of one value have sent back. Half types add up in float32.
+// Accumulates the cotangents from the consumers of one value. Half types add up in float32.
 class CotangentSum {
  public:
   void add(Value term) { total_ = total_ ? widen(total_) + widen(term) : term; }
@@ -64,7 +64,7 @@ class CotangentSum {
     (alike == gathers_.end() ? gathers_.emplace_back() : *alike).push_back(std::move(part));
   }
 
-  // Null for zeros.
+  // The total cotangent of the value `of`. Null stands for zeros.
   Value finish(Value of) {
     std::ranges::sort(parts_, {},
                       [&](const SlicePart& part) { return ir::estimate(part.start, &shapes(of)); });
@@ -77,10 +77,10 @@ class CotangentSum {
   // The parts of a split come back as one concat, rather than as a sum of padded tensors.
   Value join_disjoint_parts(Value of) {
     const std::size_t axis = parts_.front().axis;
-    Values pieces;
+    Values operands;
     Dim end;
     const auto pad_to = [&](const Dim& start) {
-      pieces.push_back(
+      operands.push_back(
           filled(of.graph(), with_size(of.shape(), axis, start - end), 0.0, of.dtype()));
     };
     std::vector<SlicePart> rest;
@@ -90,12 +90,12 @@ class CotangentSum {
         continue;
       }
       pad_to(part.start);
-      pieces.push_back(part.cotangent);
+      operands.push_back(part.cotangent);
       end = part.end();
     }
     pad_to(of.size(axis));
     parts_ = std::move(rest);
-    return joined(pieces, axis);
+    return joined(operands, axis);
   }
 
   Value total_;
@@ -166,7 +166,7 @@ class ReverseSweep {
     }
   }
 
-  // In one pass, since each part starts where the one before it ends.
+  // Slices the cotangent for all operands at once, since each starts where the one before it ends.
   void share_out(prim::ConcatOp concat, Value cotangent) {
     const std::size_t axis = concat.axis();
     Dim start;
@@ -178,9 +178,9 @@ class ReverseSweep {
   }
 
   Graph& graph_;
-  const std::vector<const ir::Node*> nodes_;  // Those from before the sweep.
-  std::vector<bool> is_active_;               // Whether it follows from a target.
-  std::vector<bool> is_end_;                  // Whether its cotangent goes no further.
+  const std::vector<const ir::Node*> nodes_;  // The forward nodes; the sweep appends more.
+  std::vector<bool> is_active_;               // By value id: it depends on a target.
+  std::vector<bool> is_end_;                  // By value id: its cotangent goes no further.
   std::vector<CotangentSum> sums_;
 };
 

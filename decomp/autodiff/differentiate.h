@@ -9,8 +9,8 @@
 
 namespace canela::decomp {
 
-/// Appends what computes the gradient of each of `targets`, given a cotangent for each of
-/// `outputs`. One that nothing reaches is zeros, and none passes on from `stops`. Throws
+/// Appends ops that compute the gradient of each of `targets`, given a cotangent for each of
+/// `outputs`. A target that no output depends on gets zeros. No gradient flows past `stops`. Throws
 /// Unsupported for an op with no gradient.
 ir::Values gradients(const ir::Values& outputs, const ir::Values& cotangents,
                      const ir::Values& targets, const ir::Values& stops = {});
@@ -18,9 +18,9 @@ ir::Values gradients(const ir::Values& outputs, const ir::Values& cotangents,
 /// For each output, and each variable, whether a gradient flows between them.
 using Reach = std::vector<std::vector<bool>>;
 
-/// Makes it a joint graph. That also takes a cotangent for each output, after its inputs, and gives
-/// a gradient for each variable, after its outputs. The variables are the `differentiated` inputs,
-/// and then those that the graph has marked.
+/// Turns `primitives` into the joint forward and backward graph. Its inputs gain a cotangent for
+/// each output, and its outputs a gradient for each variable. The variables are the
+/// `differentiated` inputs, followed by `Graph::variables`.
 Reach add_backward(ir::Graph& primitives, std::span<const std::size_t> differentiated);
 
 }  // namespace canela::decomp

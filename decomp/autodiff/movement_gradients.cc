@@ -8,11 +8,11 @@
 namespace canela::decomp {
 namespace {
 
-// Up to this step, zeros go between the elements. A longer one may far exceed the axis.
+// Up to this step, a slice's gradient interleaves zeros. A longer step may far exceed the axis.
 constexpr std::int64_t kLongestInterleavedStep = 64;
 
-// `g` has the windows along `axis` and their elements last. Each position of the result reads the
-// windows that cover it.
+// col2im along one axis, as a gather: each position of the result sums the windows that cover it.
+// `g` has the windows along `axis`, and their elements on its last axis.
 Value sum_of_covering(Value g, std::size_t axis, Slide slide, const Dim& length) {
   Graph& graph = g.graph();
   const std::size_t last = g.rank() - 1;
@@ -30,12 +30,12 @@ Value sum_of_covering(Value g, std::size_t axis, Slide slide, const Dim& length)
   return reshaped(sum_over(terms, axis_range(last, last + 1)), sizes_along(terms, 0, last));
 }
 
-// Element i goes to `start + i * step` of an axis of `length`, if that exists.
+// Puts element i at `start + i * step` in an axis of `length` zeros, if that position exists.
 Value unsliced(Value g, std::size_t axis, Dim start, std::int64_t step, const Dim& length) {
   const Dim count = g.size(axis);
   if (count == 1) step = 1;
   if (step < 0) {
-    g = slice_along(g, axis, count - 1, count, -1);
+    g = reversed(g, axis);
     start = start + (count - 1) * step;
     step = -step;
   }
@@ -61,7 +61,8 @@ Value before_broadcasts(Value index) {
   return index;
 }
 
-// The axis of the result that takes over all of one of x's, if no other index varies along it.
+// If a gather indexes `axis` of x by a full iota, and no other index varies along with that, the
+// axis just passes through. Returns the axis of the result that it becomes.
 std::optional<std::int64_t> passed_through(Value x, const Values& indices, std::size_t axis) {
   Value source = indices[axis];
   while (source.is(ir::OpKind::prim_reshape)) source = prim::ReshapeOp{*source.node()}.x();

@@ -3,7 +3,8 @@
 namespace canela::decomp {
 namespace {
 
-// A few terms are spelled out, so that the phases of a row can be interleaved as they are stored.
+// A short sum is unrolled into adds, so that the phases of a row are interleaved as they are
+// stored.
 Value sum_of_last_axes(Value terms, std::size_t first) {
   constexpr std::int64_t kMostSpelledOut = 4;
   const auto count = ir::product(sizes_along(terms, first, terms.rank() - first)).as_constant();
@@ -20,8 +21,8 @@ Value sum_of_last_axes(Value terms, std::size_t first) {
 
 }  // namespace
 
-// A position is `cell * step + phase`. The windows that cover a cell are neighbours, so they are a
-// window on `g`, and which of their elements it is depends on the phase alone.
+// Polyphase form: a position is `cell * step + phase`. The windows that cover a cell are adjacent,
+// so they form a window on `g`, and the position's place in each depends on the phase alone.
 Value returned_to_windows(Value g, Value taken, const Shape& shape, std::size_t first,
                           const Slides& slides) {
   Graph& graph = g.graph();

@@ -4,8 +4,8 @@
 
 namespace canela::decomp {
 
-/// The gradient of a pool over a tensor of `shape`. `g` has a number for each window, which goes to
-/// the element of it that `taken` gives in row-major order, or if that is null to all of them.
+/// The gradient of a pool over a tensor of `shape`. Each window's cotangent in `g` goes to the
+/// element whose row-major number is in `taken` (max), or to all of them if `taken` is null (sum).
 Value returned_to_windows(Value g, Value taken, const Shape& shape, std::size_t first,
                           const Slides& slides);
 

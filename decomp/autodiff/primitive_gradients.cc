@@ -1,6 +1,5 @@
 #include "decomp/autodiff/primitive_gradients.h"
 
-#include <algorithm>
 #include <numbers>
 
 namespace canela::decomp {
@@ -142,8 +141,8 @@ Value primitive_gradient(const ir::Node& node, std::size_t operand, Value g) {
     case prim_viterbi:
       unsupported("its gradient is not implemented");
 
-    case prim_gather:  // The sweep collects those of one table, and scatters them together.
-    // These have no floating-point operand, or no such result.
+    case prim_gather:  // ReverseSweep handles gathers, so that several can share a scatter.
+    // The following have no floating-point operand, or no such result.
     case prim_scalar:
     case prim_constant:
     case prim_dim:
@@ -163,7 +162,7 @@ Value primitive_gradient(const ir::Node& node, std::size_t operand, Value g) {
     case prim_search:
     case prim_nonzero:
     case prim_suppress:
-    // And these are no primitives.
+    // Control flow and array ops are not primitives.
     case op_if:
     case op_while:
     case op_create_array:

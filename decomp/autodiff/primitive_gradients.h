@@ -5,12 +5,12 @@
 
 namespace canela::decomp {
 
-/// The share of `g` that goes to one floating-point operand, counted over all slots. As from a
-/// pullback, it may still have to be summed and cast, and null stands for zeros.
+/// The vector-Jacobian product for one floating-point operand, numbered over all slots. The caller
+/// sums it to the operand's shape and casts it. Null stands for zeros.
 Value primitive_gradient(const ir::Node& node, std::size_t operand, Value g);
 
-/// What one gather sends back. With its axes in `order`, the operand is `[b, n, w]` as `rows`, and
-/// takes in the `updates` at the `positions`.
+/// A gather's gradient, as the arguments of a scatter-add. That works on the gather's operand
+/// transposed by `order` and reshaped to `rows`, which is `[b, n, w]`.
 struct GatherPart {
   Ints order;
   Shape rows;

@@ -9,7 +9,7 @@ namespace canela::decomp {
 Value with_gradient(Value result, ir::Pullbacks pullbacks) {
   if (!is_float(result.dtype())) return result;
   std::erase_if(pullbacks, [](const ir::Pullback& pullback) { return !pullback.operand; });
-  // A value of its own, since others may share `result`. Simplifying removes it.
+  // Other ops may share `result`, so the pullbacks go on a no-op reshape, which `simplify` removes.
   const Value own = prim::reshape(result, result.shape());
   own.graph().set_pullbacks(own, std::move(pullbacks));
   return own;
@@ -47,7 +47,7 @@ Value first_match(Value x, Value best, const Ints& axes, Value is_candidate) {
   const Value none = size_value(x.graph(), count_along(x, axes), numbers.dtype());
   const Value matches = select(eq(x, best), numbers, none);
   if (!is_candidate) return prim::reduce_min(matches, axes);
-  // With the identity of a minimum, a back end can skip them.
+  // Other elements get the identity of a minimum, so that a back end can skip them.
   const Value skipped =
       prim::scalar(x.graph(), ir::identity_of(ir::OpKind::prim_min, none.dtype()), none.dtype());
   return prim::reduce_min(select(is_candidate, matches, skipped), axes);

@@ -10,15 +10,15 @@ namespace {
 Value one_if_zero(Value x) { return select(eq(x, 0), 1, x); }
 Value counted_if_zero(Value x) { return as(eq(x, 0), x.dtype()); }
 
-// From the product of the factors that are not zero, and the number of those that are.
+// The product of all factors but `factor`, given that of the nonzero ones and the count of zeros.
 Value product_of_others(Value factor, Value product, Value zeros) {
   return select(zeros > counted_if_zero(factor), 0, product / one_if_zero(factor));
 }
 
-// Along the middle axis, from each element to the last.
+// Suffix sums along the middle axis.
 Value sums_to_end(Value x) { return reversed(prim::scan(reversed(x, 1), "add"), 1); }
 
-// The hidden state that each step starts from. A second direction starts at a sequence's own end.
+// The hidden state before each time step. The reverse direction starts at a sequence's own end.
 Value states_before(prim::RecurOp recur, Value result) {
   const Dim steps = recur.inputs().size(0);
   const Value first = slice_along(recur.state(), 0, 0, 1);

@@ -11,7 +11,7 @@ namespace {
 // A product rather than a select, as in Paddle, so that an infinity gives NaN.
 Value only_where(Value condition, Value x) { return as(condition, x.dtype()) * x; }
 
-// At either bound the gradient is 0.
+// A clamp whose gradient is 0 at either bound.
 Value saturated(Value x, double low, double high) {
   const Value y = clamp(x, low, high);
   return with_gradient(y, x, [=](Value g) { return select((y > low) & (y < high), g, 0); });

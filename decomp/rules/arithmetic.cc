@@ -10,7 +10,7 @@
 namespace canela::decomp::rules {
 namespace {
 
-// Each multiplication rounds, so higher powers are left to the library.
+// Each multiplication rounds, so higher powers are left to prim.pow.
 constexpr double kLargestMultipliedPower = 8;
 
 Value by_squaring(Value x, std::int64_t exponent) {
@@ -45,8 +45,8 @@ Value rounded_up(Value remainder, Value divisor) {
   return ne(remainder, 0) & ((remainder < 0) ^ (divisor < 0));
 }
 
-// A step of just over half the gap rounds to the neighbour. Tiny numbers are scaled up first, so
-// that the step keeps its digits.
+// `nextafter` in floating-point arithmetic: adding just over half an ULP rounds to the neighbour.
+// Tiny numbers are scaled up first, so that this increment does not underflow.
 template <class Float>
 Value neighbour(Value x, Value y) {
   using Limits = std::numeric_limits<Float>;

@@ -8,15 +8,12 @@
 namespace canela::decomp::rules {
 namespace {
 
-// Paddle holds these attributes in float32.
-double as_float32(double number) { return static_cast<float>(number); }
-
 Value listed_numbers(Graph& graph, const Floats& numbers, DType dtype) {
   return as(assign_value(graph, {std::ssize(numbers)}, f32, {numbers.begin(), numbers.end()}),
             dtype);
 }
 
-// Starts with 1.
+// The aspect ratios without repeats, starting with 1. `flip` adds the reciprocal of each.
 Floats distinct_ratios(const Floats& given, bool flip) {
   Floats ratios{1};
   for (const double ratio : given) {
@@ -87,7 +84,7 @@ Values yolo_box(Value x, Value img_size, const Ints& anchors, std::int64_t class
   const Dim entries = Dim(class_num) + 5;
   require_shape(x, with_size(x.shape(), 1, leading + count * entries), "x");
   require_shape(img_size, {batch, 2}, "img_size");
-  // As [batch, anchor, row, column, entry].
+  // `size` channels of x for each anchor, as [batch, anchor, row, column, entry].
   const auto channels = [&](const Dim& start, const Dim& size) {
     const Value part = slice_along(floats(x, "x"), 1, start, count * size);
     return permuted(reshaped(part, {batch, count, size, x.size(2), x.size(3)}), {0, 1, 3, 4, 2});

@@ -8,7 +8,7 @@
 namespace canela::decomp::rules {
 namespace {
 
-// Returns the operands' shapes and the groups, for messages.
+// Checks the operands, and returns a description of their shapes and groups for later messages.
 std::string check_operands(Value x, Value filter, std::size_t rank, std::int64_t groups) {
   require_rank(x, rank + 2, "x");
   require_rank(filter, rank + 2, "filter");

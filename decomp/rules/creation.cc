@@ -26,7 +26,7 @@ Value sizes_of(Value x, DType dtype) {
   return sizes.empty() ? filled(x.graph(), {0}, std::int64_t{0}, dtype) : prim::concat(sizes, 0);
 }
 
-// Throws Unsupported unless the three are known to be whole numbers.
+// The length of a range as a size expression. Throws Unsupported unless all three are integers.
 Dim whole_range_length(Value start, Value end, Value step) {
   SymbolicValues symbolic;
   const Dim span = symbolic.elements(end, "'end'")[0] - symbolic.elements(start, "'start'")[0];

@@ -6,7 +6,7 @@
 namespace canela::decomp::rules {
 namespace {
 
-// An unknown length is compiled for as at most the first of these, and otherwise as the second.
+// A dynamic length is guarded to be at most the usual one, or else gets the rounds of the longest.
 constexpr std::int64_t kUsualScanLength = std::int64_t{1} << 16;
 constexpr std::int64_t kLongestScan = std::int64_t{1} << 40;
 
@@ -21,8 +21,8 @@ Value running(Value x, std::int64_t axis, bool exclusive, bool reverse, double i
   return reshaped(reverse ? flip(line, {axis}) : line, x.shape());
 }
 
-// Each sum is scaled by the largest element so far, which no one scan can do. Instead each round
-// doubles the number of terms in it.
+// Each sum is scaled by the largest element so far, which prim.scan cannot do. So this is a
+// Hillis-Steele scan: each round doubles the number of terms in every sum.
 Value running_logsumexp(Value x, std::size_t axis) {
   const double highest =
       x.dtype() == f32 ? std::numeric_limits<float>::max() : std::numeric_limits<double>::max();

@@ -24,7 +24,7 @@ class Diagonal {
     return shape;
   }
 
-  // The smallest shape that holds a diagonal of this one.
+  // The inverse of `shape_in`: the smallest square matrices whose diagonals have `shape`.
   Shape shape_around(Shape shape) const {
     const Dim side = shape.back() + first_row_ + first_column_;
     shape.pop_back();
@@ -48,7 +48,7 @@ class Diagonal {
     return gathered(x, at, shape);
   }
 
-  // The values are laid along the columns, and repeated over the rows.
+  // x with `values` on the diagonal. They are laid along the columns and broadcast over the rows.
   Value written(Value x, Value values) const {
     Graph& graph = x.graph();
     const std::size_t last = values.rank() - 1;

@@ -60,10 +60,7 @@ Value temporal_shift(Value x, std::int64_t seg_num, double shift_ratio,
   const std::int64_t channels = env.specialize(frames.size(axis), "the number of channels");
   const float share = static_cast<float>(channels) * static_cast<float>(shift_ratio);
   const auto delayed = [&](std::int64_t begin, std::int64_t end, std::int64_t delay) {
-    const Value part = slice_along(frames, axis, begin, end - begin);
-    if (delay == 0) return part;
-    return reshaped(windows(part, 1, {{.size = 1, .count = seg_num, .before = delay}}, 0.0),
-                    part.shape());
+    return placed(slice_along(frames, axis, begin, end - begin), 1, delay, seg_num);
   };
   const auto first = static_cast<std::int64_t>(share);
   const auto second = static_cast<std::int64_t>(2 * share);

@@ -9,7 +9,7 @@ namespace {
 // Paddle's stand-ins for the logarithm of 0.
 constexpr double kLowestCrossEntropyLog = -1e20;
 constexpr double kLowestBinaryLog = -100;
-// And for the 0 that a gradient would be divided by.
+// Paddle's floor for p * (1 - p), which divides the gradient of bce_loss.
 constexpr double kLeastBinaryVariance = 1e-12;
 
 Value total_of(Value x) { return sum(x, {}, false, {}); }

@@ -5,7 +5,8 @@
 namespace canela::decomp::rules {
 namespace {
 
-// In two passes, so that a large mean does not swamp the variance.
+// The mean and variance by the two-pass algorithm, so that a large mean does not swamp the
+// variance.
 struct Moments {
   Moments(Value x, const Ints& axes)
       : mean(mean_over(x, axes)),
@@ -17,7 +18,7 @@ struct Moments {
   Value variance;
 };
 
-// These let an absent scale or bias pass.
+// An absent scale or bias leaves x as it is.
 Value times(Value x, Value scale) { return scale ? x * scale : x; }
 Value plus(Value x, Value bias) { return bias ? x + bias : x; }
 
@@ -54,7 +55,7 @@ Value as_standardized(Value y, Value x, const Ints& axes, Value centered, Value 
       {{x, to_x}, {scale, [=](Value g) { return with_centered(g) * inverse; }}, {bias, to_bias}});
 }
 
-// Scales and shifts along the axes from `first` to before `end`, none of which is reduced.
+// Normalizes x over `axes`. The scale and the bias lie along the axes in [first, end).
 Value standardized(Value x, const Ints& axes, double epsilon, Value scale, Value bias,
                    std::size_t first, std::size_t end) {
   const Moments moments(x, axes);
@@ -65,14 +66,11 @@ Value standardized(Value x, const Ints& axes, double epsilon, Value scale, Value
                          moments.centered, inverse, scale, bias);
 }
 
-bool uses_running_statistics(bool is_test, bool use_global_stats, bool trainable_statistics) {
-  return use_global_stats || (is_test && !trainable_statistics);
-}
-
 // With fewer than `min_count` values in a channel, Paddle changes neither x nor the statistics.
 Values standardized_batch(Value x, Value mean, Value variance, Value scale, Value bias,
-                          bool uses_running, double momentum, double epsilon,
-                          const std::string& data_format, int min_count) {
+                          bool is_test, double momentum, double epsilon,
+                          const std::string& data_format, bool use_global_stats,
+                          bool trainable_statistics, int min_count) {
   require_min_rank(x, 2, "x");
   const Value wide = floats(x, "x");
   const std::size_t channels = is_channels_last(data_format) ? x.rank() - 1 : 1;
@@ -84,7 +82,7 @@ Values standardized_batch(Value x, Value mean, Value variance, Value scale, Valu
   const Value old_mean = detached(per_channel(mean, "mean"));
   const Value old_variance = detached(per_channel(variance, "variance"));
 
-  if (uses_running) {
+  if (use_global_stats || (is_test && !trainable_statistics)) {
     const Value factor = times(rsqrt(old_variance + epsilon), scale);
     return {as(wide * factor + plus(-(old_mean * factor), bias), x.dtype()), mean, variance};
   }
@@ -101,7 +99,7 @@ Values standardized_batch(Value x, Value mean, Value variance, Value scale, Valu
     const Value blend = if_enough(old * momentum + fresh * (1 - momentum), old);
     return detached(reshaped(as(blend, stored.dtype()), stored.shape()));
   };
-  // Choosing among the factors of each channel spares the elements a choice.
+  // Selecting the statistics and parameters of each channel avoids a select for each element.
   const Value centered = wide - if_enough(moments.mean, 0);
   const Value inverse = if_enough(rsqrt(moments.variance + epsilon), 1);
   scale = if_enough(scale, 1);
@@ -163,19 +161,15 @@ Value group_norm(Value x, Value scale, Value bias, std::int64_t groups, double e
 Values batch_norm(Value x, Value mean, Value variance, Value scale, Value bias, bool is_test,
                   double momentum, double epsilon, const std::string& data_format,
                   bool use_global_stats, bool trainable_statistics) {
-  return standardized_batch(
-      x, mean, variance, scale, bias,
-      uses_running_statistics(is_test, use_global_stats, trainable_statistics), momentum, epsilon,
-      data_format, /*min_count=*/2);
+  return standardized_batch(x, mean, variance, scale, bias, is_test, momentum, epsilon, data_format,
+                            use_global_stats, trainable_statistics, /*min_count=*/2);
 }
 
 Values sync_batch_norm(Value x, Value mean, Value variance, Value scale, Value bias, bool is_test,
                        double momentum, double epsilon, const std::string& data_format,
                        bool use_global_stats, bool trainable_statistics) {
-  return standardized_batch(
-      x, mean, variance, scale, bias,
-      uses_running_statistics(is_test, use_global_stats, trainable_statistics), momentum, epsilon,
-      data_format, /*min_count=*/1);
+  return standardized_batch(x, mean, variance, scale, bias, is_test, momentum, epsilon, data_format,
+                            use_global_stats, trainable_statistics, /*min_count=*/1);
 }
 
 }  // namespace canela::decomp::rules

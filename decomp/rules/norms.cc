@@ -1,12 +1,10 @@
 // The rules of ops/norms.yaml.
-#include <algorithm>
-
 #include "decomp/rules.gen.h"
 
 namespace canela::decomp::rules {
 namespace {
 
-// Each is compiled apart.
+// The power iteration is unrolled, so each round adds to the compile time.
 constexpr std::int64_t kMostPowerIterations = 64;
 
 Value euclidean_norm(Value x) { return frobenius_norm(x, {}, false, true); }
@@ -44,10 +42,8 @@ Value spectral_norm(Value weight, Value u, Value v, std::int64_t dim, std::int64
     unsupported("more than {} power iterations", kMostPowerIterations);
   }
   const std::size_t rows = checked_axis(dim, weight.rank());
-  Ints perm = axis_range(0, weight.rank());
-  std::rotate(perm.begin(), perm.begin() + rows, perm.begin() + rows + 1);
   const Dim columns = ir::product(spliced(weight.shape(), rows, 1, {}));
-  const Value matrix = reshaped(permuted(weight, perm), {weight.size(rows), columns});
+  const Value matrix = reshaped(moved_axis(weight, rows, 0), {weight.size(rows), columns});
   u = reshaped(u, {matrix.size(0)});
   v = reshaped(v, {columns});
   const auto unit = [&](Value vector) { return vector / (euclidean_norm(vector) + eps); };

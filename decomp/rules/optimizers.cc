@@ -8,7 +8,7 @@ namespace {
 class Weight {
  public:
   Weight(Value param, Value master)
-      : value(floats(master ? master : param, "param")), param_(param), master_(master) {
+      : value(floats(master ? master : param, "param")), param_(param) {
     if (master) require_shape(master, param.shape(), "master_param");
   }
 
@@ -18,27 +18,24 @@ class Weight {
   Value number(Value x, std::string_view name) const {
     return as(only_element(x, name), value.dtype());
   }
-  Value new_param(Value updated) const { return stored(updated, param_); }
-  Value new_master(Value updated) const { return stored(updated, master_); }
-
-  /// In the type of `old`, or null if that is.
-  static Value stored(Value updated, Value old) {
-    return old ? as(reshaped(updated, old.shape()), old.dtype()) : old;
-  }
 
   const Value value;
 
  private:
   Value param_;
-  Value master_;
 };
+
+// `updated` in the shape and dtype of the tensor that it replaces. Null if `old` is absent.
+Value stored_as(Value updated, Value old) {
+  return old ? as(reshaped(updated, old.shape()), old.dtype()) : old;
+}
 
 }  // namespace
 
 Values sgd(Value param, Value learning_rate, Value grad, Value master_param) {
   const Weight w(param, master_param);
   const Value updated = w.value - w.number(learning_rate, "learning_rate") * w.like(grad, "grad");
-  return {w.new_param(updated), w.new_master(updated)};
+  return {stored_as(updated, param), stored_as(updated, master_param)};
 }
 
 Values momentum(Value param, Value grad, Value velocity, Value learning_rate, Value master_param,
@@ -52,7 +49,7 @@ Values momentum(Value param, Value grad, Value velocity, Value learning_rate, Va
   const Value speed = w.like(velocity, "velocity") * mu + slope;
   const Value updated = w.value - w.number(learning_rate, "learning_rate") *
                                       (use_nesterov ? slope + speed * mu : speed);
-  return {w.new_param(updated), Weight::stored(speed, velocity), w.new_master(updated)};
+  return {stored_as(updated, param), stored_as(speed, velocity), stored_as(updated, master_param)};
 }
 
 Values adamw(Value param, Value grad, Value learning_rate, Value moment1, Value moment2,
@@ -79,7 +76,7 @@ Values adamw(Value param, Value grad, Value learning_rate, Value moment1, Value 
 
   const auto result = [&](Value changed, Value old, bool changes = true) {
     if (!old || !changes) return old;
-    changed = Weight::stored(changed, old);
+    changed = stored_as(changed, old);
     return skip_update ? select(as(only_element(skip_update, "skip_update"), boolean), old, changed)
                        : changed;
   };

@@ -22,7 +22,7 @@ struct OrderedAxis {
   Value restored(Value result, bool keepdim) const {
     return keepdim && !is_0d ? result : reshaped(result, spliced(result.shape(), axis, 1, {}));
   }
-  /// The elements at `positions`, and those.
+  /// An op's two results: the elements at `positions`, and the positions.
   Values picked(Value positions, bool keepdim) const {
     return {restored(picked_along(x, axis, positions), keepdim), restored(positions, keepdim)};
   }
@@ -53,7 +53,7 @@ Value position_of_extreme(Value x, std::int64_t axis, bool keepdims, bool flatte
   return keepdims ? position : line.restored(position, false);
 }
 
-// As reductions, which fuse with their neighbours.
+// topk for k = 1. It uses reductions, which fuse with their neighbours as a sort cannot.
 Values top_one(const OrderedAxis& line, bool largest) {
   const Value keys = routine_operand(line.x);
   Value best = extreme_along(largest ? keys : with_nan_as(keys, kInfinity), line.axis, largest);
@@ -71,7 +71,7 @@ Values top_one(const OrderedAxis& line, bool largest) {
   return {line.restored(as(best, line.x.dtype()), true), line.restored(position, true)};
 }
 
-// [b, n], with the given axes merged into the last.
+// x as [b, n], with the given axes merged into the last.
 Value rows_over(Value x, const Ints& axes) {
   Ints perm = axis_range(0, x.rank());
   std::erase_if(perm, [&](std::int64_t axis) { return std::ranges::count(axes, axis) > 0; });
@@ -131,7 +131,7 @@ Values topk(Value x, const Dim& k, std::int64_t axis, bool largest) {
   if (line.is_0d) return top_one(line, largest);
   if (!shapes(x).decide_at_least(line.size(), k, /*likely=*/true) &&
       shapes(x).decide_equal(x.numel(), 0, /*likely=*/false)) {
-    // Paddle's top of nothing.
+    // For an empty tensor, Paddle returns NaN at position 0.
     const Shape shape = with_size(x.shape(), line.axis, k);
     return {filled(x.graph(), shape, std::numeric_limits<double>::quiet_NaN(), x.dtype()),
             filled(x.graph(), shape, std::int64_t{0}, i64)};

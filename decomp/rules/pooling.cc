@@ -20,9 +20,7 @@ struct Windows {
   Value elements;
   Ints axes;
 
-  Value reduce(Value (*reduction)(Value, const Ints&)) const {
-    return squeezed(reduction(elements, axes));
-  }
+  Value sums() const { return squeezed(sum_over(elements, axes)); }
   Value squeezed(Value reduced) const {
     return reshaped(reduced, without_axes(reduced.shape(), axes));
   }
@@ -51,12 +49,13 @@ class SlidingPool {
   }
 
   Value total(Value x) const {
-    return with_gradient(of(x, 0.0).reduce(sum_over), x, [=, *this](Value g) {
+    return with_gradient(of(x, 0.0).sums(), x, [=, *this](Value g) {
       return returned_to_windows(g, {}, x.shape(), first_, slides_);
     });
   }
 
-  // Counting padding, Paddle takes that after an axis to be as long as that before it.
+  // The divisor of each window's average. Where padding counts, Paddle takes the padding after an
+  // axis to be as long as the padding before it.
   Value counts(bool exclusive) const {
     Graph& graph = x_.graph();
     Value product = size_value(graph, 1);
@@ -94,8 +93,7 @@ class SlidingPool {
   Slides slides_;
 };
 
-// A given number of windows. Window i of n covers from floor(i / n) to ceil((i + 1) / n) of an
-// axis.
+// A given number n of windows. Window i covers [floor(i * length / n), ceil((i + 1) * length / n)).
 class AdaptivePool {
  public:
   AdaptivePool(Value x, std::size_t first, const Shape& counts)
@@ -116,7 +114,7 @@ class AdaptivePool {
     return all.squeezed(taken_from_first(max_over(all.elements, all.axes), all.elements, all.axes));
   }
 
-  Value total(Value x) const { return of(x, 0.0).reduce(sum_over); }
+  Value total(Value x) const { return of(x, 0.0).sums(); }
 
   Value counts(bool /*exclusive*/) const {
     if (is_even_) return size_value(x_.graph(), ir::product(sizes_));
@@ -137,7 +135,7 @@ class AdaptivePool {
     return min(ceil_div(length + count - common, count), length);
   }
 
-  // Of the windows along one axis of `shape`.
+  // Where each window begins and ends along one axis of `shape`.
   std::pair<Value, Value> bounds(const Shape& shape, std::size_t axis) const {
     Graph& graph = x_.graph();
     const Value length = size_value(graph, x_.size(axis));

@@ -20,11 +20,7 @@ void match_axis(Value& x, Value& y, std::size_t axis, std::string_view what) {
   }
 }
 
-Value matrix_transposed(Value x) {
-  Ints perm = axis_range(0, x.rank());
-  std::swap(perm[x.rank() - 2], perm[x.rank() - 1]);
-  return permuted(x, perm);
-}
+Value matrix_transposed(Value x) { return moved_axis(x, x.rank() - 2, x.rank() - 1); }
 
 // As in BLAS, a `beta` of 0 drops the input, NaN included.
 Value scaled_sum(Value input, double beta, Value product, double alpha) {
@@ -107,7 +103,7 @@ Labelled contracted(Labelled left, Labelled right, const std::string& kept, std:
   return {reshaped(sum, without_axes(sum.shape(), axes)), among(labels, kept)};
 }
 
-// Multiplies matrices in the order that takes the fewest products.
+// Matrix-chain ordering by dynamic programming, for the fewest scalar multiplications.
 class MatrixChain {
  public:
   explicit MatrixChain(Values matrices)
@@ -159,7 +155,7 @@ std::size_t cross_product_axis(Value x, std::int64_t axis) {
 Value matmul(Value x, Value y, bool transpose_x, bool transpose_y) {
   require_min_rank(x, 1, "x");
   require_min_rank(y, 1, "y");
-  // As eager Paddle's `@` does, which its tracer leaves out.
+  // Eager Paddle's `@` casts y, but its tracer does not record that cast.
   if (is_float(x.dtype())) y = as(y, x.dtype());
   require_same_dtype(x, y);
   const std::string operands = shapes_of({x, y});

@@ -15,7 +15,7 @@ constexpr auto kGoldenGamma = static_cast<std::int64_t>(0x9e3779b97f4a7c15);
 constexpr auto kFirstMixer = static_cast<std::int64_t>(0xbf58476d1ce4e5b9);
 constexpr auto kSecondMixer = static_cast<std::int64_t>(0x94d049bb133111eb);
 
-// A logical shift.
+// The `count` highest bits, as by a logical right shift.
 Value top_bits(Value bits, int count) {
   return (bits >> (64 - count)) & static_cast<std::int64_t>((std::uint64_t{1} << count) - 1);
 }
@@ -40,7 +40,7 @@ Value random_bits(Value key, const Shape& shape, std::int64_t seed = 0) {
   return scrambled(counter * kGoldenGamma + (scrambled(key) + kGoldenGamma));
 }
 
-// In [0, 1): float64 for float64, and float32 for the other floats.
+// A uniform number in [0, 1): float64 for float64, and float32 for the other floats.
 Value unit_fraction(Value bits, DType dtype) {
   if (!is_float(dtype)) fail("expected a floating dtype, got {}", name_of(dtype));
   if (dtype == f64) return as(top_bits(bits, 53), f64) * 0x1p-53;
@@ -75,7 +75,8 @@ Value draw_with_replacement(Value weights, Value key, const Dim& count) {
                  size_value(key.graph(), classes - 1));
 }
 
-// A race of exponential clocks, each as fast as its weight. One of weight 0 never finishes.
+// Efraimidis and Spirakis's sampling: take the smallest keys Exp(1) / weight. A weight of 0 gives
+// an infinite key.
 Value draw_without_replacement(Value weights, Value key, const Dim& count) {
   shapes(key).require_at_least(weights.size(1), count, "the number of weights in a row");
   const Value times = standard_exponential(random_bits(key, weights.shape()), f64) / weights;
@@ -109,7 +110,7 @@ Value uniform_random_batch_size_like(Value input, Value random_key, const Shape&
   return uniform_inplace(like, random_key, min, max, seed, diag_num);
 }
 
-// Box and Muller's transform, with the radius from the high bits and the angle from the low.
+// The Box-Muller transform, with the radius from the high bits and the angle from the low.
 Value gaussian(Value random_key, const Shape& shape, double mean, double std, DType dtype,
                std::int64_t seed) {
   const Value bits = random_bits(random_key, shape, seed);
@@ -168,7 +169,7 @@ Value multinomial(Value x, Value random_key, const Dim& num_samples, bool replac
   shapes(x).require_at_least(num_samples, 1, "'num_samples'");
   Value weights = with_rank(as(floats(x, "x"), f64), 2);
   shapes(x).require_at_least(weights.size(1), 1, "the number of weights in a row");
-  // The magnitude of -0 is what keeps it from winning a race.
+  // Without abs, a weight of -0 would get the key -inf and be drawn first.
   weights = checked(prim::abs(weights), weights >= 0, "expected weights of at least 0");
   const Value drawn = replacement ? draw_with_replacement(weights, random_key, num_samples)
                                   : draw_without_replacement(weights, random_key, num_samples);
@@ -208,7 +209,7 @@ Value gumbel_softmax(Value x, Value random_key, double temperature, bool hard, s
   if (!(temperature > 0)) fail("expected a positive 'temperature', got {}", temperature);
   const Value wide = with_rank(floats(x, "x"), std::max<std::size_t>(x.rank(), 1));
   const Value wait = standard_exponential(random_bits(random_key, wide.shape()), x.dtype());
-  // A draw of 0 counts as half a step, which keeps the noise finite.
+  // A draw of 0 counts as half the smallest positive draw, which keeps the noise finite.
   const double shortest = x.dtype() == f64 ? 0x1p-54 : 0x1p-25;
   Value y = softmax((wide - prim::log(larger(wait, shortest))) / temperature, axis);
   if (hard) {

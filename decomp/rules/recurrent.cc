@@ -33,7 +33,7 @@ Values rnn(Value x, const Values& pre_state, const Values& weight_list, Value se
                                         : broadcast_to(size_value(x.graph(), steps), {batch});
   const Value first_states = widen(stack(pre_state, 0));
 
-  // Those of all directions.
+  // One weight or bias of a layer for each direction, from index `first` of `weight_list` on.
   const auto parameters = [&](std::int64_t first, const Shape& shape) {
     Values parts;
     parts.reserve(directions);
@@ -64,14 +64,14 @@ Values rnn(Value x, const Values& pre_state, const Values& weight_list, Value se
     last_states.push_back(permuted(slice_along(result, 0, steps, states), {0, 2, 1, 3}));
   }
   Values results = unbind(as(joined(last_states, 1), x.dtype()), 0);
-  // Training leaves the dropout mask, which keeps everything.
+  // In training Paddle also returns the dropout mask, which is all ones since nothing is dropped.
   const Value mask = filled(x.graph(), is_test ? Shape{0} : sequence.shape(), 1.0, u8);
   results.insert(results.begin(), {as(sequence, x.dtype()), mask});
   return results;
 }
 
-// Graves et al., 2006. The states are the label with a blank around each class. The scores alone
-// keep a path within its sequence: past the last step, it can only wait in the last blank.
+// The CTC loss (Graves et al., 2006). The states are the label with a blank around each class.
+// Scores of -inf enforce the lengths: past its last time step, a path must wait in the last blank.
 Value warpctc(Value logits, Value label, Value logits_length, Value labels_length,
               std::int64_t blank, bool norm_by_times) {
   require_rank(logits, 3, "logits");

@@ -1,6 +1,4 @@
 // The rules of ops/reduction.yaml.
-#include <cmath>
-
 #include "decomp/autodiff/pullback.h"
 #include "decomp/rules.gen.h"
 
@@ -25,7 +23,7 @@ Value nonempty(Value x, const Ints& axis) {
   return x;
 }
 
-// The norm of zeros has a gradient of zeros.
+// The root that ends a p-norm. Its gradient at 0 is 0 rather than NaN.
 Value root_of(Value total, double order) {
   const Value root = order == 2 ? prim::sqrt(total) : pow(total, 1 / order);
   return with_gradient(root, total, [=](Value g) {

@@ -7,10 +7,9 @@
 namespace canela::decomp::rules {
 namespace {
 
-// Float32 counts this far with half steps.
+// Up to here, float32 holds a sample's number plus 0.5 exactly.
 constexpr std::int64_t kMostSamplesInBin = 1 << 22;
-// Copying a pixel to put its channels last takes about as long as it saves on this part of a
-// sample.
+// Copying this many pixels to channels-last takes about as long as it saves on one sample.
 constexpr std::int64_t kPixelsWorthASample = 4;
 
 // Where the boxes of each image end, as a row.
@@ -27,7 +26,7 @@ Value owners_of_boxes(Value ends, const Dim& count) {
                   {count});
 }
 
-// These broadcast to [boxes, 1, samples, bins].
+// The samples of every bin of every box. Each member broadcasts to [boxes, 1, samples, bins].
 struct BinSamples {
   Corners box;
   /// The bin's column and row.
@@ -53,7 +52,7 @@ BinSamples bin_samples(Corners boxes, const Ints& bins, const Dim& samples) {
       boxes, {real(bin % bins[0]), real(bin / bins[0])}, real(iota_along(like.graph(), shape, 2))};
 }
 
-// The most that any bin takes. All bins take as many, and ignore the extra ones.
+// The largest number of samples in any bin. Every bin takes that many, and ignores the extra ones.
 Dim observed_samples(Value counts) {
   counts = checked(counts, counts <= kMostSamplesInBin,
                    "a box is not finite, or has more than {} samples in a bin", kMostSamplesInBin);
@@ -61,7 +60,7 @@ Dim observed_samples(Value counts) {
   return observed_size(larger(most, 0), "the samples in a bin");
 }
 
-// `pixels_of(boxes, axis, bin)` gives the whole pixels that a bin covers along an axis.
+// For each box, the most pixels in a bin. `pixels_of(boxes, axis, bin)` gives a bin's Extent.
 Value most_pixels(const Corners& boxes, const Ints& bins, const auto& pixels_of) {
   const auto longest = [&](int axis) {
     const Value like = boxes[axis].low;
@@ -80,7 +79,7 @@ std::array<Value, 2> covered_pixel(const BinSamples& at, const auto& pixels_of) 
   return {columns.low + cell[0], select(is_needed, rows.low + cell[1], kOutside)};
 }
 
-// Halves go away from zero.
+// Rounds halves away from zero.
 Value nearest_whole(Value x) {
   const Value whole = prim::trunc(x);
   return whole + prim::trunc(2 * (x - whole));
@@ -94,12 +93,12 @@ Corners scaled_boxes(Value x, Value boxes, double spatial_scale, std::int64_t po
   if (pooled_height < 1 || pooled_width < 1) {
     fail("expected a positive pooled size, got {} by {}", pooled_height, pooled_width);
   }
-  return corners_of(floats(boxes, "boxes") * double{static_cast<float>(spatial_scale)}, "boxes");
+  return corners_of(floats(boxes, "boxes") * as_float32(spatial_scale), "boxes");
 }
 
 // The results [boxes, channels, 1, bins] of `pool(samples, taps)`, which reduces axis 2. Many boxes
-// read a channels-last copy of x, and few read x itself. The sizes choose: the way that is not
-// taken gets no boxes, and the copy no images.
+// read a channels-last copy of x, and few read x itself. To avoid a guard, both paths are built:
+// `copies`, a size of 0 or 1, leaves one of them with no boxes and an unused copy with no images.
 Value pooled_regions(Value x, Value boxes_num, const Taps& taps, auto pool) {
   Graph& graph = x.graph();
   const Shape shape = taps[0].position.shape();
@@ -183,8 +182,7 @@ struct SampleGrid {
                        sizes_along(x, 2, 2));
   }
 
-  /// Samples this close share their pixels, so each pixel is read once, with the sum of its
-  /// weights.
+  /// Adaptive samples are at most a pixel apart, so each pixel is read once, with summed weights.
   Taps taps_of_pixels(const BinSamples& at, const Dim& most_cells) const {
     const std::array pixel = covered_pixel(at, *this);
     const auto weight = [&](int axis) {

@@ -61,11 +61,11 @@ Dim scaled_length(ir::ShapeEnv& env, const Dim& length, double scale) {
     }
     break;
   }
-  const auto known = static_cast<double>(env.specialize(length, "the size of a resized axis"));
-  return static_cast<std::int64_t>(std::min(known * scale, kLargestSize));
+  const auto fixed = static_cast<double>(env.specialize(length, "the size of a resized axis"));
+  return static_cast<std::int64_t>(std::min(fixed * scale, kLargestSize));
 }
 
-// How often nearest repeats each element, if it is the same whole number for all.
+// How often nearest-neighbour resampling repeats each element, if that is the same for all.
 std::optional<std::int64_t> repeats(const Axis& axis) {
   const auto times = divide_exactly(axis.to, axis.from).value_or(0).as_constant().value_or(0);
   const auto count = static_cast<double>(times);
@@ -87,7 +87,7 @@ Value repeated(Value x, const std::vector<Axis>& axes, const Shape& shape) {
   return reshaped(broadcast_to(reshaped(x, narrow), wide), shape);
 }
 
-// The gradient along one axis. The results that read an element are neighbours, so it gathers them.
+// The gradient along one axis, as a gather: the results that read an element are adjacent.
 Value collected(Value g, const Axis& axis, const AxisTaps& taps, bool align_corners) {
   Graph& graph = g.graph();
   const std::int64_t width = std::ssize(taps);
@@ -164,7 +164,7 @@ struct Resampler {
     return is_image() ? select(has_several, ratio, 0) : ratio;
   }
 
-  // Of each result in x. Paddle's precision varies with the method, and even with the axis.
+  // Where each result lies in x. Paddle's precision varies with the method, and even with the axis.
   Value positions(const Axis& axis) const {
     const bool is_precise = method == Method::cubic || (method == Method::linear && x.rank() == 3);
     const DType dtype = is_precise ? widened(x.dtype()) : f32;
@@ -230,7 +230,7 @@ std::vector<Axis> resized_axes(Value x, std::size_t first, const Shape& sizes, F
   return axes;
 }
 
-// Paddle returns x itself where no size changes, which only a scale below 2 can tell.
+// Paddle returns x itself if no size changes, even for a scale in (1, 2) that truncation undoes.
 bool changes_nothing(ir::ShapeEnv& env, const std::vector<Axis>& axes) {
   const auto may_stay = [](const Axis& axis) {
     return axis.scale ? *axis.scale >= 1 && *axis.scale < 2 : axis.is_kept();
@@ -240,28 +240,22 @@ bool changes_nothing(ir::ShapeEnv& env, const std::vector<Axis>& axes) {
          });
 }
 
-// The ways of asking for a size.
-struct NewSizes {
-  Value out_size;
-  Values size_tensor;
-  Value scale_tensor;
-  Floats scale;
-  Shape depth_height_width;
-
-  std::vector<Axis> axes_of(Value x, std::string_view data_format) const {
-    SymbolicValues symbolic;
-    Shape sizes;
-    Floats scales;
-    for (const Value tensor : size_tensor.empty() && out_size ? Values{out_size} : size_tensor) {
-      sizes = spliced(sizes, sizes.size(), 0, symbolic.elements(tensor, "the new size"));
-    }
-    if (size_tensor.empty() && !out_size) {
-      scales = scale_tensor ? SymbolicValues::constants(scale_tensor, "the scale") : scale;
-      sizes = spliced(depth_height_width, 0, 5 - x.rank(), {});
-    }
-    return resized_axes(x, is_channels_last(data_format) ? 1 : 2, sizes, scales);
+// Paddle takes the new sizes from the first of the arguments after x that is given.
+std::vector<Axis> requested_axes(Value x, const Values& size_tensor, Value out_size,
+                                 Value scale_tensor, const Floats& scale,
+                                 const Shape& depth_height_width, std::string_view data_format) {
+  SymbolicValues symbolic;
+  Shape sizes;
+  Floats scales;
+  for (const Value tensor : size_tensor.empty() && out_size ? Values{out_size} : size_tensor) {
+    sizes = spliced(sizes, sizes.size(), 0, symbolic.elements(tensor, "the new size"));
   }
-};
+  if (size_tensor.empty() && !out_size) {
+    scales = scale_tensor ? SymbolicValues::constants(scale_tensor, "the scale") : scale;
+    sizes = spliced(depth_height_width, 0, 5 - x.rank(), {});
+  }
+  return resized_axes(x, is_channels_last(data_format) ? 1 : 2, sizes, scales);
+}
 
 // A triangle, or Keys's cubic kernel with a = -0.5, at a distance `d`.
 Value antialiasing_filter(Method method, Value d) {
@@ -313,8 +307,8 @@ Value interpolate(Value x, Value out_size, const Values& size_tensor, Value scal
     unsupported("{} interpolation of {}", interp_method, name_of(x.dtype()));
   }
 
-  const NewSizes sizes{out_size, size_tensor, scale_tensor, scale, {out_d, out_h, out_w}};
-  const auto axes = sizes.axes_of(x, data_format);
+  const auto axes = requested_axes(x, size_tensor, out_size, scale_tensor, scale,
+                                   {out_d, out_h, out_w}, data_format);
   if (changes_nothing(shapes(x), axes)) return x;
 
   Shape shape = x.shape();
@@ -337,8 +331,8 @@ Value interp_antialias(Value x, Value out_size, const Values& size_tensor, Value
   if (method == Method::nearest || !is_float(x.dtype())) {
     unsupported("{} interpolation of {}", interp_method, name_of(x.dtype()));
   }
-  const NewSizes sizes{out_size, size_tensor, scale_tensor, scale, {out_d, out_h, out_w}};
-  const auto axes = sizes.axes_of(x, data_format);
+  const auto axes = requested_axes(x, size_tensor, out_size, scale_tensor, scale,
+                                   {out_d, out_h, out_w}, data_format);
   if (changes_nothing(shapes(x), axes)) return x;
   Value y = widen(x);
   for (const Axis& axis : axes) y = antialiased(y, axis, method, align_corners);

@@ -37,12 +37,11 @@ Dim remaining_size(Value x, const Shape& given) {
       fail("cannot work out the -1 in reshaping the empty {}", x.type().str());
     }
   }
-  const Dim known = ir::product(unmatched);
-  if (const auto quotient = divide_exactly(ir::product(sizes), known)) return *quotient;
-  return env.exact_quotient(ir::product(sizes), known, "the elements that -1 must share out");
+  const Dim divisor = ir::product(unmatched);
+  if (const auto quotient = divide_exactly(ir::product(sizes), divisor)) return *quotient;
+  return env.exact_quotient(ir::product(sizes), divisor, "the elements that -1 must share out");
 }
 
-// [N, C, H, W] is split into `split`, permuted, and merged into `merged`.
 Value rearranged(Value x, const Shape& split, const Ints& perm, const Shape& merged) {
   return reshaped(permuted(reshaped(x, split), perm), merged);
 }
@@ -59,7 +58,7 @@ Value in_format(Value x, const std::string& data_format) {
 
 }  // namespace
 
-// These cancel, but first tell `take_views` where eager Paddle would copy.
+// Values have no strides, so there is nothing to do: `simplify` cancels the two reshapes.
 Value contiguous(Value x) { return prim::reshape(prim::reshape(x, {x.numel()}), x.shape()); }
 
 Value reshape(Value x, const Shape& shape) {

@@ -6,10 +6,11 @@
 namespace canela::decomp::rules {
 namespace {
 
-// From here on it pays to transpose the image, so that a tap reads, and its gradient adds, vectors.
+// With this many channels a channels-last copy pays, since taps then read and scatter whole
+// vectors.
 constexpr std::int64_t kFewestChannelsOfPixel = 8;
 
-// Folds into [0, period / 2].
+// Reflects a coordinate into [0, period / 2].
 Value mirrored_into(Value coordinate, Value period) {
   const Value distance = prim::abs(coordinate);
   const Value rest = distance - prim::floor(distance / period) * period;
@@ -57,8 +58,8 @@ Value affine_grid(Value input, const Shape& output_shape, bool align_corners) {
   Value grid = columns[axes];
   for (std::int64_t axis = 1; axis <= axes; ++axis) {
     const Value size = size_value(input.graph(), shape[axis], f64);
-    const Value step = as(iota_along(input.graph(), shape, axis), f64);
-    const Value point = align_corners ? 2 * step / (size - 1) : (2 * step + 1) / size;
+    const Value index = as(iota_along(input.graph(), shape, axis), f64);
+    const Value point = align_corners ? 2 * index / (size - 1) : (2 * index + 1) / size;
     grid = grid + as(point - 1, input.dtype()) * columns[axes - axis];
   }
   return grid;

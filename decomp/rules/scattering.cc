@@ -16,7 +16,7 @@ struct Places {
   std::size_t axes = 0;
 };
 
-// Each index takes the next axis of x, or a mask as many as it has.
+// An integer index selects along the next axis of x, and a mask along as many axes as it has.
 Places places_of(Value x, const Values& chosen) {
   Places places;
   for (const Value index : chosen) {
@@ -56,7 +56,7 @@ Value without_extra_axes(Value value, std::size_t rank) {
   return reshaped(value, spliced(value.shape(), 0, extra, {}));
 }
 
-// Every place under the mask gets the same value, so none has to be found.
+// Every place under the mask gets the same value, so a select does it and no count is observed.
 Value put_under_mask(Value x, Value mask, Value value, bool accumulate) {
   require_shape(mask, sizes_along(x, 0, mask.rank()), "mask");
   const Shape slice = spliced(x.shape(), 0, mask.rank(), {});

@@ -1,6 +1,4 @@
 // The rules of ops/selection.yaml.
-#include <algorithm>
-
 #include "decomp/rules.gen.h"
 #include "decomp/support/positions.h"
 
@@ -9,9 +7,8 @@ namespace {
 
 // Row j holds element j of every slice along the axis.
 Value slices_as_columns(Value x, std::size_t axis) {
-  Ints perm = axis_range(0, x.rank());
-  std::rotate(perm.begin() + axis, perm.begin() + axis + 1, perm.end());
-  return reshaped(permuted(x, perm), {ir::product(spliced(x.shape(), axis, 1, {})), x.size(axis)});
+  return reshaped(moved_axis(x, axis, x.rank() - 1),
+                  {ir::product(spliced(x.shape(), axis, 1, {})), x.size(axis)});
 }
 
 // One key for each column, in their lexicographic order. Each round ranks the keys of every row,
@@ -31,7 +28,7 @@ Value lexicographic_keys(Value columns) {
   return flattened(keys.size(0) == 1 ? keys : sum_over(keys, {0}));
 }
 
-// Stretches of equal neighbouring columns.
+// The run-length encoding of a matrix's columns: each stretch is a run of equal ones.
 struct Stretches {
   Value starts;
   /// For each column, the stretch that it lies in.

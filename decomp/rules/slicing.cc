@@ -14,7 +14,7 @@ namespace {
 constexpr std::int64_t kHugeBound = std::int64_t{1} << 29;
 // No axis is this long.
 constexpr std::int64_t kEndlessBound = std::int64_t{1} << 56;
-// Each part is a value in the graph.
+// Limits a split, each of whose parts is a value in the graph.
 constexpr std::int64_t kMaxParts = 1 << 16;
 // The work on a size expression grows with its terms, and each part has one for where it starts.
 constexpr std::size_t kMaxTermsOfOffset = 24;
@@ -24,10 +24,8 @@ struct Range {
   std::size_t axis;
   Dim start;
   Dim size;
-  /// The distance between its elements.
-  Dim stride = 1;
-  /// 1 or -1.
-  std::int64_t direction = 1;
+  Dim stride = 1;              // Positive.
+  std::int64_t direction = 1;  // 1 or -1.
 };
 
 Value take(Value x, const Range& range) {
@@ -74,7 +72,7 @@ Range range_of(Value x, std::size_t axis, const Dim& start, const Dim& end, Dim 
   const std::int64_t direction = env.decide_at_least(step, 0, /*likely=*/true) ? 1 : -1;
   Dim stride = step * direction;
   env.require_at_least(stride, 1, fmt::format("the magnitude of the step on axis {}", axis));
-  // Any longer one takes the same single element, and could overflow.
+  // A stride longer than the axis takes just one element, so it is capped to avoid overflow.
   if (!stride.as_constant()) stride = env.abbreviate(min(stride - 1, size)) + 1;
 
   const Dim from = position_of(env, start, size);
@@ -264,7 +262,7 @@ Values split(Value x, const Shape& sections, std::int64_t axis) {
   for (const Dim& size : sizes) {
     const Dim end = start + size;
     const Dim next = short_offset(shapes(x), end);
-    // These always hold. Once they are known, the gradient can join the parts side by side.
+    // These checks never fail. They record the facts that let the gradient be a single concat.
     shapes(x).require_at_least(start, 0, what);
     shapes(x).require_at_least(x.size(along), end, what);
     shapes(x).require_at_least(next, end, what);

@@ -10,7 +10,7 @@
 namespace canela::decomp::rules {
 namespace {
 
-// B2, B4, and so on.
+// The Bernoulli numbers B2, B4, and so on.
 constexpr std::array kBernoulli{1.0 / 6, -1.0 / 30, 1.0 / 42, -1.0 / 30, 5.0 / 66, -691.0 / 2730};
 // From here on, Stirling's series with those terms is within 1e-15.
 constexpr int kStirlingStart = 10;
@@ -20,7 +20,7 @@ constexpr double kBesselCrossover = 16;
 constexpr int kBesselPowerTerms = 30;
 constexpr int kBesselAsymptoticTerms = 20;
 
-// The constant term comes first.
+// Horner's rule. The constant term comes first.
 Value polynomial(Value x, const Floats& coefficients) {
   Value sum;
   for (const double coefficient : std::views::reverse(coefficients)) {
@@ -55,7 +55,7 @@ struct GammaArgument {
   Value far;
 };
 
-// Of order 0 or 1. If `is_scaled`, times exp(-abs(x)).
+// The modified Bessel function of the first kind, I0 or I1. If `is_scaled`, times exp(-abs(x)).
 Value modified_bessel(Value x, int order, bool is_scaled) {
   Floats powers(kBesselPowerTerms, 1);
   for (int k = 1; k < kBesselPowerTerms; ++k) powers[k] = powers[k - 1] / (4 * k * (k + order));
@@ -80,10 +80,10 @@ Value modified_bessel(Value x, int order, bool is_scaled) {
 // The derivative of digamma.
 Value trigamma(Value x) {
   const GammaArgument z(x);
-  Value steps = 1 / (z.reflected * z.reflected);
-  for (int i = 1; i < kStirlingStart; ++i) steps = steps + 1 / square(z.reflected + i);
+  Value shift = 1 / (z.reflected * z.reflected);
+  for (int i = 1; i < kStirlingStart; ++i) shift = shift + 1 / square(z.reflected + i);
   const Value tail = z.series([](double /*k*/) { return 1.0; }) / z.far;
-  const Value positive = (1 + (0.5 + tail) / z.far) / z.far + select(z.is_near, steps, 0);
+  const Value positive = (1 + (0.5 + tail) / z.far) / z.far + select(z.is_near, shift, 0);
   const Value pole = square(std::numbers::pi / prim::sin(select(z.x < 0, z.angle(), 1)));
   return as(select(z.x < 0, pole - positive, positive), x.dtype());
 }
@@ -101,13 +101,13 @@ Value bessel(Value x, int order, bool is_scaled) {
 
 Value lgamma(Value x) {
   const GammaArgument z(x);
-  Value steps = z.reflected;
-  for (int i = 1; i < kStirlingStart; ++i) steps = steps * (z.reflected + i);
+  Value shift = z.reflected;
+  for (int i = 1; i < kStirlingStart; ++i) shift = shift * (z.reflected + i);
   const Value tail = z.series([](double k) { return k * (k - 1); }) / z.far;
   const Value stirling =
       (z.far - 0.5) * (prim::log(z.far) - 1) + (0.5 * (std::log(2 * std::numbers::pi) - 1)) + tail;
   // One logarithm serves both the recurrence and the reflection.
-  const Value divisor = select(z.is_near, steps, 1);
+  const Value divisor = select(z.is_near, shift, 1);
   const Value sine = prim::abs(prim::sin(z.angle())) * std::numbers::inv_pi;
   const Value result =
       select(z.x < 0, -stirling, stirling) - prim::log(select(z.x < 0, sine / divisor, divisor));
@@ -134,14 +134,14 @@ Value digamma(Value x) {
                        [=](Value g) { return g * trigamma(x); });
 }
 
-// Winitzki's estimate is good to 2e-3, and each of Halley's steps triples the digits.
+// Winitzki's estimate is good to 2e-3, and each iteration of Halley's method triples the digits.
 Value erfinv(Value x) {
   constexpr double kShape = 0.147;
   const Value a = prim::abs(as(x, f64));
   const Value logarithm = prim::log((1 - a) * (1 + a));
   const Value middle = (2 * std::numbers::inv_pi / kShape) + 0.5 * logarithm;
   Value y = prim::sqrt(larger(prim::sqrt(middle * middle - logarithm * (1 / kShape)) - middle, 0));
-  for (int step = x.dtype() == f64 ? 3 : 1; step > 0; --step) {
+  for (int left = x.dtype() == f64 ? 3 : 1; left > 0; --left) {
     const Value excess = prim::erf(y) - a;
     y = y - excess / (2 * std::numbers::inv_sqrtpi * prim::exp(-y * y) + y * excess);
   }

@@ -12,13 +12,11 @@ constexpr std::int64_t kAllBoxes = std::numeric_limits<std::int32_t>::max();
 
 // The places at which a mask `[images, n]` is true.
 struct Survivors {
-  /// These are `[count, 1]`.
-  Value image;
-  Value place;
-  /// How many each image has.
-  Value counts;
+  Value image;   // [count, 1]
+  Value place;   // [count, 1]
+  Value counts;  // [images]
 
-  /// Their rows of x `[images, n, w]`, or their elements of x `[images, n]`.
+  /// The survivors' rows of x `[images, n, w]`, or their elements of x `[images, n]`.
   Value of(Value x) const {
     if (x.rank() == 2) return gathered(x, {image, place}, place.shape());
     return gathered(x, {image, place, prim::iota(x.graph(), x.size(2))},
@@ -37,12 +35,10 @@ Survivors survivors_of(Value is_kept) {
 
 // The best boxes of each image and class, best first.
 struct RankedBoxes {
-  /// These are `[images, classes, n]`.
-  Value positions;
+  Value positions;  // [images, classes, n], as are the next two.
   Value scores;
   Value is_candidate;
-  /// With one more axis.
-  Value boxes;
+  Value boxes;  // [images, classes, n, 4]
 };
 
 RankedBoxes ranked_boxes(Value bboxes, Value scores, double score_threshold, std::int64_t top_k,
@@ -54,9 +50,9 @@ RankedBoxes ranked_boxes(Value bboxes, Value scores, double score_threshold, std
   require_shape(bboxes, {scores.size(0), scores.size(2), 4}, "bboxes");
   Graph& graph = scores.graph();
   scores = floats(scores, "scores");
-  const Value passes = (scores > double{static_cast<float>(score_threshold)}) &
+  const Value passes = (scores > as_float32(score_threshold)) &
                        ne(iota_along(graph, scores.shape(), 1), background_label);
-  // Few scores pass, as a rule.
+  // Few scores pass as a rule, so observing their count keeps the later tensors small.
   const Value most = larger(max_over(sum_over(as(passes, i32), {2}), {0, 1}), 0);
   const Dim count = observed_size(top_k < 0 ? as(most, i64) : smaller(as(most, i64), top_k),
                                   "the candidates of a class");
@@ -74,7 +70,7 @@ RankedBoxes ranked_boxes(Value bboxes, Value scores, double score_threshold, std
                      sides))};
 }
 
-// The results for the boxes that stay. Those that do not have the score -infinity.
+// The results of a multi-class NMS op. A suppressed box has -infinity in `scores`.
 Values detections(Value bboxes, const RankedBoxes& ranked, Value scores, std::int64_t keep_top_k,
                   bool is_by_class) {
   Graph& graph = scores.graph();
@@ -93,7 +89,7 @@ Values detections(Value bboxes, const RankedBoxes& ranked, Value scores, std::in
       as(boxes.image * size_value(graph, bboxes.size(1)) + boxes.place, i32), best.counts};
 }
 
-// The `guarded` or `pixels` measure of ir/box_overlap.h.
+// Intersection over union, by the `guarded` or `pixels` measure of ir/box_overlap.h.
 Value box_overlaps(const Corners& a, const Corners& b, int extra) {
   const auto is_apart = [&](int i) { return (b[i].low > a[i].high) | (b[i].high < a[i].low); };
   const auto side = [&](int i) {
@@ -157,7 +153,7 @@ Values generate_proposals(Value scores, Value bbox_deltas, Value im_shape, Value
     const auto clipped = [&](Value edge) { return larger(smaller(edge, whole - extra), 0); };
     corners[axis] = {clipped(corners[axis].low), clipped(corners[axis].high)};
     const Value size = corners[axis].length() + extra;
-    is_large = is_large & (size >= double{std::max(static_cast<float>(min_size), 1.0F)});
+    is_large = is_large & (size >= std::max(as_float32(min_size), 1.0));
     if (pixel_offset) is_large = is_large & (corners[axis].low + size * 0.5 <= whole);
   }
   const Value boxes = boxes_of(corners);
@@ -207,12 +203,12 @@ Values matrix_nms(Value bboxes, Value scores, double score_threshold, std::int64
                           iota_along(scores.graph(), overlap.shape(), 2);
   // These comparisons pass over NaN, as Paddle does.
   const Value worst = across(max_over(select(is_better & (overlap > 0), overlap, 0), {3}));
-  const Value decay = use_gaussian ? prim::exp((worst * worst - overlap * overlap) *
-                                               double{static_cast<float>(gaussian_sigma)})
-                                   : (1 - overlap) / (1 - worst);
+  const Value decay =
+      use_gaussian ? prim::exp((worst * worst - overlap * overlap) * as_float32(gaussian_sigma))
+                   : (1 - overlap) / (1 - worst);
   const Value least = prim::reduce_min(select(is_better & (decay < 1), decay, 1), {3});
   const Value decayed = reshaped(least, ranked.scores.shape()) * ranked.scores;
-  const Value stays = ranked.is_candidate & (decayed > double{static_cast<float>(post_threshold)});
+  const Value stays = ranked.is_candidate & (decayed > as_float32(post_threshold));
   return detections(bboxes, ranked, select(stays, decayed, -kInfinity), keep_top_k,
                     /*is_by_class=*/false);
 }

@@ -7,6 +7,9 @@
 
 namespace canela::decomp {
 
+/// Rounds a float attribute as Paddle does, which holds it in float32.
+inline double as_float32(double number) { return static_cast<float>(number); }
+
 /// Where boxes start and end along one axis.
 struct Extent {
   Value low;
@@ -14,18 +17,18 @@ struct Extent {
 
   Value length() const { return high - low; }
 };
-/// Along x, and along y.
+/// The extents of boxes along x and along y.
 using Corners = std::array<Extent, 2>;
 
-/// From left, top, right and bottom on the last axis, which stays with size 1.
+/// Splits boxes whose last axis holds left, top, right and bottom. That axis stays with size 1.
 Corners corners_of(Value boxes, std::string_view name);
-/// The reverse.
+/// The inverse of `corners_of`.
 Value boxes_of(const Corners& corners);
-/// `extra` is added to each length. An inverted box has none.
+/// `extra` is added to each length. An inverted box has area 0.
 Value area_of(const Corners& corners, int extra);
 
-/// `deltas` moves the centre of a prior box in units of its size, and then holds the logarithms of
-/// the factors for that size, which count as at most `largest_log`.
+/// Applies R-CNN's box regression `deltas` (dx, dy, dw, dh) to prior boxes. The centre moves by dx
+/// widths, and the width is multiplied by `exp(min(dw, largest_log))`; likewise along y.
 Corners decoded_corners(const Corners& priors, Value deltas, int extra,
                         double largest_log = kInfinity);
 

@@ -31,7 +31,7 @@ Value padded_copy(Value x, Slides& slides) {
   return reshaped(copy, sizes_along(copy, 0, x.rank()));
 }
 
-// From [N, spatial..., C] to the elements of [N, counts..., C, sizes...].
+// The im2col view of x [N, spatial..., C]: [N, counts..., C, sizes...], up to a reshape.
 Value patches(Value x, Slides slides, bool pads_first) {
   const bool stays_inside = std::ranges::all_of(slides, &Slide::stays_inside);
   if (stays_inside && std::ranges::all_of(slides, [](const Slide& s) { return s.size == 1; })) {
@@ -44,8 +44,8 @@ Value patches(Value x, Slides slides, bool pads_first) {
   return windows(x, 1, slides, kZero);
 }
 
-// From [N, spatial..., G * Cg] and the elements of [G, Og, Cg, sizes...] to those of
-// [N, counts..., G, Og].
+// Contracts the patches of x [N, spatial..., G * Cg] with a filter [G, Og, Cg, sizes...] into
+// [N, counts..., G, Og]. The filter and the result have those shapes up to a reshape.
 Value correlated(Value x, Value filter, const Slides& slides, std::int64_t groups,
                  const Dim& group_inputs, const Dim& group_outputs) {
   Shape x_shape{x.size(0)};
@@ -64,11 +64,11 @@ Value correlated(Value x, Value filter, const Slides& slides, std::int64_t group
                         reshaped(filter, filter_shape), axis_range(first_summed, x_shape.size()));
 }
 
-// Along an axis of a transposed convolution, input i and tap k add to position
-// `i * stride + k * dilation`. That position's remainder by the stride is its phase, and its
-// quotient is its cell. A phase takes only some of the taps, as a convolution with stride 1.
+// The polyphase decomposition of a transposed convolution. Along an axis, input i and tap k add to
+// position `i * stride + k * dilation`. That position's remainder by the stride is its phase, and
+// its quotient is its cell. Each phase is a convolution with stride 1 over some of the taps.
 struct PhaseRun {
-  std::int64_t phases;  // Consecutive ones, whose taps are consecutive too.
+  std::int64_t phases;  // How many consecutive phases, whose taps are consecutive too.
   std::int64_t first_tap = 0;
   Dim taps = 0;
   std::int64_t lag = 0;  // The first tap's input is this far behind the cell.
@@ -83,7 +83,7 @@ struct TransposedAxis {
   Dim first_cell() const { return floor_div(slide.before, slide.step); }
   Dim cells() const { return ceil_div(slide.before + length, slide.step) - first_cell(); }
 
-  // Every phase, in order.
+  // Runs that cover every phase, in order.
   std::vector<PhaseRun> runs(ir::ShapeEnv& env) const {
     const std::int64_t stride = slide.step;
     if (stride == 1) return {{.phases = 1, .taps = slide.size}};
@@ -142,7 +142,7 @@ class TransposedConvolution {
   }
 
  private:
-  // [N, cells..., G, phases..., Og], for one run on each of the first axes and all on the others.
+  // [N, cells..., G, phases..., Og], for the `chosen` runs of the first axes and all of the others.
   Value all_phases(const std::vector<PhaseRun>& chosen) const {
     if (chosen.size() == rank_) return contraction(chosen);
     Values parts;
@@ -194,8 +194,8 @@ class TransposedConvolution {
 Value filter_gradient(Value x, Value y, const Slides& slides, const Shape& filter) {
   const std::size_t rank = slides.size();
   const Shape outer = sizes_along(y, 0, rank + 1);
-  // As [N, counts..., G, O, sizes..., C], which keeps the channels of x innermost. With one in each
-  // group, the groups take their place.
+  // Both operands are laid out as [N, counts..., G, O, sizes..., C], which keeps the channels of x
+  // innermost. A depthwise filter has C = 1, so G and O go innermost instead.
   const bool is_depthwise = filter[0] != 1 && filter[2] == 1;
   const auto arranged = [&](Value v, const Shape& shape) {
     v = moved_axis(reshaped(v, spliced(shape, 0, 0, outer)), rank + 3, (2 * rank) + 3);

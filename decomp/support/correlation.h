@@ -1,4 +1,4 @@
-// A convolution and its transposition, with the channels last. The gradient of each is the other.
+// Convolution and transposed convolution, channels-last. Each is the other's data gradient.
 #pragma once
 
 #include "decomp/support/sliding.h"

@@ -11,7 +11,7 @@ constexpr std::string_view kEllipsis = "...";
 constexpr std::string_view kArrow = "->";
 constexpr std::string_view kLetters = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz";
 
-// The number of letters in a term.
+// The number of letters in a term. Throws if it holds more than letters and one ellipsis.
 std::size_t named_axes(std::string term) {
   if (const std::size_t at = term.find(kEllipsis); at != std::string::npos) {
     term.erase(at, kEllipsis.size());

@@ -11,8 +11,8 @@ Value in_range(Value position, const Dim& size) {
                  "an index is out of range for an axis of size {}", size);
 }
 
-// A gather reads a transpose in place, but a reshape of one has to be stored. This is the transpose
-// under x, if so few elements are read that it is cheaper to find them there.
+// A gather reads a transpose in place, but a reshape of one has to be stored. Returns the transpose
+// under x if so few elements are read that it is cheaper to find them there, and else null.
 Value sparsely_read_transpose(Value x, const Dim& reads) {
   Value source = x;
   while (source.is(ir::OpKind::prim_reshape) && x.graph().pullbacks_of(source) == nullptr) {
@@ -20,11 +20,11 @@ Value sparsely_read_transpose(Value x, const Dim& reads) {
   }
   if (source == x || !source.is(ir::OpKind::prim_transpose)) return {};
   const Dim saving = shapes(x).resolve(x.numel() - reads * kElementsPerDivision);
-  const auto known = saving.as_constant() ? saving.as_constant() : shapes(x).example_value(saving);
-  return known.value_or(0) > 0 ? source : Value();
+  const auto likely = saving.as_constant() ? saving.as_constant() : shapes(x).example_value(saving);
+  return likely.value_or(0) > 0 ? source : Value();
 }
 
-// [b, n, w], with the axis in the middle.
+// x as the [b, n, w] that routines take, with `axis` in the middle.
 Value around_axis(Value x, std::size_t axis) {
   return reshaped(x, {count_along(x, axis_range(0, axis)), x.size(axis),
                       count_along(x, axis_range(axis + 1, x.rank()))});
@@ -39,7 +39,8 @@ std::optional<Dim> trailing_repeats(prim::BroadcastOp broadcast, Value result) {
   return count_along(result, axis_range(first, x.rank()));
 }
 
-// Goes back through what neither reorders elements nor changes which of them are zero.
+// The source of a mask under reshapes, casts to or from bool and trailing broadcasts, and how many
+// times in a row the mask repeats each element of it.
 std::pair<Value, Dim> unrepeated(Value mask) {
   Dim repeats = 1;
   while (mask.node() != nullptr && !mask.node()->operands.empty()) {
@@ -62,7 +63,7 @@ Value true_positions(Value mask) {
   for (const ir::Node* node : mask.graph().nodes()) {
     if (node->kind != ir::OpKind::prim_nonzero) continue;
     const prim::NonzeroOp earlier{*node};
-    // A count that the program states may leave some out.
+    // Only an observed count is sure to cover every true element; a stated one may cut some off.
     const bool is_observed = mask.graph().shapes().level_of(earlier.count()) > 0;
     if (is_observed && unrepeated(earlier.mask()) == std::pair(mask, Dim(1))) return node->result();
   }

@@ -11,7 +11,7 @@ using ir::Dim;
 bool has_steady_sign(const ir::ShapeEnv& shapes, const Dim& dim) {
   if (shapes.known_at_least(dim, 0) || shapes.known_at_least(-1, dim)) return true;
 
-  // Only a tensor's elements have signed symbols. A definition comes after those that it uses.
+  // Only a tensor's elements have signed symbols. Symbols are defined before they are used.
   bool reads_elements = false;
   std::set<std::string> symbols;
   const auto note = [&](const ir::AtomRef& atom) {

@@ -10,7 +10,7 @@
 
 namespace canela::decomp {
 
-/// The windows along one axis.
+/// `count` windows of `size` elements along one axis, which start `step` elements apart.
 struct Slide {
   Dim size;
   Dim count = 1;
@@ -37,14 +37,14 @@ struct SlideOptions {
   bool ceil_mode = false;
 };
 
-/// Windows of `sizes` over axes of `lengths`, with all but their counts.
+/// Windows of `sizes` over axes of `lengths`. The caller must still set each `count`.
 Slides padded_slides(ir::ShapeEnv& env, const Shape& lengths, const Shape& sizes,
                      const SlideOptions& options);
 /// Windows of `sizes` over the axes of `x` from `first` on.
 Slides fitted_slides(Value x, std::size_t first, const Shape& sizes, const SlideOptions& options);
 /// prim.window along the axes from `first` on.
 Value windows(Value x, std::size_t first, const Slides& slides, Scalar fill);
-/// x from `start` on in an axis of `length`, with zeros around it. What does not fit is left out.
+/// Pads an axis with zeros to `length`, with x starting at `start`. What does not fit is cropped.
 Value placed(Value x, std::size_t axis, const Dim& start, const Dim& length);
 /// x, or zeros with one element along the axis where a call leaves it none. Position 0 then exists.
 Value never_empty(Value x, std::size_t axis);
@@ -52,8 +52,8 @@ Value never_empty(Value x, std::size_t axis);
 /// Along one axis, a window that might cover each position. The indices are in range regardless.
 struct Covering {
   Value window;
-  Value element;  // Of that window.
-  Value is_real;
+  Value element;  // The position's place in that window.
+  Value is_real;  // Whether the window does cover the position.
 };
 /// `candidate` counts back from the last window that starts at or before the position.
 Covering covering(const Slide& slide, Value position, Value candidate);

@@ -4,7 +4,7 @@
 
 namespace canela::decomp {
 
-/// `weights`, a softmax of `logits`, with a gradient that needs nothing else.
+/// Gives `weights`, a softmax of `logits`, the closed-form gradient, which reads only `weights`.
 inline Value as_softmax(Value weights, Value logits, const Ints& axes) {
   return with_gradient(weights, logits,
                        [=](Value g) { return weights * (g - sum_over(g * weights, axes)); });
@@ -21,7 +21,7 @@ class Softmax {
   }
 
   Value probabilities() const { return as_softmax(weights_ * (1 / total_), logits_, axes_); }
-  /// Takes all of the logits, or one picked from each row.
+  /// `logits` is either the whole input, or one element picked from each row of it.
   Value log_probability(Value logits) const { return shifted(logits) - prim::log(total_); }
 
  private:

@@ -19,20 +19,20 @@ using Taps = std::vector<Tap>;
 /// A coordinate all of whose taps are outside.
 inline constexpr double kOutside = -2;
 
-/// `coordinates` has whole numbers for each axis of `sizes`.
+/// One tap for each point. `coordinates` holds whole numbers, in a tensor for each axis of `sizes`.
 Taps nearest_taps(const Values& coordinates, const Shape& sizes);
-/// The corners around each point.
+/// The corners around each point, with the weights of multilinear interpolation.
 Taps linear_taps(const Values& coordinates, const Shape& sizes);
 
 /// x `[n, c, ...]` as `[n, c, positions]`.
 Value as_planes(Value x);
-/// Samples with their channels on axis 1, where `image` and the taps have size 1.
+/// The weighted sum of the taps, with channels on axis 1, where `image` and the taps have size 1.
 Value sampled_planes(Value planes, Value image, const Taps& taps);
 
 /// A copy of planes as `[n, positions + 1, c]`, which ends in a pixel of zeros. It pays where each
 /// pixel is read several times, since whole vectors of channels can be loaded from it.
 Value as_pixels(Value planes);
-/// Samples with their channels last. The channels of `pixels` may be split over several axes.
+/// The weighted sum of the taps, channels-last. The channels of `pixels` may span several axes.
 Value sampled_pixels(Value pixels, Value image, const Taps& taps);
 
 }  // namespace canela::decomp

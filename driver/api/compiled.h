@@ -24,7 +24,7 @@ class Runner;
 /// cannot be compiled.
 class CANELA_API Compiled {
  public:
-  /// Without a `backend`, it has the one that the settings name.
+  /// A null `backend` stands for the one that the settings name.
   Compiled(std::shared_ptr<const ir::Graph> program, Settings settings,
            std::shared_ptr<const Backend> backend = nullptr);
   Compiled(const Compiled&) = delete;
@@ -34,7 +34,7 @@ class CANELA_API Compiled {
   std::vector<Tensor> run(std::span<const Tensor> inputs, Stream stream = {});
   void run_into(std::span<const Tensor> inputs, std::span<const Tensor> outputs,
                 Stream stream = {});
-  /// As `run`, and saves what the gradients of its variables need. With none, the tape is null.
+  /// Runs, and saves what the gradients of the variables need. With no variables, the tape is null.
   Recorded record(std::span<const Tensor> inputs, Stream stream = {});
   std::vector<TensorInfo> inputs() const;
   std::vector<TensorInfo> outputs() const;
@@ -42,7 +42,7 @@ class CANELA_API Compiled {
   Report report() const;
 
  private:
-  /// Runs `function` on the program's inputs, in the floating-point mode that it asks for.
+  /// Calls `function` with the inputs and any seed, in the floating-point mode of the settings.
   template <class Function>
   auto as_asked(std::span<const Tensor> inputs, Function function) const;
 
@@ -61,13 +61,13 @@ CANELA_API std::vector<TensorInfo> inputs_of(const Program& program, const Setti
 CANELA_API std::string emit(const Program& program, std::string_view stage,
                             const CompileOptions& options);
 
-/// Makes work that is enqueued on `waiting` from now on follow what `other` holds now. Neither
-/// does anything on the CPU.
+/// Makes later work on `waiting` follow the work that `other` holds. This and `synchronize` do
+/// nothing on the CPU.
 CANELA_API void order_after(Device device, Stream waiting, Stream other);
 /// Waits for the stream's work.
 CANELA_API void synchronize(Device device, Stream stream);
 
-/// Whether its last input is the 0-D int64 seed that a reader adds for random ops.
+/// Whether the program's last input is the 0-D int64 seed that a reader adds for random ops.
 CANELA_API bool takes_seed(const Program& program);
 /// The positions of the inputs that a call overwrites.
 CANELA_API std::vector<std::size_t> written_inputs(const Program& program);

@@ -26,7 +26,7 @@ class Draft : public std::enable_shared_from_this<Draft> {
   static const Entry& entry(const Value& value);
 
   Value add_input(std::string name, const ir::Type& type);
-  /// The results of every slot in order, with a null Value for an absent optional one.
+  /// Adds an op. Returns every slot's results in order, with a null Value for an absent one.
   std::vector<Value> add(ir::Operation operation);
   std::shared_ptr<const ir::Graph> finish(const std::vector<Value>& outputs);
 

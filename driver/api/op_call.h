@@ -11,7 +11,7 @@ namespace canela::driver {
 
 ir::Shape to_shape(const std::vector<Size>& sizes);
 
-/// Turns the arguments of a public op function into an op. They come in the order of its
+/// Turns the arguments of a public op function into an op. They come in the order of the op's
 /// definition: operands, then attributes.
 class OpCall {
  public:

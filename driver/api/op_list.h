@@ -23,17 +23,17 @@ struct ListedInput {
   std::string dtype;
   /// -1 is a size that only a call tells.
   ir::Ints sizes;
-  /// If it is given, it is compiled in and a call does not take it.
+  /// If set, the input is compiled in and a call does not take it.
   std::optional<Tensor> constant;
 };
 
-/// It takes the type that the op's definition gives it. A dtype is its name, and `monostate` is
-/// the default.
+/// Converted to the type in the op's definition. A dtype is given by name, and `monostate` stands
+/// for the default.
 using ListedAttribute =
     std::variant<std::monostate, bool, std::int64_t, double, std::string, ir::Scalars>;
 
 struct ListedOp {
-  /// Paddle's name for it.
+  /// Paddle's name for the op.
   std::string name;
   /// The numbers of the values in each slot of its definition. The key of a random op is left out.
   std::vector<std::vector<std::size_t>> operands;
@@ -59,19 +59,20 @@ struct InferredValue {
   std::string dtype;
   /// -1 is a size that depends on the operands' elements.
   ir::Ints shape;
-  /// Whether a gradient flows from it to one of the differentiated inputs.
+  /// Whether a gradient flows from the value to one of the differentiated inputs.
   bool is_differentiable;
 };
 
 struct Inference {
   /// The values that Canela computes in each result slot.
   std::vector<std::vector<InferredValue>> results;
-  /// Whether it checks an index or a divisor as it runs.
+  /// Whether the op checks an index or a divisor as it runs.
   bool can_fail;
 };
 
-/// For a list of one op, whose `result_counts` are empty. Throws if Canela cannot compile the op,
-/// or its gradients with respect to the `differentiated` inputs, which must precede any constant.
+/// Infers the results of a list of one op, whose `result_counts` are empty. Throws if Canela cannot
+/// compile the op, or its gradients for the `differentiated` inputs, which must precede any
+/// constant.
 CANELA_API Inference infer(const OpList& list, std::span<const std::size_t> differentiated);
 
 }  // namespace canela::driver

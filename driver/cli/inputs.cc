@@ -23,7 +23,7 @@ Tensor random_tensor(DType dtype, std::vector<std::int64_t> shape, std::mt19937&
   return tensor;
 }
 
-// For an input that the command line says nothing about. A saved model's `shapes` are only guesses.
+// The shape of an input that the command line omits. A saved model's `shapes` are only guesses.
 std::vector<std::int64_t> default_shape(const TensorInfo& input, const driver::Settings& settings) {
   const bool is_compiled_file = settings.code.bundled != nullptr;
   if (is_compiled_file && settings.options.shapes.contains(input.name))

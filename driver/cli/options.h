@@ -18,11 +18,11 @@ struct ModelArguments {
   std::vector<std::string> shaped = {};
 
   void add_to(CLI::App& command, const std::string& shape_help);
-  /// A compilation of it shows its progress, once it has taken a while.
+  /// Reads the model, with settings that show the progress of a long compilation.
   driver::Model read();
 };
 
-/// To standard output.
+/// Writes to standard output, and throws if that fails.
 void print(std::string_view text);
 
 }  // namespace canela::cli

@@ -1,5 +1,4 @@
-// Control flow and arrays. They run on the host, between compiled subprograms of straight-line
-// code.
+// Control flow and arrays, which run on the host between compiled straight-line subprograms.
 #pragma once
 
 #include "driver/dispatch/runner.h"

@@ -93,8 +93,8 @@ class FlowPlanner {
   }
 
   std::vector<Round> rounds_of(const ir::Region& region, const Scope& scope) const {
-    // The first round whose subprogram may read each value, and the values that this subprogram
-    // computes.
+    // The first round whose subprogram may read each value, and the values that subprograms
+    // compute.
     std::unordered_map<ir::Value, std::size_t> ready;
     std::unordered_set<ir::Value> computed;
     std::vector<Round> rounds(1);
@@ -111,7 +111,7 @@ class FlowPlanner {
       rounds.resize(std::max(rounds.size(), round + 1));
       rounds[round].outputs.insert(value);
     };
-    // Returns the first round whose flow ops have them all.
+    // Stores what a flow op or a yield reads. Returns the first round whose flow ops have it all.
     const auto store_all = [&](const ValueSet& needs, const ir::Values& operands) {
       for (const ir::Value value : needs) {
         if (computed.contains(value)) store(value, ready[value]);
@@ -226,7 +226,7 @@ class FlowPlanner {
     }
   }
 
-  // The slots before `first_slot` belong to the blocks around it.
+  // Slots before `first_slot` belong to the enclosing blocks, and are not dropped.
   static void find_drops(FlowBlock& block, std::size_t first_slot) {
     std::unordered_set<std::size_t> wanted(block.yields.begin(), block.yields.end());
     for (Statement& statement : std::views::reverse(block.statements)) {

@@ -23,17 +23,17 @@ struct Statement {
   Slots operands;
   Slots results = {};
   std::vector<FlowBlock> regions = {};
-  /// Those that nothing needs afterwards.
+  /// The slots that nothing reads after this statement.
   Slots drops = {};
 };
 
 struct FlowPlan {
-  /// Its last statement is a subprogram with all the outputs and writes. It yields nothing.
+  /// The body ends in a subprogram with all the outputs and writes, and yields nothing.
   FlowBlock body;
   std::size_t slots;
 };
 
-/// It refers to the program.
+/// The program must outlive the plan.
 FlowPlan plan_flow(const ir::Graph& program, const Settings& settings,
                    const std::shared_ptr<const Backend>& backend);
 

@@ -27,7 +27,7 @@ std::vector<Tensor> tensors_of(std::span<const FlowTensor* const> items) {
   return tensors;
 }
 
-// One that the whole program does not use.
+// A prefix for symbols that no input of the whole program uses.
 std::string fresh_stem(const ir::Signature& whole) {
   std::string stem = "value";
   const auto is_taken = [&](const ir::Signature::Input& input) {

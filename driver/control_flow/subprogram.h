@@ -16,14 +16,13 @@ struct FlowTensor {
 };
 
 FlowTensor flow_tensor_of(Tensor tensor, const ir::Shape& shape);
-/// One with no data, and the sizes that `shapes` thinks likely.
+/// A tensor with no data, and the sizes that `shapes` thinks likely.
 FlowTensor likely_flow_tensor(const ir::Type& type, const ir::ShapeEnv& shapes);
 
-/// Some ops of a program with control flow, compiled as a program of their own.
+/// Straight-line code between control flow, compiled as a program of its own.
 ///
-/// The types of its inputs are those that were foreseen or that it first meets, since a branch or a
-/// loop may give any. A static size that turns out to change becomes dynamic, which costs one more
-/// compilation.
+/// A branch or a loop may give its inputs any type, so it takes those that were inferred or that it
+/// first meets. A static size that turns out to change becomes dynamic, for one more compilation.
 class Subprogram {
  public:
   struct Outline {
@@ -31,7 +30,7 @@ class Subprogram {
     /// Producers first.
     std::vector<const ir::Node*> nodes;
     ir::Values outputs;
-    /// To inputs of the whole program.
+    /// These name inputs of the whole program.
     std::vector<ir::Write> writes = {};
   };
 
@@ -40,15 +39,15 @@ class Subprogram {
         settings_(std::move(settings)),
         backend_(std::move(backend)) {}
 
-  /// Its outputs for inputs like these, none of which has data. Nothing if only a call can tell.
+  /// The outputs, without data, for inputs of these types. Unset if only a call can tell.
   std::optional<std::vector<FlowTensor>> infer_types(std::span<const FlowTensor* const> inputs,
                                                      bool compiles);
   std::vector<FlowTensor> run(std::span<const FlowTensor* const> inputs, Stream stream);
   void run_into(std::span<const FlowTensor* const> inputs, std::span<const Tensor> outputs,
                 Stream stream);
-  /// Its kernels are those of the types that it met last.
+  /// The report lists the kernels for the input types that came last.
   Report report() const;
-  /// For the types that it met last. Null before it has met any.
+  /// The variants for the input types that came last. Null before there are any.
   std::shared_ptr<const Variants> latest() const;
 
  private:
@@ -65,7 +64,7 @@ class Subprogram {
   const Settings settings_;
   const std::shared_ptr<const Backend> backend_;
   InterruptibleMutex typing_;
-  // Only changing dtypes and ranks can fill it.
+  // Only changing dtypes and ranks can fill this cache.
   runtime::LruCache<const Typed> typed_{64};
 };
 

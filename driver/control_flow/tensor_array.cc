@@ -9,7 +9,7 @@
 namespace canela::driver {
 namespace {
 
-// The shape that it is joined in.
+// The element's shape as a part of the joined tensor: stacking gives it one more axis.
 ir::Ints part_shape(const FlowTensor& item, std::size_t axis, bool stacks) {
   ir::Ints shape = item.tensor.shape();
   if (stacks) shape.insert(shape.begin() + std::min(axis, shape.size()), 1);
@@ -64,7 +64,7 @@ std::pair<FlowTensor, FlowTensor> join(const TensorArray& array, std::int64_t ax
 
   const FlowTensor joined{Tensor::empty(first.dtype(), shape, device, stream),
                           static_axes_of_join(static_axes, rank, axis, stacks)};
-  // It has one run of each part for each position on the axes before the joined one.
+  // The result has one run of each part for each position on the axes before the joined one.
   const std::size_t runs =
       std::reduce(shape.begin(), shape.begin() + axis, std::size_t{1}, std::multiplies());
   auto* next = joined.tensor.data<std::byte>();

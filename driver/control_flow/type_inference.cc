@@ -1,4 +1,4 @@
-// Runs a plan on types: both sides of each branch, and each loop until its types settle.
+// Abstract interpretation of a plan: both sides of each branch, and each loop to a fixed point.
 #include "driver/control_flow/type_inference.h"
 
 #include <utility>

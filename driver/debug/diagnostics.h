@@ -27,7 +27,7 @@ class Dump {
 
   /// Does nothing, and does not call `text`, unless dumping is on.
   void stage(std::string_view name, const std::function<std::string()>& text) const;
-  /// Writes even if dumping is off, then to the folder for temporary files.
+  /// Writes a file. If dumping is off, it goes to the folder for temporary files.
   std::filesystem::path save(std::string_view name, const std::string& text) const;
 
  private:

@@ -59,7 +59,7 @@ class PhasePicture {
     return fmt::format("\"k{}_{}\"", first_ + kernel, op);
   }
 
-  // The reader's own copy of the op, or else the latest before it.
+  // The node of `op` in the kernel `reader`, or else in the latest kernel before that.
   std::string source_name(std::size_t reader, int op) const {
     if (op < -1) return fmt::format("in{}_{}", first_, -2 - op);
     const auto& kernels = kernels_of_.at(op);

@@ -11,7 +11,7 @@ std::string source_ops(const fusion::Kernel& kernel);
 
 /// A line for each kernel, and under it why it is not part of an earlier one.
 std::string explain(const Variant& variant);
-/// Its kernels are numbered from `first`.
+/// The same for one phase, whose kernels are numbered from `first`.
 std::string explain(const CompiledPhase& phase, std::size_t first);
 
 }  // namespace canela::driver

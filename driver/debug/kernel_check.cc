@@ -21,7 +21,7 @@ namespace {
 
 using fusion::BufferId;
 
-// Relative to each element, and to the largest finite one.
+// The tolerances relative to each element, and to the largest finite one.
 std::pair<double, double> tolerances(DType dtype) {
   if (dtype == f64) return {1e-10, 1e-10};
   if (dtype == f32) return {1e-4, 1e-5};
@@ -150,7 +150,7 @@ class KernelCheck {
 
   ir::Value value_in(BufferId id) const { return fusion::storage_of(program_.buffers[id].value); }
 
-  // Only the CPU back end places buffers.
+  // A dense copy of a buffer that is placed within another. Only the CPU back end does that.
   Tensor gathered(BufferId id, const fusion::Buffer::Place& place, void* memory) const {
     const Tensor dense =
         Tensor::empty(value_in(id).dtype(), evaluate(value_in(id).shape(), bindings_));
@@ -181,7 +181,7 @@ class KernelCheck {
   const ir::Bindings& bindings_;
   Device device_;
   Stream stream_;
-  // Of the current kernel.
+  // The current kernel's operands, and its results in the declared precision and in float64.
   ir::Values inputs_;
   std::map<BufferId, std::pair<Tensor, Tensor>> expected_;
 };

@@ -10,7 +10,7 @@ namespace canela::driver {
 runtime::Observer kernel_timer(Profile& profile, const CompiledPhase& phase,
                                const runtime::BoundPlan& plan, Stream stream);
 
-/// Likewise, but logs the time of each step.
+/// Like `kernel_timer`, but logs the time of each step.
 runtime::Observer kernel_logger(const CompiledPhase& phase, const runtime::BoundPlan& plan,
                                 Stream stream);
 

@@ -13,13 +13,13 @@ class Profile {
   struct Kernel {
     std::string ops;
     double seconds = 0;
-    /// Each buffer that it reads or writes counts once.
+    /// Each buffer that the kernel reads or writes counts once.
     double bytes = 0;
     /// A function such as `exp` counts as one.
     double flops = 0;
   };
 
-  /// In the order that they first ran in.
+  /// The kernels in the order that they first ran in.
   const std::vector<Kernel>& kernels() const { return kernels_; }
 
   Kernel& entry_for(const void* kernel) {

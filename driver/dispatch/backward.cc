@@ -12,7 +12,7 @@
 
 namespace canela::driver {
 
-// A training loop asks for few, but where one output leads to the next it asks for each in turn.
+// A training loop needs few versions, but a chain of outputs needs one for each in turn.
 std::size_t Backward::max_cached() const { return 16 + (2 * reach_.size()); }
 
 Backward::Mask Backward::reached_from(const Mask& outputs) const {

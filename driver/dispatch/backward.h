@@ -13,7 +13,7 @@
 
 namespace canela::driver {
 
-/// The backward pass of one variant. It is compiled when it first runs, apart for each set of
+/// The backward pass of one variant. It is compiled when it first runs, separately for each set of
 /// outputs that have cotangents and of variables whose gradients are wanted.
 class Backward {
  public:
@@ -33,13 +33,13 @@ class Backward {
   const passes::Split& split() const { return split_; }
   const decomp::Reach& reach() const { return reach_; }
 
-  /// It leaves out the cotangents that reach nothing `wanted`, and what none of them reaches.
+  /// The code ignores cotangents that reach nothing `wanted`, and variables that none reaches.
   std::shared_ptr<const Code> code_for(Mask given, const Mask& wanted) const;
   /// For each input of the backward program, whether the cotangents of these outputs may need it.
   Mask inputs_read(const Mask& outputs) const;
-  /// How many versions of it are worth keeping.
+  /// How many compiled versions of the pass are worth keeping.
   std::size_t max_cached() const;
-  /// Adds its kernels to the forward pass's.
+  /// Adds the backward kernels to the report of the forward pass.
   void add_to(Report& report) const;
 
  private:

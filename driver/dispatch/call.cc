@@ -12,7 +12,7 @@ namespace canela::driver {
 
 namespace {
 
-// For each phase. Data seldom gives the same sizes again, unless they are few.
+// The bindings kept for each phase. Data seldom gives the same sizes again, unless they are few.
 constexpr std::size_t kMaxBindings = 16;
 
 }  // namespace

@@ -31,8 +31,8 @@ runtime::RunOptions run_options(const CompiledPhase& phase, const runtime::Bound
 
 class BoundBackward;
 
-/// A variant made ready for inputs of one set of sizes. Those whose elements give sizes must be
-/// on the CPU when it is made.
+/// A variant made ready for inputs of one set of sizes. Inputs whose elements give sizes must be on
+/// the CPU when it is made.
 class Call {
  public:
   Call(std::shared_ptr<const Variant> variant, std::span<const Tensor> inputs,
@@ -56,7 +56,7 @@ class Call {
   using Observed = std::vector<std::int64_t>;
   struct BoundPhase {
     std::unique_ptr<const runtime::BoundPlan> plan;
-    /// Of the last phase.
+    /// Set only for the last phase.
     std::shared_ptr<const BoundBackward> backward = nullptr;
     /// The sizes that earlier phases gave.
     Observed observed = {};
@@ -65,7 +65,7 @@ class Call {
   BoundPhase bind(std::size_t phase, ir::Bindings bindings) const;
   std::shared_ptr<const BoundPhase> bind_next(std::size_t phase, const BoundPhase& before,
                                               const Observed& observed) const;
-  /// Runs the other phases, and then gives `finish` the last with its inputs.
+  /// Runs all phases but the last, and then gives that one and its inputs to `finish`.
   template <class Finish>
   auto run_phases(std::span<const Tensor> inputs, const CallOptions& options, Finish finish) const;
 

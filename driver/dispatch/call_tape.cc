@@ -96,7 +96,7 @@ class BoundBackward::CallTape final : public Tape {
  private:
   const Backward& pass() const { return *bound_->backward_; }
 
-  // Which of them count.
+  // Validates the cotangents, and returns which are given and reach a variable.
   Mask checked(std::span<const std::optional<Tensor>> cotangents) const {
     Mask given(reach().size());
     if (cotangents.size() != given.size()) {

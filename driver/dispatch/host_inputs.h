@@ -22,11 +22,11 @@ class HostInputs {
   HostInputs(const HostInputs&) = delete;
   HostInputs& operator=(const HostInputs&) = delete;
 
-  /// With the copies made so far.
+  /// The inputs, with the copies made so far.
   std::span<const Tensor> get() const { return inputs_; }
-  /// With all that this signature reads.
+  /// The inputs, with copies of all that this signature reads.
   std::span<const Tensor> for_signature(const ir::Signature& signature);
-  /// With all that a compilation may read.
+  /// The inputs, with copies of all that a compilation may read.
   std::span<const Tensor> for_example();
 
  private:

@@ -11,7 +11,7 @@ namespace canela::driver {
 
 struct Variant;
 
-/// What stands behind a Compiled.
+/// Runs the calls of a Compiled, and compiles the code that they need.
 class Runner {
  public:
   virtual ~Runner() = default;
@@ -21,7 +21,7 @@ class Runner {
   virtual void run_into(std::span<const Tensor> inputs, std::span<const Tensor> outputs,
                         Stream stream) = 0;
   virtual Report report() const = 0;
-  /// Nothing until the code that gives them is compiled.
+  /// Unset until the code that gives the outputs is compiled.
   virtual std::optional<std::vector<ir::Type>> output_types() const = 0;
   /// The first variant of each subprogram, or of the whole program.
   virtual std::vector<std::shared_ptr<const Variant>> first_variants() const = 0;

@@ -16,7 +16,7 @@ namespace canela::driver {
 class CANELA_API Gradients {
  public:
   virtual ~Gradients() = default;
-  /// Each may be taken once. Nothing if it was not wanted, or no cotangent reaches it.
+  /// Each gradient may be taken once. Unset if it was not wanted, or no cotangent reaches it.
   virtual std::optional<Tensor> take(std::size_t variable) = 0;
   virtual void finish() = 0;
 };

@@ -11,7 +11,7 @@
 namespace canela::driver {
 namespace {
 
-// Later compilations serve every case of each broadcast at once.
+// After this many compilations, each further one serves every case of each broadcast at once.
 constexpr int kMaxSpecializations = 8;
 // Only guards on values, such as an axis read from an input, can ask for more.
 constexpr std::size_t kMaxVariants = 64;

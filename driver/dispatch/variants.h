@@ -12,7 +12,7 @@
 
 namespace canela::driver {
 
-/// A program with no control flow. It finds, or compiles, the variant that serves a call.
+/// Runs a program with no control flow. It finds, or compiles, the variant that serves a call.
 class Variants final : public Runner {
  public:
   Variants(std::shared_ptr<const ir::Graph> program, Settings settings,
@@ -26,9 +26,9 @@ class Variants final : public Runner {
   std::optional<std::vector<ir::Type>> output_types() const override;
   std::vector<std::shared_ptr<const Variant>> first_variants() const override;
 
-  /// As `run`. If the program has no variables, there is no tape.
+  /// Runs, and also returns a tape if the program has variables.
   Recorded record(std::span<const Tensor> inputs, Stream stream);
-  /// As `run`, and tells which variant served.
+  /// Runs, and also returns the variant that served.
   std::pair<std::vector<Tensor>, std::shared_ptr<const Variant>> run_and_tell(
       std::span<const Tensor> inputs, Stream stream);
 

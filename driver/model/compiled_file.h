@@ -22,10 +22,10 @@ struct CompiledFile {
   std::string cpu_isa = {};
   runtime::CodeBundle code = {};
 
-  /// Whether a file that begins like one is there.
+  /// Whether `path` is a regular file that begins with the magic number.
   static bool is_at(const std::filesystem::path& path);
   static CompiledFile read(const std::filesystem::path& path);
-  /// Replaces what is there only once all is written.
+  /// Replaces an existing file only once all is written.
   void write(const std::filesystem::path& path) const;
 };
 

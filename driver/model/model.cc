@@ -21,7 +21,7 @@ constexpr std::size_t kMinBytesOnDisk = 1 << 20;
 // still look like images to the cost models.
 constexpr std::int64_t kLikelyImageSide = 640;
 
-// Only a later compilation reads most of them again. The user's own file is not mapped, because
+// Only a later compilation reads most weights again. The user's own file is not mapped, because
 // saving over it would crash this process.
 std::vector<Tensor> out_of_memory(std::vector<Tensor> weights) {
   std::size_t bytes = 0;
@@ -30,7 +30,7 @@ std::vector<Tensor> out_of_memory(std::vector<Tensor> weights) {
   return runtime::copy_to_disk(weights).value_or(weights);
 }
 
-// A saved model mostly serves one request at a time.
+// Guesses the likely shapes of images. The batch is 1, as a model mostly serves single requests.
 void guess_shapes(const ir::Graph& program, CompileOptions& options) {
   for (const auto& [name, type] : program.signature().inputs) {
     if (type.shape.size() != 4) continue;

@@ -23,7 +23,7 @@ CANELA_API std::pair<Program, std::shared_ptr<Compiled>> load(const std::filesys
 
 /// The text of a Report, for a device that need not be here.
 CANELA_API std::string explain(const Model& model);
-/// The same as a Graphviz graph: the ops, in a box for each kernel.
+/// The kernels as a Graphviz graph: the ops, in a box for each kernel.
 CANELA_API std::string to_dot(const Model& model);
 
 /// Writes a compiled file, all of it or nothing. The processor or GPU that the model's options name

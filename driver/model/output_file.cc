@@ -19,7 +19,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// Less the umask.
+// The umask is applied to this.
 constexpr mode_t kNewFileMode = 0666;
 
 template <class Status>

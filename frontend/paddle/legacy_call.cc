@@ -3,10 +3,8 @@
 #include <algorithm>
 #include <array>
 #include <cctype>
-#include <ranges>
 
 #include "frontend/paddle/op_table.h"
-#include "ir/composite_kind.gen.h"
 #include "ir/error.h"
 
 namespace canela::frontend {
@@ -66,7 +64,7 @@ auto notes_on(ir::OpKind op) {
   return std::ranges::equal_range(all_legacy_notes(), op, {}, &LegacyNote::op);
 }
 
-// What a file may call it, in order of precedence.
+// The names that a file may use for an op's operand, attribute or result, in order of precedence.
 Names names_for(ir::OpKind op, std::string_view name) {
   Names names;
   for (const LegacyNote& note : notes_on(op)) {

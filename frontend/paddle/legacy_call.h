@@ -23,7 +23,7 @@ class LegacyCall {
       : op_(op), program_(program), builder_(builder), lookup_(std::move(lookup)), left_(op) {}
 
   const OpDesc& op() const { return op_; }
-  /// As the file declares them.
+  /// The types that the file declares.
   TensorType input_type(std::string_view slot) const { return program_.type_of(op_.input(slot)); }
   TensorType output_type(std::string_view slot) const { return program_.type_of(op_.output(slot)); }
   bool is_array(std::string_view slot) const;
@@ -40,7 +40,8 @@ class LegacyCall {
     const ir::Attribute attribute = take_attribute({name}, type);
     return ir::holds_type(attribute, type) ? std::get<T>(attribute) : fallback;
   }
-  /// The first of these that is not empty, or `monostate`.
+  /// Takes the attributes with these names, and returns the first that is not empty, or
+  /// `monostate`.
   ir::Attribute take_attribute(const Names& names, ir::AttributeType type,
                                ir::Values* tensors = nullptr);
 
@@ -50,17 +51,18 @@ class LegacyCall {
   /// `on_true` where the one element of `condition` is not 0. Their types may differ.
   ir::Value choose(ir::Value condition, ir::Value on_true, ir::Value on_false);
 
-  /// These overrule the file in `translate`. The names are Canela's.
+  /// Override what `translate` would read from the file. The names are Canela's.
   void set_operand(std::string_view name, ir::Value value) { operands_[name] = {value}; }
   void set_attribute(std::string_view name, ir::Attribute value);
-  /// Adds the op, as its `legacy` entry says, and gives the outputs its results.
+  /// Adds the op as the `legacy` entry of its definition says, and binds its results to the
+  /// outputs.
   void translate(ir::OpKind kind);
   /// The value of the output `Out`.
   ir::Value& result() {
     return results_["Out"].empty() ? results_["Out"].emplace_back() : results_["Out"].front();
   }
 
-  /// Throws for whatever is left that could change a result.
+  /// Returns the outputs' values. Throws if an untaken input or attribute could change a result.
   std::vector<Assignment> finish();
 
  private:

@@ -22,7 +22,7 @@ bool is_fetch(const OpDesc& op) { return op.type == "fetch" || op.type == "fetch
 
 std::size_t sub_block_of(const OpDesc& op) { return op.integer("sub_block").value_or(0); }
 
-// What can be told of a program before it is translated.
+// Checks a program's blocks and ops before its weights are read.
 class Survey {
  public:
   explicit Survey(const ProgramDesc& program) : program_(program), is_used_(program.blocks.size()) {
@@ -160,7 +160,8 @@ class LegacyReader {
     }
   }
 
-  // A variable that outlives the block `outermost` has to be there before it.
+  // Declares the variables that `block` writes and that outlive the block `outermost`, since they
+  // must exist before it.
   void declare_outputs(std::size_t block, std::size_t outermost) {
     for (const OpDesc& op : program_.blocks[block]) {
       if (has_block(op)) {
@@ -176,7 +177,7 @@ class LegacyReader {
     }
   }
 
-  // Until it is written it is an empty array, which no op mistakes for a tensor.
+  // A declared variable is an empty array until it is written, so no op can take it for a tensor.
   void declare(std::string_view name) {
     if (!ids_.contains(name)) define(name, builder_.add({ir::OpKind::op_create_array}).result());
   }
@@ -209,7 +210,7 @@ class LegacyReader {
   const ProgramDesc& program_;
   GraphBuilder builder_;
   std::unordered_map<std::string_view, Variables::Id> ids_;
-  Names defined_;  // By ops, oldest first.
+  Names defined_;  // The variables that ops have defined, oldest first.
   std::unordered_set<std::string_view> was_read_;
   std::multimap<std::int64_t, std::pair<std::string_view, ir::Value>> outputs_;
 };

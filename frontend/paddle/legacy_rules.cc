@@ -35,14 +35,15 @@ Value merged(LegacyCall& call, Value x, Int first, Int last) {
   return call.emit(ir::op_flatten, {x}, {{"start_axis", first}, {"stop_axis", last}});
 }
 
-// The axes before `axis` become the rows. The added ones serve where either side has none.
+// Flattens `x` to a matrix whose rows are the axes before `axis`. An axis of size 1 is added to
+// each side, since either may have none.
 Value as_matrix(LegacyCall& call, Value x, Int axis) {
   if (axis < 0) fail("expected an axis that is not negative, got {}", axis);
   return merged(call, unsqueezed(call, merged(call, unsqueezed(call, x, {axis}), axis, -1), {0}), 0,
                 axis);
 }
 
-// The transposition moves nothing, but fails if the file is wrong about the rank.
+// An identity transposition, which fails if the file is wrong about the rank.
 Value with_rank(LegacyCall& call, Value x, Int rank) {
   Ints order(rank);
   std::iota(order.begin(), order.end(), 0);
@@ -126,7 +127,7 @@ void old_flatten(LegacyCall& call, OpKind /*kind*/) {
   call.result() = as_matrix(call, call.take_input("X"), call.take<Int>("axis", 1));
 }
 
-// The ids have a last axis of size 1, which the new one replaces.
+// The ids have a last axis of size 1, which the result's appended axis replaces.
 void over_column(LegacyCall& call, OpKind kind) {
   call.set_operand("x", squeezed(call, call.take_input(call.has_input("Ids") ? "Ids" : "X"), {-1}));
   call.translate(kind);
@@ -234,7 +235,7 @@ void select_input(LegacyCall& call, OpKind /*kind*/) {
   call.result() = call.choose(call.take_input("Mask"), values[1], values[0]);
 }
 
-// It gives [[-1]] where no box is left.
+// The legacy op returns [[-1]] if no box is left.
 void old_multiclass_nms(LegacyCall& call, OpKind kind) {
   const DType dtype = call.input_type("BBoxes").dtype;
   call.translate(kind);

@@ -14,13 +14,13 @@ namespace canela::frontend {
 
 struct PaddleInfo {
   std::vector<std::string_view> names;
-  /// Its names in ProgramDesc files, where they are not `names`.
+  /// The op's names in ProgramDesc files, if they differ from `names`.
   std::vector<std::string_view> legacy_names;
-  /// Attributes that Paddle gives it, and that cannot change its results.
+  /// Attributes that Paddle gives the op, and that cannot change its results.
   std::vector<std::string_view> ignored_attributes;
   /// In eager Paddle, the first result shares the first operand's memory.
   bool is_view;
-  /// For the variant named with a trailing underscore: each result and the operand it overwrites.
+  /// For the in-place form, such as "add_": each result and the operand that it overwrites.
   std::vector<std::pair<std::size_t, std::size_t>> inplace;
 };
 const PaddleInfo& paddle_info_of(ir::OpKind kind);
@@ -33,8 +33,8 @@ struct PaddleOp {
 /// Looks up a name without its dialect, such as "add" or "add_".
 CANELA_API std::optional<PaddleOp> find_paddle_op(std::string_view name);
 
-/// For a batch norm, whether it overwrites its running statistics. Its name does not tell: Paddle
-/// does so in training and only then, with or without the underscore.
+/// Whether a batch norm overwrites its running statistics; nothing for any other op. Paddle does so
+/// in training and only then, whether or not the op's name ends in an underscore.
 std::optional<bool> updates_statistics(const ir::Operation& operation);
 
 /// One fact from the `legacy` entry of an op's definition.
@@ -52,7 +52,7 @@ struct LegacyNote {
   ir::Attribute value = {};
 };
 
-/// In the order of their ops.
+/// Sorted by `op`.
 std::span<const LegacyNote> all_legacy_notes();
 
 }  // namespace canela::frontend

@@ -6,7 +6,6 @@
 #include <utility>
 
 #include "frontend/numbers.h"
-#include "frontend/paddle/saved_program.h"
 #include "ir/error.h"
 #include "ir/type.h"
 
@@ -17,7 +16,7 @@ using ir::Scalar;
 
 constexpr std::int64_t kNewestVersion = 4;
 
-// The parser has no limit of its own, and would build the whole tree first.
+// nlohmann::json has no limit on nesting, and would build the whole tree before any check.
 void check_depth(std::string_view text) {
   int depth = 0;
   bool in_string = false;

@@ -30,23 +30,24 @@ std::int64_t as_integer(const Json& json);
 /// The "#" of an op, a type or an attribute.
 inline const std::string& kind_of(const Json& json) { return as_string(member(json, "#")); }
 
-/// Checks the header.
+/// Checks the file's header, and returns the program's top-level block.
 const Json& main_block(const Json& root);
 const Json& block_of(const Json& op, std::size_t region);
-/// Calls `visit` on an op and then on those in its regions, which is the order of their positions.
+/// Calls `visit` on an op and the ops in its regions, in the pre-order that numbers their
+/// positions.
 void for_each_op(const Json& op, const std::function<void(const Json&)>& visit);
-/// Without its dialect. Empty for what is not an op.
+/// An op's name without its dialect. Empty if the JSON is not an op.
 std::string op_name(const Json& op);
 
 using Attributes = std::map<std::string_view, const Json*>;
 Attributes attributes_of(const Json& op);
 const Json& attribute_data(const Json& op, std::string_view name);
-/// Tensors in a result: none if it is absent, several if it is a list.
+/// How many tensors a result holds: none if it is absent, several if it is a list.
 std::size_t tensor_count(const Json& result);
 
-// Of the op "p".
+// `op` must be a parameter, whose kind is "p".
 const std::string& parameter_name(const Json& op);
-/// Whether its data is saved.
+/// Whether a parameter's data is saved with the model.
 bool is_persistable(const Json& op);
 
 TensorType read_tensor_type(const Json& type);

@@ -147,7 +147,7 @@ class Reader {
       define(result,
              {variables_.add_constant(builder_.add_constant(name, declared, data->second))});
     } else {
-      // It has no data. A recurrent layer's dropout state needs none.
+      // The parameter was saved without data. A recurrent layer's dropout state needs none.
       define(result, name.find("dropout_state") != std::string::npos
                          ? Ids()
                          : Ids{variables_.add_missing(builder_.origin())});
@@ -193,19 +193,15 @@ class Reader {
 
   // The variables in each of the op's slots.
   std::vector<Ids> read_operands(const Json& op, const ir::OpInfo& info, const Attributes& given) {
-    std::vector<const ir::AttributeInfo*> tensors;
-    for (const ir::AttributeInfo& attribute : info.attributes) {
-      if (attribute.tensor_slot) tensors.push_back(&attribute);
-    }
     const Json::array_t& listed = as_array(member(op, "I"));
     // An attribute given plainly has no operand, unless the op lists one for every slot.
     const bool lists_all = listed.size() + (is_random(info) ? 1 : 0) == info.operands.size();
-    const std::size_t declared = info.operands.size() - tensors.size();
+    const std::size_t declared = info.declared_operands();
     std::vector<Ids> slots(info.operands.size());
     std::size_t next = 0;
     for (std::size_t i = 0; i < slots.size() && next < listed.size(); ++i) {
       if (info.operands[i].name == kKeyOperand) continue;
-      if (i >= declared && !lists_all && given.contains(tensors[i - declared]->name)) continue;
+      if (i >= declared && !lists_all && given.contains(info.operands[i].name)) continue;
       slots[i] = lookup(listed[next++]);
     }
     for (; next < listed.size(); ++next) {

@@ -9,7 +9,7 @@
 namespace canela::frontend {
 namespace {
 
-// An entry takes far more memory than the two bytes that it may have in the file.
+// Caps memory: a parsed entry takes far more than the two bytes that it may have in the file.
 constexpr std::size_t kMaxEntries = std::size_t{1} << 23;
 
 ir::Scalar read_scalar_message(std::string_view message) {
@@ -39,6 +39,7 @@ std::string_view first_variable(const std::vector<SlotDesc>& slots, std::string_
   return slot->variables.front();
 }
 
+// The field numbers are those of Paddle's framework.proto.
 class DescParser {
  public:
   ProgramDesc parse(std::string_view bytes) {

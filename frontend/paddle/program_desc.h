@@ -17,13 +17,13 @@ using Names = std::vector<std::string_view>;
 struct LegacyValue {
   ir::Scalars numbers;
   Names texts;
-  /// The tensors that hold it, if it is not given plainly.
+  /// The tensors that hold the value, if it is not a literal.
   Names variables;
   bool is_bool = false;
 
-  /// No number, no variable and no character.
+  /// True if there is no number, no variable and no character.
   bool is_empty() const;
-  /// `monostate` if it has nothing to give, such as for the dtype -1.
+  /// Converts to `type`. Returns `monostate` for an unset value, such as the dtype -1.
   ir::Attribute as(ir::AttributeType type) const;
 };
 
@@ -41,9 +41,9 @@ struct SlotDesc {
 
 struct OpDesc {
   std::string_view type;
-  /// Among the ops of all blocks.
+  /// The op's position among the ops of all blocks.
   int position = 0;
-  /// Without the empty ones.
+  /// Slots that have no variable are left out.
   std::vector<SlotDesc> inputs;
   std::vector<SlotDesc> outputs;
   std::vector<AttributeDesc> attributes;
@@ -51,7 +51,7 @@ struct OpDesc {
   /// The first variable in the slot. These throw if there is none.
   std::string_view input(std::string_view slot) const;
   std::string_view output(std::string_view slot) const;
-  /// Of an attribute that is an integer or a bool.
+  /// The value of an integer or bool attribute, if the op has it.
   std::optional<std::int64_t> integer(std::string_view attribute) const;
 };
 
@@ -64,7 +64,7 @@ struct VarDesc {
 };
 
 struct ProgramDesc {
-  /// The release that saved it, such as 2004002 for 2.4.2, or 0.
+  /// The release of Paddle that saved the program, such as 2004002 for 2.4.2, or 0.
   std::int64_t version = 0;
   std::vector<std::vector<OpDesc>> blocks;
   /// The first declaration of each name.

@@ -14,7 +14,7 @@ class Field {
  public:
   explicit Field(std::string_view message) : reader_(message.data(), message.size()) {}
 
-  /// Moves on, whether or not the last field was read.
+  /// Advances to the next field, whether or not the current one was read. False at the end.
   bool next();
   std::uint32_t number() const { return reader_.tag(); }
 

@@ -47,7 +47,7 @@ std::optional<fs::path> program_at(const std::string& prefix) {
   return is_there(pir) ? std::optional(pir) : std::nullopt;
 }
 
-// In order, without the hidden ones.
+// A folder's entries, without the hidden ones.
 std::set<fs::path> entries_of(const fs::path& folder, std::error_code& error) {
   std::set<fs::path> entries;
   for (fs::directory_iterator entry(folder, error), end; !error && entry != end;
@@ -57,8 +57,8 @@ std::set<fs::path> entries_of(const fs::path& folder, std::error_code& error) {
   return entries;
 }
 
-// A name does not make a program, since side files are called `model` or NAME.json too. But one
-// with weights counts however damaged it is, lest another model be loaded in its place.
+// A name alone does not identify a program, since side files are called `model` or NAME.json too.
+// But a file with weights beside it counts even if damaged, or another model might load instead.
 std::set<fs::path> programs_among(const std::set<fs::path>& files) {
   std::set<fs::path> programs;
   for (const fs::path& file : files) {
@@ -113,7 +113,7 @@ std::vector<fs::path> combined_files(const fs::path& program) {
   return files;
 }
 
-// Paddle makes a folder of each part of a name with slashes.
+// The file that holds one parameter. Slashes in the parameter's name make subfolders.
 fs::path own_file(const fs::path& program, const std::string& name) {
   const fs::path relative(name);
   if (name.empty() || name.find('\0') != std::string::npos || relative.is_absolute() ||

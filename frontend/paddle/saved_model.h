@@ -22,8 +22,8 @@ struct SavedModel {
 /// is known to be something else.
 std::optional<std::filesystem::path> find_saved_model(const std::filesystem::path& path);
 
-/// Inputs in feed order, outputs in fetch order, weights as constants. `keep` gets all the weights
-/// once they are read, and returns the tensors that the graph is to hold.
+/// Reads a model with its inputs in feed order, outputs in fetch order and weights as constants.
+/// `keep` gets all the weights once they are read, and returns the tensors for the graph to hold.
 SavedModel read_saved_model(const std::filesystem::path& program_file,
                             const std::function<std::vector<Tensor>(std::vector<Tensor>)>& keep);
 

@@ -23,7 +23,7 @@ struct Parameter {
 
 using Constants = std::map<std::string, Tensor>;
 
-/// Begins the message of any error of `read` with `noun 'name'`.
+/// Runs `read`, and prefixes the message of any error with `noun 'name'`.
 template <class Read>
 auto about(std::string_view noun, std::string_view name, const Read& read) {
   try {
@@ -37,7 +37,7 @@ auto about(std::string_view noun, std::string_view name, const Read& read) {
 
 /// A parsed program that waits for its weights.
 struct SavedProgram {
-  /// Those whose data is saved.
+  /// The parameters whose data is saved with the model.
   std::vector<Parameter> parameters;
   std::function<SavedModel(const Constants&)> build;
 };

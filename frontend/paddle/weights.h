@@ -8,7 +8,7 @@
 
 namespace canela::frontend {
 
-/// Reads a file that holds just these parameters, in this order. Errors begin with its name.
+/// Reads a file that holds just these parameters, in this order. Errors begin with the file's name.
 std::vector<Tensor> read_weights(const std::filesystem::path& file,
                                  std::span<const Parameter> parameters);
 

@@ -122,16 +122,12 @@ const Expr* substitute(ExprPool& exprs, const Expr* root, const ir::Substitution
   })(root);
 }
 
-std::vector<const Expr*> post_order(std::span<const Expr* const> roots) {
-  return post_order(roots, nullptr);
-}
-
 std::vector<const Expr*> post_order(std::span<const Expr* const> roots,
-                                    const std::function<bool(const Expr*)>& known) {
+                                    const std::function<bool(const Expr*)>& skip) {
   std::unordered_set<const Expr*> seen;
   std::vector<const Expr*> order;
   const auto visit = [&](auto& self, const Expr* expr) -> void {
-    if (!seen.insert(expr).second || (known && known(expr))) return;
+    if (!seen.insert(expr).second || (skip && skip(expr))) return;
     for (const Expr* operand : expr->operands) self(self, operand);
     order.push_back(expr);
   };

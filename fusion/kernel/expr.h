@@ -89,10 +89,8 @@ class Rewriter {
 const Expr* substitute(ExprPool& exprs, const Expr* root, const ir::Substitution& substitution);
 
 /// Every expression under `roots` once, operands first.
-std::vector<const Expr*> post_order(std::span<const Expr* const> roots);
-/// The same, without those that are `known` and what lies only under them.
 std::vector<const Expr*> post_order(std::span<const Expr* const> roots,
-                                    const std::function<bool(const Expr*)>& known);
+                                    const std::function<bool(const Expr*)>& skip = nullptr);
 
 /// Those of `ordered`, which has operands first, that depend on any of `indices`.
 std::unordered_set<const Expr*> depending_on(std::span<const Expr* const> ordered,

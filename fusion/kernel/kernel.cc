@@ -1,7 +1,6 @@
 #include "fusion/kernel/kernel.h"
 
 #include <algorithm>
-#include <cmath>
 
 #include "ir/shapes/estimate.h"
 
@@ -38,6 +37,12 @@ bool Nest::contracts() const {
 
 bool Nest::has_loops() const {
   return std::ranges::any_of(stages, [](const Stage& stage) { return !stage.loops.empty(); });
+}
+
+bool Nest::can_fail() const {
+  return std::ranges::any_of(stages, [](const Stage& stage) {
+    return std::ranges::count(stage.expressions(), Expr::Kind::check, &Expr::kind) > 0;
+  });
 }
 
 std::vector<BufferId> Nest::buffers() const {

@@ -84,6 +84,7 @@ struct Nest {
   bool reduces() const;
   bool contracts() const;
   bool has_loops() const;
+  bool can_fail() const;
   /// Those that it loads or stores, each once.
   std::vector<BufferId> buffers() const;
   std::vector<BufferId> stored() const;

@@ -68,6 +68,21 @@ std::optional<StridedView> view_through(const ir::Node& movement, const StridedV
   return view;
 }
 
+// Looks through as many movement primitives as strides can express.
+StridedView strided_view(Value value) {
+  std::vector<const ir::Node*> chain;
+  while (value.node() != nullptr && is_movement(*value.node()) && chain.size() < kMaxViewDepth) {
+    chain.push_back(value.node());
+    value = value.node()->operands[0][0];
+  }
+  StridedView view = dense(value);
+  for (const ir::Node* node : std::views::reverse(chain)) {
+    // Only a reshape can fail, and it is dense once its operand is stored.
+    view = view_through(*node, view).value_or(dense(node->result()));
+  }
+  return view;
+}
+
 }  // namespace
 
 bool is_movement(const ir::Node& node) {
@@ -133,20 +148,6 @@ ir::Values stored_operands(const ir::Operation& routine) {
 Value storage_of(Value value) {
   while (value.is(OpKind::prim_reshape)) value = prim::ReshapeOp{*value.node()}.x();
   return value;
-}
-
-StridedView strided_view(Value value) {
-  std::vector<const ir::Node*> chain;
-  while (value.node() != nullptr && is_movement(*value.node()) && chain.size() < kMaxViewDepth) {
-    chain.push_back(value.node());
-    value = value.node()->operands[0][0];
-  }
-  StridedView view = dense(value);
-  for (const ir::Node* node : std::views::reverse(chain)) {
-    // Only a reshape can fail, and it is dense once its operand is stored.
-    view = view_through(*node, view).value_or(dense(node->result()));
-  }
-  return view;
 }
 
 StridedView source_of(const ir::Node& gather) {

@@ -34,8 +34,6 @@ struct StridedView {
   ir::Dim offset;
   ir::Shape strides;
 };
-/// Looks through as many movement primitives as strides can express.
-StridedView strided_view(ir::Value value);
 /// What a gather reads. One that reads elements many times gets its source transposed beforehand.
 StridedView source_of(const ir::Node& gather);
 

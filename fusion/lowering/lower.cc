@@ -101,7 +101,7 @@ class Lowering {
   // Fills `buffer` by computing `node`, or without one by copying `value`.
   void produce(Value value, BufferId buffer, const Node* node) {
     if (value.numel() == 0) return;
-    known_.clear();
+    lowered_.clear();
     origins_.clear();
     const auto combine = node != nullptr ? combiner_of(node->kind) : std::nullopt;
     const Shape domain = combine ? reduced_domain(*node) : value.shape();
@@ -140,7 +140,7 @@ class Lowering {
 
   // Fills `buffer` with a concat, by a nest for each operand.
   void produce_parts(const Node& node, BufferId buffer) {
-    known_.clear();
+    lowered_.clear();
     origins_.clear();
     note(node);
     const prim::ConcatOp concat{node};
@@ -186,14 +186,14 @@ class Lowering {
   void note(const Node& node) { origins_.emplace(node.origin.position, node.origin.op); }
 
   const Expr* read(const Element& element) {
-    if (const auto found = known_.find(element); found != known_.end()) return found->second;
+    if (const auto found = lowered_.find(element); found != lowered_.end()) return found->second;
     const auto buffer = buffers_.find(storage_of(element.value));
     const Expr* expr =
         buffer == buffers_.end()
             ? compute(element)
             : exprs_.load(buffer->second, element.value.dtype(),
                           linearize(element.index, element.value.shape()), element.guard);
-    known_.emplace(element, expr);
+    lowered_.emplace(element, expr);
     return expr;
   }
 
@@ -247,24 +247,24 @@ class Lowering {
 
   const Expr* compute_concat(prim::ConcatOp concat, const Element& element) {
     const Dim& position = element.index[concat.axis()];
-    ir::Values pieces = concat.xs();
-    std::erase_if(pieces, [&](Value piece) { return piece.size(concat.axis()) == 0; });
+    ir::Values parts = concat.xs();
+    std::erase_if(parts, [&](Value part) { return part.size(concat.axis()) == 0; });
     Shape starts{0};
-    for (const Value piece : pieces) starts.push_back(starts.back() + piece.size(concat.axis()));
+    for (const Value part : parts) starts.push_back(starts.back() + part.size(concat.axis()));
 
-    const auto read_piece = [&](std::size_t i) {
-      Element inner{pieces[i], element.index, element.guard};
+    const auto read_part = [&](std::size_t i) {
+      Element inner{parts[i], element.index, element.guard};
       inner.index[concat.axis()] = position - starts[i];
-      if (pieces[i].size(concat.axis()) == 1) inner.index[concat.axis()] = 0;
+      if (parts[i].size(concat.axis()) == 1) inner.index[concat.axis()] = 0;
       if (i > 0) inner.guard = exprs_.both(inner.guard, exprs_.nonnegative(position - starts[i]));
-      if (i + 1 < pieces.size()) {
+      if (i + 1 < parts.size()) {
         inner.guard = exprs_.both(inner.guard, exprs_.nonnegative(starts[i + 1] - 1 - position));
       }
       return read(inner);
     };
     // A balanced tree of selects, so that cutting the loop into its pieces takes n log n.
     const auto choose = [&](auto& self, std::size_t begin, std::size_t end) -> const Expr* {
-      if (end - begin == 1) return read_piece(begin);
+      if (end - begin == 1) return read_part(begin);
       const std::size_t middle = (begin + end) / 2;
       const Expr* is_early = exprs_.nonnegative(starts[middle] - 1 - position);
       if (is_early->is_constant(1)) return self(self, begin, middle);
@@ -272,7 +272,7 @@ class Lowering {
       return exprs_.apply(OpKind::prim_select, element.value.dtype(),
                           {is_early, self(self, begin, middle), self(self, middle, end)});
     };
-    return pieces.empty() ? any_value(element) : choose(choose, 0, pieces.size());
+    return parts.empty() ? any_value(element) : choose(choose, 0, parts.size());
   }
 
   const Expr* compute_window(prim::WindowOp window, const Element& element) {
@@ -310,9 +310,9 @@ class Lowering {
     for (std::size_t axis = 0; axis < gather.x().rank(); ++axis) {
       const Expr* position = read({gather.indices()[axis], element.index, element.guard});
       const Dim size = gather.x().size(axis);
-      if (const auto known = as_dim(*position);
-          known && sets_.within(*known, size, implied_by(element.guard))) {
-        address = address + *known * source.strides[axis];
+      if (const auto symbolic = as_dim(*position);
+          symbolic && sets_.within(*symbolic, size, implied_by(element.guard))) {
+        address = address + *symbolic * source.strides[axis];
         continue;
       }
       const Expr* is_valid =
@@ -320,9 +320,10 @@ class Lowering {
                       exprs_.apply(OpKind::prim_lt, boolean, {position, exprs_.index(size)}));
       conditions.emplace_back(is_valid, size);
       guard = exprs_.both(guard, is_valid);
-      const Expr* step =
+      const Expr* distance =
           exprs_.apply(OpKind::prim_mul, i64, {position, exprs_.index(source.strides[axis])});
-      offset = offset != nullptr ? exprs_.apply(OpKind::prim_add, i64, {offset, step}) : step;
+      offset =
+          offset != nullptr ? exprs_.apply(OpKind::prim_add, i64, {offset, distance}) : distance;
     }
     const Expr* result =
         exprs_.load(buffers_.at(source.base), element.value.dtype(), address, guard, offset);
@@ -365,7 +366,7 @@ class Lowering {
   std::unordered_map<Value, BufferId> buffers_;
   std::vector<Producer> producers_;
   // Of the producer being built.
-  std::unordered_map<Element, const Expr*, HashElement> known_;
+  std::unordered_map<Element, const Expr*, HashElement> lowered_;
   std::map<int, std::string> origins_;
 };
 

@@ -36,12 +36,16 @@ constexpr double kCheapDivisionRun = 32;
 // A contraction packs an operand once for each block of the other, unless it is constant.
 constexpr double kTimesPacked = 2;
 
+Shape squeezed_shape(Value value) {
+  Shape shape = value.shape();
+  std::erase(shape, Dim(1));
+  return shape;
+}
+
 // Whether splitting loops can spare the innermost one a division by the reshape's sizes.
 bool regroups_evenly(const Node& reshape) {
-  Shape from = reshape.operands[0][0].shape();
-  Shape to = reshape.result().shape();
-  std::erase(from, Dim(1));
-  std::erase(to, Dim(1));
+  Shape from = squeezed_shape(reshape.operands[0][0]);
+  Shape to = squeezed_shape(reshape.result());
   double run = 1;
   while (from.size() > 1 && !to.empty() && run < kCheapDivisionRun) {
     const bool from_is_larger = divide_exactly(from.back(), to.back()).has_value();
@@ -58,12 +62,8 @@ bool regroups_evenly(const Node& reshape) {
 }
 
 bool regroups(const Node& node) {
-  if (node.kind != OpKind::prim_reshape) return false;
-  Shape from = node.operands[0][0].shape();
-  Shape to = node.result().shape();
-  std::erase(from, Dim(1));
-  std::erase(to, Dim(1));
-  return from != to;
+  return node.kind == OpKind::prim_reshape &&
+         squeezed_shape(node.operands[0][0]) != squeezed_shape(node.result());
 }
 
 // The last axis that it reduces, counted from the end, if a long one that it keeps follows.

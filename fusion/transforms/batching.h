@@ -9,8 +9,4 @@ namespace canela::fusion {
 /// longer. So an optimizer's step is a few kernels, however many weights it has.
 void batch_kernels(KernelProgram& program);
 
-/// Marks the values to write back that the last kernel can store straight into their inputs.
-/// Nothing can fail after that has begun.
-void update_in_place(KernelProgram& program);
-
 }  // namespace canela::fusion

@@ -115,7 +115,7 @@ void cut_into_bands(KernelProgram& program, Chain chain, BandShape shape,
   const Dim count = divide_exactly(extent, shape.size)
                         ? shape.size
                         : min(shape.size, extent - block * shape.size);
-  const std::vector<Dim> steps =
+  const std::vector<Dim> offsets =
       count == 1 ? std::vector<Dim>() : std::vector{program.new_index(count)};
 
   kernel.bands = {joined(fixed, {block}), chain.links()};
@@ -128,11 +128,11 @@ void cut_into_bands(KernelProgram& program, Chain chain, BandShape shape,
     buffer.size = divide_exactly(buffer.size, trip_count(fixed) * extent).value() * shape.size;
   }
   ir::Substitution within_band = at_zero(fixed);
-  within_band[axis] = dense_address(steps);
+  within_band[axis] = dense_address(offsets);
   for (Nest& nest : chain.nests) {
     for (const BufferId id : kernel.bands.buffers)
       move_accesses(program, nest, id, [&](const Dim& at) { return substitute(at, within_band); });
-    replace_index(program, nest, axis, block * shape.size + dense_address(steps), steps);
+    replace_index(program, nest, axis, block * shape.size + dense_address(offsets), offsets);
     nest.tile = without(nest.tile, fixed);
     coalesce(program, nest);
   }

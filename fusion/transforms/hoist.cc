@@ -58,11 +58,9 @@ const std::vector<Nest>* only_reader(const KernelProgram& program, const Kernel&
   std::set<const std::vector<Nest>*> steps;
   for (const Nest& nest : kernel.nests) {
     if (nest.reduces()) return nullptr;
-    for (const Stage& stage : nest.stages) {
-      for (const Store& store : stage.stores) {
-        if (program.buffers[store.buffer].kind == Buffer::Kind::result) return nullptr;
-        steps.insert(readers[store.buffer].begin(), readers[store.buffer].end());
-      }
+    for (const BufferId id : nest.stored()) {
+      if (program.buffers[id].kind == Buffer::Kind::result) return nullptr;
+      steps.insert(readers[id].begin(), readers[id].end());
     }
   }
   steps.erase(&kernel.nests);

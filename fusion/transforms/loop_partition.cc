@@ -15,17 +15,17 @@ constexpr double kShortRow = 1024;
 // Shorter axes are transposed by shuffles, in any schedule.
 constexpr double kShortestBlock = 16;
 // Compile time grows faster than the size of a nest: 200 pieces in one take over 10 seconds.
-constexpr std::size_t kMaxPiecesInARow = 8;
+constexpr std::size_t kMaxPartitionsInARow = 8;
 // Concats along several axes multiply their pieces; past the budget, selects remain.
-constexpr std::size_t kSparePieces = 32;
+constexpr std::size_t kSparePartitions = 32;
 
 // Outermost select first.
 std::vector<Dim> conditions_of(const Stage& stage) {
   std::vector<Dim> conditions;
   const auto expressions = stage.expressions();
   for (const Expr* expr : std::views::reverse(expressions)) {
-    const bool selects = expr->kind == Expr::Kind::apply && expr->op == ir::OpKind::prim_select;
-    if (selects && expr->operands[0]->kind == Expr::Kind::nonnegative) {
+    if (expr->is_apply(ir::OpKind::prim_select) &&
+        expr->operands[0]->kind == Expr::Kind::nonnegative) {
       conditions.push_back(expr->operands[0]->dim);
     }
   }
@@ -56,7 +56,7 @@ class Cutter {
     for (const Stage& stage : nest.stages) budget_ += conditions_of(stage).size();
   }
 
-  void cut(Nest nest, std::vector<Nest>& pieces) {
+  void cut(Nest nest, std::vector<Nest>& partitions) {
     remove_divisions(program_, nest);
     std::vector<Dim> conditions;
     for (const Stage& stage : nest.stages) {
@@ -65,12 +65,12 @@ class Cutter {
     for (auto index = nest.tile.begin(); index != nest.tile.end() && budget_ > 0; ++index) {
       const auto point = find_cut(conditions, *index);
       if (!point) continue;
-      if (is_pointwise(program_, nest) && conditions.size() < kMaxPiecesInARow &&
+      if (is_pointwise(program_, nest) && conditions.size() < kMaxPartitionsInARow &&
           is_short_row(nest.tile, index) && !transposes(nest)) {
         narrow_tile(nest, {nest.tile.begin(), index});
         break;
       }
-      for (Nest& half : halves(nest, *index, *point)) cut(std::move(half), pieces);
+      for (Nest& half : halves(nest, *index, *point)) cut(std::move(half), partitions);
       return;
     }
 
@@ -78,7 +78,7 @@ class Cutter {
     for (Stage& stage : nest.stages) cut(std::move(stage), stages);
     nest.stages = std::move(stages);
     remove_divisions(program_, nest);
-    pieces.push_back(std::move(nest));
+    partitions.push_back(std::move(nest));
   }
 
  private:
@@ -100,18 +100,18 @@ class Cutter {
     });
   }
 
-  void cut(Stage stage, std::vector<Stage>& pieces) {
+  void cut(Stage stage, std::vector<Stage>& partitions) {
     const std::vector<Dim> conditions = conditions_of(stage);
     for (const Dim& index : stage.loops) {
       const auto point =
           stage.reduces() || budget_ == 0 ? std::nullopt : find_cut(conditions, index);
       if (!point) continue;
       for (Nest& half : halves({{}, {stage}}, index, *point)) {
-        cut(std::move(half.stages.front()), pieces);
+        cut(std::move(half.stages.front()), partitions);
       }
       return;
     }
-    pieces.push_back(std::move(stage));
+    partitions.push_back(std::move(stage));
   }
 
   std::array<Nest, 2> halves(const Nest& nest, const Dim& index, const Dim& point) {
@@ -130,16 +130,16 @@ class Cutter {
   }
 
   KernelProgram& program_;
-  std::size_t budget_ = kSparePieces;
+  std::size_t budget_ = kSparePartitions;
 };
 
 }  // namespace
 
 std::vector<Nest> partition_loops(KernelProgram& program, Nest nest) {
-  std::vector<Nest> pieces;
+  std::vector<Nest> partitions;
   Cutter cutter(program, nest);
-  cutter.cut(std::move(nest), pieces);
-  return pieces;
+  cutter.cut(std::move(nest), partitions);
+  return partitions;
 }
 
 }  // namespace canela::fusion

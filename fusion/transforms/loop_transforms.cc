@@ -177,8 +177,8 @@ Nest split_reduction(KernelProgram& program, Nest& nest, const Dim& loop, const 
   }
   const Dim& extent = extent_of(loop);
   const Dim chunk = program.new_index(ceil_div(extent, chunk_size));
-  const Dim step = program.new_index(min(chunk_size, extent - chunk * chunk_size));
-  replace_index(program, nest, loop, chunk * chunk_size + step, {step});
+  const Dim offset = program.new_index(min(chunk_size, extent - chunk * chunk_size));
+  replace_index(program, nest, loop, chunk * chunk_size + offset, {offset});
 
   Nest finish = nest;
   finish.stages.front() = {{chunk}, {}};

@@ -5,6 +5,7 @@
 #include <set>
 
 #include "fusion/kernel/accesses.h"
+#include "fusion/kernel/contraction.h"
 #include "fusion/kernel/indices.h"
 #include "fusion/transforms/loop_transforms.h"
 
@@ -16,21 +17,21 @@ struct Access {
   Dim address;
 };
 
-bool has_plain_accesses(const Nest& nest, BufferId id) {
+bool has_affine_accesses(const Nest& nest, BufferId id) {
   return std::ranges::all_of(nest.stages, [&](const Stage& stage) {
     const auto is_affine = [&](const Dim& address) {
       return std::ranges::all_of(indices_of(nest, stage), [&](const Dim& index) {
         return fixed_stride(address, index).has_value();
       });
     };
-    const auto is_plain_load = [&](const Expr* load) {
+    const auto is_affine_load = [&](const Expr* load) {
       return load->id != id || (!load->is_indirect_load() && is_affine(load->dim));
     };
-    const auto is_plain_store = [&](const Store& store) {
+    const auto is_affine_store = [&](const Store& store) {
       return store.buffer != id || is_affine(store.address);
     };
-    return std::ranges::all_of(stage.loads(), is_plain_load) &&
-           std::ranges::all_of(stage.stores, is_plain_store);
+    return std::ranges::all_of(stage.loads(), is_affine_load) &&
+           std::ranges::all_of(stage.stores, is_affine_store);
   });
 }
 
@@ -82,10 +83,7 @@ class Placer {
   void drop_copy(const Kernel& kernel, Nest& nest, std::size_t stage, std::size_t position) {
     const Store store = nest.stages[stage].stores[position];
     const Expr& load = *store.value;
-    if (load.kind != Expr::Kind::load || load.is_indirect_load() || !load.guard()->is_constant(1) ||
-        load.dtype != program_.buffers[store.buffer].dtype) {
-      return;
-    }
+    if (!is_plain_load(load) || load.dtype != program_.buffers[store.buffer].dtype) return;
     const std::vector<Dim> indices = indices_of(nest, nest.stages[stage]);
     Nest rest = nest;
     std::vector<Store>& stores = rest.stages[stage].stores;
@@ -147,8 +145,8 @@ class Placer {
       move_accesses(program_, nest, id, [&](const Dim& address) {
         return substitute(place.address, positions_at(place.indices, address));
       });
-      if (!has_plain_accesses(nest, id)) remove_divisions(program_, nest);
-      if (!has_plain_accesses(nest, id)) return false;
+      if (!has_affine_accesses(nest, id)) remove_divisions(program_, nest);
+      if (!has_affine_accesses(nest, id)) return false;
       changed.emplace_back(user, std::move(nest));
     }
     for (auto& [user, nest] : changed) *user.nest = std::move(nest);

@@ -70,9 +70,9 @@ class CANELA_API Builder {
   Builder& operator=(const Builder&) = delete;
   ~Builder() = default;
 
-  /// The program's next input.
+  /// Adds the program's next input.
   Value input(std::string name, DType dtype, const std::vector<Size>& shape);
-  /// Copies the data.
+  /// Adds a constant that holds a copy of `data`.
   Value constant(const Tensor& data);
   /// Ends the building: no op can be added afterwards.
   Program finish(const std::vector<Value>& outputs);
@@ -82,8 +82,8 @@ class CANELA_API Builder {
   std::shared_ptr<driver::Draft> draft_;
 };
 
-// These broadcast. A number takes the tensor's dtype, unless it needs a float or an integer that
-// the tensor is not: then it is float32 or int64. `/` of integers gives float32.
+// These operators broadcast. A number takes the tensor's dtype, unless it needs a float or an
+// integer that the tensor is not: then it is float32 or int64. `/` of integers gives float32.
 CANELA_API Value operator+(const Operand& x, const Operand& y);
 CANELA_API Value operator-(const Operand& x, const Operand& y);
 CANELA_API Value operator*(const Operand& x, const Operand& y);

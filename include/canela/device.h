@@ -9,7 +9,7 @@ struct Device {
   enum class Kind : std::uint8_t { cpu, cuda };
 
   Kind kind = Kind::cpu;
-  /// Among the GPUs that the process sees.
+  /// The GPU's number among those that the process sees.
   int index = 0;
 
   static Device cpu() { return {}; }

@@ -30,7 +30,7 @@ struct CompileOptions {
   bool allow_tf32 = false;
   /// The likely shapes of inputs, by name. They guide the schedules; every other size runs too.
   std::map<std::string, std::vector<std::int64_t>> shapes = {};
-  /// If false, all is compiled ahead, and a call that would need more code is an error.
+  /// If false, all code is compiled ahead of time, and a call that would need more is an error.
   bool compile_in_run = true;
 };
 
@@ -54,9 +54,9 @@ class CANELA_API Executable {
                 Stream stream = {}) const;
 
   std::vector<TensorInfo> inputs() const;
-  /// Throws before the first call, if only a call can tell their ranks.
+  /// Throws before the first call, if only a call can tell the outputs' ranks.
   std::vector<TensorInfo> outputs() const;
-  /// Where its inputs and outputs are.
+  /// The device that holds the inputs and outputs.
   Device device() const;
 
   /// The kernels, the ops in each, and why further fusions were refused.

@@ -3,7 +3,6 @@
 #include <utility>
 
 #include "ir/error.h"
-#include "ir/interpreter/scalar_eval.h"
 #include "ir/interpreter/tensor_eval.h"
 #include "ir/interrupt.h"
 #include "ir/liveness.h"
@@ -91,17 +90,17 @@ Tensors interpret(const Graph& graph, std::span<const Tensor> inputs, Precision 
   }
   const auto bindings = graph.signature().bind(inputs);
   if (!bindings) fail("these inputs fail a guard: the program was specialized for other sizes");
-  std::unordered_map<Value, Tensor> known;
-  for (std::size_t i = 0; i < inputs.size(); ++i) known.emplace(graph.inputs()[i], inputs[i]);
-  return interpret(graph, graph.results(), *bindings, known, precision);
+  std::unordered_map<Value, Tensor> given;
+  for (std::size_t i = 0; i < inputs.size(); ++i) given.emplace(graph.inputs()[i], inputs[i]);
+  return interpret(graph, graph.results(), *bindings, given, precision);
 }
 
 Tensors interpret(const Graph& graph, const Values& wanted, const Bindings& bindings,
-                  const std::unordered_map<Value, Tensor>& known, Precision precision) {
-  Values given;
-  for (const auto& [value, tensor] : known) given.push_back(value);
-  Interpreter interpreter(Liveness(graph, wanted, given), bindings, precision);
-  for (const auto& [value, tensor] : known) interpreter.provide(value, tensor);
+                  const std::unordered_map<Value, Tensor>& given, Precision precision) {
+  Values leaves;
+  for (const auto& [value, tensor] : given) leaves.push_back(value);
+  Interpreter interpreter(Liveness(graph, wanted, leaves), bindings, precision);
+  for (const auto& [value, tensor] : given) interpreter.provide(value, tensor);
   return interpreter.run_body(graph, wanted);
 }
 

@@ -23,9 +23,9 @@ enum class Precision : std::uint8_t {
 std::vector<Tensor> interpret(const Graph& graph, std::span<const Tensor> inputs,
                               Precision precision = Precision::declared);
 
-/// The values `wanted`, from those already `known`, which must include every input that is reached.
+/// Computes `wanted` from `given`, which must include every input that the computation reaches.
 std::vector<Tensor> interpret(const Graph& graph, const Values& wanted, const Bindings& bindings,
-                              const std::unordered_map<Value, Tensor>& known,
+                              const std::unordered_map<Value, Tensor>& given,
                               Precision precision = Precision::declared);
 
 }  // namespace canela::ir

@@ -9,53 +9,54 @@
 namespace canela::ir {
 namespace {
 
-// `x` and `y` are the gates' shares from the input and from the hidden state.
+// One time step. `x` and `y` are what the input and the hidden state add to the gates.
 void advance_cell(Cell cell, const Floats& x, const Floats& y, Floats& state) {
   const std::size_t h = state.size() / state_count(cell);
   for (std::size_t j = 0; j < h; ++j) {
     const auto sum = [&](int gate) { return x[gate * h + j] + y[gate * h + j]; };
-    const auto opening = [&](int gate) { return 1 / (1 + std::exp(-sum(gate))); };
+    const auto sigmoid = [&](int gate) { return 1 / (1 + std::exp(-sum(gate))); };
     if (cell == Cell::lstm) {
-      state[h + j] = opening(1) * state[h + j] + opening(0) * std::tanh(sum(2));
-      state[j] = opening(3) * std::tanh(state[h + j]);
+      state[h + j] = sigmoid(1) * state[h + j] + sigmoid(0) * std::tanh(sum(2));
+      state[j] = sigmoid(3) * std::tanh(state[h + j]);
     } else if (cell == Cell::gru) {
-      const double candidate = std::tanh(x[2 * h + j] + opening(0) * y[2 * h + j]);
-      state[j] = (1 - opening(1)) * candidate + opening(1) * state[j];
+      const double candidate = std::tanh(x[2 * h + j] + sigmoid(0) * y[2 * h + j]);
+      state[j] = (1 - sigmoid(1)) * candidate + sigmoid(1) * state[j];
     } else {
       state[j] = cell == Cell::tanh ? std::tanh(sum(0)) : std::max(sum(0), 0.0);
     }
   }
 }
 
-// Gives the step's part of the result. `carried` is the gradient of the states after the step, and
-// becomes that of `before`, less what passes through the weights.
-Floats retreat_cell(Cell cell, const Floats& x, const Floats& y, const Floats& before,
-                    Floats& carried) {
+// Backpropagates through one time step, and returns the gradients of the gates before activation.
+// `carried` enters as the gradient of the states after the step, and leaves as that of `before`,
+// without the part that flows through the recurrent weights.
+Floats backprop_cell(Cell cell, const Floats& x, const Floats& y, const Floats& before,
+                     Floats& carried) {
   const std::size_t h = before.size() / state_count(cell);
   Floats after = before;
   advance_cell(cell, x, y, after);
   Floats slopes(slope_count(cell) * h);
   for (std::size_t j = 0; j < h; ++j) {
     const auto sum = [&](int gate) { return x[gate * h + j] + y[gate * h + j]; };
-    const auto opening = [&](int gate) { return 1 / (1 + std::exp(-sum(gate))); };
-    const auto rate = [&](int gate) { return opening(gate) * (1 - opening(gate)); };
+    const auto sigmoid = [&](int gate) { return 1 / (1 + std::exp(-sum(gate))); };
+    const auto derivative = [&](int gate) { return sigmoid(gate) * (1 - sigmoid(gate)); };
     const double g = std::exchange(carried[j], 0);
     if (cell == Cell::lstm) {
-      const double shown = std::tanh(after[h + j]);
+      const double tanh_memory = std::tanh(after[h + j]);
       const double candidate = std::tanh(sum(2));
-      const double of_memory = carried[h + j] + g * opening(3) * (1 - shown * shown);
-      slopes[j] = of_memory * candidate * rate(0);
-      slopes[h + j] = of_memory * before[h + j] * rate(1);
-      slopes[2 * h + j] = of_memory * opening(0) * (1 - candidate * candidate);
-      slopes[3 * h + j] = g * shown * rate(3);
-      carried[h + j] = of_memory * opening(1);
+      const double of_memory = carried[h + j] + g * sigmoid(3) * (1 - tanh_memory * tanh_memory);
+      slopes[j] = of_memory * candidate * derivative(0);
+      slopes[h + j] = of_memory * before[h + j] * derivative(1);
+      slopes[2 * h + j] = of_memory * sigmoid(0) * (1 - candidate * candidate);
+      slopes[3 * h + j] = g * tanh_memory * derivative(3);
+      carried[h + j] = of_memory * sigmoid(1);
     } else if (cell == Cell::gru) {
-      const double candidate = std::tanh(x[2 * h + j] + opening(0) * y[2 * h + j]);
-      slopes[2 * h + j] = g * (1 - opening(1)) * (1 - candidate * candidate);
-      slopes[j] = slopes[2 * h + j] * y[2 * h + j] * rate(0);
-      slopes[h + j] = g * (before[j] - candidate) * rate(1);
-      slopes[3 * h + j] = slopes[2 * h + j] * opening(0);
-      carried[j] = g * opening(1);
+      const double candidate = std::tanh(x[2 * h + j] + sigmoid(0) * y[2 * h + j]);
+      slopes[2 * h + j] = g * (1 - sigmoid(1)) * (1 - candidate * candidate);
+      slopes[j] = slopes[2 * h + j] * y[2 * h + j] * derivative(0);
+      slopes[h + j] = g * (before[j] - candidate) * derivative(1);
+      slopes[3 * h + j] = slopes[2 * h + j] * sigmoid(0);
+      carried[j] = g * sigmoid(1);
     } else {
       slopes[j] = cell == Cell::tanh ? g * (1 - after[j] * after[j]) : after[j] > 0 ? g : 0;
     }
@@ -140,7 +141,7 @@ void evaluate_recur_back(const Tensor& result, std::span<const Tensor> operands,
       const Floats own = floats_at(operands[6], row_of(step), h);
       for (std::int64_t j = 0; j < h; ++j) carried[j] += own[j];
       const Floats slopes =
-          retreat_cell(cell, gates_at(0, step), gates_at(1, step), before[step], carried);
+          backprop_cell(cell, gates_at(0, step), gates_at(1, step), before[step], carried);
       for (std::int64_t j = 0; j < width; ++j) store(result, row_of(step) * width + j, slopes[j]);
       for (std::int64_t j = 0; j < gates; ++j) {
         const Floats weights = floats_at(operands[3], direction * gates + j, h);

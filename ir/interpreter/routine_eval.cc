@@ -17,7 +17,7 @@
 namespace canela::ir {
 namespace {
 
-// NaN comes last.
+// The order of sorting and searching, in which NaN comes last.
 bool precedes(Scalar a, Scalar b) {
   return a < b || (std::isnan(as_double(b)) && !std::isnan(as_double(a)));
 }
@@ -62,7 +62,7 @@ void sort_rows(const Tensor& result, const Tensor& keys, bool descending) {
   }
 }
 
-// By halving, as the back ends do, so that all agree on keys that are out of order.
+// Binary search with the same probes as the back ends, so that all agree on unsorted keys.
 void search_rows(const Tensor& result, const Tensor& keys, const Tensor& values, bool right) {
   const std::int64_t length = keys.shape()[1];
   for (std::int64_t i = 0; i < values.numel(); ++i) {
@@ -133,7 +133,7 @@ void lattice(const Tensor& result, const Tensor& scores, const Tensor& skips) {
   }
 }
 
-// The first of the largest scores, and its position.
+// The largest score and its position. The first wins a tie.
 template <class T>
 std::pair<T, std::int64_t> best_of(std::int64_t count, const auto& score_of) {
   std::pair<T, std::int64_t> best{-std::numeric_limits<T>::infinity(), 0};
@@ -143,7 +143,7 @@ std::pair<T, std::int64_t> best_of(std::int64_t count, const auto& score_of) {
   return best;
 }
 
-// It adds in T, in the order that the back ends do, since each rounding may decide a tie.
+// Sums in T and in the back ends' order, since rounding can decide which path is best.
 template <class T>
 void viterbi(const Tensor& result, std::span<const Tensor> operands) {
   const auto at = [&](int operand, std::int64_t i) {
@@ -159,11 +159,11 @@ void viterbi(const Tensor& result, std::span<const Tensor> operands) {
     for (std::int64_t i = 0; i < (last + 1) * tags; ++i) {
       const std::int64_t t = i / tags;
       const std::int64_t to = i % tags;
-      const auto step = [&](std::int64_t from) {
+      const auto score_from = [&](std::int64_t from) {
         return scores[(t - 1) * tags + from] + at(1, from * tags + to);
       };
       std::tie(scores[i], previous[i]) =
-          t == 0 ? std::pair<T, std::int64_t>(at(2, to), 0) : best_of<T>(tags, step);
+          t == 0 ? std::pair<T, std::int64_t>(at(2, to), 0) : best_of<T>(tags, score_from);
       scores[i] += at(0, b * steps * tags + i);
       if (t == length - 1) scores[i] += at(3, to);
     }

@@ -6,7 +6,7 @@
 
 namespace canela::ir {
 
-/// `evaluate_into`, for a routine.
+/// The part of `evaluate_into` that handles routines (`OpInfo::is_routine`).
 void evaluate_routine(const Tensor& result, const Operation& operation,
                       std::span<const Tensor> operands);
 

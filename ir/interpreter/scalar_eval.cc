@@ -22,7 +22,7 @@ std::uint16_t to_bfloat16(float value) {
 
 float from_bfloat16(std::uint16_t bits) { return std::bit_cast<float>(std::uint32_t{bits} << 16); }
 
-// Straight from an integer, since going through a double would round twice.
+// Converts an integer directly, since going through a double would round twice.
 float as_float(Scalar scalar) {
   return std::visit([](auto value) { return static_cast<float>(value); }, scalar);
 }

@@ -11,11 +11,11 @@
 
 namespace canela::ir {
 
-/// What `prim.cast` gives.
+/// Converts `value` as `prim.cast` does.
 Scalar convert(Scalar value, DType to);
 
-/// Any elementwise primitive but `cast`, `check` and `select`, on values of `operand_dtype`.
-/// Throws on an integer division by zero.
+/// Evaluates an elementwise primitive other than `cast`, `check` and `select`. Throws on an integer
+/// division by zero.
 Scalar apply(OpKind kind, DType operand_dtype, std::span<const Scalar> operands);
 
 /// `position` counts elements in row-major order.

@@ -17,41 +17,41 @@ namespace {
 using enum OpKind;
 using Operands = std::span<const Tensor>;
 
-// Places the elements of one shape in another tensor.
-struct Window {
+// Maps an index to the position `offset + dot(index, strides)` in some tensor.
+struct StridedView {
   Ints strides;
   std::int64_t offset = 0;
 };
 
-// An axis of size 1 gets the stride 0, which also broadcasts it, or reduces into it.
-Window whole(const Tensor& tensor) {
-  Window window{Ints(tensor.shape().size())};
+// A tensor's row-major view. Axes of size 1 get the stride 0, to broadcast or to reduce into.
+StridedView whole(const Tensor& tensor) {
+  StridedView view{Ints(tensor.shape().size())};
   std::int64_t stride = tensor.numel() == 0 ? 0 : 1;
   for (std::size_t axis = tensor.shape().size(); axis-- > 0;) {
-    window.strides[axis] = tensor.shape()[axis] == 1 ? 0 : stride;
+    view.strides[axis] = tensor.shape()[axis] == 1 ? 0 : stride;
     stride *= tensor.shape()[axis];
   }
-  return window;
+  return view;
 }
 
-// Calls `visit(position in dense, position in window)` for each element of `dense`.
+// Calls `visit(position in dense, position in view)` for each element of `dense`.
 template <class Visit>
-void walk(const Tensor& dense, const Window& window, Visit visit) {
+void walk(const Tensor& dense, const StridedView& view, Visit visit) {
   const Ints& sizes = dense.shape();
   Ints index(sizes.size());
-  std::int64_t offset = window.offset;
+  std::int64_t offset = view.offset;
   for (std::int64_t position = 0; position < dense.numel(); ++position) {
     visit(position, offset);
     for (std::size_t axis = sizes.size(); axis-- > 0;) {
-      offset += window.strides[axis];
+      offset += view.strides[axis];
       if (++index[axis] < sizes[axis]) break;
-      offset -= window.strides[axis] * sizes[axis];
+      offset -= view.strides[axis] * sizes[axis];
       index[axis] = 0;
     }
   }
 }
 
-// Keeps the bits of an element whose dtype stays.
+// Converts only if the dtypes differ. Otherwise it copies bits, which keeps a NaN's payload.
 void copy_element(const Tensor& to, std::int64_t at, const Tensor& from, std::int64_t position) {
   if (position < 0 || position >= from.numel()) internal_error("a read is out of bounds");
   if (to.dtype() != from.dtype()) return store(to, at, load(from, position));
@@ -63,31 +63,31 @@ void copy_all(const Tensor& to, const Tensor& from) {
   for (std::int64_t i = 0; i < to.numel(); ++i) copy_element(to, i, from, i);
 }
 
-void read_window(const Tensor& result, const Tensor& x, const Window& window) {
-  walk(result, window, [&](auto at, auto position) { copy_element(result, at, x, position); });
+void read_view(const Tensor& result, const Tensor& x, const StridedView& view) {
+  walk(result, view, [&](auto at, auto position) { copy_element(result, at, x, position); });
 }
 
 void transpose(const Tensor& result, const Tensor& x, const Ints& perm) {
-  const Window source = whole(x);
-  Window window;
-  for (const std::int64_t axis : perm) window.strides.push_back(source.strides[axis]);
-  read_window(result, x, window);
+  const StridedView source = whole(x);
+  StridedView view;
+  for (const std::int64_t axis : perm) view.strides.push_back(source.strides[axis]);
+  read_view(result, x, view);
 }
 
 void slice(const Tensor& result, const Tensor& x, const Ints& starts, const Ints& steps) {
-  Window window = whole(x);
+  StridedView view = whole(x);
   for (std::size_t axis = 0; axis < starts.size(); ++axis) {
-    window.offset += starts[axis] * window.strides[axis];
-    window.strides[axis] *= result.shape()[axis] == 1 ? 0 : steps[axis];
+    view.offset += starts[axis] * view.strides[axis];
+    view.strides[axis] *= result.shape()[axis] == 1 ? 0 : steps[axis];
   }
-  read_window(result, x, window);
+  read_view(result, x, view);
 }
 
 void concat(const Tensor& result, Operands xs, std::int64_t axis) {
-  Window window = whole(result);
+  StridedView view = whole(result);
   for (const Tensor& x : xs) {
-    walk(x, window, [&](auto position, auto at) { copy_element(result, at, x, position); });
-    window.offset += x.shape()[axis] * window.strides[axis];
+    walk(x, view, [&](auto position, auto at) { copy_element(result, at, x, position); });
+    view.offset += x.shape()[axis] * view.strides[axis];
   }
 }
 
@@ -213,7 +213,7 @@ void evaluate_into(const Tensor& result, const Operation& operation, Operands op
     case prim_reshape:
       return copy_all(result, operands[0]);
     case prim_broadcast:
-      return read_window(result, operands[0], whole(operands[0]));
+      return read_view(result, operands[0], whole(operands[0]));
     case prim_transpose:
       return transpose(result, operands[0], prim::TransposeOp{operation}.perm());
     case prim_slice: {

@@ -50,7 +50,7 @@ Dim add_scaled(const Dim& a, const Dim& b, std::int64_t factor) {
   return {std::move(terms), constant};
 }
 
-// An initializer list would copy each level.
+// Moves `atom` into place, where nested initializer lists would copy it at each level.
 std::vector<Dim::Term> one_term(AtomRef atom) {
   std::vector<Dim::Term> terms(1, {1, {}});
   terms.front().factors.push_back(std::move(atom));
@@ -245,11 +245,11 @@ Division divide(const Dim& a, const Dim& divisor) {
       (is_multiple ? quotient : remainder).push_back(std::move(term));
     }
     const std::int64_t constant = a.constant_term();
-    const std::int64_t step =
+    const std::int64_t multiple =
         lead.coefficient > 0 ? floored_quotient(constant, lead.coefficient) : over_lead(constant);
-    return {{std::move(quotient), step},
+    return {{std::move(quotient), multiple},
             {std::move(remainder),
-             checked_add(constant, checked_mul(checked_mul(step, lead.coefficient), -1))}};
+             checked_add(constant, checked_mul(checked_mul(multiple, lead.coefficient), -1))}};
   }
 
   Division result{0, a};
@@ -263,8 +263,8 @@ Division divide(const Dim& a, const Dim& divisor) {
     Dim::Term rest{over_lead(term->coefficient), {}};
     std::ranges::set_difference(term->factors, lead.factors, std::back_inserter(rest.factors),
                                 precedes);
-    const Dim step = rest.factors.empty() ? Dim(rest.coefficient) : Dim({rest}, 0);
-    result = {result.quotient + step, result.remainder - step * divisor};
+    const Dim multiple = rest.factors.empty() ? Dim(rest.coefficient) : Dim({rest}, 0);
+    result = {result.quotient + multiple, result.remainder - multiple * divisor};
   }
   return result;
 }

@@ -42,13 +42,13 @@ class Dim {
   std::span<const Term> terms() const;
   std::int64_t constant_term() const { return constant_; }
   std::optional<std::int64_t> as_constant() const;
-  /// The same terms, which it shares, with another constant.
+  /// A Dim that shares these terms and has another constant.
   Dim with_constant_term(std::int64_t constant) const;
-  /// The atom that this is, or null.
+  /// Null unless the whole expression is a single atom.
   const Atom* as_atom() const;
 
   bool has_index() const;
-  /// Nodes in the expression written out as a tree.
+  /// The number of atoms in the expression, written out as a tree.
   std::int64_t complexity() const;
   std::size_t hash() const;
   std::string str() const;
@@ -89,7 +89,7 @@ Dim operator-(const Dim& a, const Dim& b);
 Dim operator-(const Dim& a);
 Dim operator*(const Dim& a, const Dim& b);
 
-/// The divisor must be positive wherever the result matters. Otherwise the result is some value.
+/// The divisor must be positive wherever the result matters. Elsewhere the result is unspecified.
 Dim floor_div(const Dim& a, const Dim& divisor);
 Dim ceil_div(const Dim& a, const Dim& divisor);
 Dim mod(const Dim& a, const Dim& divisor);
@@ -102,7 +102,7 @@ struct Division {
   Dim remainder;
 };
 Division divide(const Dim& a, const Dim& divisor);
-/// The quotient, where polynomial division leaves nothing.
+/// The quotient, if polynomial division leaves no remainder.
 std::optional<Dim> divide_exactly(const Dim& a, const Dim& divisor);
 
 /// True only if `dim >= 0` for all values of its unknowns. Cheap, and incomplete.
@@ -113,13 +113,13 @@ inline bool provably_within(const Dim& dim, const Dim& extent) {
 
 /// Calls `visit` on every atom, operands first. It does not enter the extents of indices.
 void for_each_atom(const Dim& dim, const std::function<void(const AtomRef&)>& visit);
-/// `atom` is a Dim that is one atom.
+/// Whether `atom`, which must be a single atom, occurs in `dim` at any depth.
 bool contains(const Dim& dim, const Dim& atom);
-/// `c` where `dim == c * atom + rest` and neither holds the atom.
+/// The `c` for which `dim == c * atom + rest`, if neither `c` nor `rest` then contains `atom`.
 std::optional<Dim> coefficient(const Dim& dim, const Dim& atom);
-/// The stride of `address` along `index`, if no index changes it.
+/// The stride of `address` along `index`, if that stride depends on no loop index.
 std::optional<Dim> fixed_stride(const Dim& address, const Dim& index);
-/// The same, if it is a constant.
+/// The stride of `address` along `index`, if that stride is a constant.
 std::optional<std::int64_t> constant_stride(const Dim& address, const Dim& index);
 
 }  // namespace canela::ir
@@ -146,7 +146,7 @@ struct ByAtom {
 
 /// Atoms and what replaces them.
 using Substitution = std::unordered_map<Dim, Dim, ByAtom, ByAtom>;
-/// Replaces all at once, and simplifies.
+/// Replaces all the atoms simultaneously, and simplifies the result.
 Dim substitute(const Dim& dim, const Substitution& substitution);
 
 std::int64_t evaluate(const Dim& dim, const std::function<std::int64_t(const Atom&)>& leaf_value);

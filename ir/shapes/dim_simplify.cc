@@ -3,15 +3,14 @@
 #include <numeric>
 #include <utility>
 
-#include "ir/checked_int.h"
 #include "ir/error.h"
 #include "ir/shapes/dim.h"
 
 namespace canela::ir {
 namespace {
 
-// Each step of a proof may branch. Index arithmetic of rank 9 needs under 40 steps.
-constexpr int kProofSteps = 96;
+// Caps the eliminations in a proof, as each may branch. Index arithmetic of rank 9 needs under 40.
+constexpr int kProofFuel = 96;
 // Two constants below this can be multiplied without overflow.
 constexpr std::int64_t kSmall = 1 << 16;
 
@@ -23,8 +22,8 @@ bool evidently_nonnegative(const Dim& dim) {
          });
 }
 
-// Compound atoms go first, since they may hold indices; then indices, whose extents may only hold
-// earlier ones.
+// Compound atoms go first, since they may contain indices. Then indices go, the highest id first,
+// since an extent may contain only earlier indices.
 AtomRef next_to_eliminate(const Dim& dim) {
   const auto rank = [](const Atom& atom) {
     const bool moves = atom.kind == Atom::Kind::index || atom.operand.has_index();
@@ -45,7 +44,7 @@ class Prover {
   bool nonnegative(const Dim& dim) {
     if (evidently_nonnegative(dim)) return true;
     const AtomRef atom = next_to_eliminate(dim);
-    if (!atom || steps_-- <= 0) return false;
+    if (!atom || fuel_-- <= 0) return false;
     const auto [slope, rest] = divide(dim, Dim(atom));
     if (contains(slope, Dim(atom))) return false;
     const auto at = [&, &slope = slope, &rest = rest](const Dim& value) {
@@ -75,7 +74,7 @@ class Prover {
   }
 
  private:
-  int steps_ = kProofSteps;
+  int fuel_ = kProofFuel;
 };
 
 Dim compound(Atom::Kind kind, Dim operand, Dim divisor, bool nonnegative) {

@@ -56,12 +56,6 @@ __extension__ using Wide = __int128;
   fail("a size overflows 64 bits: {}", dim.str());
 }
 
-std::int64_t narrowed(Wide value, const Dim& dim) {
-  const auto narrow = static_cast<std::int64_t>(value);
-  if (narrow != value) fail_by_overflow(dim);
-  return narrow;
-}
-
 Wide evaluate_wide(const Dim& dim, const std::function<std::int64_t(const Atom&)>& leaf_value) {
   const auto value_of = [&](const Atom& atom) -> Wide {
     if (atom.is_leaf()) return leaf_value(atom);
@@ -154,7 +148,10 @@ Dim substitute(const Dim& dim, const Substitution& substitution) {
 }
 
 std::int64_t evaluate(const Dim& dim, const std::function<std::int64_t(const Atom&)>& leaf_value) {
-  return narrowed(evaluate_wide(dim, leaf_value), dim);
+  const Wide value = evaluate_wide(dim, leaf_value);
+  const auto narrow = static_cast<std::int64_t>(value);
+  if (narrow != value) fail_by_overflow(dim);
+  return narrow;
 }
 
 std::int64_t evaluate(const Dim& dim, const Bindings& bindings) {

@@ -25,7 +25,7 @@ void require_dtype(Value value, DType expected) {
 
 void require_size(Value value, std::size_t axis, const Dim& expected) {
   const Dim size = value.size(axis);
-  if (size == expected) return;  // Nearly always, and wording the message takes longest.
+  if (size == expected) return;  // The usual case, which need not format a message.
   value.graph().shapes().require_equal(size, expected, fmt::format("the size of axis {}", axis));
 }
 
@@ -90,6 +90,24 @@ Type infer_reduction(Value x, const Ints& axes) {
 Type infer_accumulation(Value x, const Ints& axes) {
   if (x.dtype() == boolean) fail("expected a numeric operand, got {}", x.type().str());
   return infer_reduction(x, axes);
+}
+
+// Checks the operands that `prim.recur` and `prim.recur_back` share. Returns the former's type.
+Type check_recurrence(Value inputs, Value weights, Value state, Value lengths, Cell kind) {
+  require_real_operand(inputs, 4);
+  require_real_operand(state, 4);
+  for (const Value operand : {weights, state}) require_dtype(operand, inputs.dtype());
+  require_dtype(lengths, i64);
+  const Dim directions = inputs.size(2);
+  if (directions != 1 && directions != 2) {
+    fail("expected 1 or 2 directions, got {}", directions.str());
+  }
+  const Dim hidden = state.size(3);
+  require_size(inputs, 3, gate_count(kind) * hidden);
+  require_shape(weights, {directions, inputs.size(3), hidden});
+  require_shape(state, {state_count(kind), inputs.size(1), directions, hidden});
+  require_shape(lengths, {inputs.size(1)});
+  return {inputs.dtype(), {inputs.size(0) + state_count(kind), inputs.size(1), directions, hidden}};
 }
 
 }  // namespace
@@ -245,15 +263,12 @@ Type infer_reduce_min(Graph& /*graph*/, Value x, const Ints& axes) {
   return infer_reduction(x, axes);
 }
 
-Type infer_contract(Graph& graph, Value x, Value y, const Ints& axes) {
+Type infer_contract(Graph& /*graph*/, Value x, Value y, const Ints& axes) {
   require_dtype(y, x.dtype());
   require_rank(y.rank(), x.rank(), "the rank of an operand");
   Type type = infer_accumulation(x, axes);
   for (std::size_t axis = 0; axis < x.rank(); ++axis) {
-    if (x.size(axis) != 1 && y.size(axis) != 1) {
-      graph.shapes().require_equal(y.size(axis), x.size(axis),
-                                   fmt::format("the size of axis {}", axis));
-    }
+    if (x.size(axis) != 1 && y.size(axis) != 1) require_size(y, axis, x.size(axis));
     if (x.size(axis) == 1) type.shape[axis] = y.size(axis);
   }
   for (const std::int64_t axis : axes) type.shape[axis] = 1;
@@ -312,28 +327,6 @@ Type infer_suppress(Graph& /*graph*/, Value boxes, Value candidates, const std::
   if (limit < 0) fail("expected a limit of at least 0, got {}", limit);
   return candidates.type();
 }
-
-namespace {
-
-// Gives the type of its result.
-Type check_recurrence(Value inputs, Value weights, Value state, Value lengths, Cell kind) {
-  require_real_operand(inputs, 4);
-  require_real_operand(state, 4);
-  for (const Value operand : {weights, state}) require_dtype(operand, inputs.dtype());
-  require_dtype(lengths, i64);
-  const Dim directions = inputs.size(2);
-  if (directions != 1 && directions != 2) {
-    fail("expected 1 or 2 directions, got {}", directions.str());
-  }
-  const Dim hidden = state.size(3);
-  require_size(inputs, 3, gate_count(kind) * hidden);
-  require_shape(weights, {directions, inputs.size(3), hidden});
-  require_shape(state, {state_count(kind), inputs.size(1), directions, hidden});
-  require_shape(lengths, {inputs.size(1)});
-  return {inputs.dtype(), {inputs.size(0) + state_count(kind), inputs.size(1), directions, hidden}};
-}
-
-}  // namespace
 
 Type infer_recur(Graph& /*graph*/, Value inputs, Value weights, Value bias, Value state,
                  Value lengths, const std::string& cell) {

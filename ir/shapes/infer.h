@@ -6,8 +6,8 @@
 
 namespace canela::ir {
 
-/// The result types of a primitive with typed operands. What its operands must satisfy is
-/// required of the graph's ShapeEnv.
+/// The result types of a primitive with typed operands. The constraints on the operands' sizes are
+/// added to the graph's ShapeEnv.
 std::vector<Type> infer(Graph& graph, const Operation& operation);
 
 }  // namespace canela::ir

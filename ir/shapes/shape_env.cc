@@ -15,7 +15,7 @@ namespace {
 // Nested slices double a size expression each time; real sizes stay far below this.
 constexpr std::int64_t kLargestInlineSize = 24;
 
-// Substituting inside a quotient may give another that is solved. Stopping early is still right.
+// A substitution inside a quotient may yield another solved atom. Stopping early is still sound.
 constexpr int kResolveRounds = 4;
 
 // 1 where `size` is 1, else 0.
@@ -271,7 +271,7 @@ void ShapeEnv::guard(Clause::Kind kind, const Dim& a, const Dim& b) {
   append({kind, resolve(a), resolve(b), true});
 }
 
-// Runs the clause on the example, as far as that goes.
+// Runs the clause on the example. True also if there is none, or it lacks an observed size.
 bool ShapeEnv::fits_example(const Clause& clause) {
   if (clause.kind == Clause::Kind::observe) {
     if (example_ && observations_ < assumptions_.observed.size()) {
@@ -283,7 +283,7 @@ bool ShapeEnv::fits_example(const Clause& clause) {
   return !example_ || level > assumptions_.observed.size() || signature_.apply(clause, *example_);
 }
 
-// Everything that is known is learned here, so that replaying the clauses restores it.
+// Every fact is learned from a clause here, so replaying the clauses restores the ShapeEnv.
 void ShapeEnv::append(Clause clause) {
   auto& [kind, a, b, is_guard, what, shapes, level] = clause;
   level = kind == Clause::Kind::observe ? ++observations_ : std::max(level_of(a), level_of(b));
@@ -309,8 +309,8 @@ void ShapeEnv::append(Clause clause) {
   learn_exact_quotient();
 }
 
-// A multiple whose quotient has a symbol is their product. `exact_quotient` leaves the check last,
-// or just before the definition.
+// Learns `a == q * b` once `a` is checked to be divisible by `b`, and the symbol `q` is defined as
+// their quotient. `exact_quotient` leaves that check last, or just before the definition.
 void ShapeEnv::learn_exact_quotient() {
   auto clause = signature_.clauses.rbegin();
   if (clause->kind == Clause::Kind::define) ++clause;
@@ -326,7 +326,8 @@ void ShapeEnv::learn_nonnegative(const Dim& difference) {
   bound = std::max(bound, least);
 }
 
-// Solves for the youngest atom that stands alone, so that sizes keep the first input's names.
+// Learns `difference == 0` by solving for the youngest atom that is a term by itself, so that sizes
+// keep the first input's names.
 void ShapeEnv::learn_zero(const Dim& difference) {
   Substitution solution;
   Age best_age;
@@ -376,7 +377,7 @@ void ShapeEnv::eliminate(const Dim& unknown, const Dim& value) {
   }
   std::ranges::sort(affected, [](const Dim& a, const Dim& b) { return compare(a, b) < 0; });
   for (const Dim& zero : affected) {
-    // Symbols run out, so solving again after one of them comes to an end.
+    // Solving again terminates only if a symbol was eliminated, since those are finitely many.
     if (unknown.as_atom()->is_leaf()) {
       learn_zero(resolve(zero));
     } else if (const Dim restated = resolve(zero); !restated.as_constant()) {

@@ -21,7 +21,7 @@ namespace canela::ir {
 struct Assumptions {
   /// The call to compile for. Without one, the likely case is assumed.
   std::optional<std::vector<Tensor>> example = {};
-  /// The first few sizes that the example's data gives.
+  /// The results of the first few `prim.observe` ops in the example call.
   std::vector<std::int64_t> observed = {};
   /// Compile each unresolved broadcast for all of its cases at once, with no guard.
   bool general_broadcasts = false;
@@ -45,14 +45,14 @@ class ShapeEnv {
 
   const Signature& signature() const { return signature_; }
   void add_input(std::string name, Type type);
-  /// An input of any sizes, for a part of a program whose call is already bound.
+  /// Adds an unnamed input whose sizes may be any expressions over symbols that are already bound.
   void add_bound_input(Type type) { signature_.inputs.push_back({"", std::move(type)}); }
-  /// Forgets the bound inputs from position `count` on.
+  /// Drops the inputs from position `count` on, which must come from `add_bound_input`.
   void keep_inputs(std::size_t count) { signature_.inputs.resize(count); }
-  /// The op that messages name.
+  /// Sets the op that error messages name.
   void set_op(std::string op) { op_ = std::move(op); }
 
-  /// A shape as text for a `what`. The message of a call that fails has that call's sizes.
+  /// Spells a shape for use in a `what`. A failing call's message shows its actual sizes instead.
   std::string describe(const Shape& shape);
 
   /// Applies every equality learned so far.
@@ -70,11 +70,11 @@ class ShapeEnv {
   /// broadcasts are general, as they always are for observed sizes.
   Dim broadcast(Dim a, Dim b, std::string_view what);
 
-  /// Whether `a >= b`, or `a == b`. Where that is open, guards on the example's answer, or else on
-  /// the likely one. A failed guard costs a compilation, so sizes use min and max instead.
+  /// Whether `a >= b`, or `a == b`. If that cannot be proved, the answer is the example's, or else
+  /// `likely`, and becomes a guard. A failed guard costs a compilation, so prefer min and max.
   bool decide_at_least(const Dim& a, const Dim& b, bool likely);
   bool decide_equal(const Dim& a, const Dim& b, bool likely);
-  /// The value of `dim`, guarded if need be. Throws NeedsExample if there is none to take it from.
+  /// The value of `dim`, guarded unless constant. Throws NeedsExample if no example call gives it.
   std::int64_t specialize(const Dim& dim, std::string_view what);
 
   /// A symbol for one element of an integer input, which each call reads.
@@ -86,7 +86,7 @@ class ShapeEnv {
   /// `size` itself, or a symbol for it once it is so large that nesting it would be costly.
   Dim abbreviate(const Dim& size);
 
-  /// Takes over an entry of another Signature, and learns what its ShapeEnv learned from it.
+  /// Appends an entry of another Signature, and learns the same facts from it as its ShapeEnv did.
   void replay(const Signature::Element& element);
   void replay(const Signature::Clause& clause);
 
@@ -127,10 +127,10 @@ class ShapeEnv {
   Substitution defined_;  // From a value to its symbol.
   std::set<std::tuple<Clause::Kind, std::string, std::string>> recorded_;
   std::unordered_set<Dim> zeros_;
-  std::unordered_map<Dim, std::int64_t> lower_bounds_;  // Of Dims with no constant term.
+  std::unordered_map<Dim, std::int64_t> lower_bounds_;  // The keys have no constant term.
   std::unordered_map<std::string, Age> age_;
   std::size_t observations_ = 0;
-  std::unordered_map<std::string, std::size_t> levels_;  // Those that are not 0.
+  std::unordered_map<std::string, std::size_t> levels_;  // By symbol; absent means level 0.
 };
 
 }  // namespace canela::ir

@@ -52,7 +52,7 @@ std::string spell(const Dim& dim, const Bindings& bindings) {
                                        : fmt::format("{} ({})", value, text);
 }
 
-// `what`, with the call's sizes in the shapes that it spells.
+// The clause's `what`, with the call's actual sizes in place of its symbolic shapes.
 std::string subject(const Clause& clause, const Bindings& bindings) {
   std::string text = clause.what;
   for (const Shape& shape : clause.shapes) {

@@ -45,7 +45,7 @@ struct Signature {
     bool is_guard = false;
     std::string what = {};
     std::vector<Shape> shapes = {};  // Spelled in `what`, where a failing call puts its own sizes.
-    /// How many sizes must be observed before it can run.
+    /// How many sizes must be observed before this clause can run.
     std::size_t level = 0;
   };
 
@@ -61,8 +61,8 @@ struct Signature {
   /// symbols.
   Bindings bind_inputs(std::span<const Tensor> arguments) const;
 
-  /// Binds the size that is observed as number `level`, from 1, and runs the clauses of that level.
-  /// False if a guard fails.
+  /// Binds the `level`-th observed size, counting from 1, and runs the clauses of that level. False
+  /// if a guard fails.
   bool observe(std::size_t level, std::int64_t value, Bindings& bindings) const;
 
   /// Runs one clause. False if it is a guard that fails.

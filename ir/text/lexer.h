@@ -13,7 +13,7 @@ namespace canela::ir {
 bool is_identifier(std::string_view text);
 /// An identifier that may also hold dots: what may name an op, or follow a `%`.
 bool is_word(std::string_view text);
-/// A string literal of printable ASCII.
+/// Spells `text` as a string literal, with escapes for all but printable ASCII.
 std::string quote(std::string_view text);
 
 struct Token {
@@ -39,7 +39,7 @@ class Lexer {
   std::size_t bytes_left() const { return text_.size() - end_of(next_); }
 
   Token take();
-  /// `what` describes the token for the error, if another kind comes.
+  /// Throws "expected `what`" unless the next token is of this kind.
   Token take(Token::Kind kind, std::string_view what);
   std::string take_string();
   bool accept(std::string_view text);
@@ -56,7 +56,7 @@ class Lexer {
 
   /// Reports that the next token is not what was expected.
   [[noreturn]] void reject(std::string_view expected);
-  /// Errors belong to the token taken last, unless another is blamed since.
+  /// Points errors at `token` until the next `take`. By default they point at the last one taken.
   void blame(const Token& token) { blamed_ = token; }
   /// "line:column"
   std::string blamed_position() const;

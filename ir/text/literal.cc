@@ -81,7 +81,7 @@ Dim bounded(Dim dim) {
 
 std::string to_text(const Attribute& attribute) { return std::visit(Speller{}, attribute); }
 
-// The sign is read with the digits, since the lowest integer has no positive twin.
+// The sign is parsed with the digits, since the magnitude of the lowest integer does not fit.
 template <class T>
 T LiteralParser::number(bool negative, std::string_view what) {
   const std::string text = (negative ? "-" : "") + std::string(lexer_.peek().text);
@@ -175,7 +175,7 @@ Tensor LiteralParser::data() {
   }
   const DType element_type = dtype();
   const Ints sizes = list([&] { return integer(); });
-  // Known before anything is allocated.
+  // Count the elements first, so that a false shape cannot cause a huge allocation.
   const std::int64_t count = Tensor(nullptr, element_type, sizes).numel();
   if (sizes.size() > kMaxRank)
     fail("expected a rank of at most {}, got {}", kMaxRank, sizes.size());

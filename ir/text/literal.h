@@ -13,7 +13,7 @@
 
 namespace canela::ir {
 
-/// Attributes with the same text have the same bits.
+/// The text is exact: attributes with the same text have the same bits.
 std::string to_text(const Attribute& attribute);
 
 class LiteralParser {
@@ -26,7 +26,7 @@ class LiteralParser {
   std::int64_t integer();
   Dim dim();
   Type type();
-  /// A type whose sizes may introduce symbols.
+  /// Reads a type whose sizes may introduce symbols.
   Type input_type();
   /// Reads the name of a symbol that is not yet in use.
   Dim new_symbol(bool is_signed);

@@ -210,16 +210,16 @@ class Parser {
   }
 
   void attribute(Operation& operation, std::vector<bool>& given) {
-    const auto& known = op_->attributes;
-    const auto info = std::ranges::find(known, lexer_.peek().text, &AttributeInfo::name);
-    if (info == known.end()) {
+    const auto& declared = op_->attributes;
+    const auto info = std::ranges::find(declared, lexer_.peek().text, &AttributeInfo::name);
+    if (info == declared.end()) {
       std::string choices = "an operand";
-      for (const AttributeInfo& attribute : known)
+      for (const AttributeInfo& attribute : declared)
         choices += fmt::format(" or {}=", attribute.name);
       lexer_.reject(choices);
     }
     lexer_.take();
-    const std::size_t index = info - known.begin();
+    const std::size_t index = info - declared.begin();
     if (given[index]) fail("the attribute '{}' is given twice", info->name);
     given[index] = true;
     lexer_.expect("=");

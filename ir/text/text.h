@@ -13,7 +13,7 @@ namespace canela::ir {
 inline constexpr int kTextVersion = 1;
 inline constexpr std::size_t kMaxTextBytes = std::size_t{1} << 28;
 
-/// Given `stored`, the data of each constant goes there, and the text has only its position.
+/// With `stored`, each constant's data is appended to it, and the text has only the position.
 std::string to_text(const Graph& graph, std::vector<Tensor>* stored = nullptr);
 
 /// Throws an Error that begins with "line:column: ".

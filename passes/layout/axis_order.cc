@@ -36,7 +36,7 @@ std::vector<AxisGroup> reshape_groups(const Shape& from, const Shape& to) {
   return groups;
 }
 
-// The axes that `partial` leaves out keep their own place.
+// Extends `partial` to a full order. The axes that it leaves out keep their row-major place.
 Order completed(const Order& partial, std::size_t rank) {
   Order order = row_major(rank);
   auto next = partial.begin();

@@ -39,8 +39,8 @@ class AxisMap {
   explicit AxisMap(const ir::Node& node);
 
   const std::vector<AxisGroup>& groups() const { return groups_; }
-  /// The whole order on one side that follows an order on the other. A group stays together, at
-  /// the place of its outermost axis.
+  /// Map an order of the operand's axes to a full order of the result's, and the reverse. A group
+  /// stays together, at the place of its outermost axis.
   Order forward(const Order& operand) const;
   Order backward(const Order& result) const;
 

@@ -1,11 +1,10 @@
-// A sweep forward works out what each value would cost in each order, counted in transposed
-// elements. A sweep back gives each op the order that is cheapest, its consumers' being settled.
-// On a tree that is the optimum.
+// Layout assignment by dynamic programming, which is optimal on a tree. A forward sweep finds each
+// value's cost in each order of axes, counted in transposed elements. A backward sweep gives each
+// op its cheapest order, given those already chosen for its consumers.
 #include "passes/layout/layout_choice.h"
 
 #include <algorithm>
 #include <optional>
-#include <ranges>
 
 #include "ir/interrupt.h"
 #include "ir/prim.gen.h"
@@ -19,7 +18,7 @@ namespace {
 using namespace ir;
 using enum OpKind;
 
-// Keeps the work linear. Real graphs mix two orders.
+// Caps the candidate orders of an op, to keep the work linear. Real graphs mix two orders.
 constexpr std::size_t kMaxOffers = 4;
 
 struct Offer {
@@ -29,17 +28,17 @@ struct Offer {
 
 struct State {
   Shape shape;
-  /// Of transposing it.
+  /// The cost of transposing the value.
   double price = 0;
-  /// What its producers pay to give it in an order, beyond the least that they can pay.
+  /// What the producers pay, beyond their minimum, to give the value in each candidate order.
   std::vector<Offer> offers;
   double cost_otherwise = 0;
-  /// The distinct orders that its consumers read it in.
+  /// The distinct orders in which consumers read the value.
   std::vector<Order> demands;
-  /// The gathers that read it, as the corners of an interpolation do. One transposition serves all.
+  /// How many gathers read the value, as an interpolation's do. One transposition serves them all.
   int gathers = 0;
   bool follows_convolution = false;
-  /// Only views separate it from a convolution.
+  /// Whether a convolution reads the value, directly or through views.
   bool feeds_convolution = false;
 
   double cost_in(const Order& order) const {
@@ -51,8 +50,8 @@ struct State {
   bool is_same(const Order& a, const Order& b) const { return obeys(a, long_axes(b, shape)); }
 
   void demand(const Order& order) {
-    const auto is_known = [&](const Order& other) { return is_same(order, other); };
-    if (std::ranges::none_of(demands, is_known)) demands.push_back(order);
+    const auto is_repeat = [&](const Order& other) { return is_same(order, other); };
+    if (std::ranges::none_of(demands, is_repeat)) demands.push_back(order);
   }
 
   void offer_only_row_major() {
@@ -61,15 +60,15 @@ struct State {
   }
 };
 
-// It sums over channels and taps, which come last, even where there is one of each. A matmul sums
-// over one axis, and the gradient of weights over the first few.
+// A convolution sums over channels and taps, which are its last axes, even if each has size 1. A
+// matmul sums over one axis, and the gradient of weights over the first few.
 bool is_convolution(const Node& node) {
   if (node.kind != prim_contract) return false;
   const Ints& axes = prim::ContractOp{node}.axes();
   return axes.size() > 1 && std::cmp_equal(axes.back() + 1, node.result().rank());
 }
 
-// Its operand is what is worth transposing: it is no larger, and others may share it.
+// For these ops it is the operand that is worth transposing: it is no larger, and may be shared.
 bool repeats_operand(const Node& node) {
   return node.kind == prim_transpose || node.kind == prim_broadcast || node.kind == prim_window;
 }
@@ -127,7 +126,7 @@ class Chooser {
  private:
   State& state(Value value) { return states_[value.id()]; }
 
-  // The gradient of a filter wants its windows as the convolution does, with the channels last.
+  // A filter's gradient reads its windows channels-last, as the convolution does.
   void keep_order_of_window(Value operand) {
     while (operand.is(prim_reshape) || operand.is(prim_transpose))
       operand = operand.node()->operands[0][0];
@@ -157,7 +156,8 @@ class Chooser {
            (combiner_of(node.kind) && node.kind != prim_contract);
   }
 
-  // A reduction along rows stays one. Only after a convolution is one across channels as good.
+  // Whether a candidate order would make a reduction along rows strided. That is allowed only after
+  // a convolution, where reducing across channels is as fast.
   bool could_lose_its_rows(const Node& node) {
     const State& x = state(node.operands[0][0]);
     if (!combiner_of(node.kind) || x.follows_convolution) return false;
@@ -168,7 +168,7 @@ class Chooser {
            !std::ranges::all_of(x.offers, ends_in_reduced_axis, &Offer::partial);
   }
 
-  // The orders that its operands suggest, a convolution's first.
+  // The orders that a node's operands offer, starting with an operand that follows a convolution.
   std::vector<Order> suggested_orders(const Node& node, const AxisMap& map) {
     Values operands = node.all_operands();
     const auto leader =
@@ -223,7 +223,7 @@ class Chooser {
     std::ranges::sort(own.offers, {}, &Offer::cost);
     const double least = own.offers.front().cost;
     for (Offer& offer : own.offers) offer.cost -= least;
-    // No order of a reshape's operand parts the axes that it splits one into.
+    // The axes that a reshape splits from one are adjacent in every order of its operand.
     const auto splits = [](const AxisGroup& group) { return group.to.size() > 1; };
     own.cost_otherwise = std::ranges::any_of(map.groups(), splits)
                              ? own.price
@@ -235,8 +235,8 @@ class Chooser {
   Layout settle(const Node& node, const AxisMap& map) {
     const State& own = state(node.result());
     const bool feeds_convolution = own.feeds_convolution && is_view_primitive(node);
-    // The first of equals wins. A transposition comes as late as it can, but a convolution keeps
-    // the views that make it one.
+    // The first candidate wins a tie. They are listed so that a transposition comes as late as it
+    // can, except that the views which feed a convolution keep the order that it needs.
     std::vector<Order> orders;
     if (!own.demands.empty() && !repeats_operand(node) && !feeds_convolution) {
       orders = suggested_orders(node, map);
@@ -263,7 +263,7 @@ class Chooser {
 
   const Graph& graph_;
   std::vector<State> states_;
-  /// For each node that may work in any order.
+  /// By node position. Set only for the nodes that may work in any order.
   std::vector<std::optional<AxisMap>> maps_;
 };
 

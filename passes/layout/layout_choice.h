@@ -11,13 +11,13 @@ struct Layout {
   Order operand;
   Order result;
 
-  /// Only a gather's indices can differ from the first operand in rank.
+  /// The order in which the op reads `x`. Only a gather's indices can take the result's order.
   const Order& of_operand(ir::Value x) const {
     return x.rank() == operand.size() ? operand : result;
   }
 };
 
-/// The ops that should not work in row-major order, so that few elements are transposed.
+/// Chooses layouts that transpose few elements. Ops that stay in row-major order are left out.
 std::unordered_map<const ir::Node*, Layout> choose_layouts(const ir::Graph& graph);
 
 }  // namespace canela::passes

@@ -21,11 +21,11 @@ class FlowNetwork {
  private:
   struct Edge {
     std::size_t to;
-    double room;
+    double residual;
   };
 
   std::vector<int> distances_from(std::size_t source) const;
-  void saturate_shortest_paths(std::size_t source, std::size_t sink, std::vector<int> distances);
+  void push_blocking_flow(std::size_t source, std::size_t sink, std::vector<int> distances);
 
   std::vector<Edge> edges_;  // Edge i ^ 1 is the reverse of edge i.
   std::vector<std::vector<std::size_t>> outgoing_;

@@ -12,7 +12,7 @@ namespace {
 using namespace ir;
 using enum OpKind;
 
-// Each phase that wants it has a copy: that costs nothing, and storing it would.
+// Whether each phase that needs this op gets a copy. These ops are free, and storing them is not.
 bool is_repeated(const Node& node) {
   return node.operands.empty() || is_view_primitive(node) || node.kind == prim_observe;
 }
@@ -25,7 +25,7 @@ std::size_t level_of(const Node& node) {
   return level;
 }
 
-// For each phase but the last, the values that it observes. They stay in order.
+// For each phase but the last, the values that it observes, in program order.
 std::vector<Values> observed_by_phase(const Graph& graph) {
   std::vector<Values> observed;
   std::vector<std::size_t> earliest(graph.value_count());
@@ -55,7 +55,7 @@ class PhaseCopier : public GraphCopier {
 };
 
 struct Part {
-  /// With nothing but `nodes` filled in.
+  /// Only `live.nodes` is filled in.
   Liveness live = {};
   Values takes = {};
   Values gives = {};

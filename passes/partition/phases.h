@@ -10,13 +10,14 @@ namespace canela::passes {
 
 /// A part of a program that needs no size that it computes itself.
 ///
-/// It takes the program's inputs and then `takes`. The last has the program's outputs and writes.
-/// Any other gives the tensors that it hands on, and then its `observations`, as 0-D tensors.
+/// A phase's inputs are the program's, and then `takes`. The last phase has the program's outputs
+/// and writes. Any other outputs the tensors that it hands on, then its `observations` as 0-D
+/// tensors.
 struct Phase {
   std::shared_ptr<const ir::Graph> graph;
-  /// Positions among all that the phases hand on, in order.
+  /// The tensors read from earlier phases, as positions among all that the phases hand on.
   std::vector<std::size_t> takes = {};
-  /// Those of `takes` that no later phase wants.
+  /// The entries of `takes` that no later phase reads.
   std::vector<std::size_t> drops = {};
   std::size_t observations = 0;
 };

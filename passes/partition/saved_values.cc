@@ -22,10 +22,10 @@ constexpr double kBytesPerAddition = 0.05;
 constexpr double kCachedBytes = 4 << 20;
 constexpr double kShareOfCachedByte = 0.15;
 
-bool only_moves(Value value) { return value.node() != nullptr && is_view_primitive(*value.node()); }
+bool is_view(Value value) { return value.node() != nullptr && is_view_primitive(*value.node()); }
 
-Value behind_moves(Value value) {
-  while (only_moves(value)) value = value.node()->operands[0][0];
+Value behind_views(Value value) {
+  while (is_view(value)) value = value.node()->operands[0][0];
   return value;
 }
 
@@ -84,7 +84,7 @@ class SavedValueChooser {
     return elements(value) * static_cast<double>(size_of(value.dtype()));
   }
 
-  // What fusion will put in memory anyway, near enough.
+  // Approximates the values that fusion stores in any case, which are cheaper to save.
   void find_stored() {
     stored_.insert(graph_.inputs().begin(), graph_.inputs().end());
     for (const Write& write : graph_.writes()) stored_.erase(graph_.inputs()[write.input]);
@@ -96,13 +96,13 @@ class SavedValueChooser {
         stored_.insert(node->result());
       }
       if (node->kind == prim_broadcast) {
-        // Such as the mean of each channel.
-        if (is_forward) stored_.insert(behind_moves(node->result()));
-        stored_by_backward_.insert(behind_moves(node->result()));
+        // The operand of a broadcast, such as the mean of each channel, gets a buffer.
+        if (is_forward) stored_.insert(behind_views(node->result()));
+        stored_by_backward_.insert(behind_views(node->result()));
       }
       if (node->kind != prim_contract && !node->info().is_routine) continue;
       for (const Value operand : node->all_operands()) {
-        (is_forward ? stored_ : stored_by_backward_).insert(behind_moves(operand));
+        (is_forward ? stored_ : stored_by_backward_).insert(behind_views(operand));
       }
     }
   }
@@ -118,11 +118,11 @@ class SavedValueChooser {
   double cost_of_recomputing(Value value) const {
     const Node* node = value.node();
     if (node == nullptr || node->kind == prim_observe) return FlowNetwork::kUnlimited;
-    // What the forward pass has no use for is computed once, on either side. There a reduction
-    // finds its operand in the cache, as the search for a pool's largest element does.
+    // A value that the forward results do not need is computed once, by either pass, and is free.
+    // But a reduction, such as a pool's argmax, finds its operand cached only in the forward pass.
     if (!forward_.nodes.contains(node) && combiner_of(node->kind))
       return bytes(node->operands[0][0]);
-    if (!forward_.nodes.contains(node) || node->operands.empty() || only_moves(value)) return 0;
+    if (!forward_.nodes.contains(node) || node->operands.empty() || is_view(value)) return 0;
     if (combiner_of(node->kind) || node->info().is_routine) return FlowNetwork::kUnlimited;
     const auto& elementwise = node->info().elementwise;
     const double work = elements(value) * kBytesPerAddition * (elementwise ? elementwise->cost : 1);

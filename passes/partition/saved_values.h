@@ -11,19 +11,19 @@ namespace canela::passes {
 /// those outputs and then gradients.
 struct Joint {
   const ir::Graph& graph;
-  /// The program's own.
+  /// How many inputs the program itself has, before the cotangents.
   std::size_t inputs;
 
   std::size_t outputs() const { return graph.inputs().size() - inputs; }
   /// The program's outputs, then the values that it writes back.
   ir::Values forward_results() const;
   ir::Values gradients() const;
-  /// By id, whether a value follows from a cotangent.
+  /// For each value id, whether the value depends on a cotangent.
   std::vector<bool> follows_cotangents() const;
 };
 
-/// The values that the backward pass may take from memory, in order. It computes again whatever
-/// else it needs of the forward pass. The choice is a minimum cut, in bytes moved.
+/// The values to save for the backward pass, in order. That pass recomputes (rematerializes)
+/// whatever else it needs of the forward pass. The choice is a minimum cut, in bytes moved.
 ir::Values choose_saved(const Joint& joint);
 
 ir::Value behind_reshapes(ir::Value value);

@@ -13,11 +13,11 @@ using namespace ir;
 
 struct BackwardPart {
   std::vector<const Node*> nodes;
-  /// The saved values that it does read.
+  /// The saved values that `nodes` actually read.
   Values takes;
 };
 
-// A value is computed again just before it is first needed, so that few are held at a time.
+// Orders the backward pass. Values are recomputed just before their first use, so few are live.
 BackwardPart backward_part(const Joint& joint, const Values& saved) {
   const std::vector<bool> is_backward = joint.follows_cotangents();
   const std::unordered_set<Value> is_saved(saved.begin(), saved.end());
@@ -45,7 +45,8 @@ BackwardPart backward_part(const Joint& joint, const Values& saved) {
   return part;
 }
 
-// What only the backward pass wants comes right after its operands, which can then be dropped.
+// Orders the forward pass. A node that only the backward pass needs comes right after its operands,
+// which can then be freed.
 std::vector<const Node*> forward_order(const Joint& joint) {
   const Liveness own(joint.graph, joint.forward_results());
   std::vector<std::size_t> turns(joint.graph.value_count());
@@ -109,7 +110,8 @@ Split split_joint(const Joint& joint) {
   return split;
 }
 
-// Whatever follows from cotangents is linear in them. Multiplying the zeros instead could give NaN.
+// A value that depends on cotangents is linear in them, so it is zero if all of them are absent.
+// Computing it from zeros instead could give NaN, as in 0 * inf.
 std::shared_ptr<Graph> restrict_backward(const Graph& backward, std::size_t first_cotangent,
                                          const std::vector<bool>& given,
                                          const std::vector<bool>& wanted) {

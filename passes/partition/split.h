@@ -10,12 +10,12 @@ namespace canela::passes {
 struct Split {
   /// The program itself, with more outputs after its own.
   std::shared_ptr<ir::Graph> forward;
-  /// It takes the joint graph's inputs and then the `saved_outputs`, and gives the gradients. Its
+  /// Takes the joint graph's inputs and then the `saved_outputs`, and returns the gradients. Its
   /// sizes are those of the forward call.
   std::shared_ptr<ir::Graph> backward;
   /// The positions of the program's inputs that `backward` reads. None is overwritten.
   std::vector<std::size_t> saved_inputs;
-  /// Positions among the outputs of `forward`.
+  /// The positions of the outputs of `forward` that `backward` reads.
   std::vector<std::size_t> saved_outputs;
 };
 

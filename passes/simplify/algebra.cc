@@ -16,7 +16,7 @@ using enum OpKind;
 
 Value input_of(Value value) { return value.node()->operands[0][0]; }
 
-// An integer has only one zero.
+// Whether every element of `value` is `number`. The sign of a zero matters only for floats.
 bool is_exactly(const Rewriter& rewriter, Value value, double number) {
   const auto scalar = rewriter.splat_of(value);
   return scalar && as_double(*scalar) == number &&

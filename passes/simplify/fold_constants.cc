@@ -43,7 +43,7 @@ std::optional<Scalar> uniform_element(const Tensor& data) {
   return load(data, 0);
 }
 
-// The value of all elements of the result, at any size.
+// The one value that every element of the result has, if any. This works at any size.
 std::optional<Scalar> fold_to_splat(const Rewriter& rewriter, const Node& node) {
   Scalars operands;
   for (const Value operand : node.all_operands()) {
@@ -82,11 +82,12 @@ Tensor blank_like(Value value) {
 
 std::optional<Tensor> fold_to_tensor(const Rewriter& rewriter, const Node& node) {
   const Values operands = node.all_operands();
-  const auto is_known = [&](Value value) {
+  const auto is_foldable = [&](Value value) {
     return (value.is(prim_constant) || rewriter.splat_of(value)) && is_small(value);
   };
   // A broadcast is free where it is used, and cheaper to read than its expansion.
-  if (operands.empty() || node.kind == prim_broadcast || !std::ranges::all_of(operands, is_known)) {
+  if (operands.empty() || node.kind == prim_broadcast ||
+      !std::ranges::all_of(operands, is_foldable)) {
     return std::nullopt;
   }
   if (node.kind == prim_reshape && operands[0].is(prim_constant)) {

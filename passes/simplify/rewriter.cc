@@ -42,7 +42,7 @@ std::shared_ptr<Graph> rewrite(const Graph& graph, Liveness live, const RewriteR
 }
 
 Value Rewriter::add(Operation operation) {
-  if (const Value known = table_.find(operation)) return known;
+  if (const Value existing = table_.find(operation)) return existing;
   const Node& node = graph_.add(std::move(operation));
   Value value = fold_constants(*this, node);
   if (!value) value = apply_algebra(*this, node);
@@ -53,7 +53,7 @@ Value Rewriter::add(Operation operation) {
 }
 
 Value Rewriter::add_as_is(Operation operation) {
-  if (const Value known = table_.find(operation)) return known;
+  if (const Value existing = table_.find(operation)) return existing;
   const Node& node = graph_.add(std::move(operation));
   table_.insert(node, node.result());
   return node.result();

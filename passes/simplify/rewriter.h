@@ -18,10 +18,11 @@ class Rewriter {
  public:
   explicit Rewriter(ir::Graph& graph) : graph_(graph) {}
 
-  /// A value equal to the result of a primitive.
+  /// Returns a value equal to the primitive's result: an existing one, a simpler one, or a new
+  /// node.
   ir::Value add(ir::Operation operation);
 
-  /// The one value that all elements of `value` have, if it is known.
+  /// The constant that every element of `value` equals, if there is one.
   std::optional<ir::Scalar> splat_of(ir::Value value) const;
   /// A `prim.scalar`, reshaped and broadcast as `type` needs.
   ir::Value splat(ir::Scalar scalar, const ir::Type& type);
@@ -34,26 +35,26 @@ class Rewriter {
   ir::Graph& graph_;
   ValueTable table_;
   std::unordered_map<ir::Value, ir::Scalar> splats_;
-  // Of the concats that are sliced, which may be as often as they have parts.
+  // The operands of each sliced concat, by offset. A search for each slice would be quadratic.
   std::unordered_map<ir::Value, std::unordered_map<ir::Dim, ir::Value>> parts_;
 };
 
-/// Gives the value that takes the place of `source`. The parts of `copy`
-/// belong to the new graph.
+/// Returns the value that replaces `source`. The operands of `copy` belong to the new graph.
 using RewriteRule = std::function<ir::Value(Rewriter&, const ir::Node& source, ir::Operation copy)>;
 
 /// Rebuilds the live part of a graph of primitives, with no dead nodes.
 std::shared_ptr<ir::Graph> rewrite(const ir::Graph& graph, ir::Liveness live,
                                    const RewriteRule& rule);
 
-/// Vectors up to this long are worked out at compile time. It is enough for a large vocabulary.
+/// Vectors up to this long are folded at compile time. That is enough for a large vocabulary.
 inline constexpr std::int64_t kMaxChannels = 1 << 18;
 
 // The rules. Each gives a simpler value equal to the node's result, or null.
 ir::Value fold_constants(Rewriter& rewriter, const ir::Node& node);
 ir::Value apply_algebra(Rewriter& rewriter, const ir::Node& node);
 
-/// One reduction for a reduction of another of its kind. The caller judges whether that pays.
+/// Merges `outer` with a reduction of the same kind that feeds it, or returns null. The caller
+/// judges whether merging pays.
 ir::Value merge_reductions(Rewriter& rewriter, const ir::Operation& outer, const ir::Type& type);
 
 }  // namespace canela::passes

@@ -15,7 +15,7 @@ constexpr std::size_t kMaxComparedBytes = 16384;
 
 std::string_view bytes_of(const Tensor& tensor) { return {tensor.data<char>(), tensor.nbytes()}; }
 
-// Text tells 0.0 from -0.0, and finds a NaN equal to itself.
+// Numbers are compared as text, which tells 0.0 from -0.0 and finds a NaN equal to itself.
 bool identical(const Attribute& a, const Attribute& b) {
   if (a.index() != b.index()) return false;
   if (const auto* ints = std::get_if<Ints>(&a)) return *ints == std::get<Ints>(b);

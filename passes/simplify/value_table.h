@@ -7,11 +7,11 @@
 
 namespace canela::passes {
 
-/// The value that each op seen so far stands for. Ops match if their kind, operands and the bits
-/// of their attributes do. Large constants match only if they share memory.
+/// Hash-consing, for common subexpression elimination. Ops match if their kind, operands and the
+/// bits of their attributes do. Large constants match only if they share memory.
 class ValueTable {
  public:
-  /// Null if there is none.
+  /// The value of an equal op that was inserted earlier, or null.
   ir::Value find(const ir::Operation& operation) const;
   /// Keeps a reference to `node`.
   void insert(const ir::Node& node, ir::Value value);

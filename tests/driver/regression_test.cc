@@ -5,6 +5,7 @@
 #include <bit>
 #include <cmath>
 
+#include "canela/canela.h"
 #include "codegen_llvm/target/target.h"
 #include "driver/api/compiled.h"
 #include "ir/interpreter/scalar_eval.h"

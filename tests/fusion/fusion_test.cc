@@ -1,284 +1,248 @@
 // Which ops share a kernel, what the kernel looks like, and that it computes the right values.
-#include <gmock/gmock.h>
+#include <fmt/format.h>
 
-#include <cmath>
-#include <functional>
+#include "tests/fusion/fused.h"
 
-#include "canela/canela.h"
-#include "decomp/decompose.h"
-#include "driver/api/compiled.h"
-#include "ir/interpreter/interpreter.h"
-#include "tests/fuzz/guarded_call.h"
-#include "tests/ir/support.h"
-
-namespace canela {
+namespace canela::test {
 namespace {
 
 using testing::HasSubstr;
 using testing::Not;
-using Values = std::vector<Value>;
-using Function = std::function<Values(const Values&)>;
 
-struct Fused {
-  int kernels;
-  std::string explanation;
-  Program program;
-
-  std::string emit(std::string_view stage, std::string isa = "") const {
-    return driver::emit(program, stage, {.cpu_isa = std::move(isa)});
-  }
-};
-
-// Compiles for float32 inputs and checks the results. A negative size is dynamic, and equal ones
-// share a name.
-Fused fuse(const std::vector<ir::Ints>& shapes, const Function& function) {
-  Builder builder;
-  Values inputs;
-  std::vector<Tensor> tensors;
-  for (ir::Ints shape : shapes) {
-    std::vector<Size> sizes;
-    for (std::int64_t& size : shape) {
-      sizes.push_back(size < 0 ? Size("n" + std::to_string(-size)) : Size(size));
-      size = std::abs(size);
-    }
-    inputs.push_back(builder.input("x" + std::to_string(inputs.size()), f32, sizes));
-    const Tensor& tensor = tensors.emplace_back(ir::make_literal(f32, shape));
-    for (std::int64_t i = 0; i < tensor.numel(); ++i) {
-      tensor.data<float>()[i] = 1.5 + std::sin(0.7 * i + tensors.size());
-    }
-  }
-  const Program program = builder.finish(function(inputs));
-  driver::Compiled compiled(Access::graph(program), {.wait_for_call = true});
-  const auto results = compiled.run(tensors);
-  const auto primitives = decomp::decompose(*Access::graph(program), {.example = tensors});
-  const std::vector<Tensor> expected = ir::interpret(*primitives, tensors);
-  for (std::size_t i = 0; i < expected.size(); ++i) {
-    const test::Numbers values = test::numbers(expected[i]);
-    const double largest =
-        std::abs(std::ranges::max(values, {}, [](double x) { return std::abs(x); }));
-    EXPECT_EQ(fuzz::difference(results[i], expected[i], 1e-5 * largest), "");
-  }
-  return {compiled.report().kernels, compiled.report().text, program};
-}
-
-Value part(const Value& x, std::int64_t axis, int begin, int end) {
-  return slice(x, {axis}, {begin}, {end});
+TEST(Fusion, ARowSumAndItsUserAreStagesOfOneNest) {
+  const Fused fused = fuse(R"(
+    input %x: float32[8, 100]
+    %total = sum(%x, axis=[1], keepdim=true)
+    %y = divide(%x, %total)
+    return %y)");
+  EXPECT_EQ(fused.emit("kernels"), R"(input0: float32[800]
+result0: float32[800]
+local2: float32[1]
+kernel 0
+  tiles (i0 < 8)
+    stage (i1 < 100)
+      %0 = input0[100*i0 + i1]
+      local2[0] = reduce add %0
+    stage (i4 < 100)
+      %0 = input0[100*i0 + i4]
+      %1 = local2[0]
+      %2 = div(%0, %1)
+      result0[100*i0 + i4] = %2
+)");
 }
 
 TEST(Fusion, NormsAreOneKernelWithNoTemporary) {
-  for (const std::int64_t sign : {1, -1}) {
-    const ir::Ints shape{sign * 6, sign * 5, sign * 100};
-    const Fused fused = fuse({shape, shape, {sign * 100}}, [](const Values& x) {
-      return Values{layer_norm(x[0] + x[1], x[2], x[2])};
-    });
+  for (const char* n : {"", "n"}) {
+    const Fused fused = fuse(fmt::format(R"(
+      input %x: float32[{0}6, {0}5, {0}100]
+      input %r: float32[{0}6, {0}5, {0}100]
+      input %w: float32[{0}100]
+      %sum = add(%x, %r)
+      %y = layer_norm(%sum, %w, %w, begin_norm_axis=2)
+      return %y)",
+                                         n));
     EXPECT_EQ(fused.kernels, 1);
     EXPECT_THAT(fused.emit("kernels"), Not(HasSubstr("temporary")));
   }
 }
 
 TEST(Fusion, SoftmaxComputesEachExponentialOnce) {
-  const Fused fused = fuse({{-4, 3, -9, -37}, {-4, 1, 1, -37}},
-                           [](const Values& x) { return Values{softmax(x[0] / 8 + x[1])}; });
+  const Fused fused = fuse(R"(
+    input %x: float32[n4, 3, n9, n37]
+    input %mask: float32[n4, 1, 1, n37]
+    %scaled = scale(%x, scale=0.125)
+    %masked = add(%scaled, %mask)
+    %y = softmax(%masked)
+    return %y)");
   EXPECT_EQ(fused.kernels, 1);
   const std::string text = fused.emit("kernels");
   EXPECT_EQ(text.find("exp("), text.rfind("exp("));
 }
 
 TEST(Fusion, SoftmaxOverChannelsIsOneKernel) {
-  EXPECT_EQ(
-      fuse({{2, 19, -13, -11}}, [](const Values& x) { return Values{softmax(x[0], 1)}; }).kernels,
-      1);
+  EXPECT_EQ(fuse("input %x: float32[2, 19, n13, n11] %y = softmax(%x, axis=1) return %y").kernels,
+            1);
 }
 
 TEST(Fusion, PassesThroughReshapes) {
-  const Fused grouped = fuse({{-3, 8, -5, -7}, {8}}, [](const Values& x) {
-    return Values{relu(group_norm(x[0], x[1], x[1], 4))};
-  });
+  const Fused grouped = fuse(R"(
+    input %x: float32[n3, 8, n5, n7]
+    input %w: float32[8]
+    %normal = group_norm(%x, %w, %w, groups=4)
+    %y = relu(%normal)
+    return %y)");
   EXPECT_EQ(grouped.kernels, 1);
-  const Fused merged = fuse({{6, 5, 32}, {6, 5, 32}}, [](const Values& x) {
-    return Values{reshape(softmax(reshape(x[0], {30, 32})), {6, 5, 32}) * x[1]};
-  });
+  const Fused merged = fuse(R"(
+    input %x: float32[6, 5, 32]
+    input %z: float32[6, 5, 32]
+    %rows = reshape(%x, shape=[30, 32])
+    %p = softmax(%rows)
+    %back = reshape(%p, shape=[6, 5, 32])
+    %y = multiply(%back, %z)
+    return %y)");
   EXPECT_EQ(merged.kernels, 1);
   EXPECT_THAT(merged.emit("kernels"), Not(HasSubstr("floordiv")));
 }
 
 TEST(Fusion, PassesThroughATransposeOfRows) {
-  EXPECT_EQ(fuse({{4, 5, 6, 32}},
-                 [](const Values& x) { return Values{transpose(softmax(x[0]), {0, 2, 1, 3})}; })
-                .kernels,
-            1);
+  const Fused fused = fuse(R"(
+    input %x: float32[4, 5, 6, 32]
+    %p = softmax(%x)
+    %y = transpose(%p, perm=[0, 2, 1, 3])
+    return %y)");
+  EXPECT_EQ(fused.kernels, 1);
 }
 
-TEST(Fusion, CutsAConcatIntoPiecesWithoutSelects) {
-  const Fused fused = fuse({{-9, 4, 96}, {-9, 1, 96}}, [](const Values& x) {
-    return Values{x[0] * x[1] + concat({-part(x[0], 2, 48, 96), part(x[0], 2, 0, 48)}, 2) * x[1]};
-  });
+TEST(Fusion, PartitionsALoopAtAConcatSoThatItNeedsNoSelect) {
+  const Fused fused = fuse(R"(
+    input %x: float32[n9, 4, 96]
+    input %angle: float32[n9, 1, 96]
+    [%low, %high] = split_with_num(%x, num=2, axis=2)
+    %negated = scale(%high, scale=-1)
+    %rotated = concat([%negated, %low], axis=2)
+    %a = multiply(%x, %angle)
+    %b = multiply(%rotated, %angle)
+    %y = add(%a, %b)
+    return %y)");
   EXPECT_EQ(fused.kernels, 1);
   EXPECT_THAT(fused.emit("kernels"), Not(HasSubstr("select")));
   EXPECT_THAT(fused.emit("kernels"), Not(HasSubstr(" if ")));
 }
 
-TEST(Fusion, CutsAConcatOfFlattenedTransposes) {
-  const Fused fused = fuse({{1, 12, -9, -11}, {1, 12, -5, -6}}, [](const Values& x) {
-    const auto boxes = [](const Value& map) {
-      return reshape(transpose(map, {0, 2, 3, 1}), {1, -1, 4});
-    };
-    return Values{concat({boxes(x[0]), boxes(x[1])}, 1)};
-  });
+TEST(Fusion, PartitionsAConcatOfFlattenedTransposes) {
+  const Fused fused = fuse(R"(
+    input %a: float32[1, 12, n9, n11]
+    input %b: float32[1, 12, n5, n6]
+    %a1 = transpose(%a, perm=[0, 2, 3, 1])
+    %a2 = reshape(%a1, shape=[1, -1, 4])
+    %b1 = transpose(%b, perm=[0, 2, 3, 1])
+    %b2 = reshape(%b1, shape=[1, -1, 4])
+    %y = concat([%a2, %b2], axis=1)
+    return %y)");
   EXPECT_EQ(fused.kernels, 1);
   EXPECT_THAT(fused.emit("kernels"), Not(HasSubstr("select")));
   EXPECT_THAT(fused.emit("kernels"), Not(HasSubstr("floordiv")));
 }
 
-TEST(Fusion, ManyPiecesOfARowAreNotOneNest) {
-  const Fused fused = fuse({{20, 30}}, [](const Values& x) {
-    Values columns;
-    for (int i = 0; i < 20; ++i) columns.push_back(reshape(part(x[0], 0, i, i + 1), {30}) * i);
-    return Values{stack(columns, 1)};
-  });
+TEST(Fusion, ManyPartsOfARowAreNotOneNest) {
+  std::string text = "input %x: float32[20, 30]";
+  std::vector<std::string> columns;
+  for (int i = 0; i < 20; ++i) {
+    text += fmt::format(R"(
+      %row{0} = slice(%x, axes=[0], starts=[{0}], ends=[{1}])
+      %flat{0} = reshape(%row{0}, shape=[30])
+      %column{0} = scale(%flat{0}, scale={0}))",
+                        i, i + 1);
+    columns.push_back(fmt::format("%column{}", i));
+  }
+  const Fused fused =
+      fuse(fmt::format("{} %y = stack([{}], axis=1) return %y", text, fmt::join(columns, ", ")));
   EXPECT_EQ(fused.kernels, 1);
-  const std::string text = fused.emit("kernels");
-  EXPECT_NE(text.find("tiles"), text.rfind("tiles"));
+  const std::string kernels = fused.emit("kernels");
+  EXPECT_NE(kernels.find("tiles"), kernels.rfind("tiles"));
 }
 
 TEST(Fusion, ReducesOverAConcatWithGuardedLoads) {
-  const Fused fused =
-      fuse({{5, -21}, {5, -30}}, [](const Values& x) { return Values{sum(concat(x, 1), {1})}; });
+  const Fused fused = fuse(R"(
+    input %a: float32[5, n21]
+    input %b: float32[5, n30]
+    %both = concat([%a, %b], axis=1)
+    %y = sum(%both, axis=[1])
+    return %y)");
   EXPECT_EQ(fused.kernels, 1);
   EXPECT_THAT(fused.emit("kernels"), HasSubstr(" if "));
 }
 
 TEST(Fusion, SiblingsAndSeveralOutputsShareAKernel) {
-  const Fused fused = fuse({{-20, -50}}, [](const Values& x) {
-    const Value e = exp(x[0]);
-    return Values{e, sum(e, {1}), max(x[0], {1}) * 2, e + x[0]};
-  });
+  const Fused fused = fuse(R"(
+    input %x: float32[n20, n50]
+    %e = exp(%x)
+    %total = sum(%e, axis=[1])
+    %largest = max(%x, axis=[1])
+    %twice = scale(%largest, scale=2)
+    %y = add(%e, %x)
+    return %e, %total, %twice, %y)");
   EXPECT_EQ(fused.kernels, 1);
 }
 
 TEST(Fusion, APerChannelScaleIsNotAKernel) {
-  const Fused fused = fuse({{2, 8, 30, 30}, {8}}, [](const Values& x) {
-    return Values{relu(batch_norm(x[0], x[1], x[1], x[1], x[1])[0]) + x[0]};
-  });
+  const Fused fused = fuse(R"(
+    input %x: float32[2, 8, 30, 30]
+    input %w: float32[8]
+    %normal = batch_norm(%x, %w, %w, %w, %w)
+    %positive = relu(%normal)
+    %y = add(%positive, %x)
+    return %y)");
   EXPECT_EQ(fused.kernels, 1);
 }
 
 TEST(Fusion, AnExpensiveBroadcastOperandIsComputedOnce) {
-  const Fused fused =
-      fuse({{300, 200}, {200}}, [](const Values& x) { return Values{x[0] * cos(x[1])}; });
+  const Fused fused = fuse(R"(
+    input %x: float32[300, 200]
+    input %angle: float32[200]
+    %cosine = cos(%angle)
+    %y = multiply(%x, %cosine)
+    return %y)");
   EXPECT_EQ(fused.kernels, 2);
 }
 
 TEST(Fusion, WhatASumDownColumnsCannotHoistIsComputedOnce) {
-  const Fused fused = fuse({{6, 13, 1}, {3000}},
-                           [](const Values& x) { return Values{sum(exp(x[0]) * x[1], {1})}; });
+  const Fused fused = fuse(R"(
+    input %x: float32[6, 13, 1]
+    input %w: float32[3000]
+    %e = exp(%x)
+    %terms = multiply(%e, %w)
+    %y = sum(%terms, axis=[1])
+    return %y)");
   EXPECT_EQ(fused.kernels, 2);
 }
 
 TEST(Fusion, ATableOfPositionsIsComputedAsItIsCompiled) {
-  Builder builder;
-  const Value x = builder.input("x", f32, {"n", 3000});
-  const Program program = builder.finish({x + sin(arange(builder, 0, 3000, 1, f32))});
-  const std::string kernels = driver::emit(program, "kernels", {});
+  const Fused fused = fuse(R"(
+    input %x: float32[n2, 3000]
+    %positions = arange(start=0, end=3000, step=1, dtype=float32)
+    %table = sin(%positions)
+    %y = add(%x, %table)
+    return %y)");
+  const std::string kernels = fused.emit("kernels");
   EXPECT_LT(kernels.find("sin("), kernels.find("kernel 0")) << kernels;
-  const Tensor y = compile(program).run({ir::make_literal(f32, {2, 3000})})[0];
-  EXPECT_NEAR(y.data<float>()[3007], std::sin(7), 1e-6);
 }
 
 TEST(Fusion, ExplainsARefusal) {
   const Fused fused =
-      fuse({{40, 50}}, [](const Values& x) { return Values{sum(softmax(x[0]), {0})}; });
+      fuse("input %x: float32[40, 50] %p = softmax(%x) %y = sum(%p, axis=[0]) return %y");
   EXPECT_EQ(fused.kernels, 2);
   EXPECT_THAT(fused.explanation,
               HasSubstr("not fused with kernel 0: their reductions do not keep the same axes"));
 }
 
 TEST(Fusion, ATileNeverReadsItsNeighbour) {
-  const Fused fused = fuse({{40, 50}}, [](const Values& x) {
-    const Value rows = softmax(x[0]);
-    return Values{rows, rows + concat({part(rows, 0, 1, 40), part(rows, 0, 0, 1)}, 0)};
-  });
+  const Fused fused = fuse(R"(
+    input %x: float32[40, 50]
+    %rows = softmax(%x)
+    %rest = slice(%rows, axes=[0], starts=[1], ends=[40])
+    %first = slice(%rows, axes=[0], starts=[0], ends=[1])
+    %next = concat([%rest, %first], axis=0)
+    %y = add(%rows, %next)
+    return %rows, %y)");
   EXPECT_EQ(fused.kernels, 2);
   EXPECT_THAT(fused.explanation, HasSubstr("it reads elements that other tiles compute"));
 }
 
 TEST(Fusion, CodeGrowsLinearlyWithRoundsOfAStencil) {
   const auto size_after = [](int rounds) {
-    const Fused fused = fuse({{-200}}, [&](const Values& inputs) {
-      Value x = inputs[0];
-      for (int i = 0; i < rounds; ++i) x = part(x, 0, 1, INT32_MAX) + part(x, 0, 0, -1);
-      return Values{x};
-    });
-    return fused.emit("kernels").size();
+    std::string text = "input %x0: float32[n200]";
+    for (int i = 0; i < rounds; ++i) {
+      text += fmt::format(R"(
+        %right{0} = slice(%x{0}, axes=[0], starts=[1], ends=[2147483647])
+        %left{0} = slice(%x{0}, axes=[0], starts=[0], ends=[-1])
+        %x{1} = add(%right{0}, %left{0}))",
+                          i, i + 1);
+    }
+    return fuse(fmt::format("{} return %x{}", text, rounds)).emit("kernels").size();
   };
   EXPECT_LT(size_after(40), 3 * size_after(20));
 }
 
-TEST(Schedule, TheLongPartsOfASplitAreCopiedOneAfterAnother) {
-  for (const auto& [length, has_one_nest] : {std::pair(10'000, false), std::pair(10, true)}) {
-    const Fused fused =
-        fuse({{-3, length}}, [](const Values& x) { return split_with_num(x[0], 2, 1); });
-    EXPECT_EQ(fused.kernels, 1);
-    const std::string kernels = fused.emit("kernels");
-    EXPECT_EQ(kernels.find("tiles") == kernels.rfind("tiles"), has_one_nest) << kernels;
-  }
-}
-
-TEST(Schedule, LongReductionsAreSplit) {
-  const auto columns = [](const Values& x) { return Values{sum(x[0] * x[0], {0})}; };
-  const auto whole = [](const Values& x) { return Values{mean(x[0])}; };
-  for (const Function& function : {Function(columns), Function(whole)}) {
-    const Fused fused = fuse({{1001, 75}}, function);
-    EXPECT_EQ(fused.kernels, 1);
-    EXPECT_THAT(fused.explanation, HasSubstr("a split reduction"));
-  }
-}
-
-TEST(Schedule, ASplitReductionKeepsItsRowsLong) {
-  const Fused fused = fuse({{256, 1000}, {256, 1}},
-                           [](const Values& x) { return Values{sum(exp(x[0] - x[1]) * x[0])}; });
-  EXPECT_THAT(fused.explanation, HasSubstr("a split reduction"));
-  EXPECT_THAT(fused.emit("kernels"), HasSubstr(" < 1000)"));
-}
-
-TEST(Schedule, NarrowAxesAndTransposesNeedNoGather) {
-  const auto boxes = [](const Values& x) {
-    const Values side = split_with_num(x[0], 4, 1);
-    return Values{concat({side[2] - side[0], side[3] - side[1], side[0], side[1]}, 1)};
-  };
-  const auto flipped = [](const Values& x) { return Values{transpose(x[0], {1, 0})}; };
-  for (const Fused& fused : {fuse({{-301, 4}}, boxes), fuse({{-301, 3}}, flipped),
-                             fuse({{3, -301}}, flipped), fuse({{-301, -77}}, flipped)}) {
-    EXPECT_EQ(fused.kernels, 1);
-    EXPECT_THAT(fused.emit("llvm"), Not(HasSubstr("llvm.masked.gather")));
-    EXPECT_THAT(fused.emit("llvm"), Not(HasSubstr("llvm.masked.scatter")));
-  }
-}
-
-TEST(Schedule, UnrollingAShortAxisKeepsEachTilesOwnValues) {
-  const Fused fused = fuse({{-70, 4}, {-30, 4}}, [](const Values& x) {
-    const Values halves = split_with_num(concat(x, 0), 2, 1);
-    const Value reach = exp(halves[1]) * 0.5;
-    return Values{concat({halves[0] - reach, halves[0] + reach}, 1)};
-  });
-  EXPECT_EQ(fused.kernels, 1);
-  EXPECT_THAT(fused.emit("llvm", "avx2"), HasSubstr("fmul <8 x float>"));
-  EXPECT_THAT(fused.emit("llvm", "avx2"), Not(HasSubstr("llvm.masked.gather")));
-}
-
-TEST(Schedule, DynamicShapesGetFullVectorsAndAMaskedTail) {
-  const Fused fused = fuse({{-5, -37}}, [](const Values& x) { return Values{softmax(x[0])}; });
-  EXPECT_THAT(fused.emit("llvm", "sse2"), HasSubstr("llvm.masked.store.v4f32"));
-  EXPECT_THAT(fused.emit("llvm", "avx2"), HasSubstr("llvm.masked.store.v8f32"));
-  EXPECT_THAT(fused.emit("llvm", "avx512"), HasSubstr("llvm.masked.store.v16f32"));
-  EXPECT_THAT(fused.emit("asm", "avx512"), HasSubstr("zmm"));
-}
-
-TEST(Schedule, StoresPastTheCacheAreRightAtEveryAlignment) {
-  const Fused fused =
-      fuse({{-4200, 1003}, {1003}}, [](const Values& x) { return Values{x[0] + x[1]}; });
-  EXPECT_THAT(fused.emit("llvm"), HasSubstr("nontemporal"));
-}
-
 }  // namespace
-}  // namespace canela
+}  // namespace canela::test

@@ -2,8 +2,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-import paddle
 import pytest
+
+import paddle
 
 
 @dataclass

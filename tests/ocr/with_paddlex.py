@@ -6,7 +6,6 @@ import sys
 from pathlib import Path
 
 import numpy as np
-import paddle
 import pages
 import psutil
 import pytest
@@ -18,6 +17,7 @@ from paddlex.inference.models.runners import PaddleStaticRunner
 from paddlex.utils import logging
 
 import canela
+import paddle
 from bench import random_weights
 from canela._paddlex import engine
 

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
-import paddle
 import paddle.nn.functional as F
+
+import paddle
 
 FLOATS = ("float32", "float32", "float64")
 NUMBERS = (*FLOATS, "bfloat16", "int32", "int64")

@@ -6,9 +6,8 @@ import bisect
 from dataclasses import dataclass
 from operator import attrgetter
 
-from paddle import Tensor
-
 from canela._core import addresses_of
+from paddle import Tensor
 
 
 @dataclass(slots=True)

@@ -12,7 +12,6 @@ import contextlib
 from typing import Any
 
 import paddle
-
 from canela._core import open_capsule_of_result
 from canela._paddle import internals
 
