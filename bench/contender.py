@@ -6,9 +6,9 @@ from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
+import paddle
 from numpy.typing import NDArray
 
-import paddle
 from bench import draws
 from bench.compare import GRADIENT, Value, Values
 from bench.loaders import SEED, Case

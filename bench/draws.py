@@ -12,9 +12,8 @@ from typing import Any
 from unittest import mock
 
 import numpy as np
-from numpy.typing import NDArray
-
 import paddle
+from numpy.typing import NDArray
 from paddle import Tensor, _C_ops
 
 Array = NDArray[Any]

@@ -4,9 +4,9 @@ import dataclasses
 from pathlib import Path
 from typing import Any
 
+import paddle
 from paddle.static import InputSpec
 
-import paddle
 from bench import contender, loaders
 from bench.peers import Model, input_name
 

@@ -4,9 +4,9 @@ import copy
 from math import prod
 from typing import Any
 
+import paddle
 from paddle.static import InputSpec
 
-import paddle
 from bench.loaders import Case
 
 PRODUCTS = ("matmul", "bmm", "linear_v2")

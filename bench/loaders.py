@@ -15,9 +15,9 @@ from typing import Any
 from unittest import mock
 
 import numpy as np
+import paddle
 from paddle.static import InputSpec
 
-import paddle
 from bench import graphnet
 from bench.discovery import is_graphnet
 

@@ -7,8 +7,9 @@ from pathlib import Path
 from typing import Any
 from unittest import mock
 
-import canela
 import paddle
+
+import canela
 from bench import draws, loaders
 from bench.worker import one_line
 

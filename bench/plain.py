@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import paddle
+
 from bench import loaders
 from bench.worker import one_line
 

@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import paddle
 from numpy.typing import NDArray
 from paddle.base import core
 
-import paddle
 from bench.saved import files
 
 PRODUCTS = ("conv2d", "depthwise_conv2d", "conv2d_transpose", "matmul")

@@ -13,13 +13,13 @@ from functools import partial
 from itertools import pairwise
 
 import numpy as np
+import paddle
+from paddle import nn
 from paddle.vision import models
 
 import canela
-import paddle
 from bench import compare
 from bench.models.base import calibrate, randomize
-from paddle import nn
 
 
 def block(inputs: int, outputs: int, kernel: int = 3) -> nn.Layer:

@@ -10,10 +10,10 @@ from collections.abc import Callable, Mapping
 from functools import partial
 from pathlib import Path
 
+import paddle
 from paddle.static import InputSpec
 
 import canela
-import paddle
 from bench import discovery, loaders, memory, report, timing
 
 GROWTH = 10

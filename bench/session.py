@@ -8,8 +8,9 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-import canela
 import paddle
+
+import canela
 from bench import (
     arbiter,
     compare,

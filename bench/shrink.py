@@ -4,9 +4,9 @@ import dataclasses
 import sys
 from collections.abc import Iterator
 
+import paddle
 from paddle.static import InputSpec
 
-import paddle
 from bench.contender import Contender
 from bench.loaders import Case
 

@@ -12,9 +12,8 @@ class FusionPolicy final : public fusion::Policy {
   fusion::Recomputation recomputation() const override {
     return {.free_work = 8, .longest_reuse = 16};
   }
-  std::optional<std::string> refusal(const fusion::KernelProgram& program,
-                                     const fusion::Nest& first, const fusion::Nest& second,
-                                     const fusion::Nest& merged) const override;
+  std::optional<std::string> refusal(const KernelProgram& program, const Nest& first,
+                                     const Nest& second, const Nest& merged) const override;
 };
 
 }  // namespace canela::cuda

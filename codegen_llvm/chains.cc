@@ -7,7 +7,6 @@
 
 #include "codegen_llvm/gemm/blocking.h"
 #include "fusion/kernel/accesses.h"
-#include "fusion/kernel/indices.h"
 #include "fusion/transforms/chain.h"
 #include "fusion/transforms/hoist.h"
 
@@ -15,13 +14,8 @@ namespace canela::cpu {
 namespace {
 
 using fusion::BandShape;
-using fusion::BufferId;
 using fusion::Chain;
-using fusion::Expr;
-using fusion::extent_of;
 using fusion::Kernel;
-using fusion::KernelProgram;
-using fusion::Nest;
 
 // A band's share of the second-level cache. The rest is for weights and what streams through.
 constexpr double kBandShare = 0.25;
@@ -72,10 +66,10 @@ std::optional<double> least_band_size(const KernelProgram& program, const Chain&
           is_compile_time(program, used_by(factor, indices_of(nest, nest.stages.front())), factor);
       // A constant factor is packed once, as a whole, so it cannot be cut.
       if (is_constant && !used_by(factor, cut).empty()) return std::nullopt;
-      const std::vector<Dim> users = fusion::without(nest.tile, used_by(factor, nest.tile));
+      const std::vector<Dim> users = without(nest.tile, used_by(factor, nest.tile));
       const double wanted = std::min(is_constant ? kLeastUsesOfConstant : kLeastUsesOfPacked,
                                      program.estimate_trips(users));
-      const double size = wanted / program.estimate_trips(fusion::without(users, cut));
+      const double size = wanted / program.estimate_trips(without(users, cut));
       if (size > (fusion::includes(users, axis) ? program.estimate(extent_of(axis)) : 1))
         return std::nullopt;
       least = std::max(least, size);

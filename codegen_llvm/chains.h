@@ -7,6 +7,6 @@
 namespace canela::cpu {
 
 /// Joins kernels into chains where that pays. Each chain takes the place of its last kernel.
-void chain_kernels(fusion::KernelProgram& program, const Target& target, const Choices& choices);
+void chain_kernels(KernelProgram& program, const Target& target, const Choices& choices);
 
 }  // namespace canela::cpu

@@ -11,11 +11,6 @@
 namespace canela::cpu {
 namespace {
 
-using fusion::Expr;
-using fusion::KernelProgram;
-using fusion::Nest;
-using fusion::Stage;
-
 // LLVM's time grows faster than the size of a loop body.
 constexpr std::int64_t kMaxCost = 1000;
 constexpr std::size_t kMaxStages = 24;
@@ -40,10 +35,10 @@ bool transposes(const Nest& nest, const Stage& stage) {
 // along, as the gradient of a filter does with its taps.
 bool scatters_sums(const Nest& first, const Nest& second) {
   const auto inner = contiguous_index(second, second.stages.front());
-  if (!inner || fusion::extent_of(*inner).as_constant().value_or(kShortestRow) >= kShortestRow) {
+  if (!inner || extent_of(*inner).as_constant().value_or(kShortestRow) >= kShortestRow) {
     return false;
   }
-  const fusion::Store& sums = first.stages.front().stores.front();
+  const Store& sums = first.stages.front().stores.front();
   return std::ranges::any_of(first.tile, [&](const Dim& lane) {
     const auto has_both_or_neither = [&](const Expr* x) {
       return varies(*x, lane) == varies(*x, *inner);
@@ -66,7 +61,7 @@ bool lacks_parallelism(const KernelProgram& program, const Nest& nest) {
   bool may_grow = false;
   for (const Stage& stage : nest.stages) {
     work += tiles * program.estimate_trips(stage.loops) * static_cast<double>(cost_of(stage));
-    may_grow |= !fusion::trip_count(stage.loops).as_constant();
+    may_grow |= !trip_count(stage.loops).as_constant();
   }
   return tiles < kFewestTiles && (work > kWorthThreads || (may_grow && nest.tile.empty()));
 }

@@ -14,9 +14,8 @@ class FusionPolicy : public fusion::Policy {
             .longest_reuse = std::numeric_limits<double>::infinity(),
             .places_parts = true};
   }
-  std::optional<std::string> refusal(const fusion::KernelProgram& program,
-                                     const fusion::Nest& first, const fusion::Nest& second,
-                                     const fusion::Nest& merged) const override;
+  std::optional<std::string> refusal(const KernelProgram& program, const Nest& first,
+                                     const Nest& second, const Nest& merged) const override;
 };
 
 }  // namespace canela::cpu

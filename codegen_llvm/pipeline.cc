@@ -21,8 +21,7 @@ namespace {
 
 // Gives the nest the form that its kind of schedule needs. What must run before or after it for
 // that goes into the kernel's `prepare` and `finish` steps.
-void prepare(fusion::KernelProgram& program, const Target& target, fusion::Kernel& kernel,
-             fusion::Nest& nest) {
+void prepare(KernelProgram& program, const Target& target, fusion::Kernel& kernel, Nest& nest) {
   if (const auto window = find_window(nest)) {
     prepare_window(program, target, kernel, nest, *window);
     defer_transposed_stores(program, kernel, nest);
@@ -40,14 +39,13 @@ void prepare(fusion::KernelProgram& program, const Target& target, fusion::Kerne
 
 }  // namespace
 
-std::unique_ptr<fusion::KernelProgram> make_kernels(const ir::Graph& primitives,
-                                                    const Target& target, const Choices& choices,
-                                                    bool updates_in_place) {
+std::unique_ptr<KernelProgram> make_kernels(const ir::Graph& primitives, const Target& target,
+                                            const Choices& choices, bool updates_in_place) {
   auto program = fusion::fuse(primitives, FusionPolicy());
   for (fusion::Kernel& kernel : program->kernels) {
     check_interrupt();
     separate_copies(*program, kernel);
-    for (fusion::Nest& nest : kernel.nests) prepare(*program, target, kernel, nest);
+    for (Nest& nest : kernel.nests) prepare(*program, target, kernel, nest);
   }
   fusion::gather_preparations(*program);
   chain_kernels(*program, target, choices);

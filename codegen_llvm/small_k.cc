@@ -3,16 +3,10 @@
 #include <algorithm>
 
 #include "fusion/kernel/contraction.h"
-#include "fusion/kernel/indices.h"
 #include "fusion/transforms/hoist.h"
 
 namespace canela::cpu {
 namespace {
-
-using fusion::Expr;
-using fusion::extent_of;
-using fusion::KernelProgram;
-using fusion::Nest;
 
 // On Zen 3 this schedule gains 2.5x over a GEMM at 8 terms, 1.3x at 24 and 5% at 128.
 constexpr std::int64_t kMostSmallKTerms = 128;
@@ -30,7 +24,7 @@ bool runs_along(const Dim& address, const Dim& column) {
 }
 
 bool has_small_k(const KernelProgram& program, const Nest& nest, const Product& product) {
-  const auto terms = fusion::trip_count(product.depth()).as_constant();
+  const auto terms = trip_count(product.depth()).as_constant();
   const auto columns = extent_of(product.column).as_constant();
   if (!terms || !columns || *terms > kMostSmallKTerms || *terms * *columns > kMostSmallKWeights ||
       product.left->dtype != f32 || product.left_in_place != product.left || product.rows.empty() ||
@@ -38,10 +32,9 @@ bool has_small_k(const KernelProgram& program, const Nest& nest, const Product& 
     return false;
   }
   std::int64_t cost = 0;
-  for (const fusion::Stage& stage : nest.stages) cost += cost_of(stage);
-  return cost <= kCostliestSmallK &&
-         std::ranges::all_of(nest.stages, [&](const fusion::Stage& stage) {
-           const auto is_dense = [&](const fusion::Store& store) {
+  for (const Stage& stage : nest.stages) cost += cost_of(stage);
+  return cost <= kCostliestSmallK && std::ranges::all_of(nest.stages, [&](const Stage& stage) {
+           const auto is_dense = [&](const Store& store) {
              return runs_along(store.address, product.column);
            };
            const auto is_near = [&](const Expr* load) {
@@ -61,10 +54,8 @@ bool has_weights_in_order(const Product& product) {
 bool prepare_small_k(KernelProgram& program, fusion::Kernel& kernel, Nest& nest,
                      const Product& product) {
   if (!has_small_k(program, nest, product) || has_weights_in_order(product)) return false;
-  const std::vector<Dim> outer =
-      fusion::joined(used_by(product.right, product.batch), product.depth());
-  const Expr* weights =
-      hoist(program, kernel, fusion::joined(outer, {product.column}), product.right);
+  const std::vector<Dim> outer = joined(used_by(product.right, product.batch), product.depth());
+  const Expr* weights = hoist(program, kernel, joined(outer, {product.column}), product.right);
   nest.stages.front().stores.front().value =
       program.exprs.apply(ir::OpKind::prim_mul, f32, {product.left, weights});
   return true;

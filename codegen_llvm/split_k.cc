@@ -5,16 +5,11 @@
 #include <cmath>
 
 #include "fusion/kernel/accesses.h"
-#include "fusion/kernel/indices.h"
 #include "fusion/transforms/hoist.h"
 #include "fusion/transforms/loop_transforms.h"
 
 namespace canela::cpu {
 namespace {
-
-using fusion::extent_of;
-using fusion::KernelProgram;
-using fusion::Nest;
 
 // With fewer blocks of this many results, the depth is split too.
 constexpr double kEnoughBlocks = 32;
@@ -29,26 +24,24 @@ constexpr std::int64_t kMostTapsTogether = 7;
 
 void transpose_left_first(KernelProgram& program, fusion::Kernel& kernel, Nest& nest,
                           const Product& product) {
-  fusion::Stage& stage = nest.stages.front();
-  fusion::Store& store = stage.stores.front();
-  const std::vector<Dim> outer = used_by(product.left, fusion::joined(product.batch, product.rows));
-  const fusion::Expr* left =
-      hoist(program, kernel, fusion::joined(outer, stage.loops), product.left);
+  Stage& stage = nest.stages.front();
+  Store& store = stage.stores.front();
+  const std::vector<Dim> outer = used_by(product.left, joined(product.batch, product.rows));
+  const Expr* left = hoist(program, kernel, joined(outer, stage.loops), product.left);
   store.value = program.exprs.apply(ir::OpKind::prim_mul, left->dtype, {left, product.right});
 }
 
 // Makes one loop of the depth's last loops that `left` walks as one. Packing `right` then divides
 // to find each of its rows, which costs less than short runs do.
 void merge_depth(KernelProgram& program, Nest& nest, const Dim& left_address) {
-  fusion::Stage& stage = nest.stages.front();
+  Stage& stage = nest.stages.front();
   std::vector<Dim> run;
-  while (!stage.loops.empty() &&
-         coefficient(left_address, stage.loops.back()) == fusion::trip_count(run)) {
+  while (!stage.loops.empty() && coefficient(left_address, stage.loops.back()) == trip_count(run)) {
     run.insert(run.begin(), stage.loops.back());
     stage.loops.pop_back();
   }
   if (run.empty()) return;
-  stage.loops.push_back(program.new_index(fusion::trip_count(run)));
+  stage.loops.push_back(program.new_index(trip_count(run)));
   substitute(program, stage, fusion::positions_at(run, stage.loops.back()));
 }
 
@@ -73,16 +66,16 @@ void split_depth(KernelProgram& program, fusion::Kernel& kernel, Nest& nest,
 }  // namespace
 
 void unroll_taps(KernelProgram& program, Nest& nest) {
-  fusion::Stage& stage = nest.stages.front();
-  const fusion::Store store = stage.stores.front();
+  Stage& stage = nest.stages.front();
+  const Store store = stage.stores.front();
   if (!store.contracts || stage.loops.empty() || nest.stages.size() > 1 || stage.stores.size() > 1)
     return;
   const auto lane = contiguous_index(nest, stage);
   if (!lane || !fusion::includes(nest.tile, *lane)) return;
-  const std::vector<const fusion::Expr*> factors = store.factors();
+  const std::vector<const Expr*> factors = store.factors();
   const auto tap = std::ranges::find_if(nest.tile, [&](const Dim& index) {
     return extent_of(index).as_constant().value_or(kMostTapsTogether + 1) <= kMostTapsTogether &&
-           !varies(*factors[1], index) && factors[0]->kind == fusion::Expr::Kind::load &&
+           !varies(*factors[1], index) && factors[0]->kind == Expr::Kind::load &&
            constant_stride(factors[0]->dim, index) ==
                constant_stride(factors[1]->dim, stage.loops.back()) &&
            constant_stride(factors[0]->dim, index).value_or(0) > 1;
@@ -90,7 +83,7 @@ void unroll_taps(KernelProgram& program, Nest& nest) {
   if (tap == nest.tile.end()) return;
   stage.stores.clear();
   for (std::int64_t i = 0; i < extent_of(*tap).constant_term(); ++i) {
-    fusion::Stage one{{}, {store}};
+    Stage one{{}, {store}};
     substitute(program, one, {{*tap, i}});
     stage.stores.push_back(one.stores.front());
   }

@@ -11,13 +11,7 @@
 namespace canela::cpu {
 namespace {
 
-using fusion::Expr;
-using fusion::extent_of;
 using fusion::Kernel;
-using fusion::KernelProgram;
-using fusion::Nest;
-using fusion::Stage;
-using fusion::Store;
 
 // A reduction is split if it has fewer tiles than this, into chunks of about this much work.
 constexpr double kEnoughTiles = 16;

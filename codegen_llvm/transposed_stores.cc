@@ -1,18 +1,10 @@
 #include "codegen_llvm/transposed_stores.h"
 
 #include "fusion/kernel/accesses.h"
-#include "fusion/kernel/indices.h"
 #include "fusion/transforms/loop_transforms.h"
 
 namespace canela::cpu {
 namespace {
-
-using fusion::Buffer;
-using fusion::KernelProgram;
-using fusion::Nest;
-using fusion::Stage;
-using fusion::Store;
-using ir::Dim;
 
 // The tile index along which a store that leaves the nest is contiguous.
 std::optional<Dim> direction_of(const KernelProgram& program, const Nest& nest,
@@ -42,9 +34,9 @@ Store twin_of(KernelProgram& program, const Nest& nest, const Dim& lane, const S
       return other;
     }
   }
-  const std::vector<Dim> order = fusion::joined(fusion::without(nest.tile, {lane}), {lane});
-  kept.push_back({program.add_buffer({Buffer::Kind::temporary, dtype, fusion::trip_count(order)}),
-                  fusion::dense_address(order), store.value});
+  const std::vector<Dim> order = joined(without(nest.tile, {lane}), {lane});
+  kept.push_back({program.add_buffer({Buffer::Kind::temporary, dtype, trip_count(order)}),
+                  dense_address(order), store.value});
   return kept.back();
 }
 
@@ -62,7 +54,7 @@ void defer_transposed_stores(KernelProgram& program, fusion::Kernel& kernel, Nes
       continue;
     }
     const Store twin = twin_of(program, nest, *lane, store, kept);
-    const fusion::Expr* value =
+    const Expr* value =
         program.exprs.load(twin.buffer, program.buffers[twin.buffer].dtype, twin.address);
     Nest copy{nest.tile, {{{}, {{store.buffer, store.address, value}}}}};
     coalesce(program, copy);

@@ -10,9 +10,10 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-import canela
 import paddle
 from paddle import Tensor, nn
+
+import canela
 
 STEPS = 400
 TURN = 50

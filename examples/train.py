@@ -10,10 +10,10 @@ import time
 from collections.abc import Callable
 
 import numpy as np
-
-import canela
 import paddle
 from paddle import Tensor, nn
+
+import canela
 
 BATCH, TOKENS, LENGTH, WIDTH = 32, 12, 8, 32
 Batches = Callable[[np.random.Generator], tuple[Tensor, Tensor]]

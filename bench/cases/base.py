@@ -3,10 +3,10 @@
 import unittest
 
 import numpy as np
+import paddle
 from paddle.static import InputSpec
 
 import canela
-import paddle
 
 
 def normal_parameter(*shape, mean=0.0, std=1.0):

@@ -1,9 +1,8 @@
 """Builds anchors from a feature map's size alone: shape arithmetic held in tensors."""
 
+import paddle
 from base import TestBase
 from paddle.static import InputSpec
-
-import paddle
 
 STRIDE = 8
 

@@ -1,9 +1,8 @@
 """Applies a detector's predicted offsets to its anchors, and clips to the image."""
 
+import paddle
 from base import TestBase, random_boxes
 from paddle.static import InputSpec
-
-import paddle
 
 
 class LayerCase(paddle.nn.Layer):

@@ -1,10 +1,9 @@
 """The end of a ShuffleNet unit: joins two branches and interleaves their channels."""
 
+import paddle
 import paddle.nn.functional as F
 from base import TestBase
 from paddle.static import InputSpec
-
-import paddle
 
 
 class LayerCase(paddle.nn.Layer):

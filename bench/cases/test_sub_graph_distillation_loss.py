@@ -1,10 +1,9 @@
 """KL divergence between a teacher's and a student's softened predictions."""
 
+import paddle
 import paddle.nn.functional as F
 from base import TestBase
 from paddle.static import InputSpec
-
-import paddle
 
 TEMPERATURE = 4.0
 

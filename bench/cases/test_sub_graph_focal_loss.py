@@ -1,10 +1,9 @@
 """Sigmoid focal loss, normalized by the count of positive labels."""
 
+import paddle
 import paddle.nn.functional as F
 from base import TestBase
 from paddle.static import InputSpec
-
-import paddle
 
 
 class LayerCase(paddle.nn.Layer):

@@ -1,10 +1,9 @@
 """Adds a time embedding, then group norm and SiLU, as in a diffusion U-Net."""
 
+import paddle
 import paddle.nn.functional as F
 from base import TestBase, normal_parameter
 from paddle.static import InputSpec
-
-import paddle
 
 
 class LayerCase(paddle.nn.Layer):

@@ -1,9 +1,8 @@
 """Averages the tokens before each sequence's end, and scales to unit length."""
 
+import paddle
 from base import TestBase
 from paddle.static import InputSpec
-
-import paddle
 
 
 class LayerCase(paddle.nn.Layer):

@@ -1,9 +1,8 @@
 """Layer norm of a residual sum."""
 
+import paddle
 import paddle.nn.functional as F
 from base import TestBase, normal_parameter
-
-import paddle
 
 
 class LayerCase(paddle.nn.Layer):

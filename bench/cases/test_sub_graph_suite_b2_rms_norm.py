@@ -1,8 +1,7 @@
 """RMS norm written in primitives, on a batch."""
 
-from base import TestBase, normal_parameter
-
 import paddle
+from base import TestBase, normal_parameter
 
 
 class LayerCase(paddle.nn.Layer):

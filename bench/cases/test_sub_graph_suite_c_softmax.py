@@ -1,9 +1,8 @@
 """Scaled and masked attention softmax."""
 
+import paddle
 import paddle.nn.functional as F
 from base import TestBase
-
-import paddle
 
 
 class LayerCase(paddle.nn.Layer):

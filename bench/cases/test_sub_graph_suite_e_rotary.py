@@ -1,8 +1,7 @@
 """Rotary position embedding by slice and concat."""
 
-from base import TestBase
-
 import paddle
+from base import TestBase
 
 
 class LayerCase(paddle.nn.Layer):

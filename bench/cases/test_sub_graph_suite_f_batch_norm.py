@@ -1,9 +1,8 @@
 """Batch norm, hardswish and a residual sum."""
 
+import paddle
 import paddle.nn.functional as F
 from base import TestBase, trained_batch_norm
-
-import paddle
 
 
 class LayerCase(paddle.nn.Layer):

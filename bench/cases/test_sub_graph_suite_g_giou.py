@@ -1,8 +1,7 @@
 """Summed generalized IoU loss of two sets of boxes."""
 
-from base import TestBase, random_boxes
-
 import paddle
+from base import TestBase, random_boxes
 
 
 class LayerCase(paddle.nn.Layer):

@@ -1,8 +1,7 @@
 """A product summed over its outer axis, as in the gradient of a scale."""
 
-from base import TestBase
-
 import paddle
+from base import TestBase
 
 
 class LayerCase(paddle.nn.Layer):

@@ -1,8 +1,7 @@
 """Attention heads moved outward, and a sum."""
 
-from base import TestBase
-
 import paddle
+from base import TestBase
 
 
 class LayerCase(paddle.nn.Layer):

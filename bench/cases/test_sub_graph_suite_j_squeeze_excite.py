@@ -1,9 +1,8 @@
 """A squeeze-and-excite block."""
 
+import paddle
 import paddle.nn.functional as F
 from base import TestBase
-
-import paddle
 
 
 class LayerCase(paddle.nn.Layer):

@@ -1,8 +1,7 @@
 """So little work that only the cost of a call is left."""
 
-from base import TestBase
-
 import paddle
+from base import TestBase
 
 
 class LayerCase(paddle.nn.Layer):

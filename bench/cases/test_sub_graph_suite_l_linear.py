@@ -1,9 +1,8 @@
 """A linear layer and exact GELU."""
 
+import paddle
 import paddle.nn.functional as F
 from base import TestBase, normal_parameter
-
-import paddle
 
 
 class LayerCase(paddle.nn.Layer):

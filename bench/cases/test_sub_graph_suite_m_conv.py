@@ -1,9 +1,8 @@
 """A 3x3 convolution, batch norm and ReLU."""
 
+import paddle
 import paddle.nn.functional as F
 from base import TestBase, trained_batch_norm
-
-import paddle
 
 
 class LayerCase(paddle.nn.Layer):

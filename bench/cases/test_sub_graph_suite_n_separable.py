@@ -1,9 +1,8 @@
 """A depthwise and a pointwise convolution, each with batch norm and ReLU."""
 
+import paddle
 import paddle.nn.functional as F
 from base import TestBase, trained_batch_norm
-
-import paddle
 
 
 class LayerCase(paddle.nn.Layer):

@@ -1,9 +1,8 @@
 """Layer norm, then the cut into 7x7 windows of a Swin transformer."""
 
+import paddle
 from base import TestBase
 from paddle.static import InputSpec
-
-import paddle
 
 
 class LayerCase(paddle.nn.Layer):

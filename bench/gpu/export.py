@@ -7,10 +7,10 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import get_args
 
+import paddle
 from paddle.static import InputSpec
 
 import canela
-import paddle
 from bench import contender, discovery, loaders
 from bench.gpu import programs, record, suite
 from bench.gpu.programs import CHECKED, TIMED, Input

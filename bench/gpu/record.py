@@ -11,10 +11,10 @@ from typing import Any
 from unittest import mock
 
 import numpy as np
+import paddle
 from numpy.typing import NDArray
 
 import canela
-import paddle
 from bench.gpu import programs
 from bench.gpu.programs import Input
 from canela._core import compile_ops

@@ -2,9 +2,8 @@
 
 import unittest
 
-from paddle.static import InputSpec
-
 import paddle
+from paddle.static import InputSpec
 
 SQUARE = [(size, size, size) for size in (64, 128, 256, 512, 1024, 2048)]
 TALL = [(8192, 64, 64), (4096, 512, 16)]

@@ -3,9 +3,8 @@
 import unittest
 from collections.abc import Callable
 
-from paddle.static import InputSpec
-
 import paddle
+from paddle.static import InputSpec
 
 
 def randomize(net: paddle.nn.Layer) -> paddle.nn.Layer:

@@ -2,10 +2,9 @@
 
 import unittest
 
+import paddle
 from base import randomize
 from paddle.static import InputSpec
-
-import paddle
 
 
 class TestLayer(unittest.TestCase):

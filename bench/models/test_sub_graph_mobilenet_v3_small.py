@@ -1,8 +1,7 @@
 """MobileNetV3-small, with a dynamic batch and image size."""
 
-from base import VisionCase
-
 import paddle
+from base import VisionCase
 
 
 class TestLayer(VisionCase):

@@ -1,8 +1,7 @@
 """ResNet-18, with a dynamic batch and image size."""
 
-from base import VisionCase
-
 import paddle
+from base import VisionCase
 
 
 class TestLayer(VisionCase):

@@ -1,8 +1,7 @@
 """ResNet-50, with a dynamic batch and image size."""
 
-from base import VisionCase
-
 import paddle
+from base import VisionCase
 
 
 class TestLayer(VisionCase):

@@ -1,7 +1,8 @@
 """Canela, loaded as a peer is, so that its memory is measured as a peer's is."""
 
-import canela
 import paddle
+
+import canela
 from bench import loaders
 from bench.peers import Call, Model, Peer
 

@@ -3,8 +3,9 @@
 from functools import partial
 
 import paddle
-from bench.peers import Call, Model, Peer, timed
 from paddle import inference
+
+from bench.peers import Call, Model, Peer, timed
 
 
 class Runner(Peer):

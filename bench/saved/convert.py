@@ -7,8 +7,8 @@ import re
 from pathlib import Path
 
 import numpy as np
-
 import paddle
+
 from bench import random_weights
 from bench.compare import Value, Values
 from bench.export import to_onnx

@@ -9,7 +9,6 @@ from typing import Any
 from unittest import mock
 
 import numpy as np
-
 import paddle
 from paddle import Tensor, nn, optimizer
 

@@ -7,13 +7,13 @@ from dataclasses import dataclass
 from unittest import mock
 
 import numpy as np
+import paddle
+from paddle import Tensor
 
 import canela
-import paddle
 from bench import draws, memory, timing
 from bench.suite.models import MODELS
 from canela import _core
-from paddle import Tensor
 
 # The relative size of the noise that moves the weights of the second eager run.
 NUDGE = 1e-7

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "codegen_cuda/emit/index_emitter.h"
-#include "fusion/kernel/kernel.h"
+#include "codegen_cuda/kernel_ir.h"
 
 namespace canela::cuda {
 
@@ -14,18 +14,18 @@ namespace canela::cuda {
 /// vector where their address is aligned.
 class BodyEmitter {
  public:
-  using Pointers = std::unordered_map<fusion::BufferId, std::string>;
+  using Pointers = std::unordered_map<BufferId, std::string>;
 
   /// A value on its way to memory.
   struct Write {
-    fusion::BufferId buffer;
+    BufferId buffer;
     Dim address;
     std::string value;
     DType dtype;
   };
 
   /// With null `conditions` it uses no vectors.
-  BodyEmitter(const fusion::KernelProgram& program, const Pointers& pointers, Writer& writer,
+  BodyEmitter(const KernelProgram& program, const Pointers& pointers, Writer& writer,
               IndexEmitter& indices, Conditions* conditions)
       : program_(program),
         pointers_(pointers),
@@ -34,8 +34,8 @@ class BodyEmitter {
         conditions_(conditions) {}
 
   /// Gives a name to each that has none in the open blocks.
-  void compute(std::span<const fusion::Expr* const> roots);
-  std::string name_of(const fusion::Expr* expr) const { return *writer_.find(expr); }
+  void compute(std::span<const Expr* const> roots);
+  std::string name_of(const Expr* expr) const { return *writer_.find(expr); }
   void write(std::span<const Write> writes);
 
   /// Whether a vector is in memory that the caller owns.
@@ -43,20 +43,20 @@ class BodyEmitter {
 
  private:
   struct Access {
-    fusion::BufferId buffer;
+    BufferId buffer;
     Dim address;
-    const fusion::Expr* guard = nullptr;
-    const fusion::Expr* offset = nullptr;
+    const Expr* guard = nullptr;
+    const Expr* offset = nullptr;
   };
   /// Positions among the accesses, in the order of their addresses.
   using Run = std::vector<std::size_t>;
 
   std::vector<Run> runs_of(const std::vector<Access>& accesses);
   bool is_aligned(const Access& access, std::int64_t width);
-  void load(const std::vector<const fusion::Expr*>& run);
-  std::string value_of(const fusion::Expr& expr);
+  void load(const std::vector<const Expr*>& run);
+  std::string value_of(const Expr& expr);
 
-  const fusion::KernelProgram& program_;
+  const KernelProgram& program_;
   const Pointers& pointers_;
   Writer& writer_;
   IndexEmitter& indices_;

@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "fusion/kernel/kernel.h"
-
 namespace canela::cuda {
 namespace {
 
@@ -93,7 +91,7 @@ std::string IndexEmitter::operand(const Dim& dim) {
 
 void IndexEmitter::decode(std::span<const Dim> indices, std::string position) {
   for (; indices.size() > 1; indices = indices.first(indices.size() - 1)) {
-    const std::string extent = operand(fusion::extent_of(indices.back()));
+    const std::string extent = operand(extent_of(indices.back()));
     std::string rest = writer_.let(type(), "i", fmt::format("quotient({}, {})", position, extent));
     writer_.bind(indices.back(),
                  writer_.let(type(), "i", fmt::format("{} - {} * {}", position, rest, extent)));

@@ -17,7 +17,7 @@ struct Function {
 };
 
 /// `launch` lists the buffers. Unless `is_wide`, indices have 32 bits.
-Function emit_function(const fusion::KernelProgram& program, const Launch& launch,
-                       const Schedule& schedule, bool is_wide);
+Function emit_function(const KernelProgram& program, const Launch& launch, const Schedule& schedule,
+                       bool is_wide);
 
 }  // namespace canela::cuda

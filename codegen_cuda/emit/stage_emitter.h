@@ -15,7 +15,7 @@ namespace canela::cuda {
 class StageEmitter {
  public:
   /// Only where `is_live`, a condition that may be empty, does the tile store anything.
-  StageEmitter(const fusion::KernelProgram& program, const Schedule& schedule, Writer& writer,
+  StageEmitter(const KernelProgram& program, const Schedule& schedule, Writer& writer,
                IndexEmitter& indices, BodyEmitter& body, std::string is_live)
       : program_(program),
         schedule_(schedule),
@@ -24,31 +24,31 @@ class StageEmitter {
         body_(body),
         is_live_(std::move(is_live)) {}
 
-  void emit(const fusion::Nest& nest);
+  void emit(const Nest& nest);
 
  private:
   struct Accumulator {
-    const fusion::Store* store;
+    const Store* store;
     DType dtype;
     std::string name;
   };
-  using Values = std::vector<const fusion::Expr*>;
+  using Values = std::vector<const Expr*>;
 
-  void start_reductions(const fusion::Stage& stage);
-  void finish_reductions(const fusion::Nest& nest, std::size_t stage);
-  Accumulator* accumulator_at(fusion::BufferId buffer, const Dim& address);
-  void accumulate(const fusion::Store& store);
+  void start_reductions(const Stage& stage);
+  void finish_reductions(const Nest& nest, std::size_t stage);
+  Accumulator* accumulator_at(BufferId buffer, const Dim& address);
+  void accumulate(const Store& store);
 
-  void wait_for_stores(const fusion::Stage& stage);
-  void hoist_invariants(const fusion::Stage& stage);
-  void load_ahead(const fusion::Nest& nest, const fusion::Stage& stage);
-  void loop(const fusion::Stage& stage, const Values& to_hold, const std::function<void()>& body);
+  void wait_for_stores(const Stage& stage);
+  void hoist_invariants(const Stage& stage);
+  void load_ahead(const Nest& nest, const Stage& stage);
+  void loop(const Stage& stage, const Values& to_hold, const std::function<void()>& body);
   void loop_alone(std::span<const Dim> loops, const std::function<void()>& body);
-  void iterate(const fusion::Stage& stage);
+  void iterate(const Stage& stage);
   /// For a value that all the workers have.
   std::string is_first_worker() const;
 
-  const fusion::KernelProgram& program_;
+  const KernelProgram& program_;
   const Schedule& schedule_;
   Writer& writer_;
   IndexEmitter& indices_;
@@ -56,8 +56,8 @@ class StageEmitter {
   std::string is_live_;
   std::vector<Accumulator> accumulators_;
   /// The arrays that have an element for each of a worker's steps.
-  std::unordered_map<const fusion::Expr*, std::string> held_;
-  std::unordered_set<fusion::BufferId> stored_since_barrier_;
+  std::unordered_map<const Expr*, std::string> held_;
+  std::unordered_set<BufferId> stored_since_barrier_;
 };
 
 }  // namespace canela::cuda

@@ -17,7 +17,7 @@ namespace canela::cuda {
 /// The body of a function, and the names that values have in each of its open blocks.
 class Writer {
  public:
-  using Key = std::variant<const fusion::Expr*, ir::Dim, std::string>;
+  using Key = std::variant<const Expr*, Dim, std::string>;
 
   template <class... Args>
   void line(fmt::format_string<Args...> format, Args&&... args) {

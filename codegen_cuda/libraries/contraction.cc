@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cmath>
 
-#include "fusion/kernel/indices.h"
 #include "ir/interpreter/scalar_eval.h"
 #include "ir/prim.gen.h"
 

@@ -8,17 +8,15 @@
 
 namespace canela::cuda {
 
-using ir::Dim;
-
 /// `buffer[address] = alpha * sum + terms`, which is all that a nest stores.
 struct LinearOutput {
   struct Term {
     double scale;
     /// Unguarded, and of the sum's dtype or of a constant that this dtype holds exactly.
-    const fusion::Expr* load;
+    const Expr* load;
   };
 
-  fusion::BufferId buffer;
+  BufferId buffer;
   Dim address;
   double alpha = 1;
   std::vector<Term> terms = {};
@@ -32,8 +30,7 @@ struct LibraryContraction : fusion::Contraction {
 };
 
 /// Nothing unless the nest sums products of floats, and enough of them to repay a call.
-std::optional<LibraryContraction> for_library(const fusion::KernelProgram& program,
-                                              const fusion::Nest& nest);
+std::optional<LibraryContraction> for_library(const KernelProgram& program, const Nest& nest);
 
 /// The stride with which `address` walks `indices` as if they were one, outermost first.
 std::optional<Dim> run_stride(const Dim& address, const std::vector<Dim>& indices);

@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <numeric>
 
-#include "fusion/kernel/indices.h"
 #include "fusion/kernel/integer_sets.h"
 #include "fusion/transforms/hoist.h"
 

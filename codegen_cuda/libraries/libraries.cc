@@ -2,7 +2,6 @@
 
 #include "codegen_cuda/libraries/convolution.h"
 #include "codegen_cuda/libraries/matmul.h"
-#include "fusion/kernel/indices.h"
 #include "fusion/transforms/hoist.h"
 #include "fusion/transforms/loop_transforms.h"
 

@@ -3,20 +3,19 @@
 
 #include <optional>
 
+#include "codegen_cuda/kernel_ir.h"
 #include "codegen_cuda/target.h"
-#include "fusion/kernel/kernel.h"
 #include "runtime/cuda/library_call.h"
 
 namespace canela::cuda {
 
 /// If a library can do the kernel's contraction, leaves it just what that library offers. Operands
 /// that it cannot read in place move to `prepare`, and the rest of the epilogue to `finish`.
-void split_for_library(fusion::KernelProgram& program, const Target& target,
-                       fusion::Kernel& kernel);
+void split_for_library(KernelProgram& program, const Target& target, fusion::Kernel& kernel);
 
 /// The call that does all that the nest does, if there is one. It names buffers by their positions
 /// in the program.
-std::optional<LibraryCall> as_library_call(const fusion::KernelProgram& program,
-                                           const Target& target, const fusion::Nest& nest);
+std::optional<LibraryCall> as_library_call(const KernelProgram& program, const Target& target,
+                                           const Nest& nest);
 
 }  // namespace canela::cuda

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <limits>
 
-#include "fusion/kernel/indices.h"
 #include "fusion/transforms/hoist.h"
 
 namespace canela::cuda {

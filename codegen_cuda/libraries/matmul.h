@@ -10,7 +10,7 @@ namespace canela::cuda {
 
 /// Copies, in the kernel's `prepare` step, the factors that cannot be read in place, and orders the
 /// tile as the library would write it. False, with nothing changed, if that would not pay.
-bool lay_out_matmul(fusion::KernelProgram& program, fusion::Kernel& kernel,
+bool lay_out_matmul(KernelProgram& program, fusion::Kernel& kernel,
                     LibraryContraction& contraction);
 
 /// The call that does all of it in place.

@@ -14,8 +14,6 @@
 namespace canela::cuda {
 namespace {
 
-using fusion::BufferId;
-using ir::Dim;
 namespace prim = ir::prim;
 
 // The kernels loop over what a grid of this size leaves.
@@ -29,7 +27,7 @@ constexpr double kManyColumns = 4096;
 
 class RoutinePlanner {
  public:
-  RoutinePlanner(fusion::KernelProgram& program, const fusion::Routine& routine)
+  RoutinePlanner(KernelProgram& program, const fusion::Routine& routine)
       : program_(program), buffers_(routine.buffers) {}
 
   std::vector<RoutineStep> plan(const ir::Node& node) {
@@ -80,7 +78,7 @@ class RoutinePlanner {
   }
 
   BufferId temporary(DType dtype, const Dim& size) {
-    return program_.add_buffer({fusion::Buffer::Kind::temporary, dtype, size});
+    return program_.add_buffer({Buffer::Kind::temporary, dtype, size});
   }
 
   // `call` is the function with its opening bracket, and any arguments before the buffers.
@@ -216,14 +214,14 @@ class RoutinePlanner {
         buffers, emissions.shape(), emissions.size(0));
   }
 
-  fusion::KernelProgram& program_;
+  KernelProgram& program_;
   std::vector<BufferId> buffers_;
   std::vector<RoutineStep> steps_;
 };
 
 }  // namespace
 
-std::vector<RoutineStep> steps_of(fusion::KernelProgram& program, const fusion::Routine& routine) {
+std::vector<RoutineStep> steps_of(KernelProgram& program, const fusion::Routine& routine) {
   return RoutinePlanner(program, routine).plan(*routine.node);
 }
 

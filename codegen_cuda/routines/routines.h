@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "fusion/kernel/kernel.h"
+#include "codegen_cuda/kernel_ir.h"
 
 namespace canela::cuda {
 
@@ -11,14 +11,14 @@ inline constexpr int kRoutineThreads = 256;
 
 /// A kernel that calls a function of kRoutineSource.
 struct RoutineStep {
-  std::vector<fusion::BufferId> buffers;
+  std::vector<BufferId> buffers;
   /// Its parameter list and its body.
   std::string text;
   ir::Shape parameters;
-  ir::Dim blocks;
+  Dim blocks;
 };
 
 /// They run one after another. Adds to the program the buffers that they need.
-std::vector<RoutineStep> steps_of(fusion::KernelProgram& program, const fusion::Routine& routine);
+std::vector<RoutineStep> steps_of(KernelProgram& program, const fusion::Routine& routine);
 
 }  // namespace canela::cuda

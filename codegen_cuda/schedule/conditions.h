@@ -8,8 +8,6 @@
 
 namespace canela::cuda {
 
-using ir::Dim;
-
 /// `indices * stride`, where the stride has no index and `indices` is 1 or a product of atoms that
 /// do.
 struct StridedTerm {

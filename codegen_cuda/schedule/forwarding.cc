@@ -5,7 +5,6 @@
 #include <ranges>
 
 #include "fusion/grouping/locality.h"
-#include "fusion/kernel/indices.h"
 #include "fusion/transforms/loop_transforms.h"
 
 namespace canela::cuda {
@@ -92,7 +91,7 @@ Nest forwarded(KernelProgram& program, Nest nest) {
     if (!program.buffers[id].is_private()) shared.insert(id);
   }
   const std::vector<BufferId> own =
-      repeat_locals(program, nest, nest.tile, fusion::Buffer::Kind::temporary);
+      repeat_locals(program, nest, nest.tile, Buffer::Kind::temporary);
   unroll_short_loops(program, nest);
   for (std::size_t i = 0; i < nest.stages.size(); ++i) {
     share_loops(program, nest.stages[i], std::span(nest.stages).first(i));

@@ -3,7 +3,7 @@
 
 #include <vector>
 
-#include "fusion/kernel/kernel.h"
+#include "codegen_cuda/kernel_ir.h"
 
 namespace canela::cuda {
 
@@ -14,17 +14,16 @@ namespace canela::cuda {
 ///   iteration in place of loading it.
 /// - A reduction's result is loaded at its store's address. Nothing else is local to a tile.
 /// - What is left of a nest that does not reduce has no loops, if its stages agree on them.
-fusion::Nest forwarded(fusion::KernelProgram& program, fusion::Nest nest);
+Nest forwarded(KernelProgram& program, Nest nest);
 
 /// For each stage, the values of its iterations that a later stage with the same loops uses again.
-std::vector<std::vector<const fusion::Expr*>> reused_values(const fusion::Nest& nest);
+std::vector<std::vector<const Expr*>> reused_values(const Nest& nest);
 
 /// Repeats the stores for each of `values`, which stand in for `index`.
-void unroll(fusion::KernelProgram& program, fusion::Stage& stage, const ir::Dim& index,
-            const std::vector<ir::Dim>& values);
+void unroll(KernelProgram& program, Stage& stage, const Dim& index, const std::vector<Dim>& values);
 
 /// About how many instructions one iteration has.
-std::int64_t code_size(const fusion::Stage& stage);
-std::int64_t code_size(const fusion::Nest& nest);
+std::int64_t code_size(const Stage& stage);
+std::int64_t code_size(const Nest& nest);
 
 }  // namespace canela::cuda

@@ -11,7 +11,6 @@
 #include "codegen_cuda/schedule/forwarding.h"
 #include "codegen_cuda/schedule/traffic.h"
 #include "codegen_cuda/schedule/transposition.h"
-#include "fusion/kernel/indices.h"
 #include "fusion/transforms/loop_transforms.h"
 
 namespace canela::cuda {

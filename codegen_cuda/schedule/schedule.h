@@ -5,8 +5,8 @@
 #include <string_view>
 #include <vector>
 
+#include "codegen_cuda/kernel_ir.h"
 #include "codegen_cuda/schedule/conditions.h"
-#include "fusion/kernel/kernel.h"
 
 namespace canela::cuda {
 
@@ -25,7 +25,7 @@ struct Schedule {
 
   Kind kind;
   /// Vectors are unrolled in it: one iteration has a store for each of their elements.
-  fusion::Nest nest;
+  Nest nest;
   /// Whether neighbouring accesses may become one.
   bool uses_vectors;
   /// It is wanted only if the vectors before it do not fit every size.
@@ -37,23 +37,23 @@ struct Schedule {
   /// Values that later stages use again stay in registers. Otherwise they are computed again.
   bool holds_rows = false;
   /// The tiles after the last whole vector.
-  std::optional<fusion::Nest> tail = {};
+  std::optional<Nest> tail = {};
   /// The last stage runs only where these are at least 0.
   ir::Shape margins = {};
   Conditions conditions = {};
 
   int threads() const { return tiles * workers; }
   /// The most iterations of the stage that a worker runs, if that is known.
-  std::optional<std::int64_t> iterations_of(const fusion::Stage& stage) const;
+  std::optional<std::int64_t> iterations_of(const Stage& stage) const;
 };
 
 std::string_view name_of(Schedule::Kind kind);
 std::string to_text(const Schedule& schedule);
 
 /// For a forwarded nest, best first. The last uses no vectors and has no conditions.
-std::vector<Schedule> schedules_for(fusion::KernelProgram& program, fusion::Nest nest);
+std::vector<Schedule> schedules_for(KernelProgram& program, Nest nest);
 
 /// Splits the kernel's reductions that would leave most of a GPU idle.
-void split_reductions(fusion::KernelProgram& program, fusion::Kernel& kernel);
+void split_reductions(KernelProgram& program, fusion::Kernel& kernel);
 
 }  // namespace canela::cuda

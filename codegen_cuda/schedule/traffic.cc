@@ -4,7 +4,6 @@
 #include <cmath>
 
 #include "codegen_cuda/schedule/forwarding.h"
-#include "fusion/kernel/indices.h"
 #include "ir/shapes/estimate.h"
 #include "runtime/cuda/code.h"
 

@@ -1,17 +1,15 @@
 // How well the accesses of neighbouring threads fall together.
 #pragma once
 
-#include "fusion/kernel/kernel.h"
+#include "codegen_cuda/kernel_ir.h"
 
 namespace canela::cuda {
-
-using ir::Dim;
 
 /// From this stride on, each thread fetches a sector of its own.
 inline constexpr double kScattered = 8;
 
 /// About how far `address` moves for one step of `index`, in elements, up to `kScattered`.
-double spread(const fusion::KernelProgram& program, const Dim& address, const Dim& index);
+double spread(const KernelProgram& program, const Dim& address, const Dim& index);
 
 /// The way to lay threads over a nest that moves the least memory.
 struct Direction {
@@ -23,14 +21,14 @@ struct Direction {
 };
 
 /// Orders the tile and the loops so that the last index suits neighbouring threads best.
-Direction orient(const fusion::KernelProgram& program, fusion::Nest& nest);
+Direction orient(const KernelProgram& program, Nest& nest);
 
 /// How many elements along `index` make one widest access, or 1 if none is contiguous along it.
-int vector_width(const fusion::KernelProgram& program, const fusion::Nest& nest, const Dim& index);
+int vector_width(const KernelProgram& program, const Nest& nest, const Dim& index);
 
-bool has_dynamic_loops(const fusion::Nest& nest);
+bool has_dynamic_loops(const Nest& nest);
 
 /// The likely iterations of its longest stage.
-double row_length(const fusion::KernelProgram& program, const fusion::Nest& nest);
+double row_length(const KernelProgram& program, const Nest& nest);
 
 }  // namespace canela::cuda

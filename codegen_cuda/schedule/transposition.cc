@@ -5,7 +5,6 @@
 
 #include "codegen_cuda/schedule/traffic.h"
 #include "fusion/kernel/accesses.h"
-#include "fusion/kernel/indices.h"
 #include "fusion/transforms/loop_transforms.h"
 
 namespace canela::cuda {

@@ -5,26 +5,25 @@
 #include <optional>
 #include <vector>
 
-#include "fusion/kernel/kernel.h"
+#include "codegen_cuda/kernel_ir.h"
 
 namespace canela::cuda {
 
 struct Transposition {
   /// The index along which the stage stores consecutive elements.
-  ir::Dim lane;
+  Dim lane;
   /// The one along which `loads` read them.
-  ir::Dim across;
-  std::vector<const fusion::Expr*> loads;
+  Dim across;
+  std::vector<const Expr*> loads;
 };
 
-std::optional<Transposition> find_transposition(const fusion::KernelProgram& program,
-                                                const fusion::Nest& nest,
-                                                const fusion::Stage& stage);
+std::optional<Transposition> find_transposition(const KernelProgram& program, const Nest& nest,
+                                                const Stage& stage);
 
 /// Makes each tile a block, with one stage that fills scratch buffers and one that empties them.
 /// The loops have static extents: the second stage may run only where the dims returned are at
 /// least 0. Both indices' extents must be multiples of `width`.
-ir::Shape cut_into_blocks(fusion::KernelProgram& program, fusion::Nest& nest,
-                          const Transposition& transposition, int width);
+ir::Shape cut_into_blocks(KernelProgram& program, Nest& nest, const Transposition& transposition,
+                          int width);
 
 }  // namespace canela::cuda

@@ -4,14 +4,10 @@
 
 #include <ranges>
 
-#include "fusion/kernel/indices.h"
 #include "runtime/cpu/memory_pool.h"
 
 namespace canela::cpu {
 namespace {
-
-using fusion::Buffer;
-using fusion::BufferId;
 
 constexpr unsigned kFixedParameters = 3;  // The dims' values, begin and end.
 // LLVM can keep so few elements in registers, and the host's stack may be small.
@@ -46,7 +42,7 @@ Frame::Frame(const Site& site, std::vector<BufferId> buffers)
 void Frame::enter_band() {
   llvm::Value* rest = body_->getArg(1);
   for (const Dim& index : std::views::reverse(bands_.indices)) {
-    llvm::Value* extent = loops_.emit(fusion::extent_of(index));
+    llvm::Value* extent = loops_.emit(extent_of(index));
     loops_.bind(index, builder_.CreateURem(rest, extent));
     rest = builder_.CreateUDiv(rest, extent);
   }
@@ -102,9 +98,9 @@ runtime::Launch Frame::finish(const Dim& work) {
   runtime::Launch launch;
   emit_entry_point(launch);
   launch.parameters = loops_.parameters();
-  const Dim bands = fusion::trip_count(bands_.indices);
+  const Dim bands = trip_count(bands_.indices);
   launch.items = bands_.indices.empty() ? items_.count() : bands;
-  launch.work = substitute(work, fusion::at_zero(bands_.indices)) * bands;
+  launch.work = substitute(work, at_zero(bands_.indices)) * bands;
   for (const std::size_t id : stages_.failures()) {
     launch.failures.push_back({program_.failures[id].message, program_.failures[id].limit});
   }

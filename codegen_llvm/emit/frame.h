@@ -15,7 +15,7 @@ inline constexpr const char* kNestFunction = "nest";
 
 /// Where a launch is emitted.
 struct Site {
-  const fusion::KernelProgram& program;
+  const KernelProgram& program;
   const Target& target;
   /// In a chain, the launch's work items are these bands, and each call runs one.
   const fusion::Bands& bands;
@@ -27,9 +27,9 @@ struct Site {
 class Frame {
  public:
   /// `buffers` are all that the function will touch.
-  Frame(const Site& site, std::vector<fusion::BufferId> buffers);
+  Frame(const Site& site, std::vector<BufferId> buffers);
 
-  const fusion::KernelProgram& program() const { return program_; }
+  const KernelProgram& program() const { return program_; }
   const Target& target() const { return target_; }
   llvm::IRBuilder<>& builder() { return builder_; }
   Loops& loops() { return loops_; }
@@ -38,14 +38,14 @@ class Frame {
   Memory& memory() { return memory_; }
   StageEmitter& stages() { return stages_; }
 
-  llvm::Value* pointer(fusion::BufferId buffer, const Dim& address);
+  llvm::Value* pointer(BufferId buffer, const Dim& address);
   /// The element's pointer if all the margins are at least 0, and else the start of `padding`.
-  llvm::Value* pointer_or(fusion::BufferId buffer, const Dim& address,
-                          const std::vector<Dim>& margins, fusion::BufferId padding);
-  void clear(fusion::BufferId buffer);
+  llvm::Value* pointer_or(BufferId buffer, const Dim& address, const std::vector<Dim>& margins,
+                          BufferId padding);
+  void clear(BufferId buffer);
 
   /// Makes room for `copies` of a local buffer, which are never more than `most`.
-  void reserve(fusion::BufferId local, const Dim& copies, std::int64_t most);
+  void reserve(BufferId local, const Dim& copies, std::int64_t most);
 
   /// Ends the function. The launch lacks only the function's address.
   runtime::Launch finish(const Dim& work);
@@ -55,11 +55,11 @@ class Frame {
   void enter_band();
   void emit_entry_point(runtime::Launch& launch);
 
-  const fusion::KernelProgram& program_;
+  const KernelProgram& program_;
   const Target& target_;
   const fusion::Bands& bands_;
-  std::vector<fusion::BufferId> buffers_;
-  std::unordered_map<fusion::BufferId, Dim> scratch_bytes_;
+  std::vector<BufferId> buffers_;
+  std::unordered_map<BufferId, Dim> scratch_bytes_;
   llvm::IRBuilder<> builder_;
   llvm::Function* body_;
   Loops loops_;

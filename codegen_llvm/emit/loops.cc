@@ -4,8 +4,6 @@
 
 #include <algorithm>
 
-#include "fusion/kernel/kernel.h"
-
 namespace canela::cpu {
 namespace {
 
@@ -179,7 +177,7 @@ void Loops::range(Value* begin, Value* end, Value* step, const std::function<voi
 
 void Loops::each(std::span<const Dim> indices, const std::function<void()>& body) {
   if (indices.empty()) return body();
-  range(builder_.getInt64(0), emit(fusion::extent_of(indices.front())), 1, [&](Value* position) {
+  range(builder_.getInt64(0), emit(extent_of(indices.front())), 1, [&](Value* position) {
     bind(indices.front(), position);
     each(indices.subspan(1), body);
   });
@@ -187,7 +185,7 @@ void Loops::each(std::span<const Dim> indices, const std::function<void()>& body
 
 void Loops::vectors(const Dim& index, Value* begin, Value* end, int width, int unroll,
                     const std::function<void(const Lanes&)>& body) {
-  const Dim& extent = fusion::extent_of(index);
+  const Dim& extent = extent_of(index);
   for (const int size : {width * unroll, width}) {
     Value* stop = builder_.CreateAnd(end, -static_cast<std::int64_t>(size));
     if (!provably_nonnegative(size - 1 - extent)) {

@@ -9,8 +9,6 @@
 
 namespace canela::cpu {
 
-using ir::Dim;
-
 /// Consecutive values of one index that run side by side. The default is scalar code.
 struct Lanes {
   Dim index = {};

@@ -4,8 +4,8 @@
 
 #include "codegen_llvm/emit/loops.h"
 #include "codegen_llvm/emit/shuffles.h"
+#include "codegen_llvm/kernel_ir.h"
 #include "codegen_llvm/target/target.h"
-#include "fusion/kernel/kernel.h"
 
 namespace canela::cpu {
 

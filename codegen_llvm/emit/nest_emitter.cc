@@ -5,15 +5,9 @@
 #include "codegen_llvm/emit/tile_loops.h"
 #include "codegen_llvm/target/x86.h"
 #include "fusion/kernel/accesses.h"
-#include "fusion/kernel/indices.h"
 
 namespace canela::cpu {
 namespace {
-
-using fusion::BufferId;
-using fusion::KernelProgram;
-using fusion::Nest;
-using fusion::Stage;
 
 // A much smaller result, such as a reduction's, is still in cache when it is next read.
 constexpr double kLeastStreamedShare = 1.0 / 16;
@@ -28,7 +22,7 @@ Dim footprint(const KernelProgram& program, const Nest& nest) {
 
 bool is_loaded(const Nest& nest, BufferId id) {
   return std::ranges::any_of(nest.stages, [&](const Stage& stage) {
-    return std::ranges::count(stage.loads(), id, &fusion::Expr::id) > 0;
+    return std::ranges::count(stage.loads(), id, &Expr::id) > 0;
   });
 }
 
@@ -40,7 +34,7 @@ Dim room_for_streaming(const Nest& nest) {
   const Stage& last = nest.stages.back();
   const auto lane = fusion::contiguous_index(nest, last);
   if (!lane || (!last.loops.empty() && is_narrow(last))) return 0;
-  const Dim length = substitute(fusion::extent_of(*lane), fusion::at_zero(nest.tile));
+  const Dim length = substitute(extent_of(*lane), at_zero(nest.tile));
   return max(length - kLongRow, -mod(length, kWholeLines));
 }
 
@@ -71,10 +65,10 @@ llvm::Value* stream_large_results(Frame& frame, const VectorNest& vectorized) {
 Dim work_of(const Nest& nest) {
   Dim work;
   for (const Stage& stage : nest.stages) {
-    work = work + cost_of(stage) * fusion::trip_count(stage.loops);
+    work = work + cost_of(stage) * trip_count(stage.loops);
   }
   // No tile has longer loops than the first.
-  return substitute(work, fusion::at_zero(nest.tile)) * fusion::trip_count(nest.tile);
+  return substitute(work, at_zero(nest.tile)) * trip_count(nest.tile);
 }
 
 }  // namespace

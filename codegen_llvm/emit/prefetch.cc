@@ -5,12 +5,6 @@
 namespace canela::cpu {
 namespace {
 
-using fusion::Expr;
-using fusion::extent_of;
-using fusion::KernelProgram;
-using fusion::Nest;
-using fusion::Stage;
-
 // Anything smaller is likely to be in the second-level cache.
 constexpr double kFarBytes = 1 << 20;
 // Runs of memory shorter than this end before the hardware has recognised them.
@@ -21,10 +15,9 @@ constexpr double kWidestBlockBytes = 16 << 10;
 constexpr std::int64_t kColumnBytesAhead = 256;
 constexpr double kRunBytesAhead = 4096;
 
-bool is_far(const KernelProgram& program, fusion::BufferId id) {
-  const fusion::Buffer& buffer = program.buffers[id];
-  return buffer.kind != fusion::Buffer::Kind::local &&
-         program.estimate(bytes_of(buffer)) >= kFarBytes;
+bool is_far(const KernelProgram& program, BufferId id) {
+  const Buffer& buffer = program.buffers[id];
+  return buffer.kind != Buffer::Kind::local && program.estimate(bytes_of(buffer)) >= kFarBytes;
 }
 
 std::vector<const Expr*> far_runs(const KernelProgram& program, const Stage& stage,

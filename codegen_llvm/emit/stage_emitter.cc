@@ -11,10 +11,6 @@
 namespace canela::cpu {
 namespace {
 
-using fusion::Expr;
-using fusion::extent_of;
-using fusion::Stage;
-using fusion::Store;
 using ir::OpKind;
 using llvm::Value;
 
@@ -54,7 +50,7 @@ int unroll_factor(const Stage& stage) {
   return has_long_chain && stage.stores.size() <= 2 ? 4 : 2;
 }
 
-StageEmitter::StageEmitter(const fusion::KernelProgram& program, const Target& target,
+StageEmitter::StageEmitter(const KernelProgram& program, const Target& target,
                            llvm::IRBuilder<>& builder, Loops& loops, Memory& memory)
     : program_(program),
       target_(target),
@@ -128,7 +124,7 @@ void StageEmitter::reduce_run(const Stage& stage, Value* begin, Value* end,
 }
 
 void StageEmitter::emit_lanes(const Stage& stage, const Lanes& lanes, bool may_unroll) {
-  const bool is_long = !is_at_most(fusion::trip_count(stage.loops), kTermsPerLane);
+  const bool is_long = !is_at_most(trip_count(stage.loops), kTermsPerLane);
   const Accumulators totals = start(stage, lanes.width, is_long);
   if (may_unroll && is_narrow(stage)) {
     unroll(stage.loops, [&] { iterate(stage, lanes, totals); });

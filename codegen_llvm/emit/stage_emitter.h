@@ -5,7 +5,7 @@
 #include "codegen_llvm/emit/elementwise.h"
 #include "codegen_llvm/emit/memory.h"
 #include "codegen_llvm/emit/prefetch.h"
-#include "fusion/kernel/kernel.h"
+#include "codegen_llvm/kernel_ir.h"
 
 namespace canela::cpu {
 
@@ -14,35 +14,35 @@ class StageEmitter {
  public:
   /// The running result of one reducing store.
   struct Accumulator {
-    const fusion::Store* store;
+    const Store* store;
     DType dtype;
     llvm::AllocaInst* variable;
   };
 
-  StageEmitter(const fusion::KernelProgram& program, const Target& target,
-               llvm::IRBuilder<>& builder, Loops& loops, Memory& memory);
+  StageEmitter(const KernelProgram& program, const Target& target, llvm::IRBuilder<>& builder,
+               Loops& loops, Memory& memory);
 
-  Array& array(fusion::BufferId id) { return arrays_[id]; }
-  void set_prefetches(const fusion::Stage& stage, std::vector<Prefetch> prefetches) {
+  Array& array(BufferId id) { return arrays_[id]; }
+  void set_prefetches(const Stage& stage, std::vector<Prefetch> prefetches) {
     prefetches_[&stage] = std::move(prefetches);
   }
   /// From now on, `load` reads `address` of `array` instead.
-  void redirect(const fusion::Expr* load, Array array, Dim address);
+  void redirect(const Expr* load, Array array, Dim address);
 
   /// Emits the stage for one tile, with its innermost loop in the lanes.
-  void emit_row(const fusion::Stage& stage);
+  void emit_row(const Stage& stage);
   /// Emits the stage with one tile in each lane.
-  void emit_lanes(const fusion::Stage& stage, const Lanes& lanes, bool may_unroll = true);
+  void emit_lanes(const Stage& stage, const Lanes& lanes, bool may_unroll = true);
 
   // The parts of a reduction, for a schedule that has loops of its own.
-  Accumulator start(const fusion::Store& store, int width, bool is_long = false);
+  Accumulator start(const Store& store, int width, bool is_long = false);
   /// A result is a scalar if it is the same in every lane.
-  Vectors evaluate(const std::vector<const fusion::Expr*>& roots, const Lanes& lanes);
+  Vectors evaluate(const std::vector<const Expr*>& roots, const Lanes& lanes);
   /// Adds one term, given the values of its factors.
   void accumulate(const Accumulator& accumulator, Vectors factors);
   llvm::Value* read(const Accumulator& accumulator);
   /// Converts `value` from `dtype` to the buffer's dtype, and stores it.
-  void store(const fusion::Store& store, const Lanes& lanes, llvm::Value* value, DType dtype);
+  void store(const Store& store, const Lanes& lanes, llvm::Value* value, DType dtype);
 
   /// What the function returns: 0, or one more than a position in `failures()`.
   llvm::Value* status();
@@ -50,41 +50,41 @@ class StageEmitter {
 
  private:
   using Accumulators = std::vector<Accumulator>;
-  using Values = std::unordered_map<const fusion::Expr*, llvm::Value*>;
+  using Values = std::unordered_map<const Expr*, llvm::Value*>;
 
-  void iterate(const fusion::Stage& stage, const Lanes& lanes, const Accumulators& accumulators);
-  void reduce_in_blocks(const fusion::Stage& stage, const Lanes& lanes, const Accumulators& totals);
+  void iterate(const Stage& stage, const Lanes& lanes, const Accumulators& accumulators);
+  void reduce_in_blocks(const Stage& stage, const Lanes& lanes, const Accumulators& totals);
   void unroll(std::span<const Dim> indices, const std::function<void()>& body);
-  void emit_interleaved_row(const fusion::Stage& stage, std::size_t unrolled);
-  void reduce_run(const fusion::Stage& stage, llvm::Value* begin, llvm::Value* end,
+  void emit_interleaved_row(const Stage& stage, std::size_t unrolled);
+  void reduce_run(const Stage& stage, llvm::Value* begin, llvm::Value* end,
                   const Accumulators& totals);
 
-  llvm::Value* compute(const fusion::Expr& expr, const Lanes& lanes, const Values& values);
-  llvm::Value* load(const fusion::Expr& expr, const Lanes& lanes, const Values& values);
-  llvm::Value* load_indirectly(const fusion::Expr& expr, const Lanes& lanes, const Values& values);
-  Values compute_all(const std::vector<const fusion::Expr*>& expressions, const Lanes& lanes);
-  llvm::Value* status_of(const fusion::Expr& check, const Lanes& lanes, llvm::Value* failed);
+  llvm::Value* compute(const Expr& expr, const Lanes& lanes, const Values& values);
+  llvm::Value* load(const Expr& expr, const Lanes& lanes, const Values& values);
+  llvm::Value* load_indirectly(const Expr& expr, const Lanes& lanes, const Values& values);
+  Values compute_all(const std::vector<const Expr*>& expressions, const Lanes& lanes);
+  llvm::Value* status_of(const Expr& check, const Lanes& lanes, llvm::Value* failed);
 
-  Accumulators start(const fusion::Stage& stage, int width, bool is_long);
+  Accumulators start(const Stage& stage, int width, bool is_long);
   llvm::Value* identity(const Accumulator& accumulator, int width);
   void combine(const Accumulator& accumulator, llvm::Value* value, DType dtype);
   llvm::Value* fold_lanes(const Accumulator& accumulator, llvm::Value* vector, int width);
 
-  const fusion::KernelProgram& program_;
+  const KernelProgram& program_;
   const Target& target_;
   llvm::IRBuilder<>& builder_;
   Loops& loops_;
   Memory& memory_;
   Elementwise elementwise_;
-  std::unordered_map<fusion::BufferId, Array> arrays_;
-  std::unordered_map<const fusion::Expr*, std::pair<Array, Dim>> redirected_;
-  std::unordered_map<const fusion::Stage*, std::vector<Prefetch>> prefetches_;
+  std::unordered_map<BufferId, Array> arrays_;
+  std::unordered_map<const Expr*, std::pair<Array, Dim>> redirected_;
+  std::unordered_map<const Stage*, std::vector<Prefetch>> prefetches_;
   llvm::AllocaInst* status_;
   std::vector<std::size_t> failures_;
 };
 
 /// How many vectors of a stage to compute at once, to hide latency without running out of
 /// registers.
-int unroll_factor(const fusion::Stage& stage);
+int unroll_factor(const Stage& stage);
 
 }  // namespace canela::cpu

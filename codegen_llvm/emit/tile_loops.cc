@@ -9,11 +9,6 @@
 namespace canela::cpu {
 namespace {
 
-using fusion::Buffer;
-using fusion::BufferId;
-using fusion::Expr;
-using fusion::extent_of;
-using fusion::Stage;
 using llvm::Value;
 using Kind = Schedule::Kind;
 
@@ -94,8 +89,7 @@ class TileLoops {
     if (kind_ != Kind::rows || nest_.tile.empty() || nest_.stages.size() == 1 || !nest_.reduces())
       return 1;
     const Stage& first = *std::ranges::find_if(nest_.stages, &Stage::reduces);
-    return max(min(floor_div(kElementsTogether, fusion::trip_count(first.loops)), kMaxRowsTogether),
-               1);
+    return max(min(floor_div(kElementsTogether, trip_count(first.loops)), kMaxRowsTogether), 1);
   }
 
   Dim tiles_together() const {
@@ -268,10 +262,10 @@ class TileLoops {
   }
 
   Frame& frame_;
-  const fusion::KernelProgram& program_;
+  const KernelProgram& program_;
   const Target& target_;
   Kind kind_;
-  const fusion::Nest& nest_;
+  const Nest& nest_;
   llvm::IRBuilder<>& builder_;
   Loops& loops_;
   WorkItems& items_;

@@ -12,9 +12,6 @@
 namespace canela::cpu {
 namespace {
 
-using fusion::Expr;
-using fusion::extent_of;
-using fusion::Stage;
 using llvm::Value;
 using Exprs = std::vector<const Expr*>;
 
@@ -58,7 +55,7 @@ std::vector<Dim> strongest(const std::vector<Dim>& conditions) {
 
 class WindowLoops {
  public:
-  WindowLoops(Frame& frame, const fusion::Nest& nest, const Window& window)
+  WindowLoops(Frame& frame, const Nest& nest, const Window& window)
       : frame_(frame),
         builder_(frame.builder()),
         loops_(frame.loops()),
@@ -80,8 +77,8 @@ class WindowLoops {
   }
 
   void emit(WorkItems& items) {
-    for (const fusion::BufferId id : nest_.buffers()) {
-      if (frame_.program().buffers[id].kind != fusion::Buffer::Kind::local) continue;
+    for (const BufferId id : nest_.buffers()) {
+      if (frame_.program().buffers[id].kind != Buffer::Kind::local) continue;
       frame_.reserve(id, std::max<int>(width_, kMaxNeighbours), 0);
       stages_.array(id).is_per_lane = true;
     }
@@ -248,7 +245,7 @@ class WindowLoops {
   // A block's accesses jump about within a dense run of memory, which the hardware does not
   // predict. Each vector asks for its share of the next run, in order.
   void prefetch_next_block(const Expr& load, const Lanes& lanes) {
-    const fusion::KernelProgram& program = frame_.program();
+    const KernelProgram& program = frame_.program();
     const auto stride = coefficient(load.dim, window_.across);
     if (!stride || *stride == 0 || !contains(load.dim, window_.lane) ||
         program.estimate(bytes_of(program.buffers[load.id])) < kFarInputBytes) {
@@ -354,9 +351,9 @@ class WindowLoops {
   llvm::IRBuilder<>& builder_;
   Loops& loops_;
   StageEmitter& stages_;
-  const fusion::Nest& nest_;
+  const Nest& nest_;
   const Window& window_;
-  const fusion::Store& store_;
+  const Store& store_;
   int width_;
   std::int64_t neighbours_;
   Dim block_;
@@ -372,7 +369,7 @@ class WindowLoops {
 
 }  // namespace
 
-void emit_window(Frame& frame, const fusion::Nest& nest, const Window& window, WorkItems& items) {
+void emit_window(Frame& frame, const Nest& nest, const Window& window, WorkItems& items) {
   WindowLoops(frame, nest, window).emit(items);
 }
 

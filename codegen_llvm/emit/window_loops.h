@@ -6,6 +6,6 @@
 namespace canela::cpu {
 
 /// Emits the tiles of a window nest, as far as `items` covers them.
-void emit_window(Frame& frame, const fusion::Nest& nest, const Window& window, WorkItems& items);
+void emit_window(Frame& frame, const Nest& nest, const Window& window, WorkItems& items);
 
 }  // namespace canela::cpu

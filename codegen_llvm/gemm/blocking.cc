@@ -3,14 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
-#include "fusion/kernel/indices.h"
-
 namespace canela::cpu {
 namespace {
-
-using fusion::extent_of;
-using fusion::joined;
-using fusion::KernelProgram;
 
 // On Zen 3, halving or doubling any one of these changes a large product's time by under 3%.
 
@@ -61,20 +55,20 @@ std::int64_t depth_of_block(const KernelProgram& program, const Product& product
 std::vector<Dim> order_items(const KernelProgram& program, const Product& product,
                              const Blocking& blocking) {
   const double depth = program.estimate_trips(product.depth());
-  const double all_rows = program.estimate(fusion::trip_count(product.rows));
+  const double all_rows = program.estimate(trip_count(product.rows));
   const bool is_padded = product.left_in_place != nullptr && product.left_in_place != product.left;
   const double left_size = all_rows * (is_padded ? program.estimate_trips(product.run) : depth);
   const std::vector<Dim> own = used_by(product.left, product.batch);
   return program.estimate(extent_of(product.column)) * depth > left_size
              ? joined(product.batch, joined(blocking.columns.indices, blocking.rows.indices))
              : joined(joined(own, blocking.rows.indices),
-                      joined(fusion::without(product.batch, own), blocking.columns.indices));
+                      joined(without(product.batch, own), blocking.columns.indices));
 }
 
 // A core that is shared with another thread has no slots to spare for a loop's own instructions,
 // but few register tiles need more prefetches each. Three channels make runs of 3, 9 or 21.
 int choose_unroll(const KernelProgram& program, const Product& product, const Blocking& blocking) {
-  const Dim steps = fusion::trip_count(blocking.run);
+  const Dim steps = trip_count(blocking.run);
   const std::int64_t known = steps.as_constant().value_or(4);
   if (known % 4 != 0 && known % 3 == 0) return 3;
   const bool has_many_tiles = program.estimate(blocking.rows.count()) > 7 * product.tile.rows;
@@ -116,7 +110,7 @@ std::pair<Dim, Dim> Blocking::dense_position(const std::vector<Dim>& loops) cons
 }
 
 BlockSizes choose_blocks(const KernelProgram& program, const Product& product) {
-  const Dim row_extent = fusion::trip_count(product.rows);
+  const Dim row_extent = trip_count(product.rows);
   const Dim& column_extent = extent_of(product.column);
   const double all_rows = program.estimate(row_extent);
   const double all_columns = program.estimate(column_extent);
@@ -161,7 +155,7 @@ Blocking cut_into_blocks(KernelProgram& program, const Product& product, const B
   blocking.depth =
       cut(program, extent_of(loop), sizes.depth, 1);  // An empty depth must give zeros.
   loop = blocking.depth.inner;
-  blocking.rows = cut(program, fusion::trip_count(product.rows), sizes.rows);
+  blocking.rows = cut(program, trip_count(product.rows), sizes.rows);
   blocking.columns = cut(program, extent_of(product.column), sizes.columns);
   blocking.items = order_items(program, product, blocking);
   blocking.unroll = choose_unroll(program, product, blocking);

@@ -18,16 +18,15 @@ struct Blocks {
   std::int64_t room;
 
   Dim number() const { return indices.empty() ? 0 : indices.front(); }
-  const Dim& count() const { return fusion::extent_of(inner); }
+  const Dim& count() const { return extent_of(inner); }
   Dim position() const { return start + inner; }
 };
 
 /// The size of even blocks of about `wanted`, in whole `unit`s. A dynamic extent may be larger in
 /// the next call, so a small one does not shrink its blocks.
-std::int64_t even_size(const fusion::KernelProgram& program, const Dim& extent, double wanted,
+std::int64_t even_size(const KernelProgram& program, const Dim& extent, double wanted,
                        std::int64_t unit);
-Blocks cut(fusion::KernelProgram& program, const Dim& extent, std::int64_t size,
-           std::int64_t fewest = 0);
+Blocks cut(KernelProgram& program, const Dim& extent, std::int64_t size, std::int64_t fewest = 0);
 /// An odd number of cache lines, so that a column of rows uses every set of the cache.
 Dim row_stride(const Dim& length, DType dtype);
 
@@ -56,8 +55,7 @@ struct Blocking {
 };
 
 /// Only the blocks of the depth affect rounding, and they depend on shapes alone.
-BlockSizes choose_blocks(const fusion::KernelProgram& program, const Product& product);
-Blocking cut_into_blocks(fusion::KernelProgram& program, const Product& product,
-                         const BlockSizes& sizes);
+BlockSizes choose_blocks(const KernelProgram& program, const Product& product);
+Blocking cut_into_blocks(KernelProgram& program, const Product& product, const BlockSizes& sizes);
 
 }  // namespace canela::cpu

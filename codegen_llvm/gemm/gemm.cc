@@ -2,24 +2,11 @@
 
 #include <algorithm>
 
-#include "fusion/kernel/indices.h"
 #include "fusion/transforms/hoist.h"
 #include "fusion/transforms/loop_transforms.h"
 
 namespace canela::cpu {
 namespace {
-
-using fusion::at_zero;
-using fusion::Buffer;
-using fusion::BufferId;
-using fusion::Expr;
-using fusion::extent_of;
-using fusion::joined;
-using fusion::KernelProgram;
-using fusion::Nest;
-using fusion::Stage;
-using fusion::Store;
-using fusion::trip_count;
 
 bool reads_along(const Expr* value, const Dim& index) {
   return std::ranges::any_of(
@@ -93,7 +80,8 @@ class GemmBuilder {
       table.first_row = blocks_.rows.start;
       table.start =
           at(at(load, at_zero(product_.run)), {{blocks_.cut_loop, blocks_.depth.position()}});
-      if (!table.follows_depth) table.offset = blocks_.depth.start;
+      if (!table.follows_depth)
+        table.offset = blocks_.depth.start * trip_count(without(product_.run, {blocks_.cut_loop}));
       if (!load->guard()->is_constant(1)) table.zeros = scratch(trip_count(product_.run));
     }
     table.stride = blocks_.rows.room + product_.tile.rows;
@@ -204,12 +192,12 @@ class GemmBuilder {
     if (!blocks_.rows.indices.empty() || stride < 2 || stride > kMaxShuffledStride) {
       return {blocks_.rows.inner, column};
     }
-    substitute(program_, epilogue, {{blocks_.rows.inner, fusion::dense_address(product_.rows)}});
+    substitute(program_, epilogue, {{blocks_.rows.inner, dense_address(product_.rows)}});
     std::vector<Dim> inner = product_.rows;
     std::erase_if(inner, [&](const Dim& row) {
       return constant_stride(epilogue.stores.back().address, row).value_or(stride) >= stride;
     });
-    return joined(joined(fusion::without(product_.rows, inner), {column}), inner);
+    return joined(joined(without(product_.rows, inner), {column}), inner);
   }
 
   KernelProgram& program_;

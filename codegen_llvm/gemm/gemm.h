@@ -16,14 +16,14 @@ struct IndirectionBuffer {
   std::vector<Dim> rows;
   Dim first_row;
   /// The load of a run's first element. Its address is the entry, unless its guard says padding.
-  const fusion::Expr* start;
+  const Expr* start;
   /// Whether each block of depth has other taps, rather than another `offset` into the runs.
   bool follows_depth;
   Dim offset;
 
-  fusion::BufferId pointers;
+  BufferId pointers;
   std::int64_t stride;
-  std::optional<fusion::BufferId> zeros;
+  std::optional<BufferId> zeros;
 };
 
 /// Each work item is a block of rows and columns of the result. It packs what cannot be read in
@@ -35,29 +35,28 @@ struct Gemm {
   Microkernel kernel;
   IndirectionBuffer left;
   /// The load of the current panel's first element.
-  const fusion::Expr* right;
+  const Expr* right;
   Dim right_stride;
   Dim right_tap_stride;
   PrefetchPlan ahead;
   std::vector<Prefetch> epilogue_lines;
 
   /// The block's results before the epilogue, with room for whole register tiles.
-  fusion::BufferId sums;
+  BufferId sums;
   std::int64_t sums_stride;
   VectorNest epilogue;
   Dim work;
 };
 
 /// Vectorizes a stage with no loops that runs over `indices` within a block.
-VectorNest vectorize_within(fusion::KernelProgram& program, const Target& target,
-                            const std::vector<Dim>& indices, const fusion::Stage& stage);
+VectorNest vectorize_within(KernelProgram& program, const Target& target,
+                            const std::vector<Dim>& indices, const Stage& stage);
 
 /// The nest's stores, with `sum` for its contraction. What was local to a tile stays in registers.
-fusion::Stage epilogue_of(fusion::KernelProgram& program, const fusion::Nest& nest,
-                          const fusion::Expr* sum);
+Stage epilogue_of(KernelProgram& program, const Nest& nest, const Expr* sum);
 
 /// Adds scratch buffers to the program, and packs constant operands at compile time.
-Gemm apply_gemm(fusion::KernelProgram& program, const Target& target, const fusion::Nest& nest,
+Gemm apply_gemm(KernelProgram& program, const Target& target, const Nest& nest,
                 const Product& product, const BlockSizes& sizes);
 
 }  // namespace canela::cpu

@@ -7,14 +7,10 @@
 namespace canela::cpu {
 namespace {
 
-using fusion::BufferId;
-using fusion::dense_address;
-using fusion::Expr;
-using fusion::trip_count;
 using llvm::Value;
 
 std::vector<BufferId> buffers_of(const Gemm& plan) {
-  fusion::Nest all = plan.epilogue.nest;
+  Nest all = plan.epilogue.nest;
   for (const VectorNest& pack : plan.packs) all.stages.push_back(pack.nest.stages.front());
   std::vector<BufferId> buffers = all.buffers();
   for (const BufferId id :

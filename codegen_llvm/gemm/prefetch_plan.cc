@@ -3,15 +3,9 @@
 #include <algorithm>
 
 #include "codegen_llvm/gemm/microkernel.h"
-#include "fusion/kernel/indices.h"
 
 namespace canela::cpu {
 namespace {
-
-using fusion::at_zero;
-using fusion::BufferId;
-using fusion::Expr;
-using fusion::KernelProgram;
 
 // Weights were last read a whole call ago; activations were just written, and may still be near.
 constexpr double kFarWeightBytes = 64 << 10;
@@ -26,7 +20,7 @@ bool exceeds(const KernelProgram& program, BufferId id, double bytes) {
 }
 
 // 0 at the index's last value, and else 1.
-Dim has_next(const Dim& index) { return min(fusion::extent_of(index) - 1 - index, 1); }
+Dim has_next(const Dim& index) { return min(extent_of(index) - 1 - index, 1); }
 
 Dim has_next(const Blocks& blocks) {
   return blocks.indices.empty() ? 0 : has_next(blocks.number());
@@ -48,7 +42,7 @@ std::optional<PrefetchPlan> next_packed_panel(const KernelProgram& program, cons
   // Few register tiles fetch only the panel's start: scattered lines would mislead the hardware.
   const std::int64_t fetched = prefetched_at_once(start.dtype, blocking.panel_width);
   const Dim stride = min(ceil_div(blocking.panel_width, tiles), fetched / blocking.unroll);
-  const Dim steps = fusion::trip_count(fusion::joined(blocking.taps, blocking.run));
+  const Dim steps = trip_count(joined(blocking.taps, blocking.run));
   return PrefetchPlan{start.id, substitute(start.dim, next), stride, stride * steps, tiles};
 }
 
@@ -66,7 +60,7 @@ std::optional<PrefetchPlan> next_block_to_pack(const KernelProgram& program,
   const auto along_columns = fixed_stride(source.dim, blocking.columns.inner);
   if (!along_depth || !along_columns) return std::nullopt;
 
-  ir::Substitution next = at_zero(fusion::joined(blocking.taps, blocking.run));
+  ir::Substitution next = at_zero(joined(blocking.taps, blocking.run));
   next[blocking.columns.inner] = blocking.first_in_panel();
   const Dim goes_deeper = has_next(blocking.depth);
   for (const Dim& block : blocking.depth.indices) next[block] = goes_deeper * (block + 1);
@@ -88,7 +82,7 @@ std::optional<PrefetchPlan> next_rows(const KernelProgram& program, const Produc
     return std::nullopt;
   }
   const Dim address = substitute(substitute(load->dim, at_zero(product.run)), blocking.places);
-  const Dim length = fusion::trip_count(product.run);
+  const Dim length = trip_count(product.run);
   if (coefficient(address, blocking.rows.inner) != length) return std::nullopt;
   // Only the first panel finds the rows out of cache.
   const Dim stride = product.tile.rows * (1 - min(blocking.panel, 1));
@@ -98,7 +92,7 @@ std::optional<PrefetchPlan> next_rows(const KernelProgram& program, const Produc
 }
 
 std::vector<Prefetch> epilogue_lines(const KernelProgram& program, const Blocking& blocking,
-                                     const fusion::Stage& epilogue) {
+                                     const Stage& epilogue) {
   std::vector<Prefetch> lines;
   const auto add = [&](BufferId buffer, const Dim& address) {
     if (blocking.rows.room <= kMostRowsAtOnce && exceeds(program, buffer, kFarActivationBytes) &&
@@ -109,7 +103,7 @@ std::vector<Prefetch> epilogue_lines(const KernelProgram& program, const Blockin
     }
   };
   for (const Expr* load : epilogue.loads()) add(load->id, load->dim);
-  for (const fusion::Store& store : epilogue.stores) add(store.buffer, store.address);
+  for (const Store& store : epilogue.stores) add(store.buffer, store.address);
   return lines;
 }
 

@@ -7,20 +7,13 @@
 #include "codegen_llvm/schedule/vectorize.h"
 #include "codegen_llvm/schedule/window.h"
 #include "fusion/kernel/contraction.h"
-#include "fusion/kernel/indices.h"
 #include "fusion/transforms/hoist.h"
 #include "fusion/transforms/loop_transforms.h"
 
 namespace canela::cpu {
 namespace {
 
-using fusion::Expr;
-using fusion::extent_of;
 using fusion::includes;
-using fusion::joined;
-using fusion::KernelProgram;
-using fusion::Nest;
-using fusion::without;
 
 // Each row of a register tile takes a general register for its address.
 constexpr int kMostRows = 8;
@@ -61,8 +54,7 @@ const Expr* in_place(const Expr* left, const Product& product) {
                             ? guard->is_constant(1)
                             : guard == left->operands[0] && used_by(guard, product.run).empty();
   const bool is_too_short =
-      !product.taps.empty() &&
-      provably_nonnegative(kShortestRun - 1 - fusion::trip_count(product.run));
+      !product.taps.empty() && provably_nonnegative(kShortestRun - 1 - trip_count(product.run));
   return is_plain && !is_too_short ? load : nullptr;
 }
 
@@ -81,7 +73,7 @@ class Arranger {
         products.push_back(std::move(product));
       }
     }
-    std::ranges::stable_sort(products, {}, &Product::cost);
+    sort_by_cost(products);
     return products;
   }
 
@@ -93,7 +85,7 @@ class Arranger {
  private:
   Product arrange(const Expr* left, const Expr* right, std::vector<Dim> rows, const Dim& column,
                   std::optional<RegisterTile> tile) const {
-    const bool has_few_rows = provably_nonnegative(kMostRows - fusion::trip_count(rows));
+    const bool has_few_rows = provably_nonnegative(kMostRows - trip_count(rows));
     if (constant_stride(whole_.stored, column) != 1 && !has_few_rows)
       rows = contiguous_rows(rows, whole_.stored);
     Product product{.left = left,
@@ -157,8 +149,8 @@ class Arranger {
     });
     auto first = loops.end() - 1;
     while (first != loops.begin() && !is_guarded(first[-1]) &&
-           stride(first[-1]) == fusion::trip_count({first, loops.end()}) &&
-           provably_nonnegative(kLongestJoinedRun - fusion::trip_count({first - 1, loops.end()}))) {
+           stride(first[-1]) == trip_count({first, loops.end()}) &&
+           provably_nonnegative(kLongestJoinedRun - trip_count({first - 1, loops.end()}))) {
       --first;
     }
     product.run = {first, loops.end()};
@@ -197,8 +189,8 @@ class Arranger {
     const std::int64_t lanes = target_.lanes_of(whole_.accumulator);
     // One register holds an element of `left`, and without FMA another holds a product.
     const int registers = target_.registers - (target_.has_fma ? 1 : 2);
-    const auto most = static_cast<int>(std::min<std::int64_t>(
-        fusion::trip_count(rows).as_constant().value_or(kMostRows), kMostRows));
+    const auto most = static_cast<int>(
+        std::min<std::int64_t>(trip_count(rows).as_constant().value_or(kMostRows), kMostRows));
     std::vector<RegisterTile> tiles;
     for (int vectors = 1; vectors <= kMostVectors; ++vectors) {
       const int height = most == 1 ? 1 : std::min(registers / vectors - 1, most);
@@ -210,14 +202,13 @@ class Arranger {
 
   bool is_worthwhile(const Product& product) const {
     // The chunks of a split reduction differ in length, so they cannot share a register tile.
-    const Dim depth = fusion::trip_count(product.depth());
-    if (substitute(depth, fusion::at_zero(product.batch)).has_index() ||
+    const Dim depth = trip_count(product.depth());
+    if (substitute(depth, at_zero(product.batch)).has_index() ||
         (depth.has_index() && product.depth().size() > 1)) {
       return false;
     }
     const Dim& columns = extent_of(product.column);
-    const Dim work =
-        fusion::trip_count(product.rows) * columns * fusion::trip_count(product.depth());
+    const Dim work = trip_count(product.rows) * columns * trip_count(product.depth());
     const bool is_deep = program_.estimate_trips(product.depth()) >= kLeastDepthOfFewColumns;
     if ((provably_nonnegative(kFewestColumns - 1 - columns) && !is_deep) ||
         provably_nonnegative(kFewestMultiplications - 1 - work)) {

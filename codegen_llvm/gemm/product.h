@@ -4,13 +4,11 @@
 #include <optional>
 #include <vector>
 
+#include "codegen_llvm/kernel_ir.h"
 #include "codegen_llvm/schedule/schedule.h"
 #include "codegen_llvm/target/target.h"
-#include "fusion/kernel/kernel.h"
 
 namespace canela::cpu {
-
-using ir::Dim;
 
 /// Bringing an element of `right` to the core takes as long as this many rows of multiply-adds.
 inline constexpr std::int64_t kRowsPerRead = 8;
@@ -21,8 +19,8 @@ inline constexpr double kMultiplyAddCost = 0.5;
 /// `result[batch, rows, column] = sum over depth of left[batch, rows, depth] * right[batch, depth,
 /// column]`. Either operand may lack indices of the batch.
 struct Product {
-  const fusion::Expr* left;
-  const fusion::Expr* right;
+  const Expr* left;
+  const Expr* right;
   std::vector<Dim> batch;
   std::vector<Dim> rows;
   Dim column;
@@ -33,7 +31,7 @@ struct Product {
   RegisterTile tile;
 
   /// The load that gives `left` in place, if there is one. Where its guard fails, `left` is 0.
-  const fusion::Expr* left_in_place = nullptr;
+  const Expr* left_in_place = nullptr;
   /// Whether the operand can be packed at compile time.
   bool is_left_constant = false;
   bool is_right_constant = false;
@@ -54,15 +52,15 @@ struct Product {
 
 /// The ways to see the nest as a Product, cheapest first. None if it is no contraction of floats,
 /// if it is a window, or if its products are too narrow or too small for register tiles.
-std::vector<Product> products_of(const fusion::KernelProgram& program, const Target& target,
-                                 const fusion::Nest& nest);
+std::vector<Product> products_of(const KernelProgram& program, const Target& target,
+                                 const Nest& nest);
 /// The cheapest of `products_of`.
-std::optional<Product> as_product(const fusion::KernelProgram& program, const Target& target,
-                                  const fusion::Nest& nest);
+std::optional<Product> as_product(const KernelProgram& program, const Target& target,
+                                  const Nest& nest);
 
 /// These turn the decisions in a Product into a Schedule, and back.
-Schedule schedule_of(Schedule::Kind kind, const fusion::Nest& nest, const Product& product);
-Product product_for(const fusion::KernelProgram& program, const Target& target,
-                    const fusion::Nest& nest, const Schedule& schedule);
+Schedule schedule_of(Schedule::Kind kind, const Nest& nest, const Product& product);
+Product product_for(const KernelProgram& program, const Target& target, const Nest& nest,
+                    const Schedule& schedule);
 
 }  // namespace canela::cpu

@@ -10,12 +10,12 @@ namespace {
 bool is_wide_window(const ir::Node& node) {
   return node.kind == ir::OpKind::prim_window &&
          std::ranges::any_of(ir::prim::WindowOp{node}.sizes(),
-                             [](const ir::Dim& size) { return size != 1; });
+                             [](const Dim& size) { return size != 1; });
 }
 
 }  // namespace
 
-RemainingDepth::RemainingDepth(const fusion::KernelProgram& program)
+RemainingDepth::RemainingDepth(const KernelProgram& program)
     : program_(program), by_value_(program.graph->value_count()) {
   const std::vector<const ir::Node*>& nodes = program.graph->nodes();
   std::for_each(nodes.rbegin(), nodes.rend(), [&](const ir::Node* node) {
@@ -30,9 +30,9 @@ RemainingDepth::RemainingDepth(const fusion::KernelProgram& program)
   });
 }
 
-double RemainingDepth::after(const fusion::Nest& nest) const {
+double RemainingDepth::after(const Nest& nest) const {
   double depth = 0;
-  for (const fusion::BufferId id : nest.stored()) {
+  for (const BufferId id : nest.stored()) {
     if (const ir::Value value = program_.buffers[id].value)
       depth = std::max(depth, by_value_[value.id()].value());
   }

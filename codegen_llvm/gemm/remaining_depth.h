@@ -3,7 +3,7 @@
 
 #include <vector>
 
-#include "fusion/kernel/kernel.h"
+#include "codegen_llvm/kernel_ir.h"
 
 namespace canela::cpu {
 
@@ -11,10 +11,10 @@ namespace canela::cpu {
 /// Where the way forks it takes the mean, so a shortcut halves the depth of what it passes by.
 class RemainingDepth {
  public:
-  explicit RemainingDepth(const fusion::KernelProgram& program);
+  explicit RemainingDepth(const KernelProgram& program);
 
   /// The greatest remaining depth among the values that the nest stores.
-  double after(const fusion::Nest& nest) const;
+  double after(const Nest& nest) const;
 
  private:
   struct Mean {
@@ -24,7 +24,7 @@ class RemainingDepth {
     double value() const { return count == 0 ? 0 : total / count; }
   };
 
-  const fusion::KernelProgram& program_;
+  const KernelProgram& program_;
   std::vector<Mean> by_value_;
 };
 

@@ -3,17 +3,11 @@
 #include <algorithm>
 #include <cmath>
 
-#include "fusion/kernel/indices.h"
 #include "fusion/transforms/hoist.h"
 #include "fusion/transforms/loop_transforms.h"
 
 namespace canela::cpu {
 namespace {
-
-using fusion::Expr;
-using fusion::extent_of;
-using fusion::joined;
-using fusion::KernelProgram;
 
 // Channels are not cut into blocks, so more would push a block's planes out of the cache.
 constexpr std::int64_t kMostChannels = 512;
@@ -57,7 +51,7 @@ std::optional<std::array<Dim, 2>> sliding_rows(const Product& product) {
 
 class WinogradScheduler {
  public:
-  WinogradScheduler(KernelProgram& program, const Target& target, const fusion::Nest& nest,
+  WinogradScheduler(KernelProgram& program, const Target& target, const Nest& nest,
                     const Product& product, std::array<Dim, 2> rows)
       : program_(program),
         target_(target),
@@ -78,7 +72,7 @@ class WinogradScheduler {
   Candidate candidate(WinogradForm form) const {
     Schedule schedule = schedule_of(Schedule::Kind::winograd, nest_, product_);
     schedule.output_side = form.side;
-    Dim tiles = fusion::trip_count(fusion::without(product_.rows, {rows_[0], rows_[1]}));
+    Dim tiles = trip_count(without(product_.rows, {rows_[0], rows_[1]}));
     for (const Dim& row : rows_) tiles = tiles * ceil_div(extent_of(row), form.side);
     const std::int64_t rows = even_size(program_, tiles, kTilesInBlock, product_.tile.rows);
     const Dim& columns = extent_of(product_.column);
@@ -133,8 +127,8 @@ class WinogradScheduler {
     return substitute(program_.exprs, value, substitution);
   }
 
-  fusion::BufferId scratch(std::int64_t size, DType dtype = f32) {
-    return program_.add_buffer({fusion::Buffer::Kind::scratch, dtype, size});
+  BufferId scratch(std::int64_t size, DType dtype = f32) {
+    return program_.add_buffer({Buffer::Kind::scratch, dtype, size});
   }
 
   Winograd::Planes planes_of(std::int64_t length) {
@@ -145,18 +139,18 @@ class WinogradScheduler {
   }
 
   void cut_into_items(const BlockSizes& sizes) {
-    out_.places = fusion::without(product_.rows, {rows_[0], rows_[1]});
+    out_.places = without(product_.rows, {rows_[0], rows_[1]});
     for (std::size_t axis = 0; axis < 2; ++axis) {
       out_.places.push_back(program_.new_index(ceil_div(extent_of(rows_[axis]), out_.form.side)));
       corner_[axis] = out_.places.back() * out_.form.side;
     }
-    const Dim tiles = fusion::trip_count(out_.places);
+    const Dim tiles = trip_count(out_.places);
     out_.tiles = cut(program_, tiles, sizes.rows);
     const Dim& all_columns = extent_of(product_.column);
     columns_ = cut(program_, all_columns, sizes.columns);
     // Neighbouring items share their weights.
     out_.items = joined(joined(product_.batch, columns_.indices), out_.tiles.indices);
-    out_.work = fusion::trip_count(product_.batch) * all_columns * (tiles + kRowsPerRead) *
+    out_.work = trip_count(product_.batch) * all_columns * (tiles + kRowsPerRead) *
                 out_.form.planes() * channels_;
   }
 
@@ -259,8 +253,7 @@ class WinogradScheduler {
     tile.push_back(columns_.inner);
     out_.sums = scratch(out_.products.row_stride * direct_rows());
 
-    fusion::Stage epilogue =
-        epilogue_of(program_, nest_, program_.exprs.load(out_.sums, f32, address));
+    Stage epilogue = epilogue_of(program_, nest_, program_.exprs.load(out_.sums, f32, address));
     substitute(program_, epilogue, places);
     out_.epilogue = vectorize_within(program_, target_, tile, epilogue);
   }
@@ -273,8 +266,7 @@ class WinogradScheduler {
     Winograd::Direct& direct = out_.direct;
     direct.weights =
         scratch(ir::ceil_div(columns_.room, width_).constant_term() * 9 * channels_ * width_);
-    const fusion::Store copy{direct.weights, fusion::dense_address(indices),
-                             weight_at(panel, lane)};
+    const Store copy{direct.weights, dense_address(indices), weight_at(panel, lane)};
     direct.pack = {Schedule::Kind::rows, {indices, {{{}, {copy}}}}};
     direct.table_stride = direct_rows();
     direct.pointers = scratch(9 * direct.table_stride, i64);
@@ -282,7 +274,7 @@ class WinogradScheduler {
 
   KernelProgram& program_;
   const Target& target_;
-  const fusion::Nest& nest_;
+  const Nest& nest_;
   const Product& product_;
   // For each axis of the window.
   std::array<Dim, 2> rows_;
@@ -297,7 +289,7 @@ class WinogradScheduler {
 }  // namespace
 
 std::vector<Candidate> winograd_candidates(KernelProgram& program, const Target& target,
-                                           const fusion::Nest& nest, const Product& product,
+                                           const Nest& nest, const Product& product,
                                            double remaining_depth) {
   if (!product.is_right_constant || product.left_in_place == nullptr ||
       product.left->dtype != f32 || product.taps.size() != 2 || product.run.size() != 1) {
@@ -311,7 +303,7 @@ std::vector<Candidate> winograd_candidates(KernelProgram& program, const Target&
   return {scheduler.candidate({4}), scheduler.candidate({2})};
 }
 
-Winograd apply_winograd(KernelProgram& program, const Target& target, const fusion::Nest& nest,
+Winograd apply_winograd(KernelProgram& program, const Target& target, const Nest& nest,
                         const Product& product, const Schedule& schedule) {
   return WinogradScheduler(program, target, nest, product, *sliding_rows(product)).build(schedule);
 }

@@ -15,7 +15,7 @@ namespace canela::cpu {
 struct Winograd {
   /// Laid out as [plane, output tile, channel or column].
   struct Planes {
-    fusion::BufferId buffer;
+    BufferId buffer;
     std::int64_t row_stride;
     std::int64_t plane_stride;
   };
@@ -29,13 +29,13 @@ struct Winograd {
   /// The indices within a patch, and where each pixel's channels start in `input`. A pixel reads
   /// `zeros` unless all the margins are at least 0.
   std::vector<Dim> patch;
-  fusion::BufferId input;
+  BufferId input;
   Dim input_address;
   std::vector<Dim> margins;
   std::int64_t channels;
-  fusion::BufferId zeros;
+  BufferId zeros;
   /// A pointer for each pixel of a patch, and then the indirection buffer for the rows of a plane.
-  fusion::BufferId pointers;
+  BufferId pointers;
   Planes left;
 
   Microkernel kernel;
@@ -43,12 +43,12 @@ struct Winograd {
   Dim panel;
   std::int64_t panel_width;
   /// The load of the current panel's first element.
-  const fusion::Expr* right;
+  const Expr* right;
   PrefetchPlan ahead;
   Planes products;
 
   /// The results of one output tile, as [pixel, column] with the row stride of `products`.
-  fusion::BufferId sums;
+  BufferId sums;
   /// How many of the output tile's rows and columns lie within the image.
   std::array<Dim, 2> extents;
   VectorNest epilogue;
@@ -57,9 +57,9 @@ struct Winograd {
   struct Direct {
     /// Copies the item's weights into `weights`, as [panel, tap, channel, lane].
     VectorNest pack;
-    fusion::BufferId weights;
+    BufferId weights;
     /// The indirection buffer: for each tap, a pointer for each result of the output tile.
-    fusion::BufferId pointers;
+    BufferId pointers;
     std::int64_t table_stride;
   };
   Direct direct;
@@ -67,12 +67,12 @@ struct Winograd {
 };
 
 /// None unless the product is such a convolution. `remaining_depth` is from RemainingDepth.
-std::vector<Candidate> winograd_candidates(fusion::KernelProgram& program, const Target& target,
-                                           const fusion::Nest& nest, const Product& product,
+std::vector<Candidate> winograd_candidates(KernelProgram& program, const Target& target,
+                                           const Nest& nest, const Product& product,
                                            double remaining_depth);
 
 /// Adds scratch buffers to the program, and transforms the weights once.
-Winograd apply_winograd(fusion::KernelProgram& program, const Target& target,
-                        const fusion::Nest& nest, const Product& product, const Schedule& schedule);
+Winograd apply_winograd(KernelProgram& program, const Target& target, const Nest& nest,
+                        const Product& product, const Schedule& schedule);
 
 }  // namespace canela::cpu

@@ -7,7 +7,6 @@
 namespace canela::cpu {
 namespace {
 
-using fusion::dense_address;
 using llvm::Value;
 
 // The transforms magnify the sums' rounding errors four times, so accumulators take few terms. That
@@ -97,15 +96,15 @@ class WinogradEmitter {
 
   void finish_tile(const Dim& row) {
     const Winograd::Planes& products = plan_.products;
-    Value* is_accurate = call_output_transform(
-        builder_, plan_.form,
-        {.planes = frame_.pointer(products.buffer, row * products.row_stride),
-         .plane_stride = integer(products.plane_stride),
-         .columns = loops_.emit(fusion::extent_of(plan_.panel) * plan_.panel_width),
-         .results = frame_.pointer(plan_.sums, 0),
-         .result_stride = integer(products.row_stride),
-         .height = loops_.emit(plan_.extents[0]),
-         .width = loops_.emit(plan_.extents[1])});
+    Value* is_accurate =
+        call_output_transform(builder_, plan_.form,
+                              {.planes = frame_.pointer(products.buffer, row * products.row_stride),
+                               .plane_stride = integer(products.plane_stride),
+                               .columns = loops_.emit(extent_of(plan_.panel) * plan_.panel_width),
+                               .results = frame_.pointer(plan_.sums, 0),
+                               .result_stride = integer(products.row_stride),
+                               .height = loops_.emit(plan_.extents[0]),
+                               .width = loops_.emit(plan_.extents[1])});
     loops_.usually(is_accurate, [] {}, [&] { sum_directly(); });
     emit_all_tiles(frame_, plan_.epilogue);
   }
@@ -167,10 +166,10 @@ class WinogradEmitter {
 }  // namespace
 
 runtime::Launch emit_launch(const Site& site, const Winograd& winograd) {
-  fusion::Nest both = winograd.epilogue.nest;
+  Nest both = winograd.epilogue.nest;
   both.stages.push_back(winograd.direct.pack.nest.stages.front());
-  std::vector<fusion::BufferId> buffers = both.buffers();
-  for (const fusion::BufferId id :
+  std::vector<BufferId> buffers = both.buffers();
+  for (const BufferId id :
        {winograd.input, winograd.zeros, winograd.pointers, winograd.left.buffer, winograd.right->id,
         winograd.products.buffer, winograd.sums, winograd.direct.pointers}) {
     if (std::ranges::find(buffers, id) == buffers.end()) buffers.push_back(id);

@@ -9,7 +9,7 @@
 
 namespace canela::cpu {
 
-std::vector<Candidate> Scheduler::specialized(const fusion::Nest& nest) const {
+std::vector<Candidate> Scheduler::specialized(const Nest& nest) const {
   if (const auto window = find_window(nest))
     return {window_candidate(program_, target_, nest, *window)};
   std::vector<Candidate> found;
@@ -32,18 +32,18 @@ std::vector<Candidate> Scheduler::specialized(const fusion::Nest& nest) const {
   return found;
 }
 
-Schedule Scheduler::preferred(const fusion::Nest& nest) {
+Schedule Scheduler::preferred(const Nest& nest) {
   const std::vector<Candidate> found = specialized(nest);
   return (found.empty() ? general_candidates(program_, target_, nest) : found).front().schedule;
 }
 
-std::vector<Candidate> Scheduler::candidates(const fusion::Nest& nest) {
+std::vector<Candidate> Scheduler::candidates(const Nest& nest) {
   std::vector<Candidate> found = specialized(nest);
   std::ranges::copy(general_candidates(program_, target_, nest), std::back_inserter(found));
   return found;
 }
 
-ScheduledNest Scheduler::apply(const fusion::Nest& nest, const Schedule& schedule) {
+ScheduledNest Scheduler::apply(const Nest& nest, const Schedule& schedule) {
   const auto product = [&] { return product_for(program_, target_, nest, schedule); };
   switch (schedule.kind) {
     case Schedule::Kind::small_k:
@@ -57,7 +57,7 @@ ScheduledNest Scheduler::apply(const fusion::Nest& nest, const Schedule& schedul
   }
 }
 
-std::string to_text(const Schedule& schedule, const fusion::Nest& nest) {
+std::string to_text(const Schedule& schedule, const Nest& nest) {
   constexpr std::array kNames{"rows",    "lanes", "transposed", "window",
                               "small-K", "gemm",  "winograd"};
   using enum Schedule::Kind;

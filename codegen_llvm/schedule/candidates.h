@@ -15,26 +15,26 @@ using ScheduledNest = std::variant<VectorNest, Gemm, Winograd>;
 
 class Scheduler {
  public:
-  Scheduler(fusion::KernelProgram& program, const Target& target)
+  Scheduler(KernelProgram& program, const Target& target)
       : program_(program), target_(target), depth_(program) {}
 
   /// The cheapest of the schedules that are made for this kind of nest, or else of the general
   /// ones. The two are not compared, because a general schedule's cost leaves out the cache.
-  Schedule preferred(const fusion::Nest& nest);
+  Schedule preferred(const Nest& nest);
   /// Every legal schedule for the nest, with the preferred one first.
-  std::vector<Candidate> candidates(const fusion::Nest& nest);
+  std::vector<Candidate> candidates(const Nest& nest);
   /// Adds to the program the buffers and the setup that the schedule needs.
-  ScheduledNest apply(const fusion::Nest& nest, const Schedule& schedule);
+  ScheduledNest apply(const Nest& nest, const Schedule& schedule);
 
  private:
-  std::vector<Candidate> specialized(const fusion::Nest& nest) const;
+  std::vector<Candidate> specialized(const Nest& nest) const;
 
-  fusion::KernelProgram& program_;
+  KernelProgram& program_;
   const Target& target_;
   RemainingDepth depth_;
 };
 
 /// Such as "gemm, vectors along i1, register tile 6x16, blocks 96x64x384".
-std::string to_text(const Schedule& schedule, const fusion::Nest& nest);
+std::string to_text(const Schedule& schedule, const Nest& nest);
 
 }  // namespace canela::cpu

@@ -12,7 +12,7 @@ namespace canela::cpu {
 namespace {
 
 // A copy that runs once takes longer to vectorize than that saves, unless it only moves runs.
-VectorNest schedule_once(fusion::KernelProgram& program, const Target& target, fusion::Nest nest) {
+VectorNest schedule_once(KernelProgram& program, const Target& target, Nest nest) {
   const auto loads = nest.stages.front().loads();
   if (nest.has_loops() || nest.tile.empty() || loads.empty())
     return vectorize(program, target, nest);
@@ -27,11 +27,11 @@ VectorNest schedule_once(fusion::KernelProgram& program, const Target& target, f
 
 // A weight and its packed form are both in memory for a moment, so the largest go first, while
 // there is room. Nests that read what others have stored stay in order, at the end.
-std::int64_t urgency(const fusion::KernelProgram& program, const fusion::Nest& nest) {
+std::int64_t urgency(const KernelProgram& program, const Nest& nest) {
   std::int64_t bytes = 0;
-  for (const fusion::Expr* load : nest.stages.front().loads()) {
-    const fusion::Buffer& buffer = program.buffers[load->id];
-    if (buffer.kind != fusion::Buffer::Kind::constant) return -1;
+  for (const Expr* load : nest.stages.front().loads()) {
+    const Buffer& buffer = program.buffers[load->id];
+    if (buffer.kind != Buffer::Kind::constant) return -1;
     bytes += bytes_of(buffer).constant_term();
   }
   return bytes;
@@ -39,18 +39,17 @@ std::int64_t urgency(const fusion::KernelProgram& program, const fusion::Nest& n
 
 }  // namespace
 
-Launches schedule_launches(fusion::KernelProgram& program, const Target& target,
-                           const Choices& choices) {
+Launches schedule_launches(KernelProgram& program, const Target& target, const Choices& choices) {
   Launches scheduled{program, target};
   Scheduler scheduler(program, target);
   for (std::size_t kernel = 0; kernel < program.kernels.size(); ++kernel) {
     if (const auto& routine = program.kernels[kernel].routine)
       scheduled.steps.push_back({{}, kernel, &*routine});
-    for (const std::vector<fusion::Nest>* nests : program.kernels[kernel].steps()) {
+    for (const std::vector<Nest>* nests : program.kernels[kernel].steps()) {
       scheduled.steps.push_back({{}, kernel});
       if (nests == &program.kernels[kernel].nests)
         scheduled.steps.back().bands = program.kernels[kernel].bands;
-      for (const fusion::Nest& nest : *nests) {
+      for (const Nest& nest : *nests) {
         check_interrupt();
         const Schedule schedule = choices.schedule ? choices.schedule(scheduler.candidates(nest))
                                                    : scheduler.preferred(nest);
@@ -58,17 +57,17 @@ Launches schedule_launches(fusion::KernelProgram& program, const Target& target,
       }
     }
   }
-  std::multimap<std::int64_t, const fusion::Nest*, std::greater<>> setup;
-  for (const fusion::Nest& nest : program.setup) setup.emplace(urgency(program, nest), &nest);
+  std::multimap<std::int64_t, const Nest*, std::greater<>> setup;
+  for (const Nest& nest : program.setup) setup.emplace(urgency(program, nest), &nest);
   for (const auto& [bytes, nest] : setup) {
     scheduled.setup.push_back({{schedule_once(program, target, *nest)}, 0});
   }
   return scheduled;
 }
 
-std::string schedules_as_text(fusion::KernelProgram& program, const Target& target) {
+std::string schedules_as_text(KernelProgram& program, const Target& target) {
   Scheduler scheduler(program, target);
-  return fusion::annotated_nests(program, [&](const fusion::Nest& nest) {
+  return fusion::annotated_nests(program, [&](const Nest& nest) {
     std::vector<std::string> lines;
     for (const auto& [schedule, cost] : scheduler.candidates(nest))
       lines.push_back(fmt::format("{}: {:.0f} cycles", to_text(schedule, nest), cost));

@@ -17,17 +17,16 @@ struct Launches {
     fusion::Bands bands = {};
   };
 
-  fusion::KernelProgram& program;
+  KernelProgram& program;
   Target target;
   std::vector<Step> setup = {};
   std::vector<Step> steps = {};
 };
 
 /// Adds to the program the buffers and the setup that the schedules need.
-Launches schedule_launches(fusion::KernelProgram& program, const Target& target,
-                           const Choices& choices);
+Launches schedule_launches(KernelProgram& program, const Target& target, const Choices& choices);
 
 /// Each nest's candidates and their costs, with the preferred one first.
-std::string schedules_as_text(fusion::KernelProgram& program, const Target& target);
+std::string schedules_as_text(KernelProgram& program, const Target& target);
 
 }  // namespace canela::cpu

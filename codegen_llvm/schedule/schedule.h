@@ -1,8 +1,9 @@
 // How to run one nest, as plain data. candidates.h lists a nest's schedules and applies one.
 #pragma once
 
-#include <cstddef>
+#include <algorithm>
 #include <cstdint>
+#include <vector>
 
 namespace canela::cpu {
 
@@ -20,6 +21,7 @@ struct RegisterTile {
 struct BlockSizes {
   std::int64_t rows = 0;
   std::int64_t columns = 0;
+  /// Where K is several loops, as in a convolution, this counts iterations of the one that is cut.
   std::int64_t depth = 0;
 
   bool operator==(const BlockSizes&) const = default;
@@ -68,5 +70,13 @@ struct Candidate {
   /// Estimated cycles on one core, at the likely sizes.
   double cost;
 };
+
+/// An insertion sort, so equal costs keep their order.
+template <class T>
+void sort_by_cost(std::vector<T>& items) {
+  for (auto next = items.begin(); next != items.end(); ++next)
+    std::rotate(std::ranges::upper_bound(items.begin(), next, next->cost, {}, &T::cost), next,
+                next + 1);
+}
 
 }  // namespace canela::cpu

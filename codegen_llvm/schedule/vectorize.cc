@@ -6,18 +6,11 @@
 #include "fusion/grouping/locality.h"
 #include "fusion/kernel/accesses.h"
 #include "fusion/kernel/contraction.h"
-#include "fusion/kernel/indices.h"
 #include "fusion/transforms/loop_transforms.h"
 
 namespace canela::cpu {
 namespace {
 
-using fusion::Expr;
-using fusion::extent_of;
-using fusion::KernelProgram;
-using fusion::Nest;
-using fusion::Stage;
-using fusion::Store;
 using Kind = Schedule::Kind;
 
 constexpr double kCyclesPerAddition = 0.5;
@@ -120,7 +113,7 @@ Nest with_narrow_axes_unrolled(KernelProgram& program, Nest nest) {
   std::int64_t count = 1;
   for (const Stage& stage : nest.stages) {
     if (stage.reduces() || !is_narrow(stage)) return nest;
-    count = std::max(count, fusion::trip_count(stage.loops).constant_term());
+    count = std::max(count, trip_count(stage.loops).constant_term());
   }
   std::vector<Dim> tile = nest.tile;
   while (tile.size() > 1) {
@@ -130,7 +123,7 @@ Nest with_narrow_axes_unrolled(KernelProgram& program, Nest nest) {
     tile.pop_back();
   }
   if (tile == nest.tile) return nest;
-  repeat_locals(program, nest, fusion::without(nest.tile, tile), fusion::Buffer::Kind::local);
+  repeat_locals(program, nest, without(nest.tile, tile), Buffer::Kind::local);
   narrow_tile(nest, tile);
   return nest;
 }
@@ -197,7 +190,7 @@ bool may_permute(const Expr& load, const Dim& lane, const Target& target) {
 }
 
 bool is_narrow(const Stage& stage) {
-  return fusion::trip_count(stage.loops).as_constant().value_or(kMaxShuffledStride + 1) <=
+  return trip_count(stage.loops).as_constant().value_or(kMaxShuffledStride + 1) <=
              kMaxShuffledStride &&
          std::ranges::all_of(stage.loops, [](const Dim& loop) {
            return extent_of(loop).as_constant().has_value();
@@ -211,7 +204,7 @@ std::size_t unrolled_in_row(const Stage& stage) {
     if (!is_narrow(inner)) break;
     const Dim& lane = loops[loops.size() - count - 1];
     const auto interleaves = [&](const Store& store) {
-      return coefficient(store.address, lane) == fusion::trip_count(inner.loops);
+      return coefficient(store.address, lane) == trip_count(inner.loops);
     };
     const bool is_long =
         extent_of(lane).as_constant().value_or(kMaxShuffledStride) >= kMaxShuffledStride;
@@ -257,10 +250,6 @@ Candidate window_candidate(const KernelProgram& program, const Target& target, c
   return {{Kind::window, fusion::position_of(nest.tile, window.lane),
            fusion::position_of(nest.tile, window.across)},
           kCyclesPerAddition * additions / lanes_of_window(nest, target)};
-}
-
-void sort_by_cost(std::vector<Candidate>& candidates) {
-  std::ranges::stable_sort(candidates, {}, &Candidate::cost);
 }
 
 VectorNest vectorize(KernelProgram& program, const Target& target, Nest nest,

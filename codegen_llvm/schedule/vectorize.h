@@ -3,14 +3,12 @@
 
 #include <optional>
 
+#include "codegen_llvm/kernel_ir.h"
 #include "codegen_llvm/schedule/schedule.h"
 #include "codegen_llvm/schedule/window.h"
 #include "codegen_llvm/target/target.h"
-#include "fusion/kernel/kernel.h"
 
 namespace canela::cpu {
-
-using ir::Dim;
 
 /// Accesses with a constant stride up to this are whole vectors and shuffles, not gathers.
 inline constexpr std::int64_t kMaxShuffledStride = 8;
@@ -19,42 +17,40 @@ inline constexpr std::int64_t kMaxShuffledStride = 8;
 struct VectorNest {
   /// One of `rows`, `lanes`, `transposed` and `window`.
   Schedule::Kind kind;
-  fusion::Nest nest;
+  Nest nest;
   std::optional<Window> window = {};
 };
 
 /// The schedules of the kinds `rows`, `lanes` and `transposed`, cheapest first. There is at least
 /// one. Costing them may add local buffers to the program.
-std::vector<Candidate> general_candidates(fusion::KernelProgram& program, const Target& target,
-                                          const fusion::Nest& nest);
-Candidate window_candidate(const fusion::KernelProgram& program, const Target& target,
-                           const fusion::Nest& nest, const Window& window);
-/// Equal costs keep their order.
-void sort_by_cost(std::vector<Candidate>& candidates);
+std::vector<Candidate> general_candidates(KernelProgram& program, const Target& target,
+                                          const Nest& nest);
+Candidate window_candidate(const KernelProgram& program, const Target& target, const Nest& nest,
+                           const Window& window);
 
 /// Applies a general schedule, or that of a window.
-VectorNest vectorize(fusion::KernelProgram& program, const Target& target, fusion::Nest nest,
+VectorNest vectorize(KernelProgram& program, const Target& target, Nest nest,
                      const Schedule& schedule);
 /// Applies the window schedule if the nest is a window, and else the cheapest general one.
-VectorNest vectorize(fusion::KernelProgram& program, const Target& target, fusion::Nest nest);
+VectorNest vectorize(KernelProgram& program, const Target& target, Nest nest);
 
 /// The symbols that make strides short in the example call, in nests with enough work to matter.
 /// Only as constants would they get shuffles instead of gathers.
-ir::Shape short_dynamic_sizes(const fusion::KernelProgram& program);
+ir::Shape short_dynamic_sizes(const KernelProgram& program);
 
 /// Whether `address` moves on by one element for every `repeats` steps of `index`.
 bool repeats_along(const Dim& address, const Dim& index, int repeats);
 /// Whether the load is contiguous along `across`, and far from it along `lane`.
-bool needs_transposing(const fusion::Expr& load, const Dim& lane, const Dim& across);
+bool needs_transposing(const Expr& load, const Dim& lane, const Dim& across);
 /// Whether the load picks its lanes from one row, so that a permutation may serve for a gather.
-bool may_permute(const fusion::Expr& load, const Dim& lane, const Target& target);
+bool may_permute(const Expr& load, const Dim& lane, const Target& target);
 /// Whether the `lanes` schedule unrolls the stage's loops.
-bool is_narrow(const fusion::Stage& stage);
+bool is_narrow(const Stage& stage);
 /// How many of the stage's last loops the `rows` schedule unrolls, to interleave their stores. The
 /// loop before them fills the lanes.
-std::size_t unrolled_in_row(const fusion::Stage& stage);
+std::size_t unrolled_in_row(const Stage& stage);
 
 /// The time for one iteration, in additions, with every access contiguous.
-std::int64_t cost_of(const fusion::Stage& stage);
+std::int64_t cost_of(const Stage& stage);
 
 }  // namespace canela::cpu

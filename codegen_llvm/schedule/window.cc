@@ -12,13 +12,6 @@
 namespace canela::cpu {
 namespace {
 
-using fusion::Expr;
-using fusion::extent_of;
-using fusion::KernelProgram;
-using fusion::Nest;
-using fusion::Stage;
-using fusion::Store;
-
 // One accumulator takes all the terms. A contraction may have more, as an FMA rounds only once.
 constexpr std::int64_t kMaxTerms = 256;
 constexpr std::int64_t kMaxProducts = 1024;
@@ -200,7 +193,7 @@ std::optional<Window> find_window(const Nest& nest) {
   if (nest.tile.size() < 2 || stage.stores.size() != 1 || !is_splittable(nest)) return std::nullopt;
   const std::int64_t most = stage.stores.front().contracts ? kMaxProducts : kMaxTerms;
   const auto along = index_with_stride(nest, 1);
-  if (!along || fusion::trip_count(stage.loops).as_constant().value_or(most + 1) > most) {
+  if (!along || trip_count(stage.loops).as_constant().value_or(most + 1) > most) {
     return std::nullopt;
   }
   if (auto window = completed(nest, {*along, choose_across(nest, *along)})) return window;

@@ -4,12 +4,10 @@
 #include <optional>
 #include <vector>
 
+#include "codegen_llvm/kernel_ir.h"
 #include "codegen_llvm/target/target.h"
-#include "fusion/kernel/kernel.h"
 
 namespace canela::cpu {
-
-using ir::Dim;
 
 /// A nest of one such reduction, followed by stages without loops.
 struct Window {
@@ -29,16 +27,16 @@ struct Window {
   bool is_product = false;
 };
 
-std::optional<Window> find_window(const fusion::Nest& nest);
+std::optional<Window> find_window(const Nest& nest);
 
 /// How many results share a vector. The accumulators must fit in registers.
-int lanes_of_window(const fusion::Nest& nest, const Target& target);
+int lanes_of_window(const Nest& nest, const Target& target);
 
 /// The conditions of a reduction's term that, where they fail, leave it nothing to add.
-std::vector<Dim> padding_conditions(const fusion::Store& store);
+std::vector<Dim> padding_conditions(const Store& store);
 
 /// Lays out the weights of the window along its lanes, and fills short lanes.
-void prepare_window(fusion::KernelProgram& program, const Target& target, fusion::Kernel& kernel,
-                    fusion::Nest& nest, const Window& window);
+void prepare_window(KernelProgram& program, const Target& target, fusion::Kernel& kernel,
+                    Nest& nest, const Window& window);
 
 }  // namespace canela::cpu

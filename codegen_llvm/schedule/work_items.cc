@@ -1,15 +1,12 @@
 #include "codegen_llvm/schedule/work_items.h"
 
-#include "fusion/kernel/kernel.h"
-
 namespace canela::cpu {
 
-using fusion::extent_of;
 using llvm::Value;
 
 void WorkItems::in_runs(std::span<const Dim> outer, const Dim& inner_count,
                         const std::function<void(Value*, Value*)>& run) {
-  count_ = fusion::trip_count(outer) * inner_count;
+  count_ = trip_count(outer) * inner_count;
   if (begin_ == nullptr) {
     return loops_.each(outer, [&] { run(builder_.getInt64(0), loops_.emit(inner_count)); });
   }

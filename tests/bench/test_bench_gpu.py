@@ -3,9 +3,9 @@
 import os
 import time
 
+import paddle
 from paddle.static import InputSpec
 
-import paddle
 from bench import shrink
 from bench.gpu import report, suite
 from bench.gpu.jobs import Jobs

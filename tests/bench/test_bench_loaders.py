@@ -3,10 +3,10 @@ from functools import partial
 from textwrap import dedent
 
 import numpy as np
+import paddle
 import pytest
 
 import canela
-import paddle
 from bench import arbiter, compare, discovery, flops, loaders, shrink
 from bench.contender import Contender
 

@@ -3,10 +3,10 @@ import sys
 import threading
 from pathlib import Path
 
+import paddle
 import pytest
 
 import canela
-import paddle
 from bench import loaders, scaling, timing
 
 

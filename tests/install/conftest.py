@@ -2,9 +2,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-import pytest
-
 import paddle
+import pytest
 
 
 @dataclass

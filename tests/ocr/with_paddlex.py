@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import paddle
 import pages
 import psutil
 import pytest
@@ -17,7 +18,6 @@ from paddlex.inference.models.runners import PaddleStaticRunner
 from paddlex.utils import logging
 
 import canela
-import paddle
 from bench import random_weights
 from canela._paddlex import engine
 

@@ -5,10 +5,9 @@ import inspect
 import itertools
 
 import numpy as np
+import paddle
 import paddle.nn.functional as F
 from op_rows import Input, N, between, bools, given, ints
-
-import paddle
 
 # A function's data takes the first of these shapes and dtypes that eager Paddle accepts.
 SHAPES = [(N, 4), (N, 4, 4), (N, 4, 6, 6), (N, 4, 4, 4, 4), (N,), (4, 4)]

@@ -6,6 +6,7 @@ import weakref
 from ctypes import byref, c_void_p
 
 import numpy as np
+import paddle
 import pytest
 from plugin_checks import assert_same, check_training, leaf, rand
 from stand_in import (
@@ -21,7 +22,6 @@ from stand_in import (
 )
 
 import canela
-import paddle
 from canela._paddle.leaf import LEAVES
 
 gpu = GpuPaddle(paddle)

@@ -1,9 +1,8 @@
 """Rows for special functions, diagonals, norms and the less common products."""
 
 import numpy as np
-from op_rows import INF, NAN, NOT_EMPTY, N, between, bools, each, given, ints, normal, row, static
-
 import paddle
+from op_rows import INF, NAN, NOT_EMPTY, N, between, bools, each, given, ints, normal, row, static
 from paddle import _C_ops
 
 GAMMA_AND_BESSEL = "lgamma digamma i0 i0e i1 i1e"

@@ -1,9 +1,8 @@
 """Rows for ops on channels and patches, and for masked softmaxes."""
 
+import paddle
 import paddle.nn.functional as F
 from op_rows import INF, NAN, NOT_EMPTY, N, given, ints, normal, row, static
-
-import paddle
 from paddle import _C_ops
 
 

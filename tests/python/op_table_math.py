@@ -1,10 +1,9 @@
 """Rows for arithmetic, math, logic, creation and reduction ops."""
 
 import numpy as np
+import paddle
 import paddle.nn.functional as F
 from op_rows import INF, NAN, NOT_EMPTY, N, between, bools, each, given, ints, normal, row, static
-
-import paddle
 from paddle import _C_ops
 
 SPECIAL = given([NAN, INF, -INF, 0.0, -0.0, 1, -1, 0.5, -2.5, 1e-20, 3e20])

@@ -2,7 +2,6 @@
 
 import paddle.nn.functional as F
 from op_rows import INF, NAN, NOT_EMPTY, N, between, each, given, ints, normal, row, static
-
 from paddle import _C_ops
 
 ACTIVATIONS = (

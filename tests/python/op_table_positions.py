@@ -1,9 +1,8 @@
 """Rows for the ops that scatter, order, total and select."""
 
 import numpy as np
-from op_rows import INF, NAN, NOT_EMPTY, Input, N, between, bools, given, ints, normal, row, static
-
 import paddle
+from op_rows import INF, NAN, NOT_EMPTY, Input, N, between, bools, given, ints, normal, row, static
 
 C = paddle._C_ops
 ODD = [[2, NAN, 1, 3, NAN, -INF], [NAN] * 6, [-INF] * 6, [0, INF, 5, INF, -1, 4]]

@@ -1,9 +1,8 @@
 """Random ops. The reference draws Canela's documented numbers; test_random.py judges those."""
 
+import paddle
 import paddle.nn.functional as F
 from op_rows import INF, NAN, NOT_EMPTY, N, between, given, normal, row, static
-
-import paddle
 from paddle import _C_ops
 
 MODES = ("upscale_in_train", "downscale_in_infer")

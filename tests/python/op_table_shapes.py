@@ -1,9 +1,8 @@
 """Rows for the ops that reshape, slice and index."""
 
+import paddle
 import paddle.nn.functional as F
 from op_rows import NOT_EMPTY, N, bools, each, given, ints, normal, row, static
-
-import paddle
 
 
 def sizes_in_tensors(x):

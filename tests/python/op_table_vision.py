@@ -3,12 +3,11 @@
 from itertools import product
 
 import numpy as np
+import paddle
 import paddle.nn.functional as F
 from op_rows import INF, NAN, NOT_EMPTY, Input, N, between, given, ints, normal, row, static
-from paddle.vision import ops
-
-import paddle
 from paddle import _C_ops
+from paddle.vision import ops
 
 PADDINGS = ("zeros", "border", "reflection")
 # In pixels of a row of 5, these lie halfway between two, or outside.

@@ -1,9 +1,8 @@
 """Rows for matrix products, convolutions, pooling and resampling."""
 
+import paddle
 import paddle.nn.functional as F
 from op_rows import N, each, given, ints, normal, row, static
-
-import paddle
 from paddle import _C_ops
 
 PRODUCTS = [

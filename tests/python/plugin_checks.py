@@ -4,10 +4,10 @@ import contextlib
 import copy
 
 import numpy as np
+import paddle
 import pytest
 
 import canela
-import paddle
 from bench import draws
 
 

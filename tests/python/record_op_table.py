@@ -3,10 +3,10 @@
 import sys
 from pathlib import Path
 
+import paddle
 from op_rows import all_rows
 from test_ops import arguments, specs
 
-import paddle
 from bench.gpu.record import record
 
 

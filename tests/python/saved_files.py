@@ -3,10 +3,10 @@
 import struct
 
 import numpy as np
+from paddle import inference
 from paddle.base.proto import framework_pb2 as proto
 
 from bench.compare import TOLERANCES
-from paddle import inference
 
 DTYPES = {"bool": 0, "int32": 2, "int64": 3, "float32": 5, "float64": 6, "uint8": 20}
 TENSOR, FEED, FETCH, SCOPES, ARRAY = 7, 9, 10, 11, 13

@@ -1,11 +1,11 @@
 """Views, strides and in-place ops give eager Paddle's answer."""
 
 import numpy as np
+import paddle
 import pytest
 from plugin_checks import arange, assert_same, check, rand
 
 import canela
-import paddle
 
 
 def add_flipped(x):

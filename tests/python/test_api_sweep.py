@@ -1,12 +1,12 @@
 """The public functions of `paddle`, `paddle.nn.functional` and `paddle.nn` against eager mode."""
 
 import numpy as np
+import paddle
 import pytest
 from api_calls import PUBLIC, tensors, valid_call
 from paddle.static import InputSpec
 
 import canela
-import paddle
 from bench import draws
 
 SIZES = (3, 5, 2)

@@ -1,11 +1,11 @@
 """The attention ops of GPU programs, which Paddle cannot trace on a CPU, against NumPy."""
 
 import numpy as np
+import paddle
 import paddle.nn.functional as F
 import pytest
 
 import canela
-import paddle
 
 INPUTS = """canela 1
 input %q: float32[b, n, 4, 8]

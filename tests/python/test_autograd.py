@@ -5,13 +5,13 @@ import sys
 import weakref
 
 import numpy as np
+import paddle
 import pytest
+from paddle import nn
 from paddle.static import InputSpec
 from plugin_checks import assert_same, backward, check_training, leaf, rand
 
 import canela
-import paddle
-from paddle import nn
 
 both_modes = pytest.mark.parametrize("full_graph", [True, False], ids=["full", "not full"])
 

@@ -14,13 +14,13 @@ import time
 import types
 
 import numpy as np
+import paddle
 import paddle.nn.functional as F
 import pytest
 from paddle.static import InputSpec
 from plugin_checks import arange, assert_raises_alike, assert_same, check, rand
 
 import canela
-import paddle
 from canela._paddle import journal
 
 FACTOR = 2.0

@@ -1,12 +1,12 @@
 """An index, a bound or a count that arrives in a tensor may change, and soon compiles nothing."""
 
 import numpy as np
+import paddle
 import pytest
 from paddle.static import InputSpec
 from plugin_checks import arange, assert_raises_alike, assert_same, backward, rand
 
 import canela
-import paddle
 
 INDICES = range(-5, 5)
 BOUNDS = range(-8, 9)

@@ -4,11 +4,11 @@ import multiprocessing
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+import paddle
 import pytest
 from paddle.static import InputSpec
 
 import canela
-import paddle
 
 
 def function(x):

@@ -2,12 +2,12 @@
 
 # ruff: noqa: SIM108
 
+import paddle
 import pytest
 from paddle.static import InputSpec
 from plugin_checks import arange, assert_same, check, rand
 
 import canela
-import paddle
 
 
 def count(n):

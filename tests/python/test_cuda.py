@@ -10,10 +10,10 @@ import tarfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import paddle
 import pytest
 
 import canela
-import paddle
 from bench.gpu import export, pack, programs, record, suite
 
 ROOT = Path(__file__).resolve().parents[2]

@@ -2,13 +2,13 @@
 
 import re
 
+import paddle
 import paddle.nn.functional as F
 import pytest
 from paddle.static import InputSpec
 from plugin_checks import assert_kernels_ran, assert_same, canelas, rand
 
 import canela
-import paddle
 
 
 def dynamic(function, *inputs):

@@ -4,11 +4,11 @@ import ctypes
 import faulthandler
 
 import numpy as np
+import paddle
 import pytest
 from plugin_checks import arange
 
 import canela
-import paddle
 
 ROUTES = {
     "tensor": lambda y: y,

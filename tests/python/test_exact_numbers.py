@@ -1,9 +1,9 @@
 """Python numbers keep their digits on float64 and integer tensors, as in eager Paddle."""
 
+import paddle
 import pytest
 
 import canela
-import paddle
 
 BIG = 2**24 + 1
 

@@ -1,12 +1,12 @@
 """Paddle runs the ops that Canela lacks, between compiled segments."""
 
+import paddle
 import paddle.nn.functional as F
 import pytest
 from paddle.static import InputSpec
 from plugin_checks import arange, assert_same, check, check_training, leaf, rand
 
 import canela
-import paddle
 
 
 @pytest.fixture

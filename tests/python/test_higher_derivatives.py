@@ -2,12 +2,12 @@
 
 import copy
 
+import paddle
 import pytest
+from paddle import nn
 from plugin_checks import assert_same, backward, check_training, leaf, rand
 
 import canela
-import paddle
-from paddle import nn
 
 
 def slope(y, x, **options):

@@ -3,6 +3,7 @@
 import os
 
 import numpy as np
+import paddle
 import pytest
 from legacy_cases import CASES, IMAGE, Case, X, f32, i64, normal, unit
 from paddle.pir_utils import OldIrGuard
@@ -11,7 +12,6 @@ from saved_files import ARRAY, LegacyProgram, assert_close, paddle_inference
 from test_ops import ROWS, arguments, assert_same, specs
 
 import canela
-import paddle
 from ops.schema import load_ops
 
 

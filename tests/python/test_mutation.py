@@ -1,10 +1,10 @@
 """Mutation, as Paddle's users write it, compiles whole."""
 
+import paddle
 import pytest
 from plugin_checks import arange, assert_same, check, rand
 
 import canela
-import paddle
 
 POSITIONS = [2, 0]
 KEYS = {

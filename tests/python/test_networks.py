@@ -3,14 +3,14 @@
 import copy
 
 import numpy as np
+import paddle
 import pytest
+from paddle import nn
 from paddle.static import InputSpec
 from paddle.vision import models
 from plugin_checks import assert_kernels_ran
 
 import canela
-import paddle
-from paddle import nn
 
 IMAGES = [InputSpec([None, 3, None, None])]
 

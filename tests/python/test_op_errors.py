@@ -2,12 +2,12 @@
 
 import re
 
+import paddle
 import paddle.nn.functional as F
 import pytest
 from plugin_checks import canelas
 
 import canela
-import paddle
 
 NAN = float("nan")
 

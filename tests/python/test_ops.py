@@ -7,12 +7,12 @@ import os
 import re
 
 import numpy as np
+import paddle
 import pytest
 from op_rows import N, all_rows
 from paddle.static import InputSpec
 
 import canela
-import paddle
 from bench import draws
 from bench.compare import TOLERANCES
 from bench.contender import cotangent

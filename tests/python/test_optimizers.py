@@ -2,12 +2,12 @@
 
 import copy
 
+import paddle
 import pytest
+from paddle import nn, optimizer
 from plugin_checks import assert_same, rand
 
 import canela
-import paddle
-from paddle import nn, optimizer
 
 
 def clipped():

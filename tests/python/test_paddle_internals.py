@@ -6,10 +6,10 @@ import sys
 import types
 from pathlib import Path
 
+import paddle
 import pytest
 from plugin_checks import arange, leaf
 
-import paddle
 from canela._core import is_diverted
 from canela._paddle import api, internals, signatures, tensors  # noqa: F401
 

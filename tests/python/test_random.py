@@ -3,13 +3,13 @@
 import math
 
 import numpy as np
+import paddle
 import paddle.nn.functional as F
 import pytest
 from paddle.static import InputSpec
 from plugin_checks import assert_same, check, rand
 
 import canela
-import paddle
 from bench import draws
 
 COUNT = 200_000

@@ -9,14 +9,14 @@ import os
 import types
 
 import numpy as np
+import paddle
 import pytest
+from paddle import optimizer
 from paddle.nn.initializer import Constant
 from paddle.static import InputSpec
 from random_programs import Generator
 
 import canela
-import paddle
-from paddle import optimizer
 
 FIRST = int(os.environ.get("CANELA_FUZZ_FIRST", "0"))
 COUNT = int(os.environ.get("CANELA_FUZZ_COUNT", "90"))

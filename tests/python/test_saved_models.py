@@ -8,14 +8,14 @@ import shutil
 from pathlib import Path
 
 import numpy as np
+import paddle
 import pytest
+from paddle import nn
 from paddle.static import InputSpec
 from saved_files import LegacyProgram, assert_close, paddle_inference, record
 
 import canela
-import paddle
 from bench.random_weights import complete
-from paddle import nn
 
 MODELS = os.environ.get("CANELA_TEST_MODELS")
 PAGES = [(1, 3, 96, 128), (2, 3, 64, 160), (1, 3, 32, 32)]

@@ -7,11 +7,11 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import paddle
 import pytest
 from plugin_checks import leaf
 
 import canela
-import paddle
 
 # It doubles x in place, after a loop that never ends unless `stop` is positive.
 LOOP = """canela 1

@@ -1,11 +1,11 @@
 """New sizes and numbers give right results, and few compilations."""
 
+import paddle
 import pytest
 from paddle.static import InputSpec
 from plugin_checks import assert_same, rand
 
 import canela
-import paddle
 from canela._paddle.sites import MAX_FORMS
 
 

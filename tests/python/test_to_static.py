@@ -8,12 +8,12 @@ import sys
 import weakref
 
 import numpy as np
+import paddle
 import pytest
 from paddle.static import InputSpec
 from plugin_checks import assert_same, check, rand
 
 import canela
-import paddle
 
 Pair = collections.namedtuple("Pair", "low high")
 

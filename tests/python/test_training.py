@@ -11,14 +11,14 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import paddle
 import pytest
 import two_ranks
+from paddle import nn
 from paddle.static import InputSpec
 from plugin_checks import assert_same, check_training, leaf, rand
 
 import canela
-import paddle
-from paddle import nn
 
 ROOT = Path(__file__).parents[2]
 

@@ -6,13 +6,13 @@ test_aliasing.py has those about the order of writes, strides and results that s
 import math
 
 import numpy as np
+import paddle
 import paddle.nn.functional as F
 import pytest
 from paddle.static import InputSpec
 from plugin_checks import assert_raises_alike, canelas
 
 import canela
-import paddle
 
 INF, NAN = math.inf, math.nan
 

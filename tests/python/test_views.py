@@ -3,13 +3,13 @@
 import ctypes
 
 import numpy as np
+import paddle
 import paddle.nn.functional as F
 import pytest
 from paddle.static import InputSpec
 from plugin_checks import arange, assert_same
 
 import canela
-import paddle
 
 WEIGHT = arange(2, 3)
 LAYOUTS = {

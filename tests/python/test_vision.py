@@ -1,12 +1,12 @@
 """What the op table cannot show of detection and recurrent ops: layers, and bad input."""
 
 import numpy as np
+import paddle
 import pytest
 from paddle.static import InputSpec
 from paddle.vision import ops
 
 import canela
-import paddle
 
 
 def test_recurrent_layer_compiles_once():

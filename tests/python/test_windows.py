@@ -8,6 +8,7 @@ import random
 import re
 
 import numpy as np
+import paddle
 import paddle.nn.functional as F
 import pytest
 import window_cases as cases
@@ -15,7 +16,6 @@ from paddle.static import InputSpec
 from plugin_checks import assert_same, check, rand
 
 import canela
-import paddle
 from bench.compare import TOLERANCES
 
 EXAMPLES = int(os.environ.get("CANELA_EXAMPLES", "8"))

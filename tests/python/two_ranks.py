@@ -4,10 +4,10 @@ import sys
 from pathlib import Path
 
 import numpy as np
-
-import canela
 import paddle
 from paddle import nn
+
+import canela
 
 ROWS = 4
 

@@ -5,9 +5,8 @@ from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
-import paddle.nn.functional as F
-
 import paddle
+import paddle.nn.functional as F
 
 FLOATS = ("float32", "float32", "float64")
 NUMBERS = (*FLOATS, "bfloat16", "int32", "int64")

@@ -9,8 +9,8 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
-
 import paddle
+
 from canela._core import Error, Unsupported
 from canela._paddle.builder import MISSING, Builder, Value, definition_of
 from canela._paddle.signatures import Signature, signature_of

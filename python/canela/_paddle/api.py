@@ -6,9 +6,9 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
+import paddle
 from paddle.nn import Layer
 
-import paddle
 from canela._core import Error
 from canela._paddle import autograd, diversion, internals, reimport
 from canela._paddle.function import Function

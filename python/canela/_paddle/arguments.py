@@ -6,9 +6,9 @@ import inspect
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
+import paddle
 from paddle.static import InputSpec
 
-import paddle
 from canela._core import Error
 from canela._paddle import nested
 from canela._paddle.tensors import dtype_name

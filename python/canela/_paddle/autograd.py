@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import paddle
+from paddle import Tensor
+
 from canela._core import run_backward_pass
 from canela._paddle import internals, tensors
-from paddle import Tensor
 
 IDENTITIES = [list(range(rank)) for rank in range(10)]  # Paddle has up to nine axes.
 

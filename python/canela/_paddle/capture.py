@@ -10,6 +10,8 @@ import traceback
 from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
+from paddle import Tensor
+
 from canela._core import (
     Error,
     Unsupported,
@@ -29,7 +31,6 @@ from canela._paddle.segment import Segment, fill
 from canela._paddle.sites import Site, SizesRead, is_users
 from canela._paddle.step import Elements, Refusal, Step, elements_of, step_for
 from canela._paddle.variants import Hints
-from paddle import Tensor
 
 if TYPE_CHECKING:
     from canela._paddle.leaf import Leaf

@@ -8,6 +8,8 @@ from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 from typing import Any
 
+from paddle import Tensor
+
 from canela._paddle import derivative
 from canela._paddle.frozen import FrozenWeights
 from canela._paddle.journal import Journal
@@ -17,7 +19,6 @@ from canela._paddle.program import Example, Program
 from canela._paddle.segment import Ending, Segment
 from canela._paddle.sites import Site, Traces
 from canela._paddle.variants import Hints, Variant
-from paddle import Tensor
 
 # Each set of sizes and numbers has a piece. Past this, they are all made again, from the same code.
 MAX_PIECES = 1024

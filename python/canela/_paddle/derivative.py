@@ -10,6 +10,8 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import paddle
+from paddle import Tensor
+
 from canela._core import Error
 from canela._paddle import nested
 from canela._paddle.leaf import LEAVES
@@ -18,7 +20,6 @@ from canela._paddle.segment import Ending, Entry, Segment
 from canela._paddle.sites import Site
 from canela._paddle.step import Operand, Step, step_for
 from canela._paddle.tensors import Type
-from paddle import Tensor
 
 
 class Forward(NamedTuple):

@@ -7,11 +7,12 @@ import types
 from collections.abc import Callable
 from typing import Any
 
+from paddle import Tensor
+
 from canela import _core
 from canela._paddle import frozen, handlers, internals, loaded
 from canela._paddle.capture import Keywords, flush_other_threads, tensors_in
 from canela._paddle.leaf import LEAVES, Leaf
-from paddle import Tensor
 
 # A placeholder answers these as the real tensor would.
 _METADATA = frozenset(

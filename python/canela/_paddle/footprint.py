@@ -6,8 +6,9 @@ import bisect
 from dataclasses import dataclass
 from operator import attrgetter
 
-from canela._core import addresses_of
 from paddle import Tensor
+
+from canela._core import addresses_of
 
 
 @dataclass(slots=True)

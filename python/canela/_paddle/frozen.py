@@ -12,9 +12,10 @@ import weakref
 from collections.abc import Callable, Iterable
 from typing import Any
 
+from paddle import Tensor
+
 from canela._core import addresses_of, layout_of, watch_writes
 from canela._paddle import internals
-from paddle import Tensor
 
 # A weight that has changed more often is no longer frozen.
 MAX_CHANGES = 3

@@ -10,10 +10,11 @@ from collections.abc import Callable
 from typing import Any, Self
 
 import numpy as np
+import paddle
+from paddle import Tensor
 from paddle.nn import Layer
 from paddle.static import InputSpec
 
-import paddle
 from canela._core import Dispatcher, current_capture
 from canela._paddle import internals, nested
 from canela._paddle.arguments import Parameters
@@ -24,7 +25,6 @@ from canela._paddle.journal import Journal
 from canela._paddle.options import Options
 from canela._paddle.route import Prover, Route
 from canela._report import Report
-from paddle import Tensor
 
 METHODS = "_canela_methods"
 """The attribute in which an object keeps its decorated methods."""

@@ -11,14 +11,14 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-
 import paddle
+from paddle import Tensor
+
 from canela._paddle import indexing, internals, nested, tensors  # noqa: F401
 from canela._paddle.capture import Capture, Keywords, tensors_in
 from canela._paddle.leaf import LEAVES, Leaf, Shortcut
 from canela._paddle.operators import OPERATORS
 from canela._paddle.step import Refusal
-from paddle import Tensor
 
 Handler = Callable[[Capture, Leaf, tuple[Any, ...], Keywords], Any]
 

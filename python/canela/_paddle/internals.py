@@ -12,6 +12,7 @@ import types
 from typing import Any
 
 import paddle
+
 from canela._core import Error, copy_of_method
 
 Seam = tuple[Any, str]

@@ -6,10 +6,11 @@ from collections.abc import Sequence
 from typing import Any
 
 import paddle
+from paddle import Tensor
+
 from canela._core import Error
 from canela._paddle import internals
 from canela._paddle.signatures import signature_of
-from paddle import Tensor
 
 _PASSED_OVER = ("builtin.parameter", "builtin.shadow_output", "pd_op.data", "pd_op.feed")
 

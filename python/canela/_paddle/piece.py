@@ -9,13 +9,14 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import paddle
+from paddle import Tensor
+
 from canela._core import Executable, Joiner
 from canela._paddle import internals
 from canela._paddle.derivative import Forward
 from canela._paddle.program import Example, Program
 from canela._paddle.segment import Ending, Segment
 from canela._paddle.variants import Variant
-from paddle import Tensor
 
 
 class Action(NamedTuple):

@@ -12,6 +12,7 @@ import contextlib
 from typing import Any
 
 import paddle
+
 from canela._core import open_capsule_of_result
 from canela._paddle import internals
 

@@ -12,15 +12,15 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-
 import paddle
+from paddle import Tensor
+
 from canela._core import Executable, StateGuard, describe_call, layout_of
 from canela._paddle import nested
 from canela._paddle.capture import Capture
 from canela._paddle.journal import Call
 from canela._paddle.purity import Execution, Impure
 from canela._paddle.state import State
-from paddle import Tensor
 
 # After each failure, twice as many calls pass before the next attempt, up to this.
 MAX_PAUSE = 1024

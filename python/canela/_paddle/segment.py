@@ -10,6 +10,8 @@ import sys
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from typing import Any, NamedTuple
 
+from paddle import Tensor
+
 from canela._core import Recorder, overlaps_itself
 from canela._paddle import internals
 from canela._paddle.builder import MISSING
@@ -17,7 +19,6 @@ from canela._paddle.footprint import Footprint, Region
 from canela._paddle.sites import Site
 from canela._paddle.step import Elements, Step, elements_of, steps
 from canela._paddle.tensors import template
-from paddle import Tensor
 
 # Given bad data, these raise. Paddle's other kernels may read or write out of bounds.
 _CHECKED_BY_PADDLE = frozenset(

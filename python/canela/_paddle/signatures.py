@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import paddle
+
 from canela._core import Unsupported
 
 # The ops that are public functions too take these keywords beside their parameters' names.

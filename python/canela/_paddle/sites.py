@@ -18,6 +18,7 @@ from types import CodeType, FrameType
 from typing import Any
 
 import paddle
+
 from canela._paddle import nested
 
 # How often sequences may part after a site before segments end there.

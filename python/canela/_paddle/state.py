@@ -14,8 +14,8 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
-
 import paddle
+
 from canela._core import Dispatcher, StateGuard, is_diverted
 from canela._paddle import internals
 from canela._paddle.purity import Execution, Impure, is_pure_builtin, is_trusted

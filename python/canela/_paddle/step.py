@@ -9,12 +9,13 @@ from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import paddle
+from paddle import Tensor
+
 from canela._core import Error, Unsupported
 from canela._paddle import adapters, internals, nested, tensors
 from canela._paddle.builder import MISSING, Builder, NeedsElements, Value
 from canela._paddle.internals import ops
 from canela._paddle.tensors import Number, Type
-from paddle import Tensor
 
 if TYPE_CHECKING:
     from canela._paddle.leaf import Leaf

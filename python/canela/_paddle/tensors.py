@@ -8,11 +8,11 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-
 import paddle
+from paddle import Tensor
+
 from canela._paddle import internals
 from canela._paddle.internals import eager_ops
-from paddle import Tensor
 
 Shape = tuple[int, ...]
 Number = int | float

@@ -12,12 +12,13 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
+from paddle import Tensor
+
 from canela._core import Executable, compile_ops, tensor_of
 from canela._paddle.builder import Op, variable_attributes
 from canela._paddle.program import Example, Program
 from canela._paddle.sites import Site
 from canela._paddle.tensors import Number, Shape
-from paddle import Tensor
 
 # After this many compilations of a program, its ties have proved wrong too often.
 MAX_TIED_COMPILATIONS = 4

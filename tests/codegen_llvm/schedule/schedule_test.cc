@@ -73,6 +73,21 @@ TEST(Schedule, AProductTakesAnyRegisterTileAndBlocks) {
   EXPECT_EQ(forced, 2);
 }
 
+TEST(Schedule, ABlockMayCutADepthOfSeveralLoops) {
+  const char* text = R"(
+    input %x: float32[1, 12, 12, 5]
+    input %w: float32[16, 5, 1, 7]
+    %y = conv2d(%x, %w, data_format="NHWC")
+    return %y)";
+  std::int64_t whole = 0;
+  fuse(text, {.schedule = [&](std::span<const cpu::Candidate> candidates) {
+         cpu::Schedule schedule = candidates.front().schedule;
+         if (schedule.kind == Kind::gemm) whole = std::exchange(schedule.blocks.depth, 2);
+         return schedule;
+       }});
+  EXPECT_GT(whole, 2);
+}
+
 TEST(Schedule, TheListingHasTheChosenOneFirst) {
   EXPECT_THAT(
       fuse(convolution(64, 12)).emit("schedules", "avx2"),

@@ -104,8 +104,8 @@ TEST_F(Architecture, DumpsItsOwnStages) {
     if (file.file_size() > 0) stages.push_back(file.path().extension());
   }
   std::filesystem::remove_all(folder);
-  EXPECT_THAT(stages, testing::UnorderedElementsAre(".ir", ".primitives", ".kernels", ".cuda",
-                                                    ".ptx", ".ptxas"));
+  EXPECT_THAT(stages, testing::UnorderedElementsAre(".ir", ".primitives", ".kernels", ".schedules",
+                                                    ".cuda", ".ptx", ".ptxas"));
 }
 
 TEST_F(Architecture, MustBeOneThatNvrtcKnows) {

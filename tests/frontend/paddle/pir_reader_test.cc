@@ -51,7 +51,13 @@ std::string parameter(int id, std::string_view name) {
 }
 
 std::string fetch(int id, int column = 0) {
-  return op("1.fetch", {id}, {}, {attribute("col", "0.a_i32", std::to_string(column))});
+  return op("1.fetch", {id}, {},
+            {attribute("name", "0.a_str", R"("out")"),
+             attribute("col", "0.a_i32", std::to_string(column))});
+}
+
+std::string shadow_output(int id) {
+  return op("0.shadow_output", {id}, {}, {attribute("output_name", "0.a_str", R"("out")")});
 }
 
 std::string flatten(int operand, int result) {
@@ -171,8 +177,8 @@ TEST(PirReader, UnpacksLists) {
   const auto graph =
       read({data(1, "x"), op("0.combine", {1, 1}, {2}, {}, list_of(2)),
             op("1.broadcast_tensors", {2}, {3}, {}, list_of(2)), op("0.split", {3}, {4, 5}),
-            op("0.slice", {3}, {6}, {attribute("index", "0.a_i32", "1")}),
-            op("0.shadow_output", {4}, {}), op("0.shadow_output", {6}, {})});
+            op("0.slice", {3}, {6}, {attribute("index", "0.a_i32", "1")}), shadow_output(4),
+            shadow_output(6)});
   EXPECT_EQ(graph->outputs(), graph->nodes()[0]->results[0]);
 }
 
