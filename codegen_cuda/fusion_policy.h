@@ -1,5 +1,6 @@
 #pragma once
 
+#include "codegen_cuda/kernel_ir.h"
 #include "fusion/grouping/policy.h"
 
 namespace canela::cuda {

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "codegen_llvm/choices.h"
+#include "codegen_llvm/kernel_ir.h"
 
 namespace canela::cpu {
 

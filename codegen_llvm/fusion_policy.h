@@ -2,6 +2,7 @@
 
 #include <limits>
 
+#include "codegen_llvm/kernel_ir.h"
 #include "fusion/grouping/policy.h"
 
 namespace canela::cpu {

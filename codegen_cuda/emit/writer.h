@@ -10,7 +10,7 @@
 #include <variant>
 #include <vector>
 
-#include "fusion/kernel/expr.h"
+#include "codegen_cuda/kernel_ir.h"
 
 namespace canela::cuda {
 

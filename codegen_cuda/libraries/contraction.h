@@ -4,6 +4,7 @@
 #include <optional>
 #include <vector>
 
+#include "codegen_cuda/kernel_ir.h"
 #include "fusion/kernel/contraction.h"
 
 namespace canela::cuda {

@@ -4,7 +4,7 @@
 #include <utility>
 #include <vector>
 
-#include "ir/shapes/dim.h"
+#include "codegen_cuda/kernel_ir.h"
 
 namespace canela::cuda {
 

@@ -5,7 +5,7 @@
 #include <functional>
 #include <unordered_map>
 
-#include "ir/shapes/dim.h"
+#include "codegen_llvm/kernel_ir.h"
 
 namespace canela::cpu {
 
