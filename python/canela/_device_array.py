@@ -28,7 +28,7 @@ class DeviceArray:
         return self._result.dtype
 
     def numpy(self) -> NDArray[Any]:
-        """Waits for it, and copies it to the CPU."""
+        """Waits for the result, and copies it to the CPU."""
         return self._result.download()
 
     def __repr__(self) -> str:
@@ -52,7 +52,7 @@ class DeviceArray:
 
 
 def handle_of(stream: Any) -> int:
-    """The driver's name for a caller's stream."""
+    """Returns the CUDA driver's handle for a caller's stream."""
     handle = _checked(stream.__cuda_stream__()[1] if hasattr(stream, "__cuda_stream__") else stream)
     if handle == PER_THREAD_STREAM:
         raise Error("stream: the per-thread stream cannot serve results, which any thread may free")

@@ -18,9 +18,9 @@ class Report:
     fallback_ops: list[str]
     """The names of the ops that Paddle ran in that call, each once."""
     compilations: int
-    """Over all calls."""
+    """The number of compilations over all calls."""
     compile_ms: float
-    """Over all calls."""
+    """The time that those compilations took."""
     details: str
     traces: int = 0
     """The distinct sequences of ops that calls have recorded, whatever their sizes and numbers."""

@@ -165,7 +165,7 @@ def test_what_a_handler_raises_comes_out_of_a_backward_pass():
     fast, x = canela.to_static(lambda x: (x * x).sum(), strict=True), leaf(3)
 
     def handler(_number, frame):
-        if frame.f_code.co_qualname == "Piece.run":
+        if frame.f_code.co_qualname == "SegmentRunner.run":
             raise KeyboardInterrupt
 
     y = fast(x)

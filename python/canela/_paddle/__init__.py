@@ -1,1 +1,1 @@
-"""The Paddle plugin: tracing, cutting a program around ops that Canela lacks, and calling it."""
+"""The Paddle plugin, a lazy tracer. "Capture" in docs/architecture.md maps its modules."""

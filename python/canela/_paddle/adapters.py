@@ -21,7 +21,7 @@ Adapter = Callable[..., Any]
 gives, with Values for tensors and `MISSING` for those that Canela does not compute."""
 
 ADAPTERS: dict[str, Adapter] = {}
-# These change no result.
+# These parameters of Paddle's ops change no result.
 _HINTS = ("place", "infer_flags")
 
 
@@ -84,7 +84,7 @@ def _in_place(b: Builder, target: Value, result: Value) -> Value:
 
 
 def _rounded(number: Any) -> Any:
-    """To what a C++ float holds."""
+    """Rounds a number, or each in a list, to float32, as Paddle's `float` parameters do."""
     if isinstance(number, list | tuple):
         return [_rounded(item) for item in number]
     with np.errstate(over="ignore"):
@@ -225,7 +225,7 @@ def _split(b: Builder, x: Value, sections: Any, axis: Any) -> Any:
 def _expand_as(b: Builder, *args: Any, **kwargs: Any) -> Any:
     arguments = _bound("expand_as", args, kwargs)
     if arguments.get("y"):
-        arguments["target_shape"] = None  # It would be compiled in.
+        arguments["target_shape"] = None  # `y` gives the shape, which would else be compiled in.
     return by_definition(b, "expand_as", arguments)
 
 
@@ -251,7 +251,7 @@ def _closed_range(b: Builder, start: Value, end: Value, step: Value, dtype: Any,
 
 @adapts("rnn")
 def _rnn(b: Builder, *args: Any) -> Any:
-    """With dropout between its layers, each is an op of its own."""
+    """Translates an rnn as one op, or as an op for each layer if there is dropout between them."""
     arguments = _bound("rnn", args, {})
     arguments["dropout_state_in"] = None
     layers, p = arguments["num_layers"], arguments["dropout_prob"]

@@ -31,16 +31,16 @@ class Parameters:
         yield from kwargs.items()
 
     def names(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[int, str]:
-        """Of the tensors among the arguments, by their ids."""
+        """Returns a name for each tensor among the arguments, by its id."""
         return {
-            id(item): name + "".join(f"[{step!r}]" for step in path)
+            id(item): name + "".join(f"[{key!r}]" for key in path)
             for name, argument in reversed(list(self._named(args, kwargs)))
             for path, item in nested.walk(argument)
             if isinstance(item, paddle.Tensor)
         }
 
     def check(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[int, Sequence[int]]:
-        """Gives the declared sizes of each tensor that has a -1 among them, by its id."""
+        """Checks the arguments, and returns each spec's shape that has a -1, by tensor id."""
         declared: dict[int, Sequence[int]] = {}
         for i, (name, argument) in enumerate(self._named(args, kwargs) if self._specs else ()):
             if i >= len(args):

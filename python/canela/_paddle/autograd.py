@@ -16,7 +16,7 @@ def token(device: str, dtype: str) -> Tensor:
 
 
 def link_of_empty(tensor: Tensor) -> Tensor:
-    """A token that needs no hook: its gradient reaches the tensor as an empty one."""
+    """Returns an empty tensor's token. It needs no hook, since the gradient is empty too."""
     return tensor.sum().astype("float32").reshape([1])
 
 

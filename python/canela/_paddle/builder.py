@@ -14,7 +14,7 @@ from canela import _core
 from canela._core import Error, Unsupported
 from canela._paddle.tensors import Number, Shape, Type, dtype_name, from_elements
 
-# The elements of these tensors decide a result's shape, beside those of size and axis attributes.
+# The elements of these operands, and of attributes of these types, decide a result's shape.
 _SIZE_OPERANDS = frozenset({"out_size", "size_tensor", "scale_tensor"})
 _SIZE_ATTRIBUTES = frozenset({"int", "ints", "dim", "dims"})
 _LISTS = frozenset({"ints", "dims", "floats", "scalars"})
@@ -44,9 +44,9 @@ class Definition(NamedTuple):
     """An entry of `ops/*.yaml`."""
 
     operands: list[tuple[str, bool]]
-    """Each with whether it is a list. Those of the attributes that may be tensors come last."""
+    """Each operand's name, and whether it is a list. Slots for tensor attributes come last."""
     attributes: list[tuple[str, str, int | None]]
-    """Each with its type, and its slot among the operands if it may be a tensor."""
+    """Each attribute's name and type, and its slot among the operands if it may be a tensor."""
     results: list[tuple[str, bool]]
     overwrites: list[tuple[int, int]]
     """In the in-place form, a result and the operand that it replaces."""
@@ -91,7 +91,7 @@ MISSING = Value(-1, Type("float32", (0,), None, "Paddle", False))
 
 
 class Op(NamedTuple):
-    """As `driver/api/op_list.h` takes it."""
+    """One op, in the form that `driver/api/op_list.h` takes."""
 
     name: str
     operands: tuple[tuple[int, ...], ...]
@@ -99,13 +99,13 @@ class Op(NamedTuple):
     result_counts: tuple[int, ...]
 
     def numbers(self) -> Iterator[Number]:
-        """Those that compiled code can take at run time."""
+        """Yields the numbers in the op's attributes that compiled code can take at run time."""
         for position in variable_attributes(self.name):
             given = self.attributes[position]
             yield from given if isinstance(given, tuple) else () if given is None else (given,)
 
     def form(self) -> str:
-        """All of it but its operands, and the values of its `numbers`."""
+        """Returns a key that ignores which values the op reads and what its `numbers` are."""
         variable = variable_attributes(self.name)
         attributes = [
             (len(given) if isinstance(given, tuple) else type(given)) if i in variable else given
@@ -137,7 +137,7 @@ class Builder:
         self.tracked: set[int] = set()
         """The values that a gradient is passed to."""
         self.targets: set[int] = set()
-        """The operands that it does not read, but takes gradients for or stops them at."""
+        """The operands that a `vjp` does not read, but takes gradients for or stops them at."""
         self.draws = 0
         self.can_fail = False
         self.is_view = False
@@ -157,7 +157,7 @@ class Builder:
         return self.slots(name, operands, attributes)[0][0]
 
     def number(self, number: Any, dtype: str) -> Value:
-        """A 0-D tensor. It becomes an input of the compiled code if its value changes."""
+        """Makes a 0-D tensor, which becomes an input of the compiled code if the number changes."""
         if isinstance(number, Value):
             return self.op("full_with_tensor", number, shape=(), dtype=dtype)
         number = _converted(number, "scalar")
@@ -178,7 +178,7 @@ class Builder:
     def vjp(
         self, ys: list[Value], cotangents: list[Value], xs: list[Value], stops: list[Value]
     ) -> list[Value]:
-        """Its types cannot be inferred from those of its operands alone."""
+        """Adds a `vjp` op. Its results are typed here, since inference sees one op at a time."""
         slots = tuple(tuple(v.number for v in slot) for slot in (ys, cotangents, xs, stops))
         self.tracked.update(*slots)
         self.targets.update(*slots[2:])
@@ -186,7 +186,7 @@ class Builder:
         return self._add(Op("vjp", slots, (), (len(xs),)), [types])[0]
 
     def write(self, target: Value, value: Value, is_seen: bool = True) -> Value:
-        """`is_seen` is whether autograd sees it."""
+        """Overwrites an operand with `value`. `is_seen` is whether autograd sees the write."""
         if is_seen and target.type.is_tracked and value.type[:2] == target.type[:2]:
             # The old elements get a gradient, of zeros if need be. Simplifying removes this.
             value = self.op("where", self.number(True, "bool"), value, target)
@@ -283,7 +283,7 @@ class Builder:
 
 
 def _converted(given: Any, kind: str) -> Any:
-    """As Paddle reads an argument of that type. What it would refuse is left for it to refuse."""
+    """Converts an attribute as Paddle does. An Error hands the call to Paddle, to raise its own."""
     given = given.item() if isinstance(given, np.generic) else given
     try:
         if kind == "dtype":

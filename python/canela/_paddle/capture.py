@@ -25,8 +25,8 @@ from canela._paddle import exceptions, internals, nested
 from canela._paddle.builder import MISSING
 from canela._paddle.compiler import Compiler
 from canela._paddle.journal import Call, Progress
-from canela._paddle.piece import Piece
 from canela._paddle.program import Program
+from canela._paddle.runner import SegmentRunner
 from canela._paddle.segment import Segment, fill
 from canela._paddle.sites import Site, SizesRead, is_users
 from canela._paddle.step import Elements, Refusal, Step, elements_of, step_for
@@ -38,7 +38,7 @@ if TYPE_CHECKING:
 Keywords = dict[str, Any] | None
 
 active: dict[Capture, int] = {}
-"""The captures of all threads, each with its thread."""
+"""The captures that are running in any thread, each with the id of its thread."""
 
 
 def _after_fork() -> None:
@@ -55,7 +55,7 @@ def tensors_in(args: Any, kwargs: Keywords) -> list[Tensor]:
 
 
 def flush_other_threads(args: Any, kwargs: Keywords) -> None:
-    """A function may hand its tensors to another thread."""
+    """Flushes each other thread's segment that defers one of these arguments."""
     for capture, thread in list(active.items()):
         tensors = tensors_in(args, kwargs) if thread != threading.get_ident() else ()
         if any(map(capture.segment.defers, tensors)):
@@ -77,15 +77,15 @@ class Capture:
         self.seed: int | None = None
         """The key of the next random op. All the segments of a call share one run of keys."""
         self.declared = declared
-        """By their ids, the sizes of the tensors that will vary, with -1 for those."""
+        """The shape of each tensor that is expected to vary, by id, with -1 for a varying size."""
         self.impurity: str | None = None
-        """Why an equal call may do something else than repeat the last segment."""
+        """Why Python cannot be skipped in an equal call, or None if no reason has come up."""
         self.created: dict[int, Tensor] = {}
         """The tensors that Python has made from its own numbers."""
         self.read: list[Tensor] = []
         """The real tensors whose elements have decided what Python does."""
-        self.last: tuple[Piece, list[Tensor], list[Tensor]] | None = None
-        """The piece that ended the call, its inputs and its results."""
+        self.last: tuple[SegmentRunner, list[Tensor], list[Tensor]] | None = None
+        """The runner of the segment that ended the call, with its inputs and its results."""
         self._names = names
         self.sizes_read = SizesRead()
         self._denied = _denied_ops()
@@ -93,7 +93,7 @@ class Capture:
         self._start = time.perf_counter()
         self._seconds_in_segments = 0.0
         self._progress: Progress | None = None
-        # What Python makes of shapes matters only to sites that are new.
+        # The shapes that Python reads matter only to a new site, which keeps them as `suspects`.
         self.notes_sizes = bool(declared) and compiler.has_new_sites
         compiler.has_new_sites = False
         self.segment = self._new_segment()
@@ -120,7 +120,7 @@ class Capture:
     def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
         try:
             with self.lock:
-                if error is None or not self._is_interrupt(error):
+                if error is None or not exceptions.is_interrupt(error):
                     self.flush("the function returns", None, is_last=True)
                 else:
                     # Only what the function has stored matters now, and compiling could take long.
@@ -135,11 +135,8 @@ class Capture:
         if self._strict_error and error is None:  # The function has caught it.
             raise self._strict_error
 
-    def _is_interrupt(self, error: BaseException) -> bool:
-        return not isinstance(error, Exception) or exceptions.is_from_a_handler(error)
-
     def abandon(self) -> None:
-        """After an interrupt: gives their elements to the placeholders that outlive the call."""
+        """After an interrupt, has Paddle compute the placeholders that outlive the call."""
         segment, self.segment = self.segment, self._new_segment()
         if segment.live():
             segment.run_in_paddle()
@@ -152,6 +149,7 @@ class Capture:
         return site
 
     def taint(self, reason: str, site: Site | None) -> None:
+        """Marks the call as one whose Python cannot be skipped. The first reason is kept."""
         self.impurity = self.impurity or (f"{reason} at {site.location}" if site else reason)
 
     def before_reading_shape(self, tensor: Tensor, leaf: Leaf) -> None:
@@ -161,7 +159,7 @@ class Capture:
     # Deferring.
 
     def record(self, leaf: Leaf, args: tuple[Any, ...], kwargs: Keywords = None) -> Any:
-        """Gives what the leaf would, with placeholders for its tensors."""
+        """Defers a call and returns placeholders, or runs the call in Paddle if it is refused."""
         site, segment = self.site(leaf), self.segment
         if segment.is_closed:
             self.flush("Python's path varies after its last op", segment.sites[-1])
@@ -173,7 +171,7 @@ class Capture:
             key,
             types,
             site.is_general,
-            lambda i: self._size(tensors[i]),
+            lambda i: self.elements(tensors[i], self.read),
         )
         if isinstance(step, Step):
             if refusal := self._refusal(step, tensors, site):
@@ -188,14 +186,11 @@ class Capture:
         return self._record_anew(leaf, args, kwargs)
 
     def _record_anew(self, leaf: Leaf, args: tuple[Any, ...], kwargs: Keywords) -> Any:
-        """After a flush. The steps that `grad` follows have run, so Paddle's engine takes it."""
+        """Retries after a flush. `grad` goes to Paddle, since its forward steps have now run."""
         return leaf.original(*args) if leaf.op == "grad" else self.record(leaf, args, kwargs)
 
-    def _size(self, tensor: Tensor) -> Elements | None:
-        return self.elements(tensor, self.read)
-
     def elements(self, tensor: Tensor, read: list[Tensor] | None) -> Elements | None:
-        """Of a small tensor, if they can be had without running the segment."""
+        """Returns a small tensor's elements, or None if they need the segment to run."""
         if not self.segment.defers(tensor):
             self.read.append(tensor)
             return elements_of(tensor)
@@ -221,7 +216,7 @@ class Capture:
         return None
 
     def is_leaf(self, tensor: Tensor) -> bool:
-        """Whether it needs gradients and has no history, so that autograd forbids a write."""
+        """Whether the tensor is a leaf of autograd that needs gradients, so cannot be written."""
         if tensor.stop_gradient or not internals.is_grad_enabled():
             return False
         value = self.segment.values.get(id(tensor))
@@ -230,7 +225,7 @@ class Capture:
         return not self.segment.types[value].is_tracked
 
     def rebind(self, tensor: Tensor, result: Tensor) -> None:
-        """For an op that changes a tensor's shape or strides in place, and that gave `result`."""
+        """Turns `tensor` into `result`, for an op that changes a shape or strides in place."""
         if id(tensor) in self.segment.placeholders:
             self.segment.rebind(tensor, result)
         else:
@@ -243,7 +238,7 @@ class Capture:
                 internals.become(tensor, result)
 
     def _conflict(self, step: Step, tensors: list[Tensor]) -> str | None:
-        """Why the segment has to run before it could take this step."""
+        """Returns why the segment has to run before it can take this step, or None."""
         segment = self.segment
         if not segment.entries:
             return None
@@ -292,7 +287,7 @@ class Capture:
         if not is_last:
             self.taint(reason, site)
         start = time.perf_counter()
-        segment.is_closed = True  # To its own thread, if this is another.
+        segment.is_closed = True  # Another thread may be flushing: the owner must add no step.
         kept = segment.live()
         missing = {value for value in kept if segment.types[value] is MISSING.type}
         for value in missing & {segment.values.get(id(tensor)) for tensor in excused}:
@@ -309,19 +304,19 @@ class Capture:
     def _run(
         self, segment: Segment, kept: dict[int, Tensor], why: str, site: Site | None, is_last: bool
     ) -> None:
-        piece = self.compiler.piece_for(segment, segment.ending(kept, is_last), self._hints)
+        runner = self.compiler.runner_for(segment, segment.ending(kept, is_last), self._hints)
         inputs = list(segment.inputs.values())
-        if piece.variant and not piece.variant.has_run:
+        if runner.variant and not runner.variant.has_run:
             self._progress = self._progress or Progress(self.compiler.journal.name, self._start)
             self._progress.add_segment()
-        if piece.draws and self.seed is None:
+        if runner.draws and self.seed is None:
             self.seed = draw_seed()
         try:
             with segment.flags_as_recorded() as is_plain:
-                results = piece.run(inputs + piece.numbers, self.seed)
+                results = runner.run(inputs + runner.numbers, self.seed)
         except Unsupported as error:
-            assert piece.variant is not None
-            culprit = piece.variant.sites[error.position] if error.position >= 0 else None
+            assert runner.variant is not None
+            culprit = runner.variant.sites[error.position] if error.position >= 0 else None
             self._hand_over(culprit, str(error))
             return
         except Error as error:
@@ -332,20 +327,20 @@ class Capture:
             segment.run_in_paddle(segment.safe_steps(str(error)))
             raise
         self.segment = self._new_segment()
-        if piece.variant:
-            piece.variant.has_run = True
+        if runner.variant:
+            runner.variant.has_run = True
         if self.seed is not None:
-            self.seed = (self.seed + piece.draws) % 2**64
+            self.seed = (self.seed + runner.draws) % 2**64
         if not all([is_plain, *map(fill, kept.values(), results)]):
             self.taint("it changes the stop_gradient of a tensor", None)
         if not is_last:
-            sizes = piece.declared_sizes()
+            sizes = runner.declared_sizes()
             self.declared |= {id(kept[value]): sizes[value] for value in kept.keys() & sizes}
-        self.call.note(piece.variant, why, site)
-        self.last = (piece, inputs, list(kept.values())) if is_last else None
+        self.call.note(runner.variant, why, site)
+        self.last = (runner, inputs, list(kept.values())) if is_last else None
 
     def _hand_over(self, culprit: Site | None, reason: str) -> None:
-        """Paddle runs this segment, and from now on the op at that site."""
+        """Runs the segment in Paddle, and from now on the culprit's op, or else all of its ops."""
         for site in [culprit] if culprit else self.segment.sites:
             site.refuse(reason)
         segment = self.segment
@@ -396,9 +391,8 @@ class Capture:
     def _hints(self, program: Program) -> Hints:
         keys = [id(self.segment.inputs[value]) for value in program.inputs]
         weights = (x for x in self.segment.inputs.values() if isinstance(x, internals.Parameter))
-        names = {
-            key: name for name, key in {x.name: id(x) for x in weights}.items()
-        } | self._names()
+        ids = {x.name: id(x) for x in weights}
+        names = {key: name for name, key in ids.items()} | self._names()
         return Hints(
             {i: names[key] for i, key in enumerate(keys) if key in names},
             {
@@ -425,4 +419,5 @@ def _is_in_a_try() -> bool:
 
 
 def run_captured(capture: Capture, is_profiled: bool, function: Any, args: Any, kwargs: Any) -> Any:
+    """Calls the function under capture. `_is_in_a_try` stops its search at this frame."""
     return call_captured(capture, is_profiled, function, args, kwargs)

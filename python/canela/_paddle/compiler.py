@@ -14,14 +14,14 @@ from canela._paddle import derivative
 from canela._paddle.frozen import FrozenWeights
 from canela._paddle.journal import Journal
 from canela._paddle.options import Options
-from canela._paddle.piece import Piece
 from canela._paddle.program import Example, Program
+from canela._paddle.runner import SegmentRunner
 from canela._paddle.segment import Ending, Segment
 from canela._paddle.sites import Site, Traces
 from canela._paddle.variants import Hints, Variant
 
-# Each set of sizes and numbers has a piece. Past this, they are all made again, from the same code.
-MAX_PIECES = 1024
+# Each set of sizes and numbers has a runner. At this many, all are dropped, but not their code.
+MAX_RUNNERS = 1024
 # A program that has been compiled for this many sets of frozen weights takes later ones as inputs.
 MAX_FREEZES = 64
 
@@ -31,9 +31,9 @@ class _Family:
     """The programs that differ only in sizes and numbers."""
 
     examples: list[Example] = field(default_factory=list)
-    """The calls that had to be compiled for."""
+    """The sizes and numbers of each call that needed a new variant."""
     variants: dict[tuple[tuple[int, int], ...], list[Variant]] = field(default_factory=dict)
-    """By their frozen weights."""
+    """The variants for each set of frozen weights, given as pairs of an input's position and id."""
     freezes: int = 0
 
 
@@ -42,32 +42,32 @@ class Compiler:
         self.options, self.frozen, self.journal = options, frozen, journal
         self.sites: dict[Hashable, Site] = {}
         self.has_new_sites = True
-        """Whether the last call has reached one for the first time."""
+        """Whether the last call reached a site for the first time."""
         self._traces = Traces(may_give_up=not options.strict)
-        self._pieces: dict[Hashable, Piece] = {}
-        """By their steps. The latest for each outline is also under that."""
+        self._runners: dict[Hashable, SegmentRunner] = {}
+        """The runners by steps and input types, and also the latest one for each outline."""
         self._families: dict[Hashable, _Family] = {}
         self._lock = threading.RLock()  # A signal handler may call the function again.
 
-    def piece_for(
+    def runner_for(
         self, segment: Segment, ending: Ending, hints_for: Callable[[Program], Hints]
-    ) -> Piece:
+    ) -> SegmentRunner:
         if self.options.freeze and (changed := self.frozen.take_changes()):
             self._forget(changed)
         types = tuple(map(segment.types.__getitem__, segment.inputs))
         weights = self.frozen.ids_among(segment.inputs.values())
         key = tuple(segment.entries), types, ending, weights
-        if (piece := self._pieces.get(key)) is None:
-            if len(self._pieces) >= MAX_PIECES:
-                self._pieces.clear()
+        if (runner := self._runners.get(key)) is None:
+            if len(self._runners) >= MAX_RUNNERS:
+                self._runners.clear()
             outline = segment.outline(ending), ending, weights
-            similar = self._pieces.get(outline)
-            if not (piece := similar and similar.resized(segment)):
+            similar = self._runners.get(outline)
+            if not (runner := similar and similar.resized(segment)):
                 variant_for = functools.partial(self._variant, segment, hints_for)
-                piece = Piece(segment, ending, variant_for, self._of_derivatives.derive)
-                self._pieces[outline] = piece
-            self._pieces[key] = piece
-        return piece
+                runner = SegmentRunner(segment, ending, variant_for, self._of_derivatives.derive)
+                self._runners[outline] = runner
+            self._runners[key] = runner
+        return runner
 
     @functools.cached_property
     def _of_derivatives(self) -> Compiler:
@@ -80,14 +80,14 @@ class Compiler:
         return Compiler(options, FrozenWeights(False, lambda: None), self.journal)
 
     def derive(self, *args: Any) -> list[Tensor]:
-        """Takes what `derivative.segment_for` does, and the seed."""
+        """Runs a backward pass. Takes the arguments of `derivative.segment_for`, then the seed."""
         *arguments, seed = args
         segment, ending = derivative.segment_for(*arguments)
-        piece = self.piece_for(segment, ending, lambda _: Hints({}, {}))
-        return piece.run([*segment.inputs.values(), *piece.numbers], seed)
+        runner = self.runner_for(segment, ending, lambda _: Hints({}, {}))
+        return runner.run([*segment.inputs.values(), *runner.numbers], seed)
 
     def _forget(self, weights: set[int]) -> None:
-        self._pieces.clear()
+        self._runners.clear()
         for family in list(self._families.values()):
             for key in list(family.variants):
                 if not weights.isdisjoint(weight for _, weight in key):
@@ -98,13 +98,13 @@ class Compiler:
     ) -> Variant:
         device = segment.device or "cpu"
         is_staged = device == "cpu" and self.options.device != "cpu"
-        place = self.options.device if is_staged else device, is_staged, self.options.allow_tf32
+        placement = self.options.device if is_staged else device, is_staged, self.options.allow_tf32
         example = Example(program.shapes, program.numbers)
         with self._lock:
             reason = "a frozen weight has changed"
-            if (family := self._families.get((program.key, place))) is None:
+            if (family := self._families.get((program.key, placement))) is None:
                 reason = self._traces.learn_from(program.trace)
-                family = self._families[program.key, place] = _Family()
+                family = self._families[program.key, placement] = _Family()
                 self.journal.traces += 1
 
             tensors = enumerate(segment.inputs[value] for value in program.inputs)
@@ -124,9 +124,8 @@ class Compiler:
 
             family.examples += [example] if example not in family.examples else []
             constants = {i: self.frozen.hold(weight) for i, weight in weights.items()}
-            variant = Variant(
-                program, family.examples, hints or hints_for(program), constants, place
-            )
+            hints = hints or hints_for(program)
+            variant = Variant(program, family.examples, hints, constants, placement)
             variants.append(variant)
             self.journal.add_variant(variant, reason)
             return variant
@@ -136,9 +135,8 @@ def _describe(misfit: tuple[str, int], program: Program, hints: Hints) -> str:
     kind, position = misfit
     if kind == "number":
         sites = (s for op, s in zip(program.ops, program.sites, strict=True) for _ in op.numbers())
-        return (
-            f"a number has changed to {program.numbers[position]} at {[*sites][position].location}"
-        )
+        where = [*sites][position].location
+        return f"a number has changed to {program.numbers[position]} at {where}"
     users = (
         site
         for op, site in zip(program.ops, program.sites, strict=True)

@@ -30,7 +30,7 @@ class Forward(NamedTuple):
     types: list[Type]
     device: str | None
     inputs: Sequence[int | None]
-    """The values that a recording has tensors for. None stands for a number."""
+    """The value of each tensor that the call's recording holds. None stands for a number input."""
     outputs: Sequence[int]
 
 
@@ -41,7 +41,7 @@ def segment_for(
     wanted: Sequence[int],
     creates_graph: bool,
 ) -> tuple[Segment, Ending]:
-    """`cotangents` are by output, and `wanted` are positions among the program's variables."""
+    """Builds the backward segment. `cotangents` are by output, and `wanted` indexes variables."""
     if any(tensor is None for tensor in inputs):
         raise Error(
             "create_graph=True needs the inputs of a compiled function, but one has changed since "

@@ -14,14 +14,14 @@ from canela._paddle import frozen, handlers, internals, loaded
 from canela._paddle.capture import Keywords, flush_other_threads, tensors_in
 from canela._paddle.leaf import LEAVES, Leaf
 
-# A placeholder answers these as the real tensor would.
+# A placeholder has these attributes right, so they are not diverted.
 _METADATA = frozenset(
     """__dict__ dtype element_size is_dense is_dist is_selected_rows is_sparse is_sparse_coo
     is_sparse_csr layout name persistable placements process_mesh stop_gradient
     type""".split()  # noqa: SIM905
 )
-# These may change gradients and hooks, but not the elements of their arguments. The leaves that
-# they call in turn are seen.
+# These leaves may change gradients and hooks, but not the elements of their arguments. The leaves
+# that they call in turn are diverted too.
 _ABOUT_AUTOGRAD = frozenset(
     """PyLayer.apply run_backward run_partial_grad Tensor._register_grad_hook Tensor.retain_grads
     Tensor._remove_grad_hook Tensor._register_backward_hook Tensor._grad_value Tensor.grad=
@@ -31,7 +31,7 @@ _BUILT_IN = types.BuiltinFunctionType, types.MethodDescriptorType
 
 
 def _on_other_call(leaf: Leaf, args: Any, kwargs: Keywords) -> None:
-    """Comes before a leaf that Paddle runs."""
+    """Prepares for a leaf that Paddle runs: flushes other threads, and announces its writes."""
     flush_other_threads(args, kwargs)
     out = kwargs and kwargs.get("out")
     if out is None and (not leaf.may_write or leaf.name in _ABOUT_AUTOGRAD):
@@ -89,7 +89,7 @@ def install() -> None:
     for name, attribute in list(vars(Tensor).items()):
         if isinstance(attribute, types.GetSetDescriptorType) and name not in _METADATA:
             _divert_attribute(name)
-    # Its own reads the shape, which a size that depends on data would make a segment's end.
+    # Paddle's `ndim` reads `shape`, which would flush if a size depends on data.
     shape_of = LEAVES["Tensor.shape"].original
     Tensor.ndim = property(lambda x: len(shape_of(x)))
     py_layer = internals.eager.PyLayer

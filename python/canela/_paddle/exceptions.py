@@ -10,8 +10,10 @@ from types import CodeType, FrameType
 from typing import Any
 
 
-def is_from_a_handler(error: Exception) -> bool:
-    """Such as the TimeoutError of an alarm, which says nothing about the code that it stopped."""
+def is_interrupt(error: BaseException) -> bool:
+    """Whether the error is no fault of the code, as with Ctrl-C or a signal handler's timeout."""
+    if not isinstance(error, Exception):
+        return True
     handlers = (signal.getsignal(number) for number in signal.valid_signals())
     functions = (getattr(handler, "func", handler) for handler in handlers)
     codes = {getattr(function, "__code__", None) for function in functions}

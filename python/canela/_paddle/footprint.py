@@ -13,7 +13,7 @@ from canela._core import addresses_of
 
 @dataclass(slots=True)
 class Region:
-    """Of tensors that overlap, directly or through others."""
+    """The address range of some tensors that overlap, directly or through others."""
 
     begin: int
     end: int

@@ -1,7 +1,7 @@
 """The weights that `freeze=True` compiles in, and how a change to one is noticed.
 
-Compiled code reads a frozen weight where it is, or what it has computed from it. Every leaf that
-may write tells `touch` first, so the next call can find out whether the weight really changed.
+Compiled code reads a frozen weight in place, or constants that were folded from it. Every leaf that
+may write calls `touch` first, so the next call can find out whether the weight really changed.
 """
 
 from __future__ import annotations
@@ -31,10 +31,10 @@ class FrozenWeights:
         self.arguments: set[int] = set()
         """The ids of the tensors that have been arguments, which are never frozen."""
         self._held: dict[int, tuple[weakref.ref[Tensor], int]] = {}
-        """Each with where its allocation starts."""
+        """The weights that are compiled in, by id, each with the start of its allocation."""
         self._starts: dict[int, set[int]] = collections.defaultdict(set)
         self._suspects: dict[int, Any] = {}
-        """Each with its fingerprint before it was touched, or None if it has surely changed."""
+        """The earlier fingerprint of each touched weight, by id. None means it surely changed."""
         self._changes: collections.Counter[int] = collections.Counter()
 
     def add_buffers(self, buffers: Iterable[Tensor]) -> None:
@@ -48,15 +48,11 @@ class FrozenWeights:
         )
 
     def ids_among(self, tensors: Iterable[Tensor]) -> tuple[int, ...]:
-        """With 0 for each that cannot be frozen."""
+        """Returns the id of each parameter or buffer and 0 for other tensors, if freezing is on."""
+        if not self._is_on:
+            return ()
         kind, buffers = internals.Parameter, self._buffers
-        return tuple(
-            [
-                id(x) if isinstance(x, kind) or id(x) in buffers else 0
-                for x in tensors
-                if self._is_on
-            ]
-        )
+        return tuple([id(x) if isinstance(x, kind) or id(x) in buffers else 0 for x in tensors])
 
     def __contains__(self, tensor: Tensor) -> bool:
         return (
@@ -67,7 +63,7 @@ class FrozenWeights:
         )
 
     def hold(self, weight: Tensor) -> Tensor:
-        """Gives a view that keeps its memory, whatever becomes of the weight."""
+        """Starts to watch the weight, and returns a view that keeps its memory alive."""
         key = id(weight)
         if key not in self._held:
             on_death = functools.partial(_suspect, weakref.ref(self), key)
@@ -105,7 +101,7 @@ def _suspect(owner: weakref.ref[FrozenWeights], key: int, _: object) -> None:
 
 
 def _start_of(tensor: Tensor) -> int:
-    """Views of one tensor have the same."""
+    """Returns the address of the tensor's allocation, which all its views share."""
     return tensor.data_ptr() - tensor.offset if addresses_of(tensor)[0] else 0
 
 
@@ -116,7 +112,7 @@ def _fingerprint(weight: Tensor | None) -> Any:
 
 
 def touch(tensors: Iterable[Tensor], is_written: bool) -> None:
-    """They are about to be written to, or surely have been."""
+    """Reports that the tensors may be about to change or, with `is_written`, that they have."""
     watchers = list(_watchers)
     watch_writes(bool(watchers))
     for tensor in tensors if watchers else ():

@@ -38,9 +38,9 @@ class Function(Dispatcher):
         owner = getattr(function, "__self__", None)
         self.layer = owner if isinstance(owner, Layer) else None
         self.example: Any = None
-        """The arguments of the first call, with specs for tensors."""
+        """The first call's arguments, with specs for tensors, which `paddle.jit.save` may need."""
         functools.update_wrapper(self, function, updated=())
-        # When Paddle traces through it, it must call it rather than rewrite it.
+        # Paddle's own tracer must call this object, and not rewrite its source.
         setattr(self, internals.TransformOptions.TRANSFORM_OPTIONS_ATTR_NAME, _NOT_REWRITTEN)
         self._parameters = Parameters(function, options.input_spec)
         journal = Journal(getattr(function, "__qualname__", type(function).__name__))
@@ -74,7 +74,7 @@ class Function(Dispatcher):
         return result
 
     def _call_within(self, capture: Capture, declared: Any, args: Any, kwargs: Any) -> Any:
-        """Its ops join those of the compiled function that calls it."""
+        """Runs a call from another compiled function, whose capture takes the ops."""
         self._latest = capture.call
         capture.declared |= declared
         was_strict = capture.is_strict
@@ -92,18 +92,15 @@ class Function(Dispatcher):
             self._compiler.frozen.add_buffers(self.layer.buffers())
 
     def _explain(self) -> Report:
-        latest = self._latest
+        latest, journal = self._latest, self._compiler.journal
         if isinstance(latest, Route):
-            return self._compiler.journal.report(
-                latest.call, "was skipped: what it reads is unchanged"
-            )
+            return journal.report(latest.call, "was skipped: what it reads is unchanged")
         failure = self._prover.failure
-        return self._compiler.journal.report(latest, failure and f"runs in each call: {failure}")
+        return journal.report(latest, failure and f"runs in each call: {failure}")
 
-    # What lets it stand in for Paddle's own wrapper.
+    # The rest lets a Function stand in for Paddle's own wrapper.
 
     def train(self) -> None:
-        """Puts its layer into training mode."""
         if self.layer is not None:
             self.layer.train()
 

@@ -34,7 +34,7 @@ def leaf_for(name: str, is_op: bool) -> Leaf:
     default = _record if is_op else _use_generator if name.startswith("Generator.") else _escape
     handler = _HANDLERS.get(name, default)
     shortcut = Shortcut.READ_SHAPE if handler is _read_shape else Shortcut.NONE
-    # These leave a call that they do not rewrite to `Capture.record`, with the same arguments.
+    # These handlers pass a call that they do not rewrite to `Capture.record`, so C++ can record it.
     if handler in (_record, _operate, _index, _join):
         shortcut = Shortcut.RECORD
     return Leaf(name, is_op, handler, shortcut)
@@ -53,6 +53,7 @@ def _call(capture: Capture, name: str, *args: Any) -> Any:
 
 
 def _escape(capture: Capture, leaf: Leaf, args: Any, kwargs: Keywords) -> Any:
+    """Runs a leaf in Paddle, after a flush if it needs one. This does not count as a fallback."""
     reason = f"Python calls {leaf.op}"
     capture.taint(reason, capture.prepare_for(leaf, args, kwargs, reason))
     return leaf.original(*args, **kwargs or {})
@@ -96,7 +97,7 @@ def _index(capture: Capture, leaf: Leaf, args: Any, kwargs: Keywords) -> Any:
 
 @_handles("full_")
 def _fill(capture: Capture, leaf: Leaf, args: Any, kwargs: Keywords) -> Any:
-    """A new weight or accumulator has no memory yet. Like `to_tensor`, this only makes it."""
+    """Paddle fills a tensor that has no memory yet, such as a new weight. That is no fallback."""
     is_new = capture.segment.type_of(args[0]) is None
     return (_escape if is_new else _record)(capture, leaf, args, kwargs)
 
@@ -120,7 +121,7 @@ def _copy_to(capture: Capture, leaf: Leaf, args: Any, kwargs: Keywords) -> Any:
 
 @_handles("Tensor.copy_")
 def _copy(capture: Capture, leaf: Leaf, args: Any, kwargs: Keywords) -> Any:
-    """Paddle also copies the history of a source that has one."""
+    """Defers only a copy of elements. `copy_` can also copy a history, a dtype or a shape."""
     x, source, *_ = args
     is_plain = source.stop_gradient and _call(capture, "Tensor._is_initialized", x)
     if not is_plain or (x.dtype, x.shape) != (source.dtype, source.shape):
@@ -130,7 +131,7 @@ def _copy(capture: Capture, leaf: Leaf, args: Any, kwargs: Keywords) -> Any:
 
 @_handles("unbind")
 def _unbind(capture: Capture, leaf: Leaf, args: Any, kwargs: Keywords) -> Any:
-    """As a step for each part, so that the parts that are not used make no other program."""
+    """Records a step for each part, so that the unused parts stay out of the program."""
     x, axis = args
     if not -x.ndim <= axis < x.ndim:
         return capture.record(leaf, args, kwargs)
@@ -142,7 +143,7 @@ def _unbind(capture: Capture, leaf: Leaf, args: Any, kwargs: Keywords) -> Any:
 
 @_handles("as_strided")
 def _as_strided(capture: Capture, leaf: Leaf, args: Any, kwargs: Keywords) -> Any:
-    """`narrow` is spelled with it. Its offset counts from the start of the allocation."""
+    """Records a slice if the view is one, as `narrow`'s is. `offset` is from the allocation."""
     x, shape, strides, offset = args
     if list(strides) == x.strides and len(shape) == x.ndim and min(strides, default=0) > 0:
         rest, items = (offset - _call(capture, "Tensor.offset", x)) / x.element_size(), []
@@ -159,17 +160,14 @@ def _as_strided(capture: Capture, leaf: Leaf, args: Any, kwargs: Keywords) -> An
 def _join(capture: Capture, leaf: Leaf, args: Any, kwargs: Keywords) -> Any:
     parts, axis = args
     site = capture.site(leaf)
-    if (
-        not site.is_general
-        or not isinstance(axis, int)
-        or (kwargs and kwargs.get("out") is not None)
-    ):
+    has_out = kwargs and kwargs.get("out") is not None
+    if not site.is_general or not isinstance(axis, int) or has_out:
         return _record(capture, leaf, args, kwargs)
     capture.flush("the number of parts varies", site)
     parts = [part.unsqueeze(axis) for part in parts] if leaf.name == "stack" else list(parts)
     while True:
         group, parts = parts[:_FAN_IN], parts[_FAN_IN:]
-        # Views of their own, since a tensor that came twice would make another program.
+        # Each part gets its own view, since a tensor that came twice would make another program.
         ends = [part.shape[axis] for part in group] + [0] * (_FAN_IN - len(group))
         group += group[:1] * (_FAN_IN - len(group))
         group = [paddle.slice(x, [axis], [0], [end]) for x, end in zip(group, ends, strict=True)]
@@ -197,7 +195,7 @@ def _change_view(capture: Capture, leaf: Leaf, args: Any, kwargs: Keywords) -> A
 
 @_handles("Tensor.contiguous")
 def _contiguous(capture: Capture, leaf: Leaf, args: Any, kwargs: Keywords) -> Any:
-    """It changes the tensor itself, and keeps its history."""
+    """Paddle's `contiguous` changes the tensor in place, and keeps its autograd history."""
     (x,) = args
     if x.is_contiguous():
         return x
@@ -225,7 +223,7 @@ def _describe(capture: Capture, leaf: Leaf, args: Any, kwargs: Keywords) -> Any:
 
 @_handles("Tensor.numpy", "Tensor._getitem_from_offset")
 def _read(capture: Capture, leaf: Leaf, args: Any, kwargs: Keywords) -> Any:
-    """Integers that spell a shape are often read, and need no kernel."""
+    """Reads a small integer tensor without a flush if it can, since shapes are often read so."""
     x = args[0]
     type_ = capture.segment.type_of(x)
     is_countable = type_ and type_.is_small and "float" not in type_.dtype
@@ -244,7 +242,7 @@ def _construct(capture: Capture, leaf: Leaf, args: Any, kwargs: Keywords) -> Any
 
 @_handles("run_partial_grad")
 def _differentiate(capture: Capture, leaf: Leaf, args: Any, kwargs: Keywords) -> Any:
-    """`paddle.grad` is an op if all its paths lie within the segment, and it has no error."""
+    """Records `paddle.grad` if it is valid and all its paths lie within the segment."""
     ys, xs, cotangents, _, creates_graph, _, allows_unused, stops, dump = args
     segment = capture.segment
     cotangents = cotangents or [None] * len(ys)

@@ -30,10 +30,10 @@ class Index:
         self.b = b
         self.ranges: list[Range] = []
         self.flipped: list[int] = []
-        """A negative step is a positive one along the reversed axis."""
+        """The axes to reverse first, which turns a slice's negative step into a positive one."""
         self.dropped: list[int] = []
         self.added: list[int] = []
-        """These, and the axes of the arrays, are axes of the view."""
+        """The new axes of size 1. These, and the axes in `arrays`, count the axes of the view."""
         self.arrays: list[tuple[int, Value]] = []
 
         spare = len(x.shape) - sum(map(_axes_taken, items))
@@ -99,7 +99,7 @@ class Index:
         return b.op("unsqueeze", x, axis=self.added) if self.added else x
 
     def replace_view(self, x: Value, value: Value) -> Value:
-        """x, with the elements of its view taken from `value`, which broadcasts."""
+        """Returns x with the elements of its view taken from `value`, which broadcasts."""
         b = self.b
         if len(value.shape) > 0:
             view = self.view(x)
@@ -112,7 +112,7 @@ class Index:
         return self.flip(b.op("set_value_with_tensor", self.flip(x), value, axes=axes, **bounds))
 
     def positions(self) -> list[Value]:
-        """An array for each picked axis, all of one shape."""
+        """Returns an array of positions for each axis that an array indexes, all of one shape."""
         b, arrays = self.b, []
         for _, array in self.arrays:
             if array.dtype == "bool":
@@ -122,7 +122,7 @@ class Index:
         return b.slots("broadcast_tensors", [arrays], {})[0] if self.arrays[1:] else arrays
 
     def picked_first(self, rank: int) -> tuple[list[int], int]:
-        """That order of the view's axes, and where in the result the arrays' shape goes."""
+        """Returns the view's axes, array-indexed ones first, and where the arrays' shape goes."""
         axes = [first + i for first, array in self.arrays for i in range(_axes_taken(array))]
         order = axes + [axis for axis in range(rank) if axis not in axes]
         return order, axes[0] if axes[-1] - axes[0] < len(axes) else 0

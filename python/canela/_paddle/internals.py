@@ -1,6 +1,7 @@
-"""Every private name of Paddle's that the plugin uses, in Python or in C++.
+"""The private names that the plugin's Python and C++ take from Paddle's modules.
 
-A `Seam` is a name that the plugin replaces, as its owner and its key.
+Private `Tensor` methods are also named where they are handled as leaves, and in `step.py`.
+A `Seam` is an attribute that the plugin reads or replaces later, as its owner and its name.
 """
 
 from __future__ import annotations
@@ -22,13 +23,13 @@ _ADVICE = f"Canela is tested with Paddle {TESTED_RELEASE}, and this is Paddle {p
 
 
 def _seam(path: str) -> Seam:
-    """Of "module:attribute.attribute"."""
+    """Resolves "module:attribute.attribute" within `paddle`. Raises Error if it is missing."""
     module, _, attributes = path.partition(":")
     *owners, name = attributes.split(".")
     try:
         owner = importlib.import_module(f"paddle.{module}".removesuffix("."))
-        for step in owners:
-            owner = getattr(owner, step)
+        for attribute in owners:
+            owner = getattr(owner, attribute)
         getattr(owner, name)
     except (ImportError, AttributeError):
         raise Error(
@@ -46,11 +47,11 @@ METHODS = {
     for method in (*gc.get_referrers(paddle.Tensor), *vars(paddle.Tensor).values())
     if isinstance(method, types.MethodDescriptorType)
 }
-"""Those of a tensor. A library that has patched one, as PaddleNLP does `numpy`, still calls it."""
+"""Tensor's C++ methods, including any that a library has wrapped, as PaddleNLP does `numpy`."""
 
 
 def _method(name: str) -> Any:
-    """Of a tensor, in a copy that stays as it is when the leaves are diverted."""
+    """Returns a copy of a Tensor method, which stays undiverted when the leaves are diverted."""
     _seam(f":Tensor.{name}")
     return copy_of_method(next(method for method in METHODS if method.__name__ == name))
 
@@ -94,13 +95,13 @@ RUN_BACKWARD = (_seam("base.core:eager.run_backward"), _seam("base.core:eager.ru
 
 
 def snapshot(tensor: paddle.Tensor) -> paddle.Tensor:
-    """A copy that has its history."""
+    """Returns a copy that passes its gradient to the tensor, even under `no_grad`."""
     with paddle.enable_grad():
         return eager_ops.assign(tensor)
 
 
 def mark_written(tensor: paddle.Tensor) -> None:
-    """Tells autograd, and whoever has frozen the tensor."""
+    """Reports a write to autograd, and to each function that has frozen the tensor."""
     tensor._bump_inplace_version()
 
 
@@ -109,7 +110,7 @@ DEFAULT_DTYPE_OWNER = _find("base.layer_helper_base:LayerHelperBase")
 DEFAULT_PLACE = _seam("base.framework:_global_expected_place_")
 default_place = _find("base.framework:_current_expected_place")
 AMP_BLOCK = _seam("amp.auto_cast:_g_amp_state_")
-"""None outside `auto_cast`."""
+"""The state of the current `auto_cast` block, which is None outside one."""
 _NO_AMP = _find("base.core:AmpLevel.O0")
 _amp_attributes = _find("base.core:_get_amp_attrs")
 
@@ -132,5 +133,5 @@ def call_as_written(static_function: Any, *args: Any, **kwargs: Any) -> Any:
 
 
 def loaded_weight(layer: Any, holder: Any, name: str) -> Any:
-    """Of a layer that `paddle.jit.load` gave."""
+    """Returns a weight of a layer from `paddle.jit.load`, by its name in the loaded program."""
     return getattr(layer, layer._persistable_var_name_dict[holder._suffix_varname_dict[name]])

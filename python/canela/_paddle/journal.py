@@ -25,8 +25,8 @@ class Call:
     """How one call ran."""
 
     events: dict[tuple[Variant | str | None, str, Site | None], int] = field(default_factory=dict)
-    """How often each has happened, in the order of the first times. It is a flush, with the code
-    that it ran if any, or the name of an op that Paddle ran; then why, and where."""
+    """Counts each (what, why, where), in order of first occurrence. `what` is the variant that a
+    flush ran, None for a flush without kernels, or the name of an op that Paddle ran."""
 
     def note(self, what: Variant | str | None, reason: str, site: Site | None) -> None:
         self.events[what, reason, site] = self.events.get((what, reason, site), 0) + 1
@@ -39,7 +39,7 @@ class Call:
 
 
 class Journal:
-    """Totals over all calls."""
+    """The totals over all the calls of one compiled function."""
 
     def __init__(self, name: str) -> None:
         self.name = name

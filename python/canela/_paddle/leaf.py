@@ -8,7 +8,7 @@ from typing import Any
 
 from canela._paddle.operators import OPERATORS
 
-# These change nothing, so they need not wait for the steps on other tensors.
+# These methods change nothing, so they need not wait for the steps on other tensors.
 _READERS = frozenset(
     """__init__ _getitem_dygraph _getitem_from_offset _inplace_version _is_initialized
     _is_shared_buffer_with _copy_to _tensor_use_gpudnn clone data data_ptr detach grad grad_fn
@@ -35,16 +35,16 @@ class Leaf:
     ) -> None:
         self.name, self.is_op, self.shortcut = name, is_op, shortcut
         self.handler = handler
-        """Takes the capture, the leaf, and the call's positional and keyword arguments."""
+        """Runs in place of the leaf. Takes the capture, the leaf, `args` and `kwargs`."""
         method = name.removeprefix("Tensor.")
         self.op = OPERATORS[name][0] if name in OPERATORS else _OP_NAMES.get(method, method)
-        """What reports call it."""
+        """The leaf's name in reports and error messages."""
         if is_op:
             self.may_write = name.endswith("_")
         else:
             self.may_write = name not in OPERATORS and method not in _READERS
         self.original: Any = None
-        """Runs it in Paddle, when a handler calls it."""
+        """What a handler calls to run the leaf in Paddle."""
 
 
 LEAVES: dict[str, Leaf] = {}

@@ -40,7 +40,7 @@ class _Frame:
         return [self._values.get(value.hash()) for value in saved]
 
     def run(self, block: Any) -> list[Any]:
-        """Gives what the block yields."""
+        """Runs the block's ops, and returns the operands of its `cf.yield`."""
         for op in block.ops:
             operands = self.look_up(op.operands_source())
             if op.name() == "cf.yield":
@@ -60,9 +60,8 @@ class _Frame:
             case "fetch":
                 return operands
             case "full_int_array":
-                return (
-                    [paddle.assign(op.attrs()["value"])] if _is_data(op) else [op.attrs()["value"]]
-                )
+                integers = op.attrs()["value"]
+                return [paddle.assign(integers) if _is_data(op) else integers]
             case "if":
                 return self.run(list(op.blocks())[0 if operands[0] else 1])
             case "while":
@@ -75,7 +74,7 @@ class _Frame:
 
 
 def _array_results(name: str, op: Any, operands: list[Any]) -> Sequence[Any] | None:
-    """Eager Paddle has no tensor arrays, so they are lists."""
+    """Runs a tensor-array op on lists, as eager Paddle has no arrays. Other ops give None."""
     match name, operands:
         case "create_array", _:
             return [[]]
@@ -110,7 +109,7 @@ def _is_data(op: Any) -> bool:
 
 
 def _integers(given: Any) -> list[int]:
-    """A saved op may have them in a tensor, or in a list of tensors of any rank."""
+    """Flattens an integer argument, which a saved op may have as a tensor or a list of tensors."""
     items = given if isinstance(given, list) else [given]
     return [n for x in items for n in (x.flatten().tolist() if isinstance(x, Tensor) else [x])]
 

@@ -12,7 +12,7 @@ MAX_NESTING = 30
 
 
 def children(node: Any) -> list[tuple[Any, Any]] | None:
-    """Each key or index with its item, or None for a leaf."""
+    """Returns each key or index with its item, or None if the node is not a container."""
     if isinstance(node, dict):
         return list(node.items())
     if isinstance(node, slice):
@@ -21,14 +21,14 @@ def children(node: Any) -> list[tuple[Any, Any]] | None:
 
 
 def walk(node: Any, path: tuple[Any, ...] = ()) -> Iterator[tuple[tuple[Any, ...], Any]]:
-    """Every container and leaf with its path, parents first."""
+    """Yields the node and everything in it, each with its path, parents first."""
     yield path, node
     for key, child in children(node) or () if len(path) < MAX_NESTING else ():
         yield from walk(child, (*path, key))
 
 
 def maker(node: Any) -> Callable[[list[Any]], Any] | None:
-    """What builds a container like this one from other items. None unless it has only items."""
+    """Returns a function that rebuilds the container from items, or None if it may hold more."""
     kind = type(node)
     if kind in (dict, collections.OrderedDict):
         return functools.partial(_mapping, kind, list(node))
@@ -44,7 +44,7 @@ def _mapping(kind: type, keys: list[Any], items: list[Any]) -> Any:
 
 
 def replaced(node: Any, kind: Any, function: Callable[[Any], Any]) -> Any:
-    """With each instance of `kind` replaced, in order. Subclasses become plain containers."""
+    """Maps `function` over each `kind` in the node, in order. Container subclasses turn plain."""
     if isinstance(node, kind):
         return function(node)
     if isinstance(node, slice):

@@ -25,7 +25,7 @@ OPERATORS = {
     **{f"Tensor.__{name}__": (op, False) for name, op in (_ARITHMETIC | _COMPARISONS).items()},
     **{f"Tensor.__r{name}__": (op, True) for name, op in _ARITHMETIC.items()},
 }
-"""Each one's op, and whether its operands are swapped."""
+"""Maps each operator's leaf to its op, and to whether its operands are swapped."""
 
 
 def _operator(op: str, is_swapped: bool, b: Builder, x: Value, other: Any) -> Value:
@@ -53,7 +53,7 @@ def _promoted(b: Builder, x: Value, op: str, number: Any) -> Value:
 
 
 def _with_number(b: Builder, op: str, is_swapped: bool, x: Value, number: Any) -> Value | None:
-    """Paddle has ops of one operand for these. The number reaches them as a double."""
+    """Uses the unary op that Paddle has for this operator, if any. Its number is a double."""
     real = float(number)
     number = real if "float" in x.dtype else int(real)
     match op, is_swapped:

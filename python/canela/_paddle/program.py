@@ -13,10 +13,10 @@ from canela._paddle.variables import group_uses
 
 
 class Example(NamedTuple):
-    """What one call gives a program."""
+    """The sizes and numbers that one call gives a program."""
 
     shapes: list[Shape]
-    """Of each of its values."""
+    """The shape of each of the program's values."""
     numbers: list[Number]
 
 
@@ -30,7 +30,7 @@ class Program:
         writes: Collection[tuple[int, int]],
         visible: Collection[int],
     ) -> None:
-        """These are values of the segment. Python will have a tensor for each `visible` one."""
+        """The collections hold segment values. Python will have a tensor for each `visible` one."""
         needed = {*outputs, *(value for pair in writes for value in pair)}
         positions = []
         for position, (step, operands, first) in reversed(list(enumerate(segment.entries))):
@@ -40,21 +40,21 @@ class Program:
                 positions.append(position)
 
         self.positions = positions[::-1]
-        """Of the steps that it has."""
+        """The positions in the segment of the steps that are not dead."""
         groups = group_uses(segment, self.positions, outputs, visible)
         self.variable_at = {use: i for i, group in enumerate(groups) for use in group}
         self.variables: list[int] = []
-        """For each, the value of the segment that gets its gradient."""
+        """For each variable (see `variables.py`), the segment value that gets its gradient."""
         self._variable_numbers: list[int] = []
         self.inputs = [value for value in segment.inputs if value in needed]
         self.dtypes = [segment.types[value].dtype for value in self.inputs]
         self.ops: list[Op] = []
         self.sites: list[Site] = []
-        """Of each op."""
+        """The site of each op."""
         self.trace: Trace = []
         self.draws = sum(segment.entries[position].step.draws for position in positions)
         self._steps: list[tuple[int, list[int]]] = []
-        """The position of each in the segment, and of its operands that an op marks first."""
+        """Each step's position, and its operands that get a `variable` or `stop_gradient` op."""
         self._numbers = {value: i for i, value in enumerate(self.inputs)}
         self._count = len(self.inputs)
         self._forms: list[Hashable] = []
@@ -70,10 +70,10 @@ class Program:
             tuple(zip(self._forms, (op.operands for op in self.ops), strict=True)),
             (tuple(self.outputs), tuple(self.writes)),
         )
-        """Equal for programs that differ only in sizes and numbers."""
+        """A key that is equal for programs that differ only in sizes and numbers."""
 
     def example_in(self, segment: Segment) -> Example:
-        """It may be another segment than its own, with the same outline."""
+        """Returns the sizes and numbers of any segment that has this program's outline."""
         entries, types = segment.entries, segment.types
         shapes = [types[value].shape for value in self.inputs]
         numbers: list[Number] = []

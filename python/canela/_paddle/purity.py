@@ -18,8 +18,8 @@ import numpy as np
 from canela._core import is_diverted
 from canela._paddle.sites import LIBRARIES
 
-# What these do follows from their arguments and from Paddle's modes, as long as they call no
-# built-in function that is not pure. Their own globals need no guard.
+# What code under these paths does follows from its arguments and from Paddle's modes, as long as it
+# calls no impure built-in function. Its globals need no guard.
 _TRUSTED = (*LIBRARIES, str(Path(np.__file__).parent) + os.sep, "<decorator", "<frozen abc")
 _STANDARD = (sysconfig.get_path("stdlib") + os.sep, "<frozen ", "<string>")
 _PURE_MODULES = frozenset(
@@ -46,7 +46,7 @@ def is_trusted(code: types.CodeType) -> bool:
 
 
 def is_pure_builtin(function: Any) -> bool:
-    """It may also be a built-in class."""
+    """Whether a built-in function, method or class acts only on its arguments."""
     owner = getattr(function, "__objclass__", None) or getattr(function, "__self__", None)
     owner = owner if isinstance(owner, type) else type(owner)
     module = (getattr(function, "__module__", None) or owner.__module__).split(".")
@@ -68,7 +68,7 @@ class Execution:
 
     def __init__(self) -> None:
         self.users: dict[types.CodeType, dict[str, Any]] = {}
-        """Each with its globals."""
+        """The untrusted code objects that ran, each with its globals."""
         self.trusted: set[types.CodeType] = set()
         self.impurity: str | None = None
         self._trust = [True]
@@ -112,7 +112,7 @@ class Execution:
     def _may_call(self, function: Any) -> bool:
         if is_diverted(function) or is_pure_builtin(function):
             return True
-        # The libraries use these for their own bookkeeping.
+        # Trusted code may also call these functions, which it uses for its own bookkeeping.
         module = getattr(function, "__module__", None) or type(function.__self__).__module__
         return self._trust[-1] and (
             function.__name__

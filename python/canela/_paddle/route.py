@@ -31,16 +31,16 @@ _CONSTANTS = (type(None), int, float, complex, str, bytes, range, np.generic, pa
 
 @dataclass(frozen=True)
 class Route:
-    """A position counts the tensors among the arguments, then `weights`, then the results."""
+    """A call without Python. Positions count the argument tensors, `weights`, then the results."""
 
     call: Call
     guard: StateGuard
     weights: Sequence[Tensor]
-    """They must keep their types."""
+    """The tensors that the call reaches without taking them as arguments. Their types must hold."""
     elements: Sequence[tuple[int, Sequence[int]]]
-    """Tensors that must keep their bytes."""
+    """The position of each tensor whose elements Python read, and the bytes that it must hold."""
     written: Sequence[int]
-    """Tensors that must share no memory."""
+    """The positions of the tensors that the call overwrites, which must share no memory."""
     run: Executable | Callable[[list[Tensor]], list[Tensor]]
     operands: Sequence[int]
     recipe: Any
@@ -48,7 +48,7 @@ class Route:
 
 
 class Attempt:
-    """One call that is followed. It can give a route only if the state was guarded before it."""
+    """One profiled call. It can give a route only if the state was guarded before it began."""
 
     def __init__(self, state: State | None, args: Any, kwargs: Any) -> None:
         self.execution = Execution()
@@ -62,7 +62,7 @@ class Attempt:
         return items, (describe_call(*self._arguments) or [None])[0], weights and weights[0]
 
     def route(self, capture: Capture, result: Any) -> Route | None:
-        """None if another attempt may succeed. Raises Impure if that is unlikely."""
+        """Returns the route, or None if a later attempt may find one. Otherwise raises Impure."""
         if reason := capture.impurity or self.execution.impurity:
             raise Impure(reason)
         if self.state is None or not self.execution.is_within(self.state.execution):
@@ -89,19 +89,19 @@ class _Builder:
         self._positions = {id(tensor): i for i, tensor in reversed(list(enumerate(self._tensors)))}
 
     def route(self, result: Any) -> Route:
-        piece, inputs, results = self._capture.last or (None, [], [])
+        runner, inputs, results = self._capture.last or (None, [], [])
         elements = [(self._position(x), _bytes_of(x)) for x in self._capture.read]
         positions = [self._position(x) for x in inputs]
         written = []
         run: Any = _nothing
-        if piece:
-            written = [positions[i] for i in piece.written]
-            if any(positions[i] >= self._known for i in (*piece.written, *piece.viewed)):
+        if runner:
+            written = [positions[i] for i in runner.written]
+            if any(positions[i] >= self._known for i in (*runner.written, *runner.viewed)):
                 raise Impure("it writes to, or returns a view of, a tensor that it makes from data")
-            positions += range(len(self._tensors), len(self._tensors) + len(piece.numbers))
-            self._tensors += piece.numbers
-            run = piece.direct() or piece.run
-            positions = [positions[i] for i in piece.operands] if piece.direct() else positions
+            positions += range(len(self._tensors), len(self._tensors) + len(runner.numbers))
+            self._tensors += runner.numbers
+            run = runner.direct() or runner.run
+            positions = [positions[i] for i in runner.operands] if runner.direct() else positions
         self._positions = {key: i for key, i in self._positions.items() if i < self._known}
         self._positions |= {id(y): i for i, y in enumerate(results, len(self._tensors))}
         self._seen: set[int] = set()
@@ -121,7 +121,7 @@ class _Builder:
             if id(tensor) not in self._capture.created or not tensor.stop_gradient:
                 raise Impure("Canela cannot tell where one of its tensors comes from")
             self._positions[id(tensor)] = len(self._tensors)
-            self._tensors.append(tensor.clone())  # The caller may get this one.
+            self._tensors.append(tensor.clone())  # The caller may get the original, and change it.
         return self._positions[id(tensor)]
 
     def _recipe(self, item: Any) -> Any:
@@ -145,7 +145,7 @@ def _nothing(_: list[Tensor]) -> list[Tensor]:
 
 
 def _is_container(item: Any) -> bool:
-    """One whose identity matters."""
+    """Whether the item is a mutable container, so that its identity matters."""
     return isinstance(item, list | dict)
 
 
@@ -156,7 +156,7 @@ def _bytes_of(tensor: Tensor) -> list[int]:
 
 
 class Prover:
-    """Decides which calls are followed, since that is slow."""
+    """Decides which calls attempt to find a route, since profiling a call is slow."""
 
     def __init__(self, function: Callable[..., Any], forget_routes: Callable[[], None]) -> None:
         self._function = function
@@ -171,16 +171,15 @@ class Prover:
     def attempt(self, args: Any, kwargs: Any) -> Attempt | None:
         if self._state and not self._state.guard.holds():
             self._state = None
-            self._forget_routes()  # They hold what has been replaced.
+            self._forget_routes()  # The routes keep the replaced objects alive.
             self.fail("what it reads keeps changing" if self._pause else None)
         if sys.getprofile() is not None or not (described := describe_call(args, kwargs)):
             return None
         is_repeated = described[0] in self._keys
-        self._keys = (
-            {*(self._keys if len(self._keys) < MAX_KEYS else ()), described[0]}
-            if not is_repeated
-            else self._keys
-        )
+        if not is_repeated:
+            if len(self._keys) >= MAX_KEYS:
+                self._keys.clear()
+            self._keys.add(described[0])
         if self._calls_to_pass > 0:
             self._calls_to_pass -= 1
             return None

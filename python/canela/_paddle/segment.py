@@ -20,7 +20,7 @@ from canela._paddle.sites import Site
 from canela._paddle.step import Elements, Step, elements_of, steps
 from canela._paddle.tensors import template
 
-# Given bad data, these raise. Paddle's other kernels may read or write out of bounds.
+# Given bad data, these ops raise. Paddle's other kernels may read or write out of bounds.
 _CHECKED_BY_PADDLE = frozenset(
     """bce_loss clip cross_entropy_with_softmax embedding floor_divide gather gather_nd index_add
     index_sample index_select nll_loss one_hot put_along_axis remainder scatter scatter_nd_add
@@ -31,13 +31,13 @@ _CHECKED_BY_PADDLE = frozenset(
 class Entry(NamedTuple):
     step: Step
     operands: tuple[Any, ...]
-    """Their values. None stands for a tensor that has no elements."""
+    """The value of each operand. None stands for a tensor that has no elements."""
     first: int
-    """The value of its first result. The others follow."""
+    """The value of the step's first result. Its other results have the values that follow."""
 
 
 class Ending(NamedTuple):
-    """What must be left of a segment once it has run."""
+    """The effects of a segment that Python can see once it has run."""
 
     kept: tuple[int, ...]
     """The values of the placeholders that Python still refers to."""
@@ -47,14 +47,14 @@ class Ending(NamedTuple):
 
 
 class Segment(Recorder):
-    """`python/paddle/recorder.h` has its fields, and adds its steps."""
+    """The steps deferred since the last flush. `python/paddle/recorder.h` documents the fields."""
 
     def __init__(self, sites: dict[Any, Site], is_frozen: Callable[[Tensor], bool] | None) -> None:
         super().__init__(steps, sites, is_frozen)
         self._footprint = Footprint()
 
     def add_writing(self, step: Step, tensors: list[Tensor], site: Site) -> Any:
-        """As `add`, for a step that may overwrite its operands."""
+        """Adds a step as `add` does, and gives each operand that it overwrites a new value."""
         for position, _ in step.writes:
             if id(tensors[position]) not in self.values:
                 self.add_input(tensors[position], step.operands[position])
@@ -78,14 +78,14 @@ class Segment(Recorder):
         self.values[key] = value
 
     def position_of(self, value: int) -> int:
-        """Of the step that makes it."""
+        """Returns the position in `entries` of the step that defines the value."""
         return bisect.bisect(self.entries, value, key=lambda entry: entry.first) - 1
 
     def maker(self, value: int) -> Entry:
         return self.entries[self.position_of(value)]
 
     def rebind(self, placeholder: Tensor, other: Tensor) -> None:
-        """For an op that changes a placeholder's shape or strides in place."""
+        """Turns `placeholder` into `other`, for an op that changes a shape or strides in place."""
         key = id(placeholder)
         _become(placeholder, other)
         self.values[key] = self.values.pop(id(other))
@@ -96,11 +96,11 @@ class Segment(Recorder):
             sharers.remove(key)
 
     def _is_live(self, key: int) -> bool:
-        # One reference is this table's, and the other that of the argument.
+        # `placeholders` holds one reference, and the argument of `getrefcount` is another.
         return key not in self.placeholders or sys.getrefcount(self.placeholders[key]) > 2
 
     def is_shared(self, tensor: Tensor) -> bool:
-        """Whether a write to it could show through another tensor that the segment knows."""
+        """Whether a write to the tensor could show through another one that the segment knows."""
         key = id(tensor)
         if any(other != key and self._is_live(other) for other in self.sharers.get(key, ())):
             return True
@@ -112,7 +112,7 @@ class Segment(Recorder):
         )
 
     def _regions_of(self, tensor: Tensor) -> list[Region]:
-        """Inputs are added only now, since most segments write nothing."""
+        """Returns the regions that the tensor overlaps. They are built late: writes are rare."""
         if missing := len(self.inputs) - self._footprint.count:
             for new in itertools.islice(reversed(self.inputs.values()), missing):
                 self._footprint.add(new)
@@ -122,7 +122,7 @@ class Segment(Recorder):
         return self.maker(self.values[id(placeholder)]).step.is_view
 
     def is_detached(self, tensor: Tensor) -> bool:
-        """Whether it is the operand or the result of a deferred `detach`."""
+        """Whether the tensor is the operand or the result of a deferred `detach`."""
         value = self.values.get(id(tensor))
         return value is not None and any(
             step.leaf.op == "detach" and value in (first, *operands)
@@ -130,7 +130,7 @@ class Segment(Recorder):
         )
 
     def history_of(self, tensors: Iterable[Tensor], stops: Iterable[Tensor]) -> set[int]:
-        """The values that their gradients flow to, theirs included."""
+        """Returns the values of `tensors` and all that their gradients reach, up to `stops`."""
         reached = {self.values[id(x)] for x in tensors if id(x) in self.values}
         ends = {self.values.get(id(x)) for x in stops}
         for step, operands, first in reversed(self.entries):
@@ -147,9 +147,9 @@ class Segment(Recorder):
         return id(tensor) in self.placeholders or self.is_stale(tensor)
 
     def elements(self, value: int, read: list[Tensor] | None) -> Elements | None:
-        """Of a small value that follows from shapes and constants, without running the segment.
+        """Evaluates a small value that follows from shapes and constants, or returns None.
 
-        It may follow from integer inputs too, if there is a list to which to add those.
+        Given a list `read`, it may also read integer inputs, and appends those to the list.
         """
         type_ = self.types[value]
         if not type_.is_small or type_.dtype == "bfloat16" or type_ is MISSING.type:
@@ -183,7 +183,7 @@ class Segment(Recorder):
         return Ending(tuple(kept), written, is_last)
 
     def outline(self, ending: Ending) -> Hashable:
-        """Equal for segments that differ only in sizes and numbers."""
+        """Returns a key that is equal for segments that differ only in sizes and numbers."""
         types = self.types
         return (
             tuple([(step.outline, operands, first) for step, operands, first in self.entries]),
@@ -193,7 +193,7 @@ class Segment(Recorder):
         )
 
     def safe_steps(self, error: str) -> int:
-        """How many steps Paddle can run, although one of them has failed with this message."""
+        """Returns how many steps Paddle can safely replay, after a kernel raised this error."""
         name = error.partition(":")[0].removesuffix("_")
         failing = [i for i, (s, _, _) in enumerate(self.entries) if s.can_fail and name in s.names]
         unchecked = (i for i in failing if self.entries[i].step.leaf.op not in _CHECKED_BY_PADDLE)
@@ -201,7 +201,7 @@ class Segment(Recorder):
 
     @contextlib.contextmanager
     def flags_as_recorded(self) -> Iterator[bool]:
-        """Python may have set `stop_gradient` on an input since an op used it. Gives False then."""
+        """Suspends each `stop_gradient` set on an input since its use. Yields True if none was."""
         changed = [
             x for v, x in self.inputs.items() if self.types[v].is_tracked and x.stop_gradient
         ]
@@ -241,7 +241,7 @@ def _become(tensor: Tensor, other: Tensor) -> None:
 
 
 def fill(placeholder: Tensor, result: Tensor) -> bool:
-    """False if Python has changed the placeholder's `stop_gradient`, which then stays."""
+    """Gives a placeholder its result. Returns False if `stop_gradient` differs, and keeps that."""
     is_plain = placeholder.stop_gradient == result.stop_gradient
     (internals.become if is_plain else _become)(placeholder, result)
     return is_plain

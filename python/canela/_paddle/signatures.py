@@ -25,9 +25,9 @@ _COMMA = re.compile(r", (?![^{<]*[}>])")
 
 class Signature(NamedTuple):
     parameters: dict[str, str]
-    """Each with its C++ type."""
+    """Maps each parameter's name to its C++ type."""
     results: list[bool]
-    """Whether each is a list."""
+    """Whether each result is a list of tensors."""
 
     def bind(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> dict[str, Any]:
         """The arguments that are given, by their parameters' names."""

@@ -1,7 +1,7 @@
-"""The places from which a function calls leaves, and what has been learned about each.
+"""The call sites of a function's leaves, and what has been learned about each.
 
 Each new sequence of steps is a new program to compile. So that their number stays bounded, a
-segment ends at a place where sequences keep parting, such as the end of a loop's body, and a step
+segment ends at a site where sequences keep diverging, such as the end of a loop's body, and a step
 whose form keeps changing is given a more general one.
 """
 
@@ -21,12 +21,12 @@ import paddle
 
 from canela._paddle import nested
 
-# How often sequences may part after a site before segments end there.
+# How often sequences may diverge after a site before segments end there.
 MAX_FORKS = 3
-# How often its step may change form before it takes a general one, and before Paddle runs it.
+# How often a site's step may change form before it takes a general one, and before Paddle runs it.
 MAX_SPECIAL_FORMS = 2
 MAX_FORMS = 16
-# The sequences that new ones are compared with.
+# How many of the latest sequences a new one is compared with.
 MAX_TRACES = 256
 
 LIBRARIES = (str(Path(paddle.__file__).parent) + os.sep, str(Path(__file__).parents[1]) + os.sep)
@@ -51,7 +51,7 @@ class SizesRead:
         self._by_frame: dict[tuple[int, CodeType] | None, set[tuple[float, ...]]] = {}
 
     def add(self, shape: Sequence[float], reader: FrameType | None) -> None:
-        """What a function of Paddle's reads is taken to stay within it."""
+        """Notes a shape. One that a library function reads is assumed to stay in its frame."""
         key = (id(reader), reader.f_code) if reader and not is_users(reader.f_code) else None
         self._by_frame.setdefault(key, set()).add(tuple(shape))
 
@@ -59,7 +59,8 @@ class SizesRead:
         numbers = self._made_in(None)
         for frame, _ in traceback.walk_stack(sys._getframe()) if self._by_frame else ():
             if made := self._made_in((id(frame), frame.f_code)):
-                given = nested.walk([*map(frame.f_locals.get, _parameters(frame.f_code))])
+                parameters = frame.f_code.co_varnames[: frame.f_code.co_argcount]
+                given = nested.walk([*map(frame.f_locals.get, parameters)])
                 numbers |= made - {item for _, item in given if isinstance(item, int)}
         return numbers
 
@@ -72,24 +73,20 @@ class SizesRead:
         return sizes | {1 / size for size in sizes if size}
 
 
-def _parameters(code: CodeType) -> tuple[str, ...]:
-    return code.co_varnames[: code.co_argcount]
-
-
 class Site:
     """One leaf, called through one chain of lines."""
 
     def __init__(self, suspects: set[float]) -> None:
         self.location = location()
         self.suspects = suspects
-        """In a first call with an input spec, the numbers that may be sizes."""
+        """The numbers that may derive from a declared size, so are not compiled in at first."""
         self.ends_segment = False
         self.is_general = False
         self.refusal: str | None = None
-        """Why Paddle runs its op."""
+        """Why Paddle runs this site's op, or None if Canela may."""
         self.forks = self.changes = 0
         self.is_plain = True
-        """False once it is general, or has a refusal."""
+        """Whether C++ may record here without Python: the site is neither general nor refused."""
 
     def refuse(self, reason: str) -> None:
         self.refusal, self.is_plain = reason, False
@@ -105,7 +102,7 @@ class Traces:
         self._may_give_up = may_give_up
 
     def learn_from(self, trace: Trace) -> str:
-        """Takes a sequence that needs a program of its own, and says why it does."""
+        """Updates the sites from a sequence that needs a new program, and returns why it does."""
         common, nearest = max(
             ((_common_sites(trace, other), other) for other in reversed(self._all)),
             key=lambda pair: (pair[0], len(pair[1]) == len(trace)),

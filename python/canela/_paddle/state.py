@@ -40,10 +40,11 @@ _TRANSPARENT = (
 # Code with these names may read an attribute that it does not name.
 _REFLECTION = frozenset({"getattr", "vars", "dir", "__dict__", "attrgetter", "__getattribute__"})
 _CLASS_OF = vars(object)["__class__"]
+_IS_IMMUTABLE_TYPE = 1 << 8  # Py_TPFLAGS_IMMUTABLETYPE.
 
 
 class State:
-    """Raises Impure if the code can reach an object that could change unseen."""
+    """Guards what the executed code can reach. Raises Impure if some of it could change unseen."""
 
     def __init__(self, execution: Execution, roots: Iterable[Any]) -> None:
         self.guard = StateGuard()
@@ -68,7 +69,7 @@ class State:
                 pending += self._visit(item)
                 if len(self.reached) > MAX_OBJECTS:
                     raise Impure("it can reach too many objects")
-        # Its closure and its defaults are unknown.
+        # Code whose function was not found has a closure and defaults that no guard covers.
         if lost := execution.users.keys() - self._found_code:
             raise Impure(f"Canela cannot tell how it reaches {lost.pop().co_qualname}")
 
@@ -83,7 +84,7 @@ class State:
                 yield scope.get(name, vars(builtins).get(name))
 
     def _visit(self, item: Any) -> Iterable[Any]:
-        """Guards it, and gives what the code may reach through it."""
+        """Guards the item, and returns what the code may reach through it."""
         if isinstance(item, types.FunctionType):
             return self._function(item)
         if isinstance(item, types.ModuleType):
@@ -136,12 +137,8 @@ class State:
             return
         self.guard.add_attributes(kind)
         for base in kind.__mro__:
-            is_library = base.__module__.partition(".")[0] in (
-                "paddle",
-                "builtins",
-                "abc",
-                "typing",
-            )
+            package = base.__module__.partition(".")[0]
+            is_library = package in ("paddle", "builtins", "abc", "typing")
             for name, member in vars(base).items():
                 code = getattr(getattr(member, "__func__", member), "__code__", None)
                 if code in self.execution.users or (
@@ -188,15 +185,12 @@ class State:
                 yield value
 
 
-_IS_IMMUTABLE_TYPE = 1 << 8
-
-
 def _is_capsule(item: Any) -> bool:
     return type(item).__name__ == "PyCapsule"
 
 
 def _is_pythons(kind: type) -> bool:
-    """Whether a `class` statement made it, and not C code."""
+    """Whether a `class` statement made the type, and not C code."""
     constructor = vars(kind).get("__new__")
     return (
         not kind.__flags__ & _IS_IMMUTABLE_TYPE

@@ -20,7 +20,7 @@ from canela._paddle.tensors import Number, Type
 if TYPE_CHECKING:
     from canela._paddle.leaf import Leaf
 
-# Each new size makes new steps. Past this, they are all translated again.
+# Each new size makes new steps, so the cache `steps` is cleared when it holds this many.
 MAX_STEPS = 1 << 15
 _PLACES = (paddle.CPUPlace, paddle.CUDAPlace, internals.Place)
 
@@ -34,15 +34,15 @@ class Refusal(NamedTuple):
     is_invalid: bool = False
     """Whether Paddle is expected to raise."""
     name: str | None = None
-    """Of the op, if that is not the leaf's."""
+    """The name of the op to report, if it is not the leaf's."""
 
 
 class Operand(int):
-    """In the arguments of a step, the position of a tensor."""
+    """Stands for a tensor in a step's arguments, and holds its position among the operands."""
 
 
 class Step:
-    """Its ops read and define values that are numbered from 0, the operands first."""
+    """The ops of one leaf call. They use values that are numbered from 0, the operands first."""
 
     def __init__(
         self,
@@ -60,14 +60,14 @@ class Step:
         values = [t and Value(i, t) for i, t in enumerate(operands)]
         if any(t and t.device == MISSING.type.device for t in operands):
             raise Unsupported("its operand is computed only by Paddle")
-        if None in operands and leaf.name != "rnn":  # Its dropout state has no elements.
+        if None in operands and leaf.name != "rnn":  # An rnn's dropout state has no elements.
             raise Unsupported("its operand is not a dense tensor of a dtype that Canela has")
         device = _device(operands, self._arguments[0])
         b = Builder(operands, elements, device, is_general)
         try:
             returned = adapters.translate(b, leaf.name, *self._filled(values))
         except IndexError:
-            # Iterating over a tensor ends so, which is no reason to end the segment.
+            # Iteration over a tensor ends in Paddle's IndexError, so raise that without a flush.
             if len(operands) == 1 and "getitem" in leaf.name and -1 not in operands[0].shape:
                 self._probe(tensors.uninitialized("uint8", operands[0].shape, None))
             raise Error("an index is out of range") from None
@@ -84,20 +84,20 @@ class Step:
             t and t._replace(is_tracked=t.is_tracked and i in b.tracked)
             for i, t in enumerate(operands)
         ]
-        """As the ops use them: a gradient passes only to those that are tracked."""
+        """The operands' types. One is tracked only if the ops pass a gradient to it."""
         self.targets = frozenset(b.targets)
         self.differentiated = [
             i
             for i, t in enumerate(self.operands)
             if t and t.is_tracked and "float" in t.dtype and i not in b.targets
         ]
-        """The operands that get a gradient from its results."""
+        """The positions of the operands that get a gradient from the step's results."""
         self.results: list[Value] = []
-        """Those that are returned, then those that are written."""
+        """The values that the leaf returns, then the new values of the operands that it writes."""
         self.recipe = self._recipe_for(returned)
         self._returned = [item for _, item in nested.walk(returned)]
         self.writes: list[tuple[int, int]] = []
-        """An operand, and the result that replaces it."""
+        """The position of each overwritten operand, with that of the result that replaces it."""
         for position, value in b.writes.items():
             self._add_write(position, value)
         self.is_view = b.is_view and self._shares_memory()
@@ -108,21 +108,21 @@ class Step:
         self.is_plain = not (self.writes or self.can_fail or self.is_sized_by_data)
         is_small = device == "cpu" and all(t.is_small for t in b.types if t)
         self.device = None if is_small else device
-        """None if it may run anywhere."""
+        """The step's device. None means that its tensors are small CPU ones, which suit any."""
         self.names = frozenset(op.name.removesuffix("_") for op in self.ops) | {leaf.op}
         self.kinds = frozenset((t.dtype, len(t.shape), t.is_tracked) for t in self.operands if t)
         uses = [t and t.outline for t in self.operands]
         results = [(result.number, result.type.outline) for result in self.results]
         slots = [op.operands for op in b.ops]
         self.outline = repr((self.forms, slots, uses, results, self.writes, self.is_view))
-        """Equal for steps that differ only in sizes and numbers."""
+        """A key that is equal for steps that differ only in sizes and numbers."""
         self._folded: dict[Hashable, list[Elements]] = {}
 
     def _filled(self, operands: Sequence[Any]) -> tuple[Any, Any]:
         return nested.replaced(self._arguments, Operand, operands.__getitem__)
 
     def _recipe_for(self, item: Any) -> Any:
-        """As `python/paddle/recipe.h` takes it, from the operands and then the results."""
+        """Returns a `python/paddle/recipe.h` recipe for `item`, over the operands, then results."""
         if not isinstance(item, Value):
             return (None,) if item is None else (type(item), tuple(map(self._recipe_for, item)))
         if self._is_result(item):
@@ -143,12 +143,12 @@ class Step:
         self.results.append(Value(value.number, type_))
 
     def _probe(self, stand_in: Tensor) -> Any:
-        """What Paddle's own view op makes of a tensor that has the operand's layout."""
+        """Runs Paddle's own view op on a stand-in that has the first operand's layout."""
         args, kwargs = self._filled([stand_in, *(self._known[i] for i in sorted(self._known))])
         return self.leaf.original(*args, **kwargs)
 
     def _shares_memory(self) -> bool:
-        """Also gives the result its strides."""
+        """Whether Paddle's result is a view of the first operand. Also sets its strides."""
         operand: Any = self.operands[0]
         result = self.results[0]
         is_reshape = self.leaf.op in ("reshape", "flatten") and operand.shape
@@ -156,7 +156,7 @@ class Step:
             return True
         stand_in = tensors.uninitialized("uint8", operand.shape, operand.strides)
         try:
-            # Where strides cannot express a reshape, it copies, and `view_shape` raises.
+            # A reshape that strides cannot express makes a copy, and `view_shape` raises for it.
             view = ops.view_shape(stand_in, result.shape) if is_reshape else self._probe(stand_in)
         except ValueError as error:
             if is_reshape:
@@ -169,7 +169,7 @@ class Step:
         return bool(view._is_shared_buffer_with(stand_in))
 
     def run_in_paddle(self, operands: Sequence[Tensor | None]) -> list[Tensor]:
-        """Gives a tensor for each of `results`. An operand whose elements are known may be None."""
+        """Runs the leaf, giving a tensor for each of `results`. A known operand may be None."""
         given = []
         for i, (tensor, type_) in enumerate(zip(operands, self.operands, strict=True)):
             if tensor is None:
@@ -185,7 +185,7 @@ class Step:
 
     @functools.cached_property
     def make_view(self) -> Callable[[Tensor], Tensor]:
-        """As `run_in_paddle`, but quick."""
+        """A function from a base to this step's view of it. It is quicker than `run_in_paddle`."""
         args, kwargs = self._filled([None, *(self._known[i] for i in sorted(self._known))])
         view, rest, is_tracked = self.leaf.original, args[1:], self.result_types[0].is_tracked
         if args[:1] != (None,):
@@ -197,7 +197,7 @@ class Step:
         )
 
     def fold(self, operands: tuple[Elements, ...]) -> list[Elements]:
-        """The elements of its results, from those of its operands."""
+        """Constant-folds the step: returns its results' elements, given its operands' elements."""
         if operands not in self._folded:
             if len(self._folded) > tensors.MAX_SMALL:
                 self._folded.clear()
@@ -222,7 +222,7 @@ def _device(operands: Sequence[Type | None], args: Sequence[Any]) -> str:
 
 
 steps: dict[Hashable, Step | Refusal | int] = {}
-"""An integer is the position of an operand whose elements must be added to the key."""
+"""The cache of translations. An int is the position of an operand whose elements extend the key."""
 
 
 def step_for(
@@ -233,7 +233,7 @@ def step_for(
     is_general: bool,
     read: Callable[[int], Elements | None],
 ) -> Step | Refusal | None:
-    """`read` gives the elements of an operand. If it cannot, the result is None too."""
+    """Translates a call, with caching. Returns None if `read` lacks elements that are needed."""
     key = leaf, key, operands, is_general
     elements: dict[int, Elements] = {}
     while True:

@@ -32,12 +32,12 @@ _NAMES = {
 class Type(NamedTuple):
     dtype: str
     shape: Shape
-    """-1 is a size that depends on data."""
+    """A size of -1 depends on data."""
     strides: Shape | None
-    """None if it is contiguous."""
+    """The strides in elements, or None if the tensor is contiguous."""
     device: str
     is_tracked: bool
-    """Whether autograd follows it."""
+    """Whether autograd follows the tensor."""
 
     @property
     def is_dense(self) -> bool:
@@ -54,12 +54,12 @@ class Type(NamedTuple):
 
 
 def dtype_name(dtype: Any) -> str:
-    """Of any of Paddle's or NumPy's spellings."""
+    """Returns Canela's name for a dtype in any of Paddle's or NumPy's spellings."""
     return _NAMES[dtype if dtype in _NAMES else internals.to_dtype(dtype)]
 
 
 def device_of(place: Any) -> str | None:
-    """None for a place that Canela cannot use."""
+    """Returns "cpu" or "cuda:N" for one of Paddle's places, or None if Canela cannot use it."""
     kind, _, index = str(place).removeprefix("Place(").removesuffix(")").partition(":")
     return {"cpu": "cpu", "gpu": f"cuda:{index}"}.get(kind)
 
@@ -79,7 +79,7 @@ def from_elements(elements: Sequence[Number], type_: Type) -> Tensor:
 
 
 def uninitialized(dtype: str, shape: Shape, strides: Shape | None) -> Tensor:
-    """Its memory is never touched, so a large one costs only addresses."""
+    """Returns a CPU tensor whose memory is untouched, so a large one costs only address space."""
     if strides is None:
         return eager_ops.empty(shape, getattr(paddle, dtype), CPU)
     reaches = [(size - 1) * stride for size, stride in zip(shape, strides, strict=True)]
@@ -90,7 +90,7 @@ def uninitialized(dtype: str, shape: Shape, strides: Shape | None) -> Tensor:
 
 @functools.lru_cache(4096)
 def template(dtype: str, shape: Shape, strides: Shape | None) -> Tensor:
-    """What placeholders are detached from. It has no memory, so a kernel that gets one raises."""
+    """Returns what placeholders are detached from. It has no memory, so a kernel raises on it."""
     tensor = uninitialized(dtype, tuple(max(size, 0) for size in shape), strides)
     internals.release_memory(internals.dense_tensor_of(tensor))
     return tensor

@@ -24,7 +24,7 @@ Use = tuple[int, int]
 def group_uses(
     segment: Segment, positions: Sequence[int], outputs: Sequence[int], visible: Collection[int]
 ) -> list[list[Use]]:
-    """The uses of each variable. Sets of outputs are bit masks here."""
+    """Returns the uses that make up each variable. A set of outputs is a bit mask here."""
     readers = collections.defaultdict(int, {v: 1 << i for i, v in enumerate(outputs)})
     uses: dict[int, dict[int, list[Use]]] = collections.defaultdict(dict)
     sharing = set()

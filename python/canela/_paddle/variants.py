@@ -25,8 +25,8 @@ MAX_TIED_COMPILATIONS = 4
 
 _SHAPED = ("reshape", "expand", "full_with_tensor")
 
-Place = tuple[str, bool, bool]
-"""The device of the kernels; whether Paddle's tensors are on the CPU all the same; `allow_tf32`."""
+Placement = tuple[str, bool, bool]
+"""The kernels' device, whether each call copies CPU tensors to it and back, and `allow_tf32`."""
 
 
 class Constant(NamedTuple):
@@ -34,7 +34,7 @@ class Constant(NamedTuple):
 
 
 class Tie(NamedTuple):
-    """The product of neighbouring sizes of a value."""
+    """A number that equals the product of the sizes `start:end` of a value's shape."""
 
     value: int
     start: int
@@ -46,28 +46,30 @@ class Tie(NamedTuple):
 
 class Input(NamedTuple):
     leader: int
-    """The first of the numbers that have always been equal to it."""
+    """The position of the first of the numbers that were always equal, and share this input."""
 
 
 Binding = Constant | Tie | Input
 
 
 class Hints(NamedTuple):
-    """What is known of a program's first call, beyond its sizes and numbers."""
+    """The names and declared shapes of a program's inputs, by position."""
 
     names: Mapping[int, str]
     declared: Mapping[int, Sequence[int]]
-    """An input's sizes, with -1 for those that will vary."""
+    """The shape of each input that is expected to vary, with -1 for a varying size."""
 
 
 class Variant:
+    """A program compiled for one guess of which sizes and numbers are constant, tied or inputs."""
+
     def __init__(
         self,
         program: Program,
         examples: list[Example],
         hints: Hints,
         frozen: Mapping[int, Tensor],
-        place: Place,
+        placement: Placement,
     ) -> None:
         self._sizes = [
             [
@@ -92,7 +94,7 @@ class Variant:
         writer = _Writer(program, self._bindings, self._leaders)
         self.sites = writer.sites
         self.has_run = False
-        self.output_sizes: list[list[int]] | None = None
+        self._output_shapes: list[list[int]] | None = None
         self.operands = [i for i in range(len(program.inputs)) if i not in frozen]
         self.executable: Executable = compile_ops(
             inputs,
@@ -100,11 +102,18 @@ class Variant:
             program.draws > 0,
             [writer.values[value] for value in program.outputs],
             [(first, writer.values[last]) for first, last in program.writes],
-            *place,
+            *placement,
         )
 
+    def output_shapes(self) -> list[list[int]]:
+        """After a run, returns the shape of each output, with -1 for a size that varies."""
+        if self._output_shapes is None:
+            shapes = (shape for _, _, shape in self.executable.outputs())
+            self._output_shapes = [[n if isinstance(n, int) else -1 for n in s] for s in shapes]
+        return self._output_shapes
+
     def misfit(self, example: Example) -> tuple[str, int] | None:
-        """A "size" and its input, or a "number" and its position, that this code cannot serve."""
+        """Returns ("size", input) or ("number", position) for a guess that the example breaks."""
         for i, (sizes, shape) in enumerate(zip(self._sizes, example.shapes, strict=False)):
             if any(expected not in (-1, size) for expected, size in zip(sizes, shape, strict=True)):
                 return "size", i
@@ -130,7 +139,7 @@ def _bindings(program: Program, examples: list[Example], hints: Hints) -> Iterat
     leaders: dict[str, int] = {}
 
     def offer(value: int) -> None:
-        """Later offers win, and so do fewer factors."""
+        """Offers products of the value's sizes as ties. Later values and fewer factors win."""
         shapes = [example.shapes[value] for example in examples]
         rank = len(shapes[0]) if may_tie and not any(-1 in shape for shape in shapes) else 0
         for count in range(min(rank, 3), 0, -1):
@@ -153,7 +162,7 @@ def _bindings(program: Program, examples: list[Example], hints: Hints) -> Iterat
                     offer(value)
                 offered = defined
                 tie = ties.get(history) if isinstance(number, int) else None
-                # Of equal sizes, a reshape most likely keeps the one that is in the same place.
+                # Of equal sizes, a reshape most likely keeps the one on the same axis.
                 same = Tie(operands[0], axis, axis + 1) if tie and operands else None
                 if same and axis < len(program.shapes[same.value]):
                     tie = same if tuple(map(same.of, examples)) == history else tie
@@ -168,7 +177,7 @@ class _Writer:
     def __init__(self, program: Program, bindings: list[Binding], leaders: list[int]) -> None:
         count = len(program.inputs)
         self.values = list(range(count))
-        """The new number of each of the program's values."""
+        """Maps each of the program's values to its number in the rewritten ops."""
         self.ops: list[Op] = []
         self.sites: list[Site] = []
         self._count = count + len(leaders)

@@ -1,4 +1,4 @@
-"""Runs the segments that have one sequence of steps, one set of sizes and one ending."""
+"""Runs a segment: kernels compute the tensors that own memory, and Paddle remakes their views."""
 
 from __future__ import annotations
 
@@ -20,19 +20,19 @@ from canela._paddle.variants import Variant
 
 
 class Action(NamedTuple):
-    """What is left to do for one value, once the kernels have run. Places are as in `Piece.run`."""
+    """What is left to do for one value after the kernels. `SegmentRunner.run` defines positions."""
 
     value: int
-    place: int
+    position: int
     base: int | None
-    """The place of the tensor that it is a view of. Otherwise it is an output."""
+    """The position of the tensor that the value is a view of, or None if a kernel computes it."""
     target: int | None
-    """The place of the input that it overwrites."""
+    """The position of the input that the value overwrites, if any."""
     variables: list[int]
 
 
-class Piece:
-    """Kernels compute what owns its memory. Paddle's own view ops then make the views of it."""
+class SegmentRunner:
+    """Runs all the segments that have the same steps, the same input types and the same ending."""
 
     def __init__(
         self,
@@ -43,8 +43,9 @@ class Piece:
     ) -> None:
         self._kept, self._derive = ending.kept, derive
         self._homes = {last: first for first, last in ending.written}
+        """Maps the last value of each overwritten input to its first."""
         self._views: dict[int, int] = {}
-        """The base of each view that is made again."""
+        """Maps each view that Paddle remakes after the kernels to its base. Both are values."""
         self._outputs = self._plan_views(segment, ending)
         # Autograd must see these writes, or they change a shape. So they become results, which
         # Paddle then assigns.
@@ -63,62 +64,63 @@ class Piece:
         self.variant = variant_for(program) if self._outputs or writes else None
         self.numbers: list[Tensor] = []
         self.operands: list[int] = []
-        """The positions of the compiled code's inputs, among those of `run`."""
-        places = {value: i for i, value in enumerate(segment.inputs)}
+        """The positions of the inputs of `run` that the compiled code takes."""
+        positions = {value: i for i, value in enumerate(segment.inputs)}
         if self.variant:
             self.numbers = self.variant.number_inputs(Example(program.shapes, program.numbers))
-            self.operands = [places[program.inputs[i]] for i in self.variant.operands]
-            self.operands += range(len(places), len(places) + len(self.numbers))
-        frozen = {places[value] for value in program.inputs}.difference(self.operands)
+            self.operands = [positions[program.inputs[i]] for i in self.variant.operands]
+            self.operands += range(len(positions), len(positions) + len(self.numbers))
+        frozen = {positions[value] for value in program.inputs}.difference(self.operands)
         self._recorded = [*self.operands, *sorted(frozen)]
-        self.written = [places[first] for first, _ in ending.written]
-        self.viewed = [places[base] for base in self._views.values() if base in places]
-        self._plan_actions(places, assigned)
+        self.written = [positions[first] for first, _ in ending.written]
+        self.viewed = [positions[base] for base in self._views.values() if base in positions]
+        self._plan_actions(positions, assigned)
         self._adopt(segment)
 
-    def _plan_actions(self, places: dict[int, int], assigned: dict[int, int]) -> None:
+    def _plan_actions(self, positions: dict[int, int], assigned: dict[int, int]) -> None:
         variables = collections.defaultdict(list)
         for variable, value in enumerate(self._program.variables):
             variables[value].append(variable)
-        self._links = [(i, place) for value, place in places.items() for i in variables[value]]
-        self._first_output = len(places) + len(self.numbers)
+        self._links = [(i, positions[value]) for value in positions for i in variables[value]]
+        self._first_output = len(positions) + len(self.numbers)
         made = {v: i for i, v in enumerate([*self._outputs, *self._views], self._first_output)}
-        places = places | made | {last: places[first] for last, first in self._homes.items()}
+        overwritten = {last: positions[first] for last, first in self._homes.items()}
+        positions = positions | made | overwritten
         self._actions = [
             Action(
                 value,
                 made[value],
-                places[self._views[value]] if value in self._views else None,
-                places[assigned[value]] if value in assigned else None,
+                positions[self._views[value]] if value in self._views else None,
+                positions[assigned[value]] if value in assigned else None,
                 variables[value],
             )
             for value in sorted(made)
             if self._program.variables or value in self._views or value in assigned
         ]
-        self._returned = [places[value] for value in self._kept]
+        self._returned = [positions[value] for value in self._kept]
 
     def _adopt(self, segment: Segment) -> None:
-        """Takes what depends on sizes."""
+        """Takes the segment's view ops and derivative, which depend on its sizes and numbers."""
         self._view_makers = {value: segment.maker(value).step.make_view for value in self._views}
         if self._program.variables:
             values = [*segment.inputs, *[None] * len(self.numbers)]
-            inputs = [values[place] for place in self._recorded]
+            inputs = [values[position] for position in self._recorded]
             steps = segment.entries, segment.types, segment.device
             forward = Forward(self._program, *steps, inputs, self._outputs)
             self._derivative = functools.partial(self._derive, forward)
 
-    def resized(self, segment: Segment) -> Piece | None:
-        """For a segment with the same outline, if its compiled code serves that too."""
-        piece = copy.copy(self)
+    def resized(self, segment: Segment) -> SegmentRunner | None:
+        """Returns a copy for a segment of the same outline, or None if the variant does not fit."""
+        runner = copy.copy(self)
         if self.variant:
             if self.variant.misfit(example := self._program.example_in(segment)):
                 return None
-            piece.numbers = self.variant.number_inputs(example)
-        piece._adopt(segment)
-        return piece
+            runner.numbers = self.variant.number_inputs(example)
+        runner._adopt(segment)
+        return runner
 
     def _plan_views(self, segment: Segment, ending: Ending) -> list[int]:
-        """Gives the values that kernels must compute."""
+        """Decides which views Paddle remakes, and returns the values that kernels must compute."""
         views = {entry.first: entry for entry in segment.entries if entry.step.is_view}
         owners: dict[int, int] = {}
         for value, entry in views.items():
@@ -129,7 +131,7 @@ class Piece:
         for value in ending.kept:
             owner = owners.get(value, value)
             is_real = owner in segment.inputs or owner in self._homes
-            # Nothing else reaches its memory, so it may as well be a tensor of its own.
+            # A view whose memory nothing else reaches may as well be a tensor of its own.
             if not is_real and sharers[owner] == 1:
                 owner = value if ending.is_last or segment.types[value].is_dense else owner
             if not is_real:
@@ -141,26 +143,19 @@ class Piece:
         return list(outputs)
 
     def direct(self) -> Executable | None:
-        """Its compiled code, if running that is all that it does."""
+        """Returns the compiled code if `run` would only call it, so the dispatcher can instead."""
         is_plain = not self._is_tracked and tuple(self._outputs) == self._kept
         return self.variant.executable if self.variant and is_plain else None
 
     def declared_sizes(self) -> dict[int, list[int]]:
-        """Once it has run: the sizes of those of its results that vary, with -1 where they do."""
-        if self.variant and self.variant.output_sizes is None:
-            shapes = (shape for _, _, shape in self.variant.executable.outputs())
-            self.variant.output_sizes = [
-                [n if isinstance(n, int) else -1 for n in s] for s in shapes
-            ]
-        sizes = self.variant and self.variant.output_sizes
-        return {
-            v: shape for v, shape in zip(self._outputs, sizes or (), strict=False) if -1 in shape
-        }
+        """After a run, returns the shape of each output that varies, with -1 for such a size."""
+        shapes = self.variant.output_shapes() if self.variant else ()
+        return {v: shape for v, shape in zip(self._outputs, shapes, strict=False) if -1 in shape}
 
     def run(self, inputs: Sequence[Tensor], seed: int | None = None) -> list[Tensor]:
-        """Takes the segment's inputs and then `numbers`. Gives a tensor for each kept value.
+        """Takes the segment's inputs and then `numbers`, and returns a tensor for each kept value.
 
-        A place counts these, then the outputs, then the views.
+        A position counts `inputs`, then the outputs of the compiled code, then the remade views.
         """
         if self._is_tracked and not internals.is_grad_enabled():
             with paddle.enable_grad():
@@ -170,24 +165,24 @@ class Piece:
             recorded, count = [inputs[i] for i in self._recorded], len(self.operands)
             joiner = Joiner(self.variant.executable, recorded, count, seed, self._derivative)
             results = joiner.outputs
-            for variable, place in self._links:
-                joiner.link(variable, inputs[place])
+            for variable, position in self._links:
+                joiner.link(variable, inputs[position])
         elif self.variant:
             operands = [inputs[i] for i in self.operands]
             results = self.variant.executable.run_on_paddle(operands, seed)
         if not self._actions:
             return results
         real = [*inputs, *results, *[None] * len(self._views)]
-        for value, place, base, target, variables in self._actions:
+        for value, position, base, target, variables in self._actions:
             if base is not None:
-                real[place] = self._view_makers[value](real[base])
+                real[position] = self._view_makers[value](real[base])
             elif joiner:
-                real[place] = joiner.attach(place - self._first_output)
+                real[position] = joiner.attach(position - self._first_output)
             if target is not None:
-                _assign(real[place], real[target])
+                _assign(real[position], real[target])
             for variable in variables:
                 assert joiner is not None
-                joiner.link(variable, real[place if target is None else target])
+                joiner.link(variable, real[position if target is None else target])
         return [real[i] for i in self._returned]
 
 
