@@ -14,7 +14,7 @@ from bench.peers import PEERS
 from bench.result import Result
 from bench.runner import Job, Options, Runner
 from bench.suite import run as suite
-from bench.worker import StartError
+from bench.worker import StartError, Workers
 
 SECONDS = 0.4
 QUICK_SECONDS = 0.15
@@ -23,9 +23,9 @@ INTERRUPTED = 130
 
 def main(argv: list[str] | None = None) -> int:
     parser = _parser()
-    args = parser.parse_args(argv)
+    args = parser.parse_args(argv, Options())
     cpus = sorted(os.sched_getaffinity(0))
-    threads = len(cpus) if args.threads is None else args.threads
+    threads = args.threads = len(cpus) if args.threads is None else args.threads
     if not 0 < threads <= len(cpus):
         parser.error(f"--threads must be from 1 to {len(cpus)}, the CPUs this process may use")
     if args.train and args.freeze:
@@ -39,38 +39,28 @@ def main(argv: list[str] | None = None) -> int:
     packages = sorted({package for name in args.peers for package in PEERS[name].packages})
     if absent := [package for package in packages if not importlib.util.find_spec(package)]:
         parser.error(f"--peers needs more packages: pip install {' '.join(absent)}")
-    # Workers inherit this. XLA has no thread setting, and sizes its pool from it.
+    # Workers inherit the CPU affinity. XLA has no thread setting, and sizes its pool from that.
     os.sched_setaffinity(0, cpus[:threads])
 
     if args.steps is not None:
         if not args.train or args.steps < 2 or args.paths or args.peers:
             parser.error("--steps takes at least 2, and goes with --train but no PATH or --peers")
-        return suite.main(args.k, args.steps, args.compile_optimizer, args.out)
+        return suite.main(args.k, args.steps, args.compile_optimizer, threads, args.out)
 
-    json_file = args.json or args.out / "results.json"
-    freeze, log = args.freeze or bool(args.peers and not args.train), args.out / "workers.log"
-    # Copying to a GPU and back would be most of the time.
-    seconds = args.seconds if args.device == "cpu" else None
-    options = Options(
-        threads,
-        seconds,
-        args.timeout,
-        args.peers,
-        freeze,
-        log,
-        args.device,
-        args.shrink,
-        args.train,
-        args.own_tests,
-    )
+    json_file, log = args.json or args.out / "results.json", args.out / "workers.log"
+    if args.peers and not args.train:
+        args.freeze = True  # Peers take the weights as constants.
+    if args.device != "cpu":
+        args.seconds = None  # Copying to a GPU and back would be most of the time.
     results: list[Result] = []
     interrupted = False
     try:
         files = discovery.find_files(args.paths or [discovery.BUNDLED])
         for folder in (args.out, json_file.parent):
             folder.mkdir(parents=True, exist_ok=True)
-        options.log.write_bytes(b"")
-        with Runner(options) as runner:
+        log.write_bytes(b"")
+        with Workers(threads, log) as workers:
+            runner = Runner(args, workers)
             planned = runner.plan(files, args.k)
             if not planned:
                 parser.error(f"no case's name matches {args.k.pattern!r}")

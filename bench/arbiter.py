@@ -25,7 +25,7 @@ def run_float64(
     expected_draw: int,
     wrap: Callable[[paddle.nn.Layer], Any] | None = None,
 ) -> Values:
-    """With `wrap` the values judge nothing."""
+    """Runs eager Paddle, which is the arbiter, unless `wrap` compiles the layer instead."""
     default_dtype = paddle.get_default_dtype()
     paddle.set_default_dtype("float64")
     try:

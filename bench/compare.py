@@ -17,9 +17,9 @@ TOLERANCES = {
     "complex64": (1e-4, 1e-5),
     "complex128": (1e-10, 1e-10),
 }
-# Outside those, the error against float64 may be this multiple of Paddle's own.
+# Outside the tolerance, the error against float64 may be this multiple of Paddle's own.
 ERROR_RATIO = 2
-# Comes before the name of an input or a weight.
+# A gradient's name is this prefix and the name of its input or weight.
 GRADIENT = "gradient of "
 
 
@@ -27,6 +27,11 @@ GRADIENT = "gradient of "
 class Value:
     dtype: str  # Kept apart because NumPy has no bfloat16.
     data: NDArray[Any]
+
+    @classmethod
+    def of(cls, array_like: object) -> "Value":
+        array = np.array(array_like)
+        return cls(array.dtype.name, array)
 
 
 # What a call leaves behind, by name: outputs, any gradients, and inputs and weights afterwards.
@@ -80,9 +85,9 @@ def _exact(run_float64: Callable[[], Values], name: str, shape: tuple[int, ...])
 
 def _type_difference(got: Value, want: Value) -> str | None:
     if got.dtype != want.dtype:
-        return f"dtype {got.dtype}, Paddle's is {want.dtype}"
+        return f"dtype {got.dtype}, expected {want.dtype}"
     if got.data.shape != want.data.shape:
-        return f"shape {list(got.data.shape)}, Paddle's is {list(want.data.shape)}"
+        return f"shape {list(got.data.shape)}, expected {list(want.data.shape)}"
     return None
 
 
@@ -141,5 +146,5 @@ def _first(differs: NDArray[np.bool_], got: NDArray[Any], want: NDArray[Any]) ->
     at = tuple(int(i) for i in np.unravel_index(differs.argmax(), differs.shape))
     return (
         f"{differs.sum()} of {differs.size} values differ, "
-        f"first at {list(at)}: {got[at]!s}, Paddle's is {want[at]!s}"
+        f"first at {list(at)}: {got[at]!s}, expected {want[at]!s}"
     )

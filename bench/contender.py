@@ -41,7 +41,7 @@ class Contender:
             self._clear_gradients()
 
     def call(self) -> Callable[[], object]:
-        """What is timed. It sees later resets."""
+        """The function to time. It uses the new inputs after each `reset`."""
         function, inputs = self.function, self.inputs
         return self._step if self._case.trains else lambda: function(*inputs)
 
@@ -54,7 +54,8 @@ class Contender:
         with draws.like_canela(self._case.left_to_paddle) if self._is_eager else nullcontext():
             outputs = paddle.utils.flatten(self.function(*arguments))
         values = {f"output {i}": _to_value(y) for i, y in enumerate(outputs) if y is not None}
-        # Before the gradients, whose rounding must not hide a wrong running statistic.
+        # Only the first difference is reported, so the state comes before the gradients: their
+        # rounding must not hide a wrong running statistic.
         values |= state(self._net, arguments)
         tensors = {i: y for i, y in enumerate(outputs) if isinstance(y, paddle.Tensor)}
         self.returns_view = any(
@@ -88,7 +89,7 @@ class Contender:
 
 
 def _backward(outputs: Sequence[Any], cotangents: dict[int, paddle.Tensor]) -> None:
-    """`paddle.autograd.backward` takes a tensor only once."""
+    """Adds up the cotangents of a repeated output, since Paddle takes each tensor only once."""
     roots: dict[int, tuple[paddle.Tensor, paddle.Tensor]] = {}
     for i, seed in cotangents.items():
         key = id(outputs[i])
@@ -98,13 +99,16 @@ def _backward(outputs: Sequence[Any], cotangents: dict[int, paddle.Tensor]) -> N
 
 
 def cotangent(output: int, shape: Sequence[int]) -> NDArray[np.float32]:
-    """Random, since a plain sum has no gradient through a softmax or a norm. Exact in any dtype."""
+    """Random multiples of 1/64, which are exact in any float dtype.
+
+    All ones would give no gradient through a softmax or a norm.
+    """
     steps = np.random.default_rng([SEED, output]).integers(-64, 65, tuple(shape), np.int8)
     return np.asarray(steps / np.float32(64), np.float32)
 
 
 def weights(net: paddle.nn.Layer) -> dict[str, paddle.Tensor]:
-    """Without the buffers that hold no tensor, such as a recurrent layer's dropout state."""
+    """Parameters and buffers, except empty buffers such as a recurrent layer's dropout state."""
     buffers = [(name, x) for name, x in net.named_buffers() if x._is_initialized()]
     return dict([*net.named_parameters(), *buffers])
 
@@ -140,7 +144,6 @@ def _dense_gradient(x: paddle.Tensor) -> paddle.Tensor:
 
 def _to_value(x: object) -> Value:
     if not isinstance(x, paddle.Tensor):
-        array = np.asarray(x)
-        return Value(array.dtype.name, array)
+        return Value.of(x)
     dtype = str(x.dtype).removeprefix("paddle.")
     return Value(dtype, (x.astype("float32") if dtype == "bfloat16" else x).numpy())

@@ -40,7 +40,7 @@ def fraction(words: Array, dtype: Any) -> Array:
 
 
 class Stream:
-    """The keys of one call."""
+    """Gives each random op of one call the next key, and the random bits of that key."""
 
     def __init__(self) -> None:
         self._keys: Iterator[int] | None = None

@@ -15,8 +15,7 @@ OPSET = 20
 
 class Exporter:
     def __init__(self, threads: int) -> None:
-        paddle.set_device("cpu")
-        paddle.base.core.set_num_threads(threads)
+        loaders.start_paddle(threads)
 
     def describe(self, file: Path, variant: str, prefix: Path, trains: bool) -> Model:
         self._case = case = loaders.load(file, variant, trains=trains)

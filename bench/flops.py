@@ -4,10 +4,9 @@ import copy
 from math import prod
 from typing import Any
 
-import paddle
 from paddle.static import InputSpec
 
-from bench.loaders import Case
+from bench.loaders import Case, paddle_static
 
 PRODUCTS = ("matmul", "bmm", "linear_v2")
 CONVOLUTIONS = ("conv2d", "conv3d", "depthwise_conv2d")
@@ -15,16 +14,16 @@ TRANSPOSED_CONVOLUTIONS = tuple(f"{name}_transpose" for name in CONVOLUTIONS)
 
 
 def count(case: Case) -> int:
-    """It leaves out control flow and sizes that depend on data, which only lowers a floor."""
+    """Skips ops under control flow or with data-dependent sizes, which only lowers the floor."""
     specs = [InputSpec(x.shape, x.dtype) for x in case.inputs]
-    net = paddle.jit.to_static(copy.deepcopy(case.net), specs, full_graph=True, backend=None)
+    net = paddle_static(copy.deepcopy(case.net), specs)
     traced, _ = net.forward.get_concrete_program(*case.inputs)
     factors = map(_multiplications, traced.main_program.global_block().ops)
     return sum(2 * prod(sizes) for sizes in factors if -1 not in sizes)
 
 
 def _multiplications(op: Any) -> list[int]:
-    """Sizes whose product is their number."""
+    """Sizes whose product is the number of multiplications that `op` does."""
     name = op.name().removeprefix("pd_op.")
     if name in PRODUCTS:
         left = op.operand_source(0).shape

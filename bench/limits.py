@@ -18,7 +18,7 @@ C_FLAGS = ("-O2", "-march=native", "-mprefer-vector-width=512", "-ffp-contract=f
 
 def copy_turn(size: int, threads: int) -> timing.Turn:
     """Gives the time to read and write `size` bytes in all."""
-    # Below this a thread, the interpreter lock would be timed, not the memory.
+    # With under 512 KB a thread, the interpreter lock would be timed instead of the memory.
     share = max(size // (2 * threads), 1 << 19)
     copies = [
         partial(np.copyto, np.ones(share, np.uint8), np.ones(share, np.uint8))

@@ -29,8 +29,8 @@ class Case:
     net: paddle.nn.Layer
     inputs: list[paddle.Tensor]
     specs: list[InputSpec] | None
-    atol: float | None  # Of the case's own assertion, where it has one.
-    other_inputs: list[paddle.Tensor] | None = None  # Of other sizes, for the same compilation.
+    atol: float | None  # The tolerance of the case's own assertion, if it has one.
+    other_inputs: list[paddle.Tensor] | None = None  # Other sizes, which must not recompile.
     flops: int | None = None
     notes: list[str] = field(default_factory=list)
     left_to_paddle: Sequence[str] = ()  # Ops that draw Paddle's own numbers on both sides.
@@ -58,8 +58,18 @@ def test_class(file: Path, variant: str) -> type[unittest.TestCase]:
     return getattr(_import(file), variant)
 
 
+def start_paddle(threads: int) -> None:
+    paddle.set_device("cpu")
+    paddle.base.core.set_num_threads(threads)
+
+
+def paddle_static(net: paddle.nn.Layer, specs: list[InputSpec] | None) -> Any:
+    """Paddle's `to_static` with no compiler behind it."""
+    return paddle.jit.to_static(net, specs, full_graph=True, backend=None)
+
+
 def reset_paddle(trains: bool) -> None:
-    """An earlier case may have changed these for the whole process."""
+    """Restores Paddle's process-wide settings, which an earlier case may have changed."""
     paddle.disable_static()
     paddle.set_default_dtype("float32")
     paddle.set_grad_enabled(trains)

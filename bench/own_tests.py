@@ -13,7 +13,7 @@ import canela
 from bench import draws, loaders
 from bench.worker import one_line
 
-# The test compares with Paddle's own random numbers.
+# These ops are left to Paddle, since a case's test expects Paddle's own random numbers.
 RANDOM_OPS = [op.__name__ for op in draws.OPS]
 
 

@@ -15,14 +15,13 @@ class Plain:
     """Its process has no Canela and patches nothing. It copies no layer, and cuts no input."""
 
     def __init__(self, threads: int) -> None:
-        paddle.set_device("cpu")
-        paddle.base.core.set_num_threads(threads)
+        loaders.start_paddle(threads)
 
     def failure(self, file: Path, variant: str, trains: bool) -> str | None:
         """Eager Paddle's error, if `to_static` fails too. None if nothing is Paddle's fault."""
         print(f"--- {file} {variant}, in Paddle alone")
         errors = []
-        for prepare in _eager, _static:
+        for is_static in False, True:
             loaders.reset_paddle(trains)
             try:
                 case = loaders.load(file, variant, trains=trains)
@@ -30,21 +29,13 @@ class Plain:
                 traceback.print_exc()
                 return one_line(error) if _is_raised_under(error, file.parent) else None
             try:
-                _call(prepare(case), case)
+                _call(loaders.paddle_static(case.net, case.specs) if is_static else case.net, case)
             except Exception as error:
                 traceback.print_exc()
                 errors.append(one_line(error))
             else:
                 return None
         return errors[0]
-
-
-def _eager(case: loaders.Case) -> Any:
-    return case.net
-
-
-def _static(case: loaders.Case) -> Any:
-    return paddle.jit.to_static(case.net, case.specs, full_graph=True, backend=None)
 
 
 def _call(function: Callable[..., Any], case: loaders.Case) -> None:

@@ -15,7 +15,7 @@ from paddle.base import core
 from bench.saved import files
 
 PRODUCTS = ("conv2d", "depthwise_conv2d", "conv2d_transpose", "matmul")
-# The operands that multiply, or are variances.
+# By op, the positions of the operands that are scales or variances, and so are drawn near 1.
 NEAR_ONE = {"batch_norm": (2, 3), "layer_norm": (1,), "multiply": (0, 1)}
 # The batch that calibrates the weights, and the size of its other dynamic axes.
 SAMPLE_BATCH, SAMPLE_SIZE = 2, 96
@@ -39,10 +39,10 @@ def read_as_pir(path: Path) -> tuple[Any, dict[str, list[int]]]:
     for op in map(block.op, range(block.op_size())):
         op.check_attrs()  # Gives the attributes that are newer than the file their defaults.
         # Paddle's translator cannot join a 0-D size with others, and old files expect one axis.
-        if op.type() == "slice" and list(block.find_var(op.output("Out")[0].encode()).shape()) == [
-            1
-        ]:
-            op._set_attr("decrease_axis", [])
+        if op.type() == "slice":
+            result = block.find_var(op.output("Out")[0].encode())
+            if list(result.shape()) == [1]:
+                op._set_attr("decrease_axis", [])
     return paddle.pir.translate_to_pir(desc), shapes
 
 

@@ -22,7 +22,7 @@ def progress(result: Result) -> str:
 
 
 def tables(results: Sequence[Result]) -> str:
-    """The times; then, for the cases that have them, further figures of each contender."""
+    """The table of times, then one table for each other figure that any case has."""
     figures: dict[str, Callable[[Result], Mapping[str, str]]] = {
         "GFLOP/s": _rates,
         "Compile time, ms": _compile_times,
@@ -43,7 +43,7 @@ def table(rows: Sequence[Mapping[str, str]]) -> str:
     padded = []
     for column in columns:
         width = max(map(len, column))
-        is_text = column[0] in ("case", "status")
+        is_text = column is columns[0] or column[0] == "status"
         title, *cells = (cell.ljust(width) if is_text else cell.rjust(width) for cell in column)
         padded.append([title, "-" * (width - 1) + ("-" if is_text else ":"), *cells])
     return "\n".join(f"| {' | '.join(row)} |" for row in zip(*padded, strict=True))
@@ -61,7 +61,7 @@ def summary(results: Sequence[Result]) -> str:
         *_compile_time(covered),
         *_memory(covered),
         *_footprint(covered),
-        *_weights(results),
+        *_modes(results),
     ]
     sections = {
         "Not covered": [f"{r.label}: {r.why_uncovered}" for r in results if not r.covered],
@@ -135,14 +135,14 @@ def _number(value: float | None) -> str:
     return f"{value:.0f}" if isinstance(value, int) or value >= 100 else f"{value:.1f}"
 
 
-def _listed(items: Iterable[str]) -> str:
+def listed(items: Iterable[str]) -> str:
     return ", ".join(items) or "none"
 
 
 def _correctness(results: Sequence[Result]) -> Iterable[str]:
     counts = Counter(r.status for r in results)
     statuses = (f"{counts[status]} {status}" for status in ("pass", "wrong", "error", "invalid"))
-    yield f"Cases: {len(results)} ({_listed(statuses)})"
+    yield f"Cases: {len(results)} ({listed(statuses)})"
     yield f"Covered (correct, no op handed to Paddle): {sum(r.covered for r in results)}"
     if own := [r.passes_own_atol for r in results if r.passes_own_atol is not None]:
         yield f"Within the case's own atol: {sum(own)} of {len(own)}"
@@ -170,7 +170,7 @@ def _speed(
         for r, ratio in timed
         if ratio < 1
     )
-    yield f"Slower than {rival}: {_listed(slower)}"
+    yield f"Slower than {rival}: {listed(slower)}"
 
 
 def _graphnet_score(results: Sequence[Result]) -> Iterable[str]:
@@ -188,7 +188,7 @@ def _graphnet_score(results: Sequence[Result]) -> Iterable[str]:
 def _floor(covered: Sequence[Result]) -> Iterable[str]:
     if any(r.least_us for r in covered):
         near = (r.label for r in covered if r.is_near_floor)
-        yield f"Within {NEAR_FLOOR - 1:.0%} of the floor, which meets any target: {_listed(near)}"
+        yield f"Within {NEAR_FLOOR - 1:.0%} of the floor, which meets any target: {listed(near)}"
 
 
 def _peak_rate(covered: Sequence[Result]) -> Iterable[str]:
@@ -211,7 +211,7 @@ def _memory(covered: Sequence[Result]) -> Iterable[str]:
     if measured := [r for r in covered if r.peak_bytes]:
         peaks = {r.label: r.peak_bytes for r in measured}
         yield f"Peak memory above Paddle's: {_above('paddle', peaks)}"
-        yield "Page faults in a repeated call: " + _listed(
+        yield "Page faults in a repeated call: " + listed(
             f"{r.label} ({r.page_faults})" for r in measured if r.page_faults
         )
 
@@ -224,14 +224,14 @@ def _footprint(covered: Sequence[Result]) -> Iterable[str]:
 
 def _above(rival: str, sizes: Mapping[str, Mapping[str, int]]) -> str:
     excess = {label: size["canela"] - size[rival] for label, size in sizes.items()}
-    return _listed(
+    return listed(
         f"{label} (+{_megabytes(size)} MB)"
         for label, size in excess.items()
         if size > PEAK_RESOLUTION
     )
 
 
-def _weights(results: Sequence[Result]) -> Iterable[str]:
+def _modes(results: Sequence[Result]) -> Iterable[str]:
     if any(r.frozen for r in results):
         yield "Canela takes the weights as constants (freeze=True)"
     if any(r.trained for r in results):
@@ -243,7 +243,7 @@ def _left_out(results: Sequence[Result]) -> Iterable[str]:
     cases: dict[tuple[str, str], list[str]] = {}
     for r in results:
         for reason in dict.fromkeys(r.peers_left_out.values()):
-            peers = _listed(peer for peer, why in r.peers_left_out.items() if why == reason)
+            peers = listed(peer for peer, why in r.peers_left_out.items() if why == reason)
             cases.setdefault((peers, reason), []).append(r.label)
     for (peers, reason), labels in cases.items():
-        yield f"{peers} on {_listed(labels)}: {reason}"
+        yield f"{peers} on {listed(labels)}: {reason}"

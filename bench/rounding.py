@@ -18,7 +18,7 @@ from paddle import nn
 from paddle.vision import models
 
 import canela
-from bench import compare
+from bench import compare, report
 from bench.models.base import calibrate, randomize
 
 
@@ -84,34 +84,31 @@ NETWORKS: dict[str, Callable[[], nn.Layer]] = {
 
 
 @paddle.no_grad()
-def measure(build: Callable[[], nn.Layer], side: int) -> tuple[float, float, str | None]:
+def measure(build: Callable[[], nn.Layer]) -> tuple[float, float, str | None]:
     """Gives Paddle's and Canela's relative RMS errors, and how the harness finds Canela wrong."""
     paddle.seed(0)
-    net = calibrate(randomize(build()), paddle.randn([2, 3, side, side])).eval()
-    x = paddle.randn([1, 3, side, side])
+    net = calibrate(randomize(build()), paddle.randn([2, 3, 224, 224])).eval()
+    x = paddle.randn([1, 3, 224, 224])
     exact = copy.deepcopy(net).to(dtype="float64")(x.astype("float64")).numpy()
     eager = net(x).numpy()
     compiled = canela.to_static(net, strict=True, freeze=True)(x).numpy()
-    got, expected, truth = ({"y": compare.Value(y.dtype.name, y)} for y in (compiled, eager, exact))
+    got, expected, truth = ({"y": compare.Value.of(y)} for y in (compiled, eager, exact))
     errors = [float(np.linalg.norm(y - exact) / np.linalg.norm(exact)) for y in (eager, compiled)]
     return errors[0], errors[1], compare.difference(got, expected, lambda: truth)
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(prog="python -m bench.rounding", description=__doc__)
-    parser.add_argument("-k", default="", help="only the networks whose name holds this")
-    parser.add_argument("--side", type=int, default=224, help="of the image, a multiple of 32")
-    options = parser.parse_args()
+    argparse.ArgumentParser(prog="python -m bench.rounding", description=__doc__).parse_args()
     warnings.filterwarnings("ignore", module="paddle")
-    print("| Network | Paddle's error | Canela's | Ratio | Correct |\n|---|---:|---:|---:|---|")
-    faults = 0
+    rows = []
     for name, build in NETWORKS.items():
-        if options.k not in name:
-            continue
-        theirs, ours, fault = measure(build, options.side)
-        print(f"| {name} | {theirs:.1e} | {ours:.1e} | {ours / theirs:.2f} | {fault or 'Yes'} |")
-        faults += fault is not None
-    return int(faults > 0)
+        print(name, file=sys.stderr)
+        theirs, ours, fault = measure(build)
+        errors = {"Paddle's error": f"{theirs:.1e}", "Canela's": f"{ours:.1e}"}
+        verdict = {"Ratio": f"{ours / theirs:.2f}", "Correct": fault or "Yes"}
+        rows.append({"Network": name, **errors, **verdict})
+    print(report.table(rows))
+    return int(any(row["Correct"] != "Yes" for row in rows))
 
 
 if __name__ == "__main__":

@@ -1,9 +1,9 @@
 """Takes each case through its steps in the workers, and decides whose fault a failure is."""
 
+import argparse
 import re
-import tempfile
 from collections.abc import Mapping
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -13,7 +13,7 @@ from bench.compare import GRADIENT
 from bench.discovery import is_graphnet
 from bench.lineup import Lineup
 from bench.result import Result
-from bench.worker import CallError, Worker, WorkerLostError, thread_environment
+from bench.worker import CallError, WorkerLostError, Workers
 
 # A case that falls back counts towards no speed-up, so it gets this share of the time.
 FALLBACK_SHARE = 0.2
@@ -21,16 +21,16 @@ FALLBACK_SHARE = 0.2
 PEER_TIMEOUTS = 3
 
 
-@dataclass(frozen=True)
-class Options:
+class Options(argparse.Namespace):
+    """The command-line options that apply to each case."""
+
     threads: int
-    seconds: float | None  # Of timing, for each contender on each case. None: check only.
+    seconds: float | None  # To time each contender on each case. None: check only.
     timeout: float
     peers: tuple[str, ...]
     freeze: bool
-    log: Path
     device: str
-    max_elements: int | None
+    shrink: int | None
     train: bool
     own_tests: bool
 
@@ -42,15 +42,13 @@ class Job:
     variant: str
 
 
-class Runner(ExitStack):
-    def __init__(self, options: Options) -> None:
-        super().__init__()
+class Runner:
+    def __init__(self, options: Options, workers: Workers) -> None:
         self._options = options
-        self._scratch = self.enter_context(tempfile.TemporaryDirectory(prefix="canela-bench-"))
-        self._session = self._worker("bench.session:Session", options.timeout)
-        self._plain = self._worker("bench.plain:Plain", options.timeout)
-        peer_worker = partial(self._worker, timeout=PEER_TIMEOUTS * options.timeout)
-        self._lineup = Lineup(options.peers, peer_worker, Path(self._scratch), options.train)
+        self._session = workers.start("bench.session:Session", options.timeout)
+        self._plain = workers.start("bench.plain:Plain", options.timeout)
+        start_peer = partial(workers.start, timeout=PEER_TIMEOUTS * options.timeout)
+        self._lineup = Lineup(options.peers, start_peer, workers.scratch, options.train)
 
     def plan(self, files: Mapping[str, Path], pattern: re.Pattern[str]) -> list[Job | Result]:
         """Lists the cases whose names match. A file that yields none is already a result."""
@@ -82,9 +80,7 @@ class Runner(ExitStack):
 
     def _load(self, job: Job) -> tuple[int, int | None, list[str]]:
         options = self._options
-        return self._session.call(
-            "load", job.file, job.variant, options.max_elements, options.train
-        )
+        return self._session.call("load", job.file, job.variant, options.shrink, options.train)
 
     def _compare(self, job: Job) -> Result:
         result = Result(job.name, is_graphnet=is_graphnet(job.file))
@@ -119,11 +115,11 @@ class Runner(ExitStack):
             return str(error)
 
     def _check(self, result: Result) -> None:
-        checked = self._session.call("check", result.frozen, self._options.device)
-        result.reason, result.passes_own_atol = checked
+        call = self._session.call
+        result.reason, result.passes_own_atol = call("check", result.frozen, self._options.device)
         result.status = "wrong" if result.reason else "pass"
-        result.kernels, result.fallback_ops, result.compilations, result.compile_ms = (
-            self._session.call("explain")
+        result.kernels, result.fallback_ops, result.compilations, result.compile_ms = call(
+            "explain"
         )
 
     def _measure(self, job: Job, result: Result, seconds: float) -> None:
@@ -168,14 +164,3 @@ class Runner(ExitStack):
         result.floor_us, result.fma_us = times.pop("floor", None), times.pop("fma", None)
         result.paddle_time_us = {mode: times.pop(mode) for mode in modes}
         result.time_us = {"paddle": min(result.paddle_time_us.values()), **times}
-
-    def _worker(self, factory: str, timeout: float) -> Worker:
-        options = self._options
-        env = {
-            **thread_environment(options.threads),
-            "TMPDIR": self._scratch,
-            "TORCHINDUCTOR_CACHE_DIR": f"{self._scratch}/inductor",
-        }
-        worker = Worker(factory, options.threads, env, options.log, timeout)
-        self.callback(worker.close)
-        return worker

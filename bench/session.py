@@ -2,7 +2,6 @@
 
 import dataclasses
 import gc
-import os
 import time
 from collections.abc import Callable
 from functools import partial
@@ -33,10 +32,10 @@ PEAK_SECONDS = 1
 
 class Session:
     def __init__(self, threads: int) -> None:
-        paddle.set_device("cpu")
-        paddle.base.core.set_num_threads(threads)
+        loaders.start_paddle(threads)
         canela.set_num_threads(threads)
-        # Paddle's own fails on a vector of one element since NumPy 2.4, which stops eager samples.
+        # Since NumPy 2.4, Paddle's `__index__` fails on a vector of one element, which stops some
+        # of GraphNet's samples in eager mode.
         paddle.Tensor.__index__ = lambda x: int(x.item())
         gc.freeze()  # Later collections skip Paddle's modules, and take no time.
 
@@ -68,7 +67,7 @@ class Session:
         except Exception as error:
             # Some _C_ops calls in GraphNet's samples work only while tracing.
             try:
-                self._expected = self._add("static", self._static())
+                self._expected = self._add_static()
             except Exception:
                 raise error from None
             case.notes.append(f"checked against to_static, as eager fails: {one_line(error)}")
@@ -81,7 +80,6 @@ class Session:
 
     def check(self, freeze: bool, device: str) -> tuple[str | None, bool | None]:
         """Returns how Canela is wrong, if it is, and whether the case's own atol is met."""
-        os.environ["CANELA_CACHE_MB"] = "0"  # Compile times need an empty cache.
         to_static = partial(
             canela.to_static, input_spec=self._case.specs, freeze=freeze, device=device
         )
@@ -112,7 +110,7 @@ class Session:
 
     def add_static(self) -> None:
         if "static" not in self._contenders:
-            self._add("static", self._static())
+            self._add_static()
 
     def paddle_modes(self) -> list[str]:
         return [name for name in self._contenders if name != "canela"]
@@ -159,6 +157,10 @@ class Session:
         self._contenders[name] = runner
         return values
 
+    def _add_static(self) -> Values:
+        to_static = partial(loaders.paddle_static, specs=self._case.specs)
+        return self._add("static", Contender(self._case, to_static))
+
     def _leave_to_paddle(self, ops: list[str]) -> None:
         """Makes the reference again, if Canela has let Paddle draw its own random numbers."""
         if "eager" in self._contenders and draws.replaced(ops) != draws.replaced():
@@ -183,12 +185,6 @@ class Session:
             self._failing_in_float64 = run_float64
         fast.reset()
         return problem and f"{problem} (on {', '.join(str(list(x.shape)) for x in inputs)})"
-
-    def _static(self) -> Contender:
-        to_static = partial(
-            paddle.jit.to_static, input_spec=self._case.specs, full_graph=True, backend=None
-        )
-        return Contender(self._case, to_static)
 
     def _fresh_call(self, name: str) -> Callable[[], object]:
         runner = self._contenders[name]

@@ -6,13 +6,14 @@ import timeit
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from typing import TypeVar
 
 from bench import memory
 
 ROUNDS = 7
 MAX_WARM_UP_CALLS = 10
 WARM_UP_TURNS = 30  # Warming up stops after the time of this many turns.
-STRAY_FAULTS = 16  # Small allocations cause a few in any call.
+STRAY_FAULTS = 16  # Small allocations cause a few page faults in any call.
 # Calls are batched to last this long, a thousand times what reading the clock costs.
 SAMPLE_SECONDS = 1e-4
 # Longer than two scheduler ticks, at which other threads' CPU time is brought up to date.
@@ -21,11 +22,12 @@ MAX_QUIET_WAITS = 30
 
 # Runs for about the given seconds, and returns the median seconds of a call.
 Turn = Callable[[float], float]
+Key = TypeVar("Key")
 
 
 @dataclass(frozen=True)
 class Traffic:
-    """The seconds of each call of callers that ran at once, and of all together."""
+    """The latency of each call that concurrent callers made, and the seconds that all took."""
 
     latencies: tuple[float, ...] = ()
     seconds: float = 0
@@ -42,9 +44,9 @@ class Traffic:
         return 1e3 * statistics.quantiles(self.latencies, n=100, method="inclusive")[-1]
 
 
-def interleave(turns: Mapping[str, Turn], seconds_each: float, min_rounds: int) -> dict[str, float]:
+def interleave(turns: Mapping[Key, Turn], seconds_each: float, min_rounds: int) -> dict[Key, float]:
     """Gives each contender a turn a round; returns the median of its turns, in microseconds."""
-    medians: dict[str, list[float]] = {name: [] for name in turns}
+    medians: dict[Key, list[float]] = {name: [] for name in turns}
     deadline = 0.0
     for done in range(1, ROUNDS + 1):
         for name, turn in turns.items():

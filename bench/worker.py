@@ -7,10 +7,11 @@ import pkgutil
 import signal
 import subprocess
 import sys
+import tempfile
 import time
 import traceback
 from collections.abc import Mapping
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from multiprocessing import Pipe
 from multiprocessing.connection import Connection
 from pathlib import Path
@@ -120,13 +121,30 @@ class Worker:
         return answer
 
 
-def thread_environment(threads: int) -> dict[str, str]:
-    return {
-        "OMP_NUM_THREADS": str(threads),
-        "MKL_NUM_THREADS": str(threads),
-        # Paddle's OpenMP threads would spin for 200 ms, to be waited out after each turn.
-        "KMP_BLOCKTIME": "10",
-    }
+class Workers(ExitStack):
+    """Starts workers that share a scratch folder. On exit, ends them and removes the folder."""
+
+    def __init__(self, threads: int, log: Path, disk_cache: bool = False) -> None:
+        """Canela's disk cache is off by default, since compile times need an empty one."""
+        super().__init__()
+        self._threads, self._log = threads, log
+        self.scratch = Path(self.enter_context(tempfile.TemporaryDirectory(prefix="canela-bench-")))
+        self._env = {
+            "OMP_NUM_THREADS": str(threads),
+            "MKL_NUM_THREADS": str(threads),
+            # Paddle's OpenMP threads would spin for 200 ms, to be waited out after each turn.
+            "KMP_BLOCKTIME": "10",
+            "TMPDIR": str(self.scratch),
+            "TORCHINDUCTOR_CACHE_DIR": f"{self.scratch}/inductor",
+            "CANELA_CACHE_DIR": f"{self.scratch}/canela",
+        }
+        if not disk_cache:
+            self._env["CANELA_CACHE_MB"] = "0"
+
+    def start(self, factory: str, timeout: float) -> Worker:
+        worker = Worker(factory, self._threads, self._env, self._log, timeout)
+        self.callback(worker.close)
+        return worker
 
 
 def one_line(error: BaseException) -> str:

@@ -1,4 +1,4 @@
-"""The base class of the bundled cases. `python -m unittest` in this folder runs them too."""
+"""What the bundled cases share. `python -m unittest` in this folder runs them too."""
 
 import unittest
 
@@ -30,28 +30,28 @@ def random_boxes(*leading):
     return paddle.concat([corner, corner + 1 + paddle.rand([*leading, 2]) * 64], axis=-1)
 
 
-class TestBase(unittest.TestCase):
-    """`init` sets `net` (a Layer class), `inputs` and, for dynamic shapes, `input_specs`."""
+def make_test(layer, inputs, specs=None, atol=1e-5):
+    """A unittest in the form of Paddle's `sub_graphs`.
 
-    def setUp(self):
-        self.net = None
-        self.inputs = ()
-        self.input_specs = None
-        self.atol = 1e-5
-        self.init()
-        if self.input_specs is None:
-            self.input_specs = [InputSpec(x.shape, x.dtype) for x in self.inputs]
+    `inputs` lists the shapes of standard normal inputs, or is a function that draws the inputs.
+    `specs` lists the shapes to compile for, with -1 for a dynamic axis. By default all are static.
+    """
 
-    def init(self):
-        pass
+    class TestLayer(unittest.TestCase):
+        __module__ = layer.__module__  # The harness skips classes that a file only imports.
 
-    @paddle.no_grad()
-    def test_matches_paddle(self):
-        if self.net is None:
-            self.skipTest("the base class holds no case")
-        net = self.net()
-        net.eval()
-        expected = paddle.utils.flatten(net(*self.inputs))
-        got = paddle.utils.flatten(canela.to_static(net, self.input_specs)(*self.inputs))
-        for ours, theirs in zip(got, expected, strict=True):
-            np.testing.assert_allclose(ours.numpy(), theirs.numpy(), rtol=1e-4, atol=self.atol)
+        def setUp(self):
+            self.inputs = inputs() if callable(inputs) else list(map(paddle.randn, inputs))
+            self.net, self.atol = layer(), atol
+            declared = zip(specs or [x.shape for x in self.inputs], self.inputs, strict=True)
+            self.input_specs = [InputSpec(shape, x.dtype) for shape, x in declared]
+
+        @paddle.no_grad()
+        def test_matches_paddle(self):
+            self.net.eval()
+            expected = paddle.utils.flatten(self.net(*self.inputs))
+            got = paddle.utils.flatten(canela.to_static(self.net, self.input_specs)(*self.inputs))
+            for ours, theirs in zip(got, expected, strict=True):
+                np.testing.assert_allclose(ours.numpy(), theirs.numpy(), rtol=1e-4, atol=atol)
+
+    return TestLayer

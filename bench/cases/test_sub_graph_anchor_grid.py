@@ -1,8 +1,7 @@
 """Builds anchors from a feature map's size alone: shape arithmetic held in tensors."""
 
 import paddle
-from base import TestBase
-from paddle.static import InputSpec
+from base import make_test
 
 STRIDE = 8
 
@@ -21,8 +20,4 @@ class LayerCase(paddle.nn.Layer):
         return anchors.reshape([height * width, 4]), centers.reshape([-1, 2])
 
 
-class TestLayer(TestBase):
-    def init(self):
-        self.net = LayerCase
-        self.inputs = (paddle.randn([1, 8, 76, 100]),)
-        self.input_specs = [InputSpec([-1, -1, -1, -1])]
+TestLayer = make_test(LayerCase, [[1, 8, 76, 100]], specs=[[-1, -1, -1, -1]])

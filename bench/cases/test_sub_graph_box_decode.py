@@ -1,8 +1,7 @@
 """Applies a detector's predicted offsets to its anchors, and clips to the image."""
 
 import paddle
-from base import TestBase, random_boxes
-from paddle.static import InputSpec
+from base import make_test, random_boxes
 
 
 class LayerCase(paddle.nn.Layer):
@@ -13,9 +12,10 @@ class LayerCase(paddle.nn.Layer):
         return paddle.concat([center - half, center + half], axis=-1).clip(0, 128)
 
 
-class TestLayer(TestBase):
-    def init(self):
-        self.net = LayerCase
-        self.inputs = (paddle.randn([4, 22743, 4]), random_boxes(22743))
-        self.atol = 1e-4  # Coordinates reach 128.
-        self.input_specs = [InputSpec([-1, -1, 4]), InputSpec([-1, 4])]
+# Coordinates reach 128, so the default atol is too tight.
+TestLayer = make_test(
+    LayerCase,
+    lambda: [paddle.randn([4, 22743, 4]), random_boxes(22743)],
+    specs=[[-1, -1, 4], [-1, 4]],
+    atol=1e-4,
+)

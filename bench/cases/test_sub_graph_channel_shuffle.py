@@ -2,8 +2,7 @@
 
 import paddle
 import paddle.nn.functional as F
-from base import TestBase
-from paddle.static import InputSpec
+from base import make_test
 
 
 class LayerCase(paddle.nn.Layer):
@@ -14,8 +13,6 @@ class LayerCase(paddle.nn.Layer):
         return x.reshape([batch, channels, height, width])
 
 
-class TestLayer(TestBase):
-    def init(self):
-        self.net = LayerCase
-        self.inputs = (paddle.randn([16, 58, 28, 28]), paddle.randn([16, 58, 28, 28]))
-        self.input_specs = [InputSpec([-1, 58, -1, -1]), InputSpec([-1, 58, -1, -1])]
+TestLayer = make_test(
+    LayerCase, [[16, 58, 28, 28], [16, 58, 28, 28]], specs=[[-1, 58, -1, -1], [-1, 58, -1, -1]]
+)

@@ -2,8 +2,7 @@
 
 import paddle
 import paddle.nn.functional as F
-from base import TestBase
-from paddle.static import InputSpec
+from base import make_test
 
 TEMPERATURE = 4.0
 
@@ -16,9 +15,9 @@ class LayerCase(paddle.nn.Layer):
         return divergence.mean() * TEMPERATURE**2
 
 
-class TestLayer(TestBase):
-    def init(self):
-        self.net = LayerCase
-        self.inputs = (paddle.randn([256, 1000]) * 4, paddle.randn([256, 1000]) * 4)
-        self.atol = 1e-4
-        self.input_specs = [InputSpec([-1, -1]), InputSpec([-1, -1])]
+TestLayer = make_test(
+    LayerCase,
+    lambda: [paddle.randn([256, 1000]) * 4, paddle.randn([256, 1000]) * 4],
+    specs=[[-1, -1], [-1, -1]],
+    atol=1e-4,
+)

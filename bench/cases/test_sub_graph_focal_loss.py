@@ -2,8 +2,7 @@
 
 import paddle
 import paddle.nn.functional as F
-from base import TestBase
-from paddle.static import InputSpec
+from base import make_test
 
 
 class LayerCase(paddle.nn.Layer):
@@ -15,9 +14,9 @@ class LayerCase(paddle.nn.Layer):
         return (balance * miss.pow(2) * entropy).sum() / labels.sum().clip(min=1)
 
 
-class TestLayer(TestBase):
-    def init(self):
-        self.net = LayerCase
-        labels = (paddle.rand([2, 3549, 80]) < 0.02).astype("float32")
-        self.inputs = (paddle.randn([2, 3549, 80]) - 2, labels)
-        self.input_specs = [InputSpec([-1, -1, 80]), InputSpec([-1, -1, 80])]
+def inputs():
+    labels = (paddle.rand([2, 3549, 80]) < 0.02).astype("float32")
+    return [paddle.randn([2, 3549, 80]) - 2, labels]
+
+
+TestLayer = make_test(LayerCase, inputs, specs=[[-1, -1, 80], [-1, -1, 80]])

@@ -2,8 +2,7 @@
 
 import paddle
 import paddle.nn.functional as F
-from base import TestBase, normal_parameter
-from paddle.static import InputSpec
+from base import make_test, normal_parameter
 
 
 class LayerCase(paddle.nn.Layer):
@@ -17,8 +16,4 @@ class LayerCase(paddle.nn.Layer):
         return F.silu(F.group_norm(x, 32, weight=self.scale, bias=self.bias))
 
 
-class TestLayer(TestBase):
-    def init(self):
-        self.net = LayerCase
-        self.inputs = (paddle.randn([2, 320, 32, 32]), paddle.randn([2, 320]))
-        self.input_specs = [InputSpec([-1, 320, -1, -1]), InputSpec([-1, 320])]
+TestLayer = make_test(LayerCase, [[2, 320, 32, 32], [2, 320]], specs=[[-1, 320, -1, -1], [-1, 320]])

@@ -1,8 +1,7 @@
 """Averages the tokens before each sequence's end, and scales to unit length."""
 
 import paddle
-from base import TestBase
-from paddle.static import InputSpec
+from base import make_test
 
 
 class LayerCase(paddle.nn.Layer):
@@ -13,8 +12,8 @@ class LayerCase(paddle.nn.Layer):
         return mean * paddle.rsqrt((mean * mean).sum(axis=-1, keepdim=True) + 1e-12)
 
 
-class TestLayer(TestBase):
-    def init(self):
-        self.net = LayerCase
-        self.inputs = (paddle.randn([8, 50, 384]), paddle.randint(1, 51, [8]))
-        self.input_specs = [InputSpec([-1, -1, 384]), InputSpec([-1], "int64")]
+TestLayer = make_test(
+    LayerCase,
+    lambda: [paddle.randn([8, 50, 384]), paddle.randint(1, 51, [8])],
+    specs=[[-1, -1, 384], [-1]],
+)

@@ -2,7 +2,7 @@
 
 import paddle
 import paddle.nn.functional as F
-from base import TestBase, normal_parameter
+from base import make_test, normal_parameter
 
 
 class LayerCase(paddle.nn.Layer):
@@ -15,7 +15,4 @@ class LayerCase(paddle.nn.Layer):
         return F.layer_norm(x + residual, [768], self.scale, self.bias, epsilon=1e-5)
 
 
-class TestLayer(TestBase):
-    def init(self):
-        self.net = LayerCase
-        self.inputs = (paddle.randn([32, 128, 768]), paddle.randn([32, 128, 768]))
+TestLayer = make_test(LayerCase, [[32, 128, 768], [32, 128, 768]])

@@ -1,7 +1,7 @@
 """RMS norm written in primitives, on a short prompt."""
 
 import paddle
-from base import TestBase, normal_parameter
+from base import make_test, normal_parameter
 
 
 class LayerCase(paddle.nn.Layer):
@@ -13,7 +13,4 @@ class LayerCase(paddle.nn.Layer):
         return x * paddle.rsqrt((x * x).mean(-1, keepdim=True) + 1e-6) * self.scale
 
 
-class TestLayer(TestBase):
-    def init(self):
-        self.net = LayerCase
-        self.inputs = (paddle.randn([1, 13, 4096]),)
+TestLayer = make_test(LayerCase, [[1, 13, 4096]])

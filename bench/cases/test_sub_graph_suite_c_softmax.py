@@ -2,7 +2,7 @@
 
 import paddle
 import paddle.nn.functional as F
-from base import TestBase
+from base import make_test
 
 
 class LayerCase(paddle.nn.Layer):
@@ -10,8 +10,9 @@ class LayerCase(paddle.nn.Layer):
         return F.softmax(scores / 8 + mask, axis=-1)
 
 
-class TestLayer(TestBase):
-    def init(self):
-        self.net = LayerCase
-        mask = (paddle.rand([8, 1, 1, 128]) < 0.2).astype("float32") * -1e4
-        self.inputs = (paddle.randn([8, 12, 128, 128]) * 8, mask)
+def inputs():
+    mask = (paddle.rand([8, 1, 1, 128]) < 0.2).astype("float32") * -1e4
+    return [paddle.randn([8, 12, 128, 128]) * 8, mask]
+
+
+TestLayer = make_test(LayerCase, inputs)

@@ -2,7 +2,7 @@
 
 import paddle
 import paddle.nn.functional as F
-from base import TestBase, normal_parameter
+from base import make_test, normal_parameter
 
 
 class LayerCase(paddle.nn.Layer):
@@ -14,7 +14,4 @@ class LayerCase(paddle.nn.Layer):
         return F.gelu(x + self.bias)
 
 
-class TestLayer(TestBase):
-    def init(self):
-        self.net = LayerCase
-        self.inputs = (paddle.randn([32, 128, 3072]),)
+TestLayer = make_test(LayerCase, [[32, 128, 3072]])

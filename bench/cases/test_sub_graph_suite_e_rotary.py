@@ -1,7 +1,7 @@
 """Rotary position embedding by slice and concat."""
 
 import paddle
-from base import TestBase
+from base import make_test
 
 
 class LayerCase(paddle.nn.Layer):
@@ -10,8 +10,9 @@ class LayerCase(paddle.nn.Layer):
         return x * cos + rotated * sin
 
 
-class TestLayer(TestBase):
-    def init(self):
-        self.net = LayerCase
-        angles = paddle.rand([1, 1024, 1, 96]) * 6.28
-        self.inputs = (paddle.randn([1, 1024, 8, 96]), angles.cos(), angles.sin())
+def inputs():
+    angles = paddle.rand([1, 1024, 1, 96]) * 6.28
+    return [paddle.randn([1, 1024, 8, 96]), angles.cos(), angles.sin()]
+
+
+TestLayer = make_test(LayerCase, inputs)

@@ -2,7 +2,7 @@
 
 import paddle
 import paddle.nn.functional as F
-from base import TestBase, trained_batch_norm
+from base import make_test, trained_batch_norm
 
 
 class LayerCase(paddle.nn.Layer):
@@ -14,7 +14,4 @@ class LayerCase(paddle.nn.Layer):
         return F.hardswish(self.norm(x)) + residual
 
 
-class TestLayer(TestBase):
-    def init(self):
-        self.net = LayerCase
-        self.inputs = (paddle.randn([8, 64, 56, 56]), paddle.randn([8, 64, 56, 56]))
+TestLayer = make_test(LayerCase, [[8, 64, 56, 56], [8, 64, 56, 56]])

@@ -1,7 +1,7 @@
 """Summed generalized IoU loss of two sets of boxes."""
 
 import paddle
-from base import TestBase, random_boxes
+from base import make_test, random_boxes
 
 
 class LayerCase(paddle.nn.Layer):
@@ -18,8 +18,5 @@ class LayerCase(paddle.nn.Layer):
         return (1 - overlap / union + (hull - union) / hull).sum()
 
 
-class TestLayer(TestBase):
-    def init(self):
-        self.net = LayerCase
-        self.inputs = (random_boxes(8400), random_boxes(8400))
-        self.atol = 1e-2  # The sum is near 10,000.
+# The sum is near 10,000, so the default atol is too tight.
+TestLayer = make_test(LayerCase, lambda: [random_boxes(8400), random_boxes(8400)], atol=1e-2)

@@ -1,7 +1,7 @@
 """A product summed over its outer axis, as in the gradient of a scale."""
 
 import paddle
-from base import TestBase
+from base import make_test
 
 
 class LayerCase(paddle.nn.Layer):
@@ -9,8 +9,5 @@ class LayerCase(paddle.nn.Layer):
         return (x * y).sum(axis=0)
 
 
-class TestLayer(TestBase):
-    def init(self):
-        self.net = LayerCase
-        self.inputs = (paddle.randn([4096, 768]), paddle.randn([4096, 768]))
-        self.atol = 1e-3  # The sums reach 200.
+# The sums reach 200, so the default atol is too tight.
+TestLayer = make_test(LayerCase, [[4096, 768], [4096, 768]], atol=1e-3)

@@ -1,7 +1,7 @@
 """Attention heads moved outward, and a sum."""
 
 import paddle
-from base import TestBase
+from base import make_test
 
 
 class LayerCase(paddle.nn.Layer):
@@ -9,7 +9,4 @@ class LayerCase(paddle.nn.Layer):
         return x.transpose([0, 2, 1, 3]) + y
 
 
-class TestLayer(TestBase):
-    def init(self):
-        self.net = LayerCase
-        self.inputs = (paddle.randn([32, 128, 12, 64]), paddle.randn([32, 12, 128, 64]))
+TestLayer = make_test(LayerCase, [[32, 128, 12, 64], [32, 12, 128, 64]])

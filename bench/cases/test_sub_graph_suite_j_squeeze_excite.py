@@ -2,7 +2,7 @@
 
 import paddle
 import paddle.nn.functional as F
-from base import TestBase
+from base import make_test
 
 
 class LayerCase(paddle.nn.Layer):
@@ -16,7 +16,4 @@ class LayerCase(paddle.nn.Layer):
         return x * F.sigmoid(self.excite(squeezed))
 
 
-class TestLayer(TestBase):
-    def init(self):
-        self.net = LayerCase
-        self.inputs = (paddle.randn([8, 240, 14, 14]),)
+TestLayer = make_test(LayerCase, [[8, 240, 14, 14]])

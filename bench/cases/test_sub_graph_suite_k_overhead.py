@@ -1,7 +1,7 @@
 """So little work that only the cost of a call is left."""
 
 import paddle
-from base import TestBase
+from base import make_test
 
 
 class LayerCase(paddle.nn.Layer):
@@ -9,7 +9,4 @@ class LayerCase(paddle.nn.Layer):
         return a * b + c
 
 
-class TestLayer(TestBase):
-    def init(self):
-        self.net = LayerCase
-        self.inputs = (paddle.randn([8]), paddle.randn([8]), paddle.randn([8]))
+TestLayer = make_test(LayerCase, [[8], [8], [8]])

@@ -2,7 +2,7 @@
 
 import paddle
 import paddle.nn.functional as F
-from base import TestBase, normal_parameter
+from base import make_test, normal_parameter
 
 
 class LayerCase(paddle.nn.Layer):
@@ -15,7 +15,4 @@ class LayerCase(paddle.nn.Layer):
         return F.gelu(F.linear(x, self.matrix, self.bias))
 
 
-class TestLayer(TestBase):
-    def init(self):
-        self.net = LayerCase
-        self.inputs = (paddle.randn([128, 768]),)
+TestLayer = make_test(LayerCase, [[128, 768]])

@@ -2,7 +2,7 @@
 
 import paddle
 import paddle.nn.functional as F
-from base import TestBase, trained_batch_norm
+from base import make_test, trained_batch_norm
 
 
 class LayerCase(paddle.nn.Layer):
@@ -15,7 +15,4 @@ class LayerCase(paddle.nn.Layer):
         return F.relu(self.norm(self.conv(x)))
 
 
-class TestLayer(TestBase):
-    def init(self):
-        self.net = LayerCase
-        self.inputs = (paddle.randn([1, 64, 56, 56]),)
+TestLayer = make_test(LayerCase, [[1, 64, 56, 56]])

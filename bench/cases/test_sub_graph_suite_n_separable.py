@@ -2,7 +2,7 @@
 
 import paddle
 import paddle.nn.functional as F
-from base import TestBase, trained_batch_norm
+from base import make_test, trained_batch_norm
 
 
 class LayerCase(paddle.nn.Layer):
@@ -18,7 +18,4 @@ class LayerCase(paddle.nn.Layer):
         return F.relu(self.pointwise_norm(self.pointwise(x)))
 
 
-class TestLayer(TestBase):
-    def init(self):
-        self.net = LayerCase
-        self.inputs = (paddle.randn([1, 128, 56, 56]),)
+TestLayer = make_test(LayerCase, [[1, 128, 56, 56]])

@@ -1,8 +1,7 @@
 """Layer norm, then the cut into 7x7 windows of a Swin transformer."""
 
 import paddle
-from base import TestBase
-from paddle.static import InputSpec
+from base import make_test
 
 
 class LayerCase(paddle.nn.Layer):
@@ -16,8 +15,4 @@ class LayerCase(paddle.nn.Layer):
         return x.transpose([0, 1, 3, 2, 4, 5]).reshape([-1, 49, channels])
 
 
-class TestLayer(TestBase):
-    def init(self):
-        self.net = LayerCase
-        self.inputs = (paddle.randn([4, 56, 56, 96]),)
-        self.input_specs = [InputSpec([-1, -1, -1, 96])]
+TestLayer = make_test(LayerCase, [[4, 56, 56, 96]], specs=[[-1, -1, -1, 96]])

@@ -9,6 +9,7 @@ import re
 import shutil
 import sys
 import sysconfig
+import tarfile
 import tempfile
 import time
 import traceback
@@ -16,17 +17,18 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from bench.gpu import output, programs, report, suite
+from bench.gpu import programs, report, suite
 from bench.gpu.jobs import Jobs, Outcome
 from bench.worker import CallError, StartError, Worker, one_line
 
 VERSION = 2
+SUMMARY, RESULTS, LOGS = "summary.md", "results.json", "logs.tar.gz"
 SECONDS = 460  # Leaves 20 s of the pack's 8 minutes for writing the results.
-# Of the time. What a phase leaves goes to the later ones.
+# Each phase's share of the time. What a phase leaves unused goes to the later ones.
 SHARES = {"checks": 0.35, "timings": 0.42, "sanitizer": 0.23}
 # One check, or one timed case, may take this share of the time.
 STEP_SHARE = 0.3
-# Each has a CUDA context of its own.
+# Each process holds a CUDA context of its own, which takes GPU memory.
 MAX_PROCESSES = 16
 # Starting a process and opening the libraries takes as long as several small programs.
 PROGRAMS_A_PROCESS = 24
@@ -59,9 +61,11 @@ class Phases:
         self._cases = [name for name in suite.CASES if re.search(args.k, name)]
         self._size_and_device = ("small", "cpu") if args.rehearse else ("large", "cuda")
 
-    def logs(self) -> list[Path]:
-        """With the programs on which a fuzzer failed."""
-        return [*self._logs.iterdir(), *self._scratch.glob("seed*.canela")]
+    def archive_logs(self, archive: Path) -> None:
+        """Includes the programs on which a fuzzer failed."""
+        with tarfile.open(archive, "w:gz") as tar:
+            for file in sorted([*self._logs.iterdir(), *self._scratch.glob("seed*.canela")]):
+                tar.add(file, f"logs/{file.name}")
 
     def machine(self, deadline: float) -> str:
         query = ["nvidia-smi", "--query-gpu=name,driver_version", "--format=csv,noheader"]
@@ -86,7 +90,7 @@ class Phases:
             f"{tool} {name}": [program, f"--tool={tool}", *SANITIZER_OPTIONS, *command]
             for (name, command), tool in itertools.product(self._checks(deadline).items(), TOOLS)
         }
-        # It slows a kernel down many times, so no duration shows a hang.
+        # The sanitizer slows a kernel down many times, so no duration shows a hang.
         return self._jobs.run_all(commands, math.inf, deadline)
 
     def timings(self, deadline: float) -> Iterator[Outcome]:
@@ -123,7 +127,7 @@ class Phases:
         return {"name": name, "status": "pass", **figures}
 
     def _checks(self, deadline: float) -> dict[str, list[str]]:
-        """The command of each, from each group in turn, so that a short run has some of all."""
+        """Each check's command. The groups alternate, so that a short run samples them all."""
         groups = [*self._tests(deadline), *self._programs()]
         return dict(filter(None, itertools.chain(*itertools.zip_longest(*groups))))
 
@@ -178,9 +182,11 @@ def main(argv: list[str] | None = None) -> int:
     results: dict[str, Any] = {"version": VERSION, "rehearsal": args.rehearse}
 
     def save() -> None:
+        """Runs after every outcome, since a run may be cut short."""
         results["seconds"] = round(time.monotonic() - start, 1)
         results["targets"] = report.targets(results.get("timings", []))
-        output.write_results(args.out, results, report.text(results, names))
+        (args.out / RESULTS).write_text(json.dumps(results, indent=1) + "\n", encoding="utf-8")
+        (args.out / SUMMARY).write_text(report.text(results, names) + "\n", encoding="utf-8")
 
     try:
         args.out.mkdir(parents=True, exist_ok=True)
@@ -200,9 +206,9 @@ def main(argv: list[str] | None = None) -> int:
                         print(f"{name}: {outcome['name']}: {outcome['status']}", flush=True)
             finally:
                 save()
-                output.write_logs(args.out, phases.logs())
+                phases.archive_logs(args.out / LOGS)
     print(f"\n{report.text(results, names)}\n")
-    print(f"Wrote {output.SUMMARY}, {output.RESULTS} and {output.LOGS} in {args.out}")
+    print(f"Wrote {SUMMARY}, {RESULTS} and {LOGS} in {args.out}")
     statuses = {outcome["status"] for name in names for outcome in results.get(name, ())}
     return int("fail" in statuses or "pass" not in statuses)
 

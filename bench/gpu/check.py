@@ -1,22 +1,22 @@
 """Compares programs on the GPU with the same on the CPU: `python -m bench.gpu.check STEM...`."""
 
 import sys
-import traceback
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 from numpy.typing import NDArray
 
 import canela
-from bench.compare import TOLERANCES
+from bench.compare import NoArbiterError, Value, Values, difference
 from bench.gpu import programs
 
 # The second call builds a CUDA graph, and the third replays it.
 CALLS = 3
 
 
-def check(stem: Path) -> None:
+def check(stem: Path) -> str | None:
+    """Says how the GPU differs from the CPU, or returns None."""
     program, inputs = programs.read(stem)
     rng = np.random.default_rng(0)
     arrays = [each.draw(rng) for each in inputs.values()]
@@ -26,29 +26,29 @@ def check(stem: Path) -> None:
         expected = _outcome(canela.load(program, shapes=likely), arrays)
     except canela.Error as error:
         print(f"{stem.name}: left out, since the CPU refuses it: {error}")
-        return
+        return None
     model = canela.load(program, "cuda", shapes=likely)
     for call in range(CALLS):
-        for i, pair in enumerate(zip(_outcome(model, arrays), expected, strict=True)):
-            _require_close(*pair, f"value {i} of the results and then the inputs, in call {call}")
+        if problem := difference(_outcome(model, arrays), expected, _no_arbiter):
+            return f"call {call}, {problem}"
+    return None
 
 
-def _outcome(model: canela.Model, arrays: list[NDArray[Any]]) -> list[NDArray[Any]]:
+def _outcome(model: canela.Model, arrays: list[NDArray[Any]]) -> Values:
     """The results, and the inputs as the call leaves them."""
     arrays = [x.copy() for x in arrays]
-    return [*model(*arrays), *arrays]
+    outputs = {f"output {i}": _value(y) for i, y in enumerate(model(*arrays))}
+    return outputs | {f"input {i}": _value(x) for i, x in enumerate(arrays)}
 
 
-def _require_close(got: NDArray[Any], expected: NDArray[Any], what: str) -> None:
-    dtype = expected.dtype.name
-    if dtype == "uint16":
-        dtype = "bfloat16"
-        got, expected = ((x.astype(np.uint32) << 16).view(np.float32) for x in (got, expected))
-    if dtype not in TOLERANCES:
-        return np.testing.assert_array_equal(got, expected, err_msg=what, strict=True)
-    rtol, atol = TOLERANCES[dtype]
-    atol *= float(np.abs(expected[np.isfinite(expected)]).max(initial=0))
-    np.testing.assert_allclose(got, expected, rtol, atol, err_msg=what, strict=True)
+def _value(x: NDArray[Any]) -> Value:
+    if x.dtype == np.uint16:  # NumPy has no bfloat16, so Canela gives the bits.
+        return Value("bfloat16", np.asarray(x.astype(np.uint32) << 16).view(np.float32))
+    return Value.of(x)
+
+
+def _no_arbiter() -> NoReturn:
+    raise NoArbiterError("the reference is the CPU")
 
 
 def main(stems: list[str]) -> int:
@@ -56,9 +56,11 @@ def main(stems: list[str]) -> int:
     for stem in map(Path, stems):
         print(stem.name, flush=True)
         try:
-            check(stem)
-        except (AssertionError, canela.Error):
-            traceback.print_exc(limit=0)
+            problem = check(stem)
+        except canela.Error as error:
+            problem = str(error)
+        if problem:
+            print(problem, flush=True)
             failed.append(stem.name)
     print("Failed:", *failed or ["none"])
     return int(bool(failed))

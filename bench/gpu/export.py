@@ -31,7 +31,7 @@ def export_suite(folder: Path, names: Iterable[str] = suite.CASES) -> None:
 
 
 def export_cases(folder: Path, paths: list[Path]) -> None:
-    """Takes what the harness takes."""
+    """`paths` are case files or folders, as for the harness."""
     for name, file in discovery.find_files(paths).items():
         for variant in loaders.variants(file):
             case = loaders.load(file, variant)
@@ -63,7 +63,7 @@ def _network(case: suite.Case) -> paddle.nn.Layer:
 
 
 def _export_case(folder: Path, name: str, case: suite.Case) -> None:
-    """In each size with those sizes compiled in, and in each size with dynamic ones."""
+    """Writes four programs to time: small and large, each with static and dynamic shapes."""
     net = _network(case)
     specs = [InputSpec([n if isinstance(n, int) else -1 for n in x]) for x in case.arguments]
     arguments = [paddle.randn(suite.sized(shape, "small")) for shape in case.arguments]

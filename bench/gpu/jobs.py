@@ -13,7 +13,8 @@ from typing import Any
 
 Outcome = dict[str, Any]
 TAIL_CHARACTERS = 1500
-# As in some virtual machines. Every CUDA call then fails, which says nothing about Canela.
+# compute-sanitizer prints this in some virtual machines. Every CUDA call then fails, which says
+# nothing about Canela.
 SANITIZER_REFUSAL = "Device not supported. Please refer to"
 
 
@@ -26,7 +27,7 @@ class Jobs:
     def run_all(
         self, commands: Mapping[str, Sequence[str]], limit: float, deadline: float
     ) -> Iterator[Outcome]:
-        """Starts them in order. Each may take `limit` seconds."""
+        """Starts the commands in order. Each may take `limit` seconds."""
         with ThreadPoolExecutor(self._workers) as pool:
             yield from pool.map(
                 lambda name: self.run(name, commands[name], limit, deadline), commands
@@ -67,7 +68,7 @@ class Jobs:
         try:
             return process.wait(seconds)
         except subprocess.TimeoutExpired:
-            # With its children: compute-sanitizer's target would keep the GPU.
+            # Kills the children too, or compute-sanitizer's target would keep the GPU.
             with suppress(ProcessLookupError):
                 os.killpg(process.pid, signal.SIGKILL)
             return None

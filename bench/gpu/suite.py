@@ -8,7 +8,7 @@ Size = Literal["small", "large"]
 
 @dataclass(frozen=True)
 class Axis:
-    """One that the dynamic form of a program leaves open."""
+    """An axis whose size the dynamic form of a program leaves open."""
 
     name: str
     small: int
@@ -21,11 +21,11 @@ Shape = tuple[Axis | int, ...]
 @dataclass(frozen=True)
 class Case:
     definition: str
-    """Its function in bench/peers, and the end of the name of its file of Paddle code."""
+    """Its method in bench/peers, and the end of the name of its file of Paddle code."""
     arguments: list[Shape]
     dtype: str = "float32"
     allow_tf32: bool = False
-    """Set where PyTorch's default does the same, which is in convolutions."""
+    """Set for convolutions, where PyTorch uses TF32 by default."""
     trains: bool = False
     """A call also computes the gradients of the result's squares."""
     peers: tuple[str, ...] = ("inductor", "xla")
@@ -76,7 +76,7 @@ def _models() -> dict[str, Case]:
 
 KERNELS, MODELS = _kernels(), _models()
 CASES = KERNELS | MODELS
-# At its large size each moves about 1 GB, twenty times any L2 cache.
+# At its large size, each of these cases moves about 1 GB, twenty times any L2 cache.
 MEMORY_BOUND = [name for name in KERNELS if name < "j"]
 
 

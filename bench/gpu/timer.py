@@ -16,19 +16,17 @@ from typing import Any
 import torch
 
 import canela
-from bench.compare import TOLERANCES
+from bench.compare import ERROR_RATIO, TOLERANCES
 from bench.gpu import programs, suite
 from bench.peers import torch_cases
+from bench.timing import ROUNDS
 from bench.worker import one_line
 
-ROUNDS = 7
 WARM_UP_CALLS = 3
 # The calls of a batch queue up behind each other, so its time is the GPU's. Starting the first and
 # noticing the last take under 0.1 ms. Events would serve too, but XLA keeps its stream to itself.
 BATCH_SECONDS = 0.03
 MAX_BATCH = 200
-# Outside the tolerance, an engine's error may be this multiple of eager PyTorch's own.
-ERROR_RATIO = 2
 
 
 @dataclass(frozen=True)
@@ -108,10 +106,10 @@ class Case:
         if name == "g_giou":
             for boxes in self.arguments:
                 boxes[:, 2:] = boxes[:, :2] + boxes[:, 2:].abs() + 0.1
-        self._function = getattr(torch_cases, self.spec.definition)
+        self._function = torch_cases.Cases.function(self.spec.definition)
         tensors = [*self.arguments, *self.weights.values(), *self.eager().call()]
         self.bytes = sum(x.nbytes for x in tensors)
-        """Reading each input once, and writing the results."""
+        """The traffic of reading each input once, and writing the results."""
 
     def engines(self) -> dict[str, Callable[[], Contender]]:
         engines: dict[str, Callable[[], Contender]] = {
@@ -144,11 +142,11 @@ class Case:
 
         from bench.peers import jax_cases
 
-        # Its default rounds the operands of matrix products too, as the other engines do not.
+        # By default JAX uses TF32 in matrix products too, which the other engines do not.
         precision = "default" if self.spec.allow_tf32 else "highest"
         jax.config.update("jax_default_matmul_precision", precision)
         inputs = jax.tree.map(jax.numpy.from_dlpack, (self.weights, *self.arguments))
-        function = jax.jit(lambda *xs: [getattr(jax_cases, self.spec.definition)(*xs)])
+        function = jax.jit(lambda *xs: [jax_cases.Cases.function(self.spec.definition)(*xs)])
         return Contender(partial(function, *inputs), jax.block_until_ready, torch.from_dlpack)
 
     def copy(self) -> Contender:
@@ -207,7 +205,7 @@ class Reference:
 
 def _compile(name: str, size: Any, device: str) -> None:
     for engine, make in Case(name, size, device).engines().items():
-        if engine != "xla":  # It has no cache.
+        if engine != "xla":  # XLA has no disk cache to fill.
             make().seconds_a_call(1)
 
 

@@ -45,19 +45,20 @@ class Model:
     variant: str
     inputs: list[Array]
     weights: dict[str, Array]
-    prefix: Path  # Of the saved files: .json and .pdiparams, and .onnx.
-    cotangents: Sequence[Array] = ()  # Of the outputs, if a call includes the backward pass.
+    prefix: Path  # The saved files are this path plus .json, .pdiparams and .onnx.
+    cotangents: Sequence[Array] = ()  # One for each output, if a call includes the backward pass.
     trained: Sequence[str] = ()  # The weights that want gradients.
 
-    def result_names(self, count: int) -> list[str]:
-        """A call gives the outputs, then any gradients of the inputs and the trained weights."""
+    def named(self, results: Sequence[Any]) -> Values:
+        """Copies a call's results: the outputs, then any gradients of inputs and weights."""
         leaves = [f"input {i}" for i in range(len(self.inputs))] if self.cotangents else []
         gradients = [GRADIENT + name for name in leaves + [f"weight {w}" for w in self.trained]]
-        return [f"output {i}" for i in range(count - len(gradients))] + gradients
+        names = [f"output {i}" for i in range(len(results) - len(gradients))] + gradients
+        return dict(zip(names, map(Value.of, results), strict=True))
 
     @property
     def definition(self) -> str:
-        """Names a bundled case's function in torch_cases.py and jax_cases.py."""
+        """Names a bundled case's method in torch_cases.py and jax_cases.py."""
         return self.file.stem.removeprefix("test_sub_graph_").removeprefix("suite_")
 
     def feed(self, names: Iterable[str]) -> dict[str, Array]:
@@ -85,7 +86,7 @@ class Peer(ABC):
         self._call: Call = list
 
     def prepare(self, model: Model) -> None:  # noqa: B027
-        """Does whatever should not count in the footprint."""
+        """Runs before the footprint is measured, for work that should not count in it."""
 
     @abstractmethod
     def compile(self, model: Model) -> tuple[Call, float | None]:
@@ -102,8 +103,7 @@ class Peer(ABC):
             self._call()
         footprint, held = meter.peak(), meter.held()
         peak = memory.peak_bytes(self._call)
-        values = [Value(array.dtype.name, array) for array in map(np.array, self._call())]
-        outputs = dict(zip(model.result_names(len(values)), values, strict=True))
+        outputs = model.named(self._call())
         timing.wait_until_quiet()
         return Loaded(outputs, seconds and 1e3 * seconds, footprint, held, peak)
 

@@ -10,8 +10,7 @@ from bench.peers import Call, Model, Peer
 class Runner(Peer):
     def __init__(self, threads: int) -> None:
         super().__init__(threads)
-        paddle.set_device("cpu")
-        paddle.base.core.set_num_threads(threads)
+        loaders.start_paddle(threads)
         canela.set_num_threads(threads)
 
     def prepare(self, model: Model) -> None:

@@ -1,9 +1,9 @@
-"""The bundled cases in JAX. `w` holds Paddle's weights, as NumPy arrays."""
+"""The bundled cases in JAX. The weights may be NumPy arrays."""
 
 import jax.numpy as jnp
 from jax import Array, lax, nn
 
-from bench.peers.networks import Networks
+from bench.peers.definitions import Definitions
 
 Weights = dict[str, Array]
 
@@ -13,38 +13,21 @@ def _scale_and_shift(w: Weights, name: str, epsilon: float = 1e-5) -> tuple[Arra
     return scale, w[f"{name}.bias"] - w[f"{name}._mean"] * scale
 
 
-def _batch_norm(w: Weights, name: str, x: Array) -> Array:
-    scale, shift = _scale_and_shift(w, name)
-    return x * scale[:, None, None] + shift[:, None, None]
-
-
 def _layer_norm(x: Array, scale: Array, bias: Array) -> Array:
     x = x - x.mean(-1, keepdims=True)
     return x * lax.rsqrt((x * x).mean(-1, keepdims=True) + 1e-5) * scale + bias
 
 
-def _conv(w: Weights, name: str, x: Array, groups: int = 1) -> Array:
+def _conv(w: Weights, name: str, x: Array) -> Array:
+    """Takes channels first, as the kernel suite's inputs are. So does `_batch_norm`."""
     weight = w[f"{name}.weight"]
+    groups = x.shape[1] // weight.shape[1]
     return lax.conv_general_dilated(x, weight, (1, 1), "SAME", feature_group_count=groups)
 
 
-def a_layer_norm(w: Weights, x: Array, residual: Array) -> Array:
-    return _layer_norm(x + residual, w["scale"], w["bias"])
-
-
-def b1_rms_norm(w: Weights, x: Array) -> Array:
-    return x * lax.rsqrt((x * x).mean(-1, keepdims=True) + 1e-6) * w["scale"]
-
-
-b2_rms_norm = b1_rms_norm
-
-
-def c_softmax(w: Weights, scores: Array, mask: Array) -> Array:
-    return nn.softmax(scores / 8 + mask)
-
-
-def d_gelu(w: Weights, x: Array) -> Array:
-    return _gelu(x + w["bias"])
+def _batch_norm(w: Weights, name: str, x: Array) -> Array:
+    scale, shift = _scale_and_shift(w, name)
+    return x * scale[:, None, None] + shift[:, None, None]
 
 
 def _gelu(x: Array) -> Array:
@@ -52,75 +35,46 @@ def _gelu(x: Array) -> Array:
     return 0.5 * x * (1 + lax.erf(x * 0.5**0.5))
 
 
-def e_rotary(w: Weights, x: Array, cos: Array, sin: Array) -> Array:
-    return x * cos + jnp.concatenate([-x[..., 48:], x[..., :48]], -1) * sin
+class Cases(Definitions):
+    """The models' images are channels last, the one layout that XLA's CPU convolutions have."""
 
+    xp = jnp
 
-def f_batch_norm(w: Weights, x: Array, residual: Array) -> Array:
-    return nn.hard_swish(_batch_norm(w, "norm", x)) + residual
+    def a_layer_norm(self, x: Array, residual: Array) -> Array:
+        return _layer_norm(x + residual, self.w["scale"], self.w["bias"])
 
+    def b1_rms_norm(self, x: Array) -> Array:
+        return x * lax.rsqrt((x * x).mean(-1, keepdims=True) + 1e-6) * self.w["scale"]
 
-def g_giou(w: Weights, a: Array, b: Array) -> Array:
-    (ax1, ay1, ax2, ay2), (bx1, by1, bx2, by2) = jnp.split(a, 4, -1), jnp.split(b, 4, -1)
-    low, high = jnp.minimum, jnp.maximum
-    overlap = (low(ax2, bx2) - high(ax1, bx1)).clip(0) * (low(ay2, by2) - high(ay1, by1)).clip(0)
-    union = (ax2 - ax1) * (ay2 - ay1) + (bx2 - bx1) * (by2 - by1) - overlap + 1e-10
-    hull = (high(ax2, bx2) - low(ax1, bx1)) * (high(ay2, by2) - low(ay1, by1)) + 1e-10
-    return (1 - overlap / union + (hull - union) / hull).sum()
+    b2_rms_norm = b1_rms_norm
 
+    def c_softmax(self, scores: Array, mask: Array) -> Array:
+        return nn.softmax(scores / 8 + mask)
 
-def h_column_sum(w: Weights, x: Array, y: Array) -> Array:
-    return (x * y).sum(0)
+    def f_batch_norm(self, x: Array, residual: Array) -> Array:
+        return nn.hard_swish(_batch_norm(self.w, "norm", x)) + residual
 
+    def i_transpose(self, x: Array, y: Array) -> Array:
+        return x.transpose(0, 2, 1, 3) + y
 
-def i_transpose(w: Weights, x: Array, y: Array) -> Array:
-    return x.transpose(0, 2, 1, 3) + y
+    def j_squeeze_excite(self, x: Array) -> Array:
+        w = self.w
+        squeezed = nn.relu(x.mean((2, 3)) @ w["squeeze.weight"][..., 0, 0].T + w["squeeze.bias"])
+        gate = nn.sigmoid(squeezed @ w["excite.weight"][..., 0, 0].T + w["excite.bias"])
+        return x * gate[..., None, None]
 
+    def l_linear(self, x: Array) -> Array:
+        return _gelu(x @ self.w["matrix"] + self.w["bias"])
 
-def j_squeeze_excite(w: Weights, x: Array) -> Array:
-    squeezed = nn.relu(x.mean((2, 3)) @ w["squeeze.weight"][..., 0, 0].T + w["squeeze.bias"])
-    gate = nn.sigmoid(squeezed @ w["excite.weight"][..., 0, 0].T + w["excite.bias"])
-    return x * gate[..., None, None]
+    def m_conv(self, x: Array) -> Array:
+        return nn.relu(_batch_norm(self.w, "norm", _conv(self.w, "conv", x)))
 
+    def n_separable(self, x: Array) -> Array:
+        x = nn.relu(_batch_norm(self.w, "depthwise_norm", _conv(self.w, "depthwise", x)))
+        return nn.relu(_batch_norm(self.w, "pointwise_norm", _conv(self.w, "pointwise", x)))
 
-def k_overhead(w: Weights, a: Array, b: Array, c: Array) -> Array:
-    return a * b + c
-
-
-def l_linear(w: Weights, x: Array) -> Array:
-    return _gelu(x @ w["matrix"] + w["bias"])
-
-
-def m_conv(w: Weights, x: Array) -> Array:
-    return nn.relu(_batch_norm(w, "norm", _conv(w, "conv", x)))
-
-
-def n_separable(w: Weights, x: Array) -> Array:
-    x = nn.relu(_batch_norm(w, "depthwise_norm", _conv(w, "depthwise", x, groups=128)))
-    return nn.relu(_batch_norm(w, "pointwise_norm", _conv(w, "pointwise", x)))
-
-
-def matmul(w: Weights, x: Array, y: Array | None = None) -> Array:
-    return x @ (w["matrix"] if y is None else y)
-
-
-def resnet18(w: Weights, x: Array) -> Array:
-    return _Networks(w).resnet(x)
-
-
-resnet50 = resnet18
-
-
-def mobilenet_v3_small(w: Weights, x: Array) -> Array:
-    return _Networks(w).mobilenet_v3_small(x)
-
-
-def bert_encoder(w: Weights, x: Array) -> Array:
-    return _Networks(w).bert_encoder(x)
-
-
-class _Networks(Networks):
-    """Images are channels last, the one layout that XLA's CPU convolutions have."""
+    def columns(self, x: Array) -> list[Array]:
+        return jnp.split(x, x.shape[-1], -1)
 
     def image(self, x: Array) -> Array:
         return x.transpose(0, 2, 3, 1)

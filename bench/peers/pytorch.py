@@ -5,15 +5,16 @@ from functools import partial
 
 import torch
 
-from bench.peers import Call, Model, Peer, torch_cases
+from bench.peers import Call, Model, Peer
+from bench.peers.torch_cases import Cases
 
 
 class Case(torch.nn.Module):
-    """A function of torch_cases.py, with its weights as parameters that a compiler may freeze."""
+    """A bundled case, with its weights as parameters that a compiler may freeze."""
 
     def __init__(self, model: Model) -> None:
         super().__init__()
-        self.function = getattr(torch_cases, model.definition)
+        self.function = Cases.function(model.definition)
         self.names = list(model.weights)
         self.values = torch.nn.ParameterList(map(torch.tensor, model.weights.values()))
         self.eval().requires_grad_(False).to(memory_format=torch.channels_last)
@@ -51,5 +52,6 @@ class Runner(Peer):
         case = Case(model)
         if model.cotangents:
             return training_step(case, case, model), None
-        call = partial(case.function, case.weights(), *map(torch.from_numpy, model.inputs))
+        method = getattr(Cases(case.weights()), model.definition)  # Bound once, outside the timing.
+        call = partial(method, *map(torch.from_numpy, model.inputs))
         return lambda: [call().contiguous()], None

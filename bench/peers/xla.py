@@ -28,4 +28,4 @@ class Runner(Peer):
 
 def _function(model: Model) -> partial[jax.Array]:
     # The weights stay NumPy's, so that arithmetic on them alone costs XLA no compile time.
-    return partial(getattr(jax_cases, model.definition), model.weights)
+    return partial(jax_cases.Cases.function(model.definition), model.weights)

@@ -6,20 +6,19 @@ import os
 import re
 import statistics
 import sys
-import tempfile
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import ExitStack
 from functools import cache, partial
 from pathlib import Path
 
 from bench import compare, report, timing
 from bench.peers import Loaded, Model
-from bench.saved.engines import PADDLE_CONFIGURATIONS
-from bench.worker import CallError, StartError, Worker, thread_environment
+from bench.worker import CallError, StartError, Worker, Workers
 
 TIMEOUT_SECONDS = 300
 PADDLE = "paddle_inference"
+# oneDNN and plain kernels, under each of Paddle's two IRs. Each fails on some models.
+PADDLE_CONFIGURATIONS = ("onednn", "onednn, old IR", "plain", "plain, old IR")
 ONNX_PEERS = ("onnxruntime", "openvino")
 THREAD_SAFE = ("canela", "onnxruntime")
 EXAMPLE = "PP-OCRv5_mobile_det:1,3,640,640"
@@ -42,7 +41,7 @@ def serve(workers: Mapping[str, Worker], callers: int, seconds: float) -> dict[s
     for done in range(timing.ROUNDS + 1):
         for name, worker in workers.items():
             traffic = worker.call("serve", callers, seconds / timing.ROUNDS)
-            if done:  # The first round gives each caller its memory.
+            if done:  # The first round only warms up: each caller allocates its memory there.
                 totals[name] += traffic
     return totals
 
@@ -63,25 +62,24 @@ def check(loads: Mapping[Key, Loaded], arbiter: Callable[[], compare.Values]) ->
         if problem := compare.difference(loaded.outputs, reference.outputs, arbiter):
             if key[0] == "canela":
                 raise CallError(f"Canela is wrong: {problem}")
-            # A peer's coarse sigmoid must not hide its speed. Paddle has other configurations.
+            # A peer is still timed, since a coarse sigmoid is enough to make it differ. Paddle
+            # has other configurations to time instead.
             fate = "left out" if key[0] == PADDLE else "timed"
             print(f"  {fate} {' '.join(key).strip()}, which differs: {problem}", file=sys.stderr)
             if key[0] == PADDLE:
                 yield key
 
 
-def measure(
-    argument: str, scratch: Path, start: Callable[[str], Worker], seconds: float, callers: int
-) -> dict[str, Figures]:
+def measure(argument: str, pool: Workers, seconds: float, callers: int) -> dict[str, Figures]:
     """Canela's figures are with a warm cache, and Paddle's from its fastest configuration."""
     folder, _, sizes = argument.rpartition(":")
+    start = partial(pool.start, timeout=TIMEOUT_SECONDS)
     converter = start("bench.saved.convert:Converter")
-    model = converter.call("describe", Path(folder), list(map(int, sizes.split(","))), scratch)
-    start("bench.saved.engines:Canela").call("load", model)
-    factories = {
-        ("canela", ""): "bench.saved.engines:Canela",
-        **{(PADDLE, c): "bench.saved.engines:PaddleInference" for c in PADDLE_CONFIGURATIONS},
-    }
+    model = converter.call("describe", Path(folder), list(map(int, sizes.split(","))), pool.scratch)
+    factories = {("canela", ""): "bench.peers.canela_load:Runner"}
+    start(factories["canela", ""]).call("load", model)  # Fills the disk cache.
+    for configuration in PADDLE_CONFIGURATIONS:
+        factories[PADDLE, configuration] = "bench.peers.paddle_inference:SavedRunner"
     try:
         converter.call("convert", model)
         factories |= {(name, ""): f"bench.peers.{name}:Runner" for name in ONNX_PEERS}
@@ -100,13 +98,13 @@ def measure(
     for key in check(loads, cache(partial(run_float64, converter, model))):
         del workers[key]
 
-    turns = {repr(key): partial(worker.call, "turn") for key, worker in workers.items()}
+    turns = {key: partial(worker.call, "turn") for key, worker in workers.items()}
     times = timing.interleave(turns, seconds, timing.ROUNDS)
-    slowest_first = sorted(workers, key=lambda key: -times[repr(key)])
+    slowest_first = sorted(workers, key=lambda key: -times[key])
     shared = {key[0]: w for key, w in workers.items() if callers > 1 and key[0] in THREAD_SAFE}
     traffic = defaultdict(timing.Traffic, serve(shared, callers, seconds))
     return {
-        key[0]: Figures(times[repr(key)] / 1e3, loads[key], key[1], traffic[key[0]])
+        key[0]: Figures(times[key] / 1e3, loads[key], key[1], traffic[key[0]])
         for key in slowest_first
     }
 
@@ -140,23 +138,10 @@ def tables(results: Mapping[str, Mapping[str, Figures]], callers: int) -> str:
     return "\n\n".join(parts)
 
 
-def run(argument: str, options: argparse.Namespace) -> dict[str, Figures]:
-    with ExitStack() as stack:
-        scratch = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-        env = {**thread_environment(options.threads), "CANELA_CACHE_DIR": str(scratch)}
-
-        def start(factory: str) -> Worker:
-            worker = Worker(factory, options.threads, env, options.log, TIMEOUT_SECONDS)
-            stack.callback(worker.close)
-            return worker
-
-        return measure(argument, scratch, start, options.seconds, options.callers)
-
-
 def folder_and_shape(text: str) -> str:
     if not re.fullmatch(r".+:\d+(,\d+)*", text):
         raise argparse.ArgumentTypeError(f"expected one such as {EXAMPLE}, got {text!r}")
-    return text.replace("/:", ":")  # As a shell completes a folder's name.
+    return text.replace("/:", ":")  # A shell completes a folder's name with a slash.
 
 
 def main() -> int:
@@ -173,7 +158,8 @@ def main() -> int:
         for argument in options.models:
             print(argument, file=sys.stderr)
             try:
-                results[argument] = run(argument, options)
+                with Workers(options.threads, options.log, disk_cache=True) as pool:
+                    results[argument] = measure(argument, pool, options.seconds, options.callers)
             except (CallError, StartError, OSError) as error:
                 print(f"  failed: {error}", file=sys.stderr)
                 failures.append(f"Failed, {argument}: {error}")

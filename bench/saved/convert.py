@@ -9,11 +9,10 @@ from pathlib import Path
 import numpy as np
 import paddle
 
-from bench import random_weights
-from bench.compare import Value, Values
+from bench.compare import Values
 from bench.export import to_onnx
 from bench.peers import Array, Model, input_name
-from bench.random_weights import read_as_pir
+from bench.random_weights import complete, read_as_pir
 from bench.saved import files
 
 
@@ -54,7 +53,7 @@ class Converter:
         pass
 
     def describe(self, folder: Path, shape: list[int], scratch: Path) -> Model:
-        file = random_weights.complete(folder, scratch / "weighted")
+        file = complete(folder, scratch / "weighted")
         x = np.random.default_rng(0).uniform(-1, 1, shape).astype(np.float32)
         return Model(file, "", [x], {}, scratch / "model")
 
@@ -88,5 +87,4 @@ class Converter:
             feeds = dict(zip(names, map(_widened, model.inputs), strict=True))
             fetches = [op for op in program.global_block().ops if op.name() == "pd_op.fetch"]
             results = executor.run(program, feeds, [op.operand_source(0) for op in fetches])
-        values = [Value(array.dtype.name, array) for array in results]
-        return dict(zip(model.result_names(len(values)), values, strict=True))
+        return model.named(results)

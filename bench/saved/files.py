@@ -8,7 +8,7 @@ OLD_WEIGHTS = ("__params__", "params", "__variables__")
 
 
 def program_file(path: Path) -> Path:
-    """`path` is that file, or its folder. Of a model that is there in both formats, the newer."""
+    """`path` is the program file or its folder. A .json is preferred to a .pdmodel beside it."""
     if path.is_file():
         return path
     found = {file for file in path.iterdir() if file.is_file() and _is_program(file)}

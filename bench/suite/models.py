@@ -19,9 +19,9 @@ Random = np.random.Generator
 class Task:
     net: nn.Layer
     batch: Callable[[Random], tuple[Any, ...]]
-    """The arguments of a step, whose sizes change."""
+    """Draws the arguments of a step, with sizes that change from step to step."""
     loss: Callable[..., Tensor]
-    """From the net and the batch."""
+    """Computes the loss from the net and the batch."""
     uses_adam: bool = False
 
     def optimizer(self) -> optimizer.Optimizer:
@@ -71,7 +71,7 @@ def liteseg() -> Task:
         sides = _side(random, 192, 256), _side(random, 256, 384)
         return _images(random, 2, *sides), _integers(random, 19, 2, *sides)
 
-    # Its own fails in Paddle 3.3, where a float cannot be multiplied by an integer tensor.
+    # PaddleSeg's loss fails in Paddle 3.3, which cannot multiply a float by an integer tensor.
     criterion = nn.CrossEntropyLoss()
     return Task(
         models.PPLiteSeg(19, models.backbones.STDC1()),
@@ -235,4 +235,4 @@ MODELS = {
     "Llama": (llama, "paddleformers"),
     "CRNN": (crnn, "paddle"),
 }
-"""Each with the package that it needs."""
+"""Each model's builder, and the package that it needs."""

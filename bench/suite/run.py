@@ -1,44 +1,32 @@
 """Lets the three trainings of each model take turns, and reports on them."""
 
-from __future__ import annotations
-
-import contextlib
 import importlib.util
-import multiprocessing
-import os
 import re
 import statistics
 import sys
-from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
 
-from bench.worker import thread_environment
-
-if TYPE_CHECKING:
-    from bench.suite.trainer import Step, Trainer
+from bench import report
+from bench.worker import CallError, StartError, Workers
 
 SIDES = ("canela", "paddle", "nudged")
 WARM_UP_STEPS = 15
 # Two runs that differ only by rounding drift apart by chance, so neither bounds the other exactly.
 DRIFT_FACTOR = 4
 LEAST_DRIFT = 1e-5
-
-_trainers: list[Trainer] = []
-
-
-def _start(log: Path, *arguments: Any) -> None:
-    with log.open("ab") as file:
-        for stream in sys.stdout, sys.stderr:
-            os.dup2(file.fileno(), stream.fileno())
-    from bench.suite.trainer import Trainer  # Paddle prints as it is imported.
-
-    _trainers.append(Trainer(*arguments))
+STEP_TIMEOUT_SECONDS = 1800  # Only ends a hang: the slowest first step takes about 20 s.
 
 
-def _call(method: str, number: int) -> Any:
-    return getattr(_trainers[0], method)(number)
+@dataclass(frozen=True)
+class Step:
+    loss: float
+    seconds: float
+    seconds_in_kernels: float
+    compilations: int
+    compile_ms: float
+    """Totals since the first step. A backward pass adds to the time, but not to the count."""
+    fallback_ops: list[str]
 
 
 @dataclass(frozen=True)
@@ -52,7 +40,7 @@ class Outcome:
 
     @property
     def speed_up(self) -> float:
-        """Each step has its own sizes, so they are compared in pairs."""
+        """Sizes change from step to step, so each step is compared with the same step of Paddle."""
         pairs = zip(self.steady("paddle"), self.steady("canela"), strict=True)
         return statistics.median(theirs.seconds / ours.seconds for theirs, ours in pairs)
 
@@ -84,22 +72,21 @@ class Outcome:
                 f"Peak, {side.title()}, MB": f"{n / 2**20:.0f}"
                 for side, n in self.peak_bytes.items()
             },
-            "Left to Paddle": ", ".join(sorted({op for s in ours for op in s.fallback_ops})),
+            "Left to Paddle": report.listed(sorted({op for s in ours for op in s.fallback_ops})),
         }
 
 
-def train(model: str, steps: int, compiles_optimizer: bool, log: Path) -> Outcome:
-    context = multiprocessing.get_context("spawn")
-    with contextlib.ExitStack() as stack:
-        workers = {side: stack.enter_context(ProcessPoolExecutor(1, context)) for side in SIDES}
-        starts = [w.submit(_start, log, model, s, compiles_optimizer) for s, w in workers.items()]
-        for start in starts:
-            start.result()
-        taken: dict[str, list[Step]] = {side: [] for side in SIDES}
-        for number in range(steps):
-            for side, worker in workers.items():
-                taken[side].append(worker.submit(_call, "step", number).result())
-        peaks = {s: workers[s].submit(_call, "peak_bytes", steps - 1).result() for s in SIDES[:2]}
+def train(model: str, steps: int, compiles_optimizer: bool, workers: Workers) -> Outcome:
+    trainers = {
+        s: workers.start("bench.suite.trainer:Trainer", STEP_TIMEOUT_SECONDS) for s in SIDES
+    }
+    for side, trainer in trainers.items():
+        trainer.call("build", model, side, compiles_optimizer)
+    taken: dict[str, list[Step]] = {side: [] for side in SIDES}
+    for number in range(steps):
+        for side, trainer in trainers.items():
+            taken[side].append(trainer.call("step", number))
+    peaks = {side: trainers[side].call("peak_bytes", steps - 1) for side in SIDES[:2]}
     return Outcome(taken, peaks)
 
 
@@ -107,21 +94,23 @@ def _report(outcomes: dict[str, Outcome], failures: list[str]) -> str:
     lines = []
     if outcomes:
         rows = [{"Model": model} | outcome.cells() for model, outcome in outcomes.items()]
-        table = [list(rows[0]), ["---"] * len(rows[0]), *(row.values() for row in rows)]
         mean = statistics.geometric_mean(outcome.speed_up for outcome in outcomes.values())
-        lines = [f"| {' | '.join(row)} |" for row in table]
-        lines += ["", f"- Speed-up of a steady step, geometric mean: {mean:.2f}x"]
+        lines = [
+            report.table(rows),
+            "",
+            f"- Speed-up of a steady step, geometric mean: {mean:.2f}x",
+        ]
     return "\n".join([*lines, *failures, ""])
 
 
-def main(pattern: re.Pattern[str], steps: int, compiles_optimizer: bool, folder: Path) -> int:
-    """Gives the exit status."""
-    from bench.suite.models import MODELS
+def main(
+    pattern: re.Pattern[str], steps: int, compiles_optimizer: bool, threads: int, folder: Path
+) -> int:
+    from bench.suite.models import MODELS  # Imports Paddle, which other runs keep in workers.
 
     if not any(map(pattern.search, MODELS)):
         print(f"none of {', '.join(MODELS)} matches {pattern.pattern!r}", file=sys.stderr)
         return 2
-    os.environ.update(thread_environment(len(os.sched_getaffinity(0))), CANELA_CACHE_MB="0")
     folder.mkdir(parents=True, exist_ok=True)
     log = folder / "workers.log"
     log.write_bytes(b"")
@@ -132,10 +121,11 @@ def main(pattern: re.Pattern[str], steps: int, compiles_optimizer: bool, folder:
         try:
             if not importlib.util.find_spec(package := MODELS[model][1]):
                 raise ImportError(f"it needs the package {package}")
-            outcomes[model] = train(model, steps, compiles_optimizer, log)
+            with Workers(threads, log) as workers:
+                outcomes[model] = train(model, steps, compiles_optimizer, workers)
             print(f"{outcomes[model].speed_up:.2f}x", file=sys.stderr)
-        except Exception as error:
-            failures.append(f"- {model} failed: {type(error).__name__}: {error}")
+        except (ImportError, CallError, StartError) as error:
+            failures.append(f"- {model} failed: {error}")
             print("failed", file=sys.stderr)
         (folder / "results.md").write_text(_report(outcomes, failures), encoding="utf-8")
     print(_report(outcomes, failures))

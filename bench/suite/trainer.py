@@ -3,7 +3,6 @@
 import contextlib
 import time
 from collections.abc import Iterator
-from dataclasses import dataclass
 from unittest import mock
 
 import numpy as np
@@ -13,21 +12,11 @@ from paddle import Tensor
 import canela
 from bench import draws, memory, timing
 from bench.suite.models import MODELS
+from bench.suite.run import Step
 from canela import _core
 
 # The relative size of the noise that moves the weights of the second eager run.
 NUDGE = 1e-7
-
-
-@dataclass(frozen=True)
-class Step:
-    loss: float
-    seconds: float
-    seconds_in_kernels: float
-    compilations: int
-    compile_ms: float
-    """Both so far. A backward pass adds only to the time."""
-    fallback_ops: list[str]
 
 
 def _stable_topk(x: Tensor, k: int, axis: int = -1, largest: bool = True) -> tuple[Tensor, Tensor]:
@@ -43,7 +32,10 @@ def _choosing_like_canela() -> Iterator[None]:
 
 
 class Trainer:
-    def __init__(self, model: str, side: str, compiles_optimizer: bool) -> None:
+    def __init__(self, threads: int) -> None:
+        canela.set_num_threads(threads)
+
+    def build(self, model: str, side: str, compiles_optimizer: bool) -> None:
         """`side` is "canela", "paddle" or "nudged"."""
         paddle.seed(0)
         np.random.seed(0)

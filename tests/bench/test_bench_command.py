@@ -227,11 +227,11 @@ def test_training_checks_gradients_and_counts_own_tests(tmp_path):
 def test_a_real_model_trains_beside_eager_paddle(tmp_path):
     done = bench("--train", "--steps", 2, "-k", "CRNN", "--compile-optimizer", "--out", tmp_path)
     assert done.returncode == 0, done.stdout + done.stderr
-    titles, _, cells = (line.split(" | ") for line in done.stdout.splitlines()[:3])
+    titles, _, cells = (map(str.strip, line.split("|")) for line in done.stdout.splitlines()[:3])
     row = dict(zip(titles, cells, strict=True))
     assert float(row["Drift, Canela"]) < 1e-5
     assert row["In kernels"] != "0%"
-    assert row["Left to Paddle |"] == " |"
+    assert row["Left to Paddle"] == "none"
 
 
 def test_steps_need_training_and_a_model():

@@ -50,11 +50,11 @@ def test_equal_values_pass(values):
 @pytest.mark.parametrize(
     ("got", "expected", "message"),
     [
-        (output([1], "float64"), output([1]), "dtype float64, Paddle's is float32"),
-        (output([1]), output(1), "shape [1], Paddle's is []"),
-        (output([-INF]), output([INF]), "-inf, Paddle's is inf"),
+        (output([1], "float64"), output([1]), "dtype float64, expected float32"),
+        (output([1]), output(1), "shape [1], expected []"),
+        (output([-INF]), output([INF]), "-inf, expected inf"),
         (output([2**60 + 1], "int64"), output([2**60], "int64"), "1 of 1 values differ"),
-        (output(True, "bool"), output(False, "bool"), "True, Paddle's is False"),
+        (output(True, "bool"), output(False, "bool"), "True, expected False"),
         ({}, output([1]), "only one side has output 0"),
     ],
 )
@@ -96,7 +96,7 @@ def test_float64_decides_where_only_one_side_has_a_nan(got, paddles, exact, pass
 def test_a_nan_excuses_no_other_value_and_needs_a_float64_run():
     assert difference(output([5, NAN]), output([1, 2]), lambda: output([1, NAN], "float64"))
     problem = difference(output([1, NAN]), output([1, 2]), no_arbiter)
-    assert problem.endswith("at [1]: nan, Paddle's is 2.0; no float64 run")
+    assert problem.endswith("at [1]: nan, expected 2.0; no float64 run")
 
 
 def test_own_atol_is_absolute():

@@ -1,6 +1,7 @@
-"""The whole models, written once over the layers that PyTorch and JAX each supply."""
+"""The bundled cases that are written once, over the layers that PyTorch and JAX each supply."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
 from typing import Any
 
 Tensor = Any
@@ -11,12 +12,25 @@ MOBILENET_EPSILON = 1e-3
 BERT_HEADS = 12
 
 
-class Networks(ABC):
-    """Layers find Paddle's weights in `w` by name. Images are in the layout that `image` gives."""
+class Definitions(ABC):
+    """Each case is a method. A subclass adds the cases whose fastest form is its framework's own.
+
+    Layers find Paddle's weights in `w` by name. Images are in the layout that `image` gives.
+    """
+
+    xp: Any
+    """The array module: torch or jax.numpy."""
 
     def __init__(self, w: dict[str, Tensor]) -> None:
         self.w = w
 
+    @classmethod
+    def function(cls, case: str) -> Callable[..., Tensor]:
+        """The case as a function of the weights and then the inputs."""
+        return lambda w, *inputs: getattr(cls(w), case)(*inputs)
+
+    @abstractmethod
+    def columns(self, x: Tensor) -> Sequence[Tensor]: ...
     @abstractmethod
     def image(self, x: Tensor) -> Tensor: ...
     @abstractmethod
@@ -43,13 +57,39 @@ class Networks(ABC):
     def activate(self, name: str, x: Tensor) -> Tensor:
         """By relu, gelu, hardswish or hardsigmoid."""
 
-    def resnet(self, x: Tensor) -> Tensor:
+    def d_gelu(self, x: Tensor) -> Tensor:
+        return self.activate("gelu", x + self.w["bias"])
+
+    def e_rotary(self, x: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
+        return x * cos + self.xp.concatenate([-x[..., 48:], x[..., :48]], -1) * sin
+
+    def g_giou(self, a: Tensor, b: Tensor) -> Tensor:
+        (ax1, ay1, ax2, ay2), (bx1, by1, bx2, by2) = self.columns(a), self.columns(b)
+        low, high = self.xp.minimum, self.xp.maximum
+        width = (low(ax2, bx2) - high(ax1, bx1)).clip(0)
+        overlap = width * (low(ay2, by2) - high(ay1, by1)).clip(0)
+        union = (ax2 - ax1) * (ay2 - ay1) + (bx2 - bx1) * (by2 - by1) - overlap + 1e-10
+        hull = (high(ax2, bx2) - low(ax1, bx1)) * (high(ay2, by2) - low(ay1, by1)) + 1e-10
+        return (1 - overlap / union + (hull - union) / hull).sum()
+
+    def h_column_sum(self, x: Tensor, y: Tensor) -> Tensor:
+        return (x * y).sum(0)
+
+    def k_overhead(self, a: Tensor, b: Tensor, c: Tensor) -> Tensor:
+        return a * b + c
+
+    def matmul(self, x: Tensor, y: Tensor | None = None) -> Tensor:
+        return x @ (self.w["matrix"] if y is None else y)
+
+    def resnet18(self, x: Tensor) -> Tensor:
         x = self.batch_norm("bn1", self.conv("conv1", self.image(x), 2))
         x = self.max_pool(self.activate("relu", x))
         for stage in (1, 2, 3, 4):
             for index, block in enumerate(self._children(f"layer{stage}")):
                 x = self._residual_block(block, x, 2 if stage > 1 and index == 0 else 1)
         return self.linear("fc", self.global_pool(x).reshape(len(x), -1))
+
+    resnet50 = resnet18  # The weights say how many blocks there are, and of which kind.
 
     def mobilenet_v3_small(self, x: Tensor) -> Tensor:
         x = self.activate("hardswish", self._conv_norm("conv", self.image(x), 2))
