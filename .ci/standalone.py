@@ -17,9 +17,12 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
 
-# The last flag prints the qualified name of each declaration.
-FLAGS = ["-fsyntax-only", "-Werror", "-Xclang", "-ast-list"]
-LOCAL_NAME = re.compile(r"^canela::[\w:]*\(anonymous namespace\)::\w+$", re.MULTILINE)
+# libstdc++ 12 warns of its own deprecated functions. The last flag prints
+# the qualified name of each declaration.
+FLAGS = ["-fsyntax-only", "-Werror", "-Wno-deprecated-declarations", "-Xclang", "-ast-list"]
+LOCAL_NAME = re.compile(r"^(canela::[\w:]*)\(anonymous namespace\)::(\w+)$", re.MULTILINE)
+# Aliases of one name must agree, or the unit would not compile.
+ALIAS = re.compile(r"^(?:using|namespace) (?:\w+::)*(\w+)(?:;| =)", re.MULTILINE)
 
 
 class Source(NamedTuple):
@@ -52,8 +55,10 @@ def main(build: str, *wanted: str) -> int:
         for source, result in zip(sources, pool.map(compile_alone, sources), strict=True):
             if result.returncode:
                 faults.append(f"{source.path} does not compile on its own:\n{result.stderr}")
-            for name in LOCAL_NAME.findall(result.stdout):
-                owners[source.unit, name].add(source.path)
+            aliases = ALIAS.findall(Path(source.path).read_text())
+            for scope, name in LOCAL_NAME.findall(result.stdout):
+                if name not in aliases:
+                    owners[source.unit, scope + name].add(source.path)
     for (_, name), paths in owners.items():
         if len(paths) > 1:
             faults.append(f"{name} is local to several files: {', '.join(sorted(paths))}")

@@ -1,4 +1,4 @@
-#include "codegen_llvm/chains.h"
+#include "codegen_llvm/passes.h"
 
 #include <algorithm>
 #include <cmath>

@@ -1,6 +1,4 @@
-#include "codegen_llvm/dot_products.h"
-
-#include <algorithm>
+#include "codegen_llvm/passes.h"
 
 #include "fusion/kernel/accesses.h"
 #include "fusion/transforms/hoist.h"

@@ -7,8 +7,7 @@
 
 #include "codegen_llvm/emit/frame.h"
 #include "codegen_llvm/emit/nest_emitter.h"
-#include "codegen_llvm/gemm/gemm_emitter.h"
-#include "codegen_llvm/gemm/winograd_emitter.h"
+#include "codegen_llvm/gemm/emitters.h"
 #include "codegen_llvm/jit/library.h"
 #include "codegen_llvm/routines/routines.h"
 #include "ir/interrupt.h"

@@ -2,18 +2,12 @@
 // follow them.
 #include "codegen_llvm/pipeline.h"
 
-#include "codegen_llvm/chains.h"
-#include "codegen_llvm/dot_products.h"
 #include "codegen_llvm/fusion_policy.h"
+#include "codegen_llvm/passes.h"
 #include "codegen_llvm/small_k.h"
-#include "codegen_llvm/split_k.h"
-#include "codegen_llvm/splits.h"
-#include "codegen_llvm/transposed_stores.h"
 #include "fusion/fuse.h"
-#include "fusion/transforms/batching.h"
 #include "fusion/transforms/hoist.h"
-#include "fusion/transforms/in_place.h"
-#include "fusion/transforms/placement.h"
+#include "fusion/transforms/passes.h"
 #include "ir/interrupt.h"
 
 namespace canela::cpu {

@@ -1,4 +1,4 @@
-#include "codegen_llvm/split_k.h"
+#include "codegen_llvm/passes.h"
 
 #include <algorithm>
 #include <bit>

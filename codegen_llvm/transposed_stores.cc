@@ -1,4 +1,4 @@
-#include "codegen_llvm/transposed_stores.h"
+#include "codegen_llvm/passes.h"
 
 #include "fusion/kernel/accesses.h"
 #include "fusion/transforms/loop_transforms.h"

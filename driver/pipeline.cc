@@ -8,12 +8,9 @@
 #include "driver/debug/diagnostics.h"
 #include "driver/dispatch/backward.h"
 #include "driver/storage.h"
-#include "ir/error.h"
 #include "ir/text/text.h"
 #include "ir/verifier.h"
-#include "passes/fold_scales.h"
-#include "passes/layout/layout.h"
-#include "passes/simplify/simplify.h"
+#include "passes/passes.h"
 
 namespace canela::driver {
 namespace {
@@ -35,14 +32,12 @@ CompiledPhase compile_phase(passes::Phase part, const Backend& backend, const Du
 
 // `primitives` is the decomposed program. Its symbols may be specialized afterwards.
 VariantList compile(const ir::Graph& program, ir::Graph& primitives,
-                    const std::shared_ptr<const Backend>& backend, const Settings& settings) {
+                    const std::shared_ptr<const Backend>& backend) {
   ir::verify(primitives);
 
   // For training, the graph gains the backward pass, so that both passes are optimized as one.
   std::optional<decomp::Reach> reach;
-  if (!settings.differentiated.empty() || !primitives.variables().empty()) {
-    reach = decomp::add_backward(primitives, settings.differentiated);
-  }
+  if (!primitives.variables().empty()) reach = decomp::add_backward(primitives);
 
   const auto build_variant = [&] {
     // Afterwards equal sizes are one symbol, and every node leads to a result.
@@ -122,9 +117,8 @@ std::shared_ptr<ir::Graph> decomposed_ahead(const ir::Graph& program, const ir::
 }
 
 VariantList compile_for_call(const ir::Graph& program, const ir::Assumptions& assumptions,
-                             const std::shared_ptr<const Backend>& backend,
-                             const Settings& settings) {
-  return compile(program, *decomp::decompose(program, assumptions), backend, settings);
+                             const std::shared_ptr<const Backend>& backend) {
+  return compile(program, *decomp::decompose(program, assumptions), backend);
 }
 
 VariantList compile_without_call(const ir::Graph& program, const ir::Bindings& likely,
@@ -132,12 +126,12 @@ VariantList compile_without_call(const ir::Graph& program, const ir::Bindings& l
                                  const Settings& settings) {
   const auto primitives = decomposed_ahead(program, likely);
   VariantList variants;
-  if (primitives) variants = compile(program, *primitives, backend, settings);
+  if (primitives) variants = compile(program, *primitives, backend);
   if ((settings.covers_broadcasts || !settings.options.compile_in_run) &&
       (!primitives || count_guards(*primitives) > 0)) {
     const auto general = decomposed_ahead(program, likely, /*general_broadcasts=*/true);
     if (general && (!primitives || count_guards(*general) < count_guards(*primitives))) {
-      variants.push_back(compile(program, *general, backend, settings).front());
+      variants.push_back(compile(program, *general, backend).front());
     }
   }
   return variants;

@@ -46,8 +46,7 @@ using VariantList = std::vector<std::shared_ptr<const Variant>>;
 /// One compilation. It gives one variant or, where the example call has short dynamic axes, one for
 /// just those sizes followed by one for all others.
 VariantList compile_for_call(const ir::Graph& program, const ir::Assumptions& assumptions,
-                             const std::shared_ptr<const Backend>& backend,
-                             const Settings& settings);
+                             const std::shared_ptr<const Backend>& backend);
 
 /// One compilation for the likely case, and for all cases of the broadcasts if the settings ask for
 /// that. Empty if only a call can tell what to compile.

@@ -32,8 +32,6 @@ struct Settings {
   runtime::CodeCache code = {};
   /// If set, every kernel that runs is timed into this.
   std::shared_ptr<Profile> profile = nullptr;
-  /// The inputs that gradients are wanted for, beside the results of `variable` ops.
-  std::vector<std::size_t> differentiated = {};
 };
 
 struct Report {

@@ -9,8 +9,8 @@
 #include "fusion/kernel/indices.h"
 #include "fusion/lowering/lower.h"
 #include "fusion/transforms/hoist.h"
-#include "fusion/transforms/loop_partition.h"
 #include "fusion/transforms/loop_transforms.h"
+#include "fusion/transforms/passes.h"
 
 namespace canela::fusion {
 namespace {

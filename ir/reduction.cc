@@ -3,7 +3,6 @@
 #include <limits>
 
 #include "ir/error.h"
-#include "ir/type.h"
 
 namespace canela::ir {
 

@@ -1,4 +1,4 @@
-#include "passes/fold_scales.h"
+#include "passes/passes.h"
 
 #include <algorithm>
 #include <cmath>

@@ -8,22 +8,16 @@
 #include <nanobind/stl/variant.h>
 #include <nanobind/stl/vector.h>
 
-#include <algorithm>
 #include <map>
 #include <optional>
 #include <string>
-#include <string_view>
 
-#include "canela/error.h"
 #include "canela/resources.h"
 #include "driver/model/model.h"
 #include "python/errors.h"
 #include "python/executable.h"
-#include "python/paddle/autograd.h"
-#include "python/paddle/dispatcher.h"
-#include "python/paddle/interception.h"
+#include "python/paddle/bindings.h"
 #include "python/paddle/lent_memory.h"
-#include "python/paddle/op_lists.h"
 #include "python/paddle/paddle_api.h"
 #include "python/paddle/recorder.h"
 #include "python/paddle/state_guard.h"

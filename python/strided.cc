@@ -5,8 +5,6 @@
 #include <cstring>
 #include <utility>
 
-#include "driver/api/compiled.h"
-#include "ir/type.h"
 #include "runtime/device.h"
 
 namespace canela::python {

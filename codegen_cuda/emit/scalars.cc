@@ -6,8 +6,8 @@
 #include <cmath>
 #include <limits>
 
+#include "ir/dtype_traits.h"
 #include "ir/op_info.h"
-#include "ir/type.h"
 
 namespace canela::cuda {
 namespace {

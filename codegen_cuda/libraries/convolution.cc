@@ -1,6 +1,6 @@
 // The role of each index is a guess from strides. A call is made only if the addresses and bounds
 // that it implies are exactly those of the nest, so a wrong guess costs no more than a copy.
-#include "codegen_cuda/libraries/convolution.h"
+#include "codegen_cuda/libraries/calls.h"
 
 #include <algorithm>
 #include <numeric>

@@ -1,7 +1,6 @@
 #include "codegen_cuda/libraries/libraries.h"
 
-#include "codegen_cuda/libraries/convolution.h"
-#include "codegen_cuda/libraries/matmul.h"
+#include "codegen_cuda/libraries/calls.h"
 #include "fusion/transforms/hoist.h"
 #include "fusion/transforms/loop_transforms.h"
 

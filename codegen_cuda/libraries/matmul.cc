@@ -1,4 +1,4 @@
-#include "codegen_cuda/libraries/matmul.h"
+#include "codegen_cuda/libraries/calls.h"
 
 #include <algorithm>
 #include <limits>

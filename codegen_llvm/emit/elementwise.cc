@@ -5,9 +5,9 @@
 #include "codegen_llvm/emit/half.h"
 #include "codegen_llvm/emit/lanewise.h"
 #include "codegen_llvm/emit/vector_math.h"
+#include "ir/dtype_traits.h"
 #include "ir/error.h"
 #include "ir/op_info.h"
-#include "ir/type.h"
 
 namespace canela::cpu {
 namespace {

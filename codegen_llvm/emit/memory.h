@@ -1,7 +1,5 @@
 #pragma once
 
-#include <unordered_map>
-
 #include "codegen_llvm/emit/loops.h"
 #include "codegen_llvm/emit/shuffles.h"
 #include "codegen_llvm/kernel_ir.h"

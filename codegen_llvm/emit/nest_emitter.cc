@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "codegen_llvm/emit/tile_loops.h"
+#include "codegen_llvm/emit/nest_loops.h"
 #include "codegen_llvm/target/x86.h"
 #include "fusion/kernel/accesses.h"
 

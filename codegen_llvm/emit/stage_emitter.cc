@@ -5,7 +5,6 @@
 
 #include "codegen_llvm/emit/vector_math.h"
 #include "codegen_llvm/schedule/vectorize.h"
-#include "ir/interpreter/scalar_eval.h"
 #include "ir/reduction.h"
 
 namespace canela::cpu {

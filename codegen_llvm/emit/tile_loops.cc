@@ -1,9 +1,9 @@
 // How work items map onto tiles, for each kind of VectorNest.
-#include "codegen_llvm/emit/tile_loops.h"
+#include "codegen_llvm/emit/nest_loops.h"
 
 #include <algorithm>
 
-#include "codegen_llvm/emit/window_loops.h"
+#include "codegen_llvm/emit/nest_loops.h"
 #include "runtime/cpu/memory_pool.h"
 
 namespace canela::cpu {

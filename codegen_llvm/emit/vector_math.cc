@@ -5,7 +5,6 @@
 #include <fmt/core.h>
 #include <llvm/IR/Module.h>
 
-#include <array>
 #include <limits>
 #include <numbers>
 

@@ -1,7 +1,7 @@
 // A block of neighbouring windows is reduced in registers, with each input loaded once for all the
 // windows that it lies in. A branch skips each input that is padding, so one copy of the code
 // serves the interior and every border, whether the sizes are constant or dynamic.
-#include "codegen_llvm/emit/window_loops.h"
+#include "codegen_llvm/emit/nest_loops.h"
 
 #include <algorithm>
 #include <cmath>

@@ -1,8 +1,8 @@
-#include "codegen_llvm/gemm/gemm_emitter.h"
+#include "codegen_llvm/gemm/emitters.h"
 
 #include <algorithm>
 
-#include "codegen_llvm/emit/tile_loops.h"
+#include "codegen_llvm/emit/nest_loops.h"
 
 namespace canela::cpu {
 namespace {

@@ -2,13 +2,11 @@
 
 #include <algorithm>
 #include <cmath>
-#include <limits>
 
 #include "codegen_llvm/schedule/vectorize.h"
 #include "codegen_llvm/schedule/window.h"
 #include "fusion/kernel/contraction.h"
 #include "fusion/transforms/hoist.h"
-#include "fusion/transforms/loop_transforms.h"
 
 namespace canela::cpu {
 namespace {

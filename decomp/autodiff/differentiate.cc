@@ -219,11 +219,8 @@ Values gradients(const Values& outputs, const Values& cotangents, const Values& 
   return results;
 }
 
-Reach add_backward(Graph& primitives, std::span<const std::size_t> differentiated) {
-  Values targets;
-  targets.reserve(differentiated.size());
-  for (const std::size_t input : differentiated) targets.push_back(primitives.inputs().at(input));
-  std::ranges::copy(primitives.variables(), std::back_inserter(targets));
+Reach add_backward(Graph& primitives) {
+  const Values targets = primitives.variables();
   Values outputs = primitives.outputs();
   Values cotangents;
   Reach reach;

@@ -1,8 +1,6 @@
 // Reverse-mode differentiation of a graph as `decompose` leaves it.
 #pragma once
 
-#include <cstddef>
-#include <span>
 #include <vector>
 
 #include "ir/graph.h"
@@ -19,8 +17,7 @@ ir::Values gradients(const ir::Values& outputs, const ir::Values& cotangents,
 using Reach = std::vector<std::vector<bool>>;
 
 /// Turns `primitives` into the joint forward and backward graph. Its inputs gain a cotangent for
-/// each output, and its outputs a gradient for each variable. The variables are the
-/// `differentiated` inputs, followed by `Graph::variables`.
-Reach add_backward(ir::Graph& primitives, std::span<const std::size_t> differentiated);
+/// each output, and its outputs a gradient for each of `Graph::variables`.
+Reach add_backward(ir::Graph& primitives);
 
 }  // namespace canela::decomp

@@ -7,7 +7,7 @@
 #include "driver/api/op_call.h"
 #include "ir/composite_kind.gen.h"
 #include "ir/error.h"
-#include "ir/interpreter/tensor_eval.h"
+#include "ir/interpreter/primitives.h"
 
 namespace canela {
 namespace {

@@ -40,13 +40,6 @@ std::unique_ptr<Runner> make_runner(const std::shared_ptr<const ir::Graph>& prog
 Compiled::Compiled(std::shared_ptr<const ir::Graph> program, Settings settings,
                    std::shared_ptr<const Backend> backend)
     : program_(std::move(program)), settings_(std::move(settings)) {
-  const std::vector<std::size_t>& differentiated = settings_.differentiated;
-  for (const std::size_t input : differentiated) {
-    if (input >= program_->inputs().size() || std::ranges::count(differentiated, input) > 1) {
-      fail("differentiated: expected distinct positions below {}, got {}",
-           program_->inputs().size(), input);
-    }
-  }
   if (!backend) backend = Backend::of(settings_);
   backend->require_runnable();
   device_ = backend->device();

@@ -143,7 +143,8 @@ Inference infer(const OpList& list, std::span<const std::size_t> differentiated)
   decomp::Reach reach(outputs.size());
   if (!differentiated.empty()) {
     primitives.set_outputs(outputs);
-    reach = decomp::add_backward(primitives, differentiated);
+    for (const std::size_t i : differentiated) primitives.add_variable(primitives.inputs().at(i));
+    reach = decomp::add_backward(primitives);
   }
   for (std::size_t next = 0; const ir::Values& slot : node.results) {
     auto& results = inference.results.emplace_back();

@@ -7,7 +7,6 @@
 #include "driver/cli/npy.h"
 #include "ir/error.h"
 #include "ir/interpreter/scalar_eval.h"
-#include "ir/type.h"
 
 namespace canela::cli {
 namespace {

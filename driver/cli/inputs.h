@@ -1,6 +1,9 @@
+// Makes a run's inputs from the command's files and shapes.
 #pragma once
 
+#include <cstdint>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "driver/model/model.h"
@@ -12,5 +15,8 @@ namespace canela::cli {
 /// shapes, or their sizes are fixed.
 std::vector<Tensor> gather_inputs(const driver::Model& model, const std::vector<std::string>& files,
                                   const std::vector<std::string>& shaped);
+
+/// Reads "1,3,640,640" or "1x3x640x640".
+std::vector<std::int64_t> sizes_in(std::string_view text);
 
 }  // namespace canela::cli

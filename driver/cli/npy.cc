@@ -7,10 +7,9 @@
 #include <cstring>
 #include <fstream>
 
-#include "driver/cli/sizes.h"
+#include "driver/cli/inputs.h"
 #include "driver/model/output_file.h"
 #include "ir/error.h"
-#include "ir/type.h"
 
 namespace canela::cli {
 namespace {

@@ -1,13 +1,13 @@
 #include "driver/cli/options.h"
 
 #include <unistd.h>
-
 #include <CLI/CLI.hpp>
+
 #include <algorithm>
 #include <chrono>
 #include <iostream>
 
-#include "driver/cli/sizes.h"
+#include "driver/cli/inputs.h"
 #include "ir/error.h"
 
 namespace canela::cli {

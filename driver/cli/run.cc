@@ -1,8 +1,8 @@
 #include "driver/cli/run.h"
 
 #include <fmt/format.h>
-
 #include <CLI/CLI.hpp>
+
 #include <algorithm>
 #include <chrono>
 
@@ -11,7 +11,6 @@
 #include "driver/cli/npy.h"
 #include "driver/cli/options.h"
 #include "driver/debug/profile.h"
-#include "ir/error.h"
 #include "ir/interpreter/scalar_eval.h"
 
 namespace canela::cli {

@@ -1,4 +1,4 @@
-#include "driver/cli/sizes.h"
+#include "driver/cli/inputs.h"
 
 #include <charconv>
 

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "ir/composite_kind.gen.h"
 #include "ir/error.h"
 #include "ir/interrupt.h"
 

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <mutex>
-
 #include "driver/dispatch/dynamic_axes.h"
 #include "driver/dispatch/variants.h"
 #include "ir/interrupt.h"

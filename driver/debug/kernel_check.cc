@@ -1,4 +1,4 @@
-#include "driver/debug/kernel_check.h"
+#include "driver/debug/observers.h"
 
 #include <fmt/format.h>
 

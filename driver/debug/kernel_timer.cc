@@ -1,4 +1,4 @@
-#include "driver/debug/kernel_timer.h"
+#include "driver/debug/observers.h"
 
 #include <fmt/format.h>
 
@@ -61,9 +61,9 @@ void add_work(const fusion::KernelProgram& program, const fusion::Kernel& kernel
 
 runtime::Observer step_timer(Device device, Stream stream, auto report) {
   using Clock = std::chrono::steady_clock;
-  synchronize(device, stream);
+  runtime::runtime_of(device).synchronize(stream);
   return [=, start = Clock::now()](std::size_t step, std::span<void* const> /*buffers*/) mutable {
-    synchronize(device, stream);
+    runtime::runtime_of(device).synchronize(stream);
     report(step, std::chrono::duration<double>(Clock::now() - start).count());
     start = Clock::now();
   };

@@ -1,8 +1,6 @@
 #pragma once
 
 #include <memory>
-#include <mutex>
-#include <vector>
 
 #include "decomp/autodiff/differentiate.h"
 #include "driver/dispatch/tape.h"

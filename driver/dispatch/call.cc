@@ -2,8 +2,7 @@
 
 #include <algorithm>
 
-#include "driver/debug/kernel_check.h"
-#include "driver/debug/kernel_timer.h"
+#include "driver/debug/observers.h"
 #include "driver/dispatch/call_tape.h"
 #include "driver/dispatch/host_inputs.h"
 #include "ir/interpreter/scalar_eval.h"

@@ -24,8 +24,7 @@ class CANELA_API Gradients {
 /// What a forward call saved. It keeps alive, through Tensor handles, the inputs and outputs that
 /// the backward pass reads, but does not copy them. It never changes.
 ///
-/// Its **variables** are the `Settings::differentiated` inputs, and then the results of the
-/// program's `variable` ops.
+/// Its **variables** are the results of the program's `variable` ops.
 class CANELA_API Tape {
  public:
   using Mask = std::vector<bool>;

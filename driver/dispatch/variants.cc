@@ -120,7 +120,7 @@ std::shared_ptr<const Call> Variants::call_for(std::span<const Tensor> given, St
           .example = std::vector(example.begin(), example.end()),
           .observed = attempts.observed,
           .general_broadcasts = report().compilations >= kMaxSpecializations};
-      compile([&] { return compile_for_call(*program_, assumptions, backend_, settings_); });
+      compile([&] { return compile_for_call(*program_, assumptions, backend_); });
       call = bind(inputs, attempts.failed);
     }
     if (!call) internal_error("a call fails the guards that were made for it");

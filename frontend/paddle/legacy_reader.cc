@@ -1,4 +1,4 @@
-#include "frontend/paddle/legacy_reader.h"
+#include "frontend/paddle/readers.h"
 
 #include <algorithm>
 #include <unordered_set>

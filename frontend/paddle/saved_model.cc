@@ -8,8 +8,7 @@
 
 #include "frontend/file_kind.h"
 #include "frontend/input_file.h"
-#include "frontend/paddle/legacy_reader.h"
-#include "frontend/paddle/pir_reader.h"
+#include "frontend/paddle/readers.h"
 #include "frontend/paddle/weights.h"
 
 namespace canela::frontend {

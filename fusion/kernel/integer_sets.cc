@@ -8,7 +8,7 @@
 #include <algorithm>
 #include <vector>
 
-#include "ir/error.h"
+#include "canela/error.h"
 #include "ir/interrupt.h"
 
 namespace canela::fusion {

@@ -1,4 +1,4 @@
-#include "fusion/transforms/batching.h"
+#include "fusion/transforms/passes.h"
 
 #include <algorithm>
 #include <iterator>

@@ -1,4 +1,4 @@
-#include "fusion/transforms/in_place.h"
+#include "fusion/transforms/passes.h"
 
 #include <algorithm>
 #include <unordered_map>

@@ -1,4 +1,4 @@
-#include "fusion/transforms/loop_partition.h"
+#include "fusion/transforms/passes.h"
 
 #include <algorithm>
 #include <array>

@@ -1,4 +1,4 @@
-#include "fusion/transforms/placement.h"
+#include "fusion/transforms/passes.h"
 
 #include <algorithm>
 #include <ranges>

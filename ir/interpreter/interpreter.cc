@@ -3,7 +3,7 @@
 #include <utility>
 
 #include "ir/error.h"
-#include "ir/interpreter/tensor_eval.h"
+#include "ir/interpreter/primitives.h"
 #include "ir/interrupt.h"
 #include "ir/liveness.h"
 

@@ -1,4 +1,4 @@
-#include "ir/interpreter/recurrence_eval.h"
+#include "ir/interpreter/primitives.h"
 
 #include <algorithm>
 #include <cmath>

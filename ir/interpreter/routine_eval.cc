@@ -1,5 +1,5 @@
 // The meaning of each routine, written to be plainly right rather than fast.
-#include "ir/interpreter/routine_eval.h"
+#include "ir/interpreter/primitives.h"
 
 #include <algorithm>
 #include <cmath>
@@ -9,7 +9,7 @@
 
 #include "ir/box_overlap.h"
 #include "ir/error.h"
-#include "ir/interpreter/recurrence_eval.h"
+#include "ir/interpreter/primitives.h"
 #include "ir/interpreter/scalar_eval.h"
 #include "ir/prim.gen.h"
 #include "ir/reduction.h"

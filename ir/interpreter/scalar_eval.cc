@@ -5,8 +5,8 @@
 #include <cstring>
 #include <limits>
 
+#include "ir/dtype_traits.h"
 #include "ir/error.h"
-#include "ir/type.h"
 
 namespace canela::ir {
 namespace {

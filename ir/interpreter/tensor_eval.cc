@@ -1,12 +1,12 @@
 // The meaning of each primitive, written to be plainly right rather than fast.
-#include "ir/interpreter/tensor_eval.h"
+#include "ir/interpreter/primitives.h"
 
 #include <array>
 #include <cstring>
 
 #include "ir/checked_int.h"
 #include "ir/error.h"
-#include "ir/interpreter/routine_eval.h"
+#include "ir/interpreter/primitives.h"
 #include "ir/interpreter/scalar_eval.h"
 #include "ir/prim.gen.h"
 #include "ir/reduction.h"

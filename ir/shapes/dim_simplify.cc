@@ -3,7 +3,7 @@
 #include <numeric>
 #include <utility>
 
-#include "ir/error.h"
+#include "canela/error.h"
 #include "ir/shapes/dim.h"
 
 namespace canela::ir {

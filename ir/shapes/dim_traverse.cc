@@ -10,17 +10,17 @@ namespace {
 
 bool is_same(const Atom& a, const Atom& b) { return a.hash == b.hash && compare(a, b) == 0; }
 
-bool holds(const Dim& dim, const Atom& wanted);
+bool has_atom(const Dim& dim, const Atom& wanted);
 
-bool holds(const Atom& atom, const Atom& wanted) {
+bool has_atom(const Atom& atom, const Atom& wanted) {
   return is_same(atom, wanted) ||
-         (!atom.is_leaf() && (holds(atom.operand, wanted) || holds(atom.divisor, wanted)));
+         (!atom.is_leaf() && (has_atom(atom.operand, wanted) || has_atom(atom.divisor, wanted)));
 }
 
-bool holds(const Dim& dim, const Atom& wanted) {
+bool has_atom(const Dim& dim, const Atom& wanted) {
   for (const Dim::Term& term : dim.terms()) {
     for (const AtomRef& factor : term.factors) {
-      if (holds(*factor, wanted)) return true;
+      if (has_atom(*factor, wanted)) return true;
     }
   }
   return false;
@@ -90,11 +90,11 @@ void for_each_atom(const Dim& dim, const std::function<void(const AtomRef&)>& vi
   }
 }
 
-bool contains(const Dim& dim, const Dim& atom) { return holds(dim, *atom.as_atom()); }
+bool contains(const Dim& dim, const Dim& atom) { return has_atom(dim, *atom.as_atom()); }
 
 std::optional<Dim> coefficient(const Dim& dim, const Dim& atom) {
   const Atom& wanted = *atom.as_atom();
-  const auto has_it = [&](const AtomRef& factor) { return holds(*factor, wanted); };
+  const auto has_it = [&](const AtomRef& factor) { return has_atom(*factor, wanted); };
   std::vector<Dim::Term> terms;
   std::int64_t constant = 0;
   for (const Dim::Term& term : dim.terms()) {

@@ -1,6 +1,6 @@
 // Each op becomes "transpose, work in the chosen order, transpose back". Where a consumer works in
 // its producer's order, the two transpositions between them cancel as they are built.
-#include "passes/layout/layout.h"
+#include "passes/passes.h"
 
 #include <algorithm>
 

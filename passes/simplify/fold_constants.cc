@@ -4,8 +4,8 @@
 #include <cstring>
 
 #include "canela/error.h"
+#include "ir/interpreter/primitives.h"
 #include "ir/interpreter/scalar_eval.h"
-#include "ir/interpreter/tensor_eval.h"
 #include "ir/prim.gen.h"
 #include "ir/reduction.h"
 #include "passes/layout/axis_order.h"

@@ -1,4 +1,4 @@
-#include "python/paddle/dispatcher.h"
+#include "python/paddle/bindings.h"
 
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/vector.h>
@@ -15,10 +15,9 @@
 #include <utility>
 #include <vector>
 
-#include "ir/error.h"
 #include "python/errors.h"
 #include "python/executable.h"
-#include "python/paddle/interception.h"
+#include "python/paddle/bindings.h"
 #include "python/paddle/paddle_api.h"
 #include "python/paddle/recipe.h"
 #include "python/paddle/state_guard.h"

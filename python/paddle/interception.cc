@@ -1,4 +1,4 @@
-#include "python/paddle/interception.h"
+#include "python/paddle/bindings.h"
 
 #include <array>
 #include <bit>

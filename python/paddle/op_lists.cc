@@ -1,4 +1,4 @@
-#include "python/paddle/op_lists.h"
+#include "python/paddle/bindings.h"
 
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/pair.h>

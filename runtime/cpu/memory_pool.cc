@@ -11,7 +11,6 @@
 #include <cstdint>
 #include <cstdlib>
 #include <mutex>
-#include <new>
 #include <utility>
 
 #include "ir/error.h"

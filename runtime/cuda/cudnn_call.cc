@@ -69,13 +69,13 @@ struct CudnnHandle {
   std::mutex mutex;
 };
 
-template <class Opaque>
-using CudnnOwned = std::unique_ptr<Opaque, cudnnStatus_t (*)(Opaque*)>;
+template <class Descriptor>
+using CudnnOwned = std::unique_ptr<Descriptor, cudnnStatus_t (*)(Descriptor*)>;
 
-template <class Opaque, auto check>
-CudnnOwned<Opaque> created(const Symbol<cudnnStatus_t(Opaque**), check>& create,
-                           const Symbol<cudnnStatus_t(Opaque*), check>& destroy) {
-  Opaque* descriptor = nullptr;
+template <class Descriptor, auto check>
+CudnnOwned<Descriptor> created(const Symbol<cudnnStatus_t(Descriptor**), check>& create,
+                               const Symbol<cudnnStatus_t(Descriptor*), check>& destroy) {
+  Descriptor* descriptor = nullptr;
   create(&descriptor);
   return {descriptor, destroy.unchecked};
 }
@@ -166,8 +166,8 @@ CudnnOwned<cudnnFilterStruct> filter_of(DType dtype, const Sizes& shape) {
   return filter;
 }
 
-CudnnOwned<cudnnConvolutionStruct> operation_of(const Convolution& call,
-                                                const ConvolutionProblem& problem) {
+CudnnOwned<cudnnConvolutionStruct> convolution_descriptor(const Convolution& call,
+                                                          const ConvolutionProblem& problem) {
   auto operation =
       created(cudnn().cudnnCreateConvolutionDescriptor, cudnn().cudnnDestroyConvolutionDescriptor);
   cudnn().cudnnSetConvolutionNdDescriptor(
@@ -196,7 +196,7 @@ class BoundConvolution final : public BoundCall {
         filter_(filter_of(call.dtype, problem.filter)),
         result_(channels_last(call.dtype, problem.result)),
         bias_(bias_of(call.dtype, problem)),
-        operation_(operation_of(call, problem)),
+        operation_(convolution_descriptor(call, problem)),
         activation_(identity()) {}
 
   bool choose_algorithm() {

@@ -134,7 +134,8 @@ TEST(Gradient, OfWindowsAndResamplingIsNoScatter) {
                           each.name == "nearest" || each.name == "pool_overlapping";
     if (!is_image) continue;
     const auto graph = lower(each.text);
-    decomp::add_backward(*graph, std::vector<std::size_t>{0});
+    graph->add_variable(graph->inputs()[0]);
+    decomp::add_backward(*graph);
     EXPECT_EQ(count_live(*graph, ir::OpKind::prim_scatter), 0) << each.name;
   }
 }

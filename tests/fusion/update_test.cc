@@ -1,4 +1,6 @@
 // Programs that overwrite their inputs, as an optimizer does.
+#include <fmt/format.h>
+
 #include <canela/canela.h>
 
 #include "driver/api/compiled.h"

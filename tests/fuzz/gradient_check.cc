@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "decomp/decompose.h"
+#include "ir/graph_copier.h"
 #include "ir/interpreter/interpreter.h"
 #include "ir/prim.gen.h"
 #include "tests/decomp/gradient_cases.h"
@@ -132,30 +133,42 @@ bool disagree_on_a_kink(const std::shared_ptr<const ir::Graph>& sides,
 
 }  // namespace
 
+std::shared_ptr<ir::Graph> with_variables(const ir::Graph& program,
+                                          const std::vector<std::size_t>& inputs) {
+  auto graph = std::make_shared<ir::Graph>(program.shapes());
+  ir::GraphCopier copier(*graph);
+  for (const std::size_t i : inputs) {
+    const ir::Node& variable =
+        graph->add({ir::find_op("variable")->kind, {{graph->inputs().at(i)}}});
+    copier.bind({program.inputs()[i]}, {variable.result()});
+  }
+  copier.copy_graph(program);
+  return graph;
+}
+
 int check_gradients(const std::shared_ptr<const ir::Graph>& program,
                     const std::vector<std::vector<Tensor>>& calls, driver::Settings settings,
                     double tolerance, const std::shared_ptr<const driver::Backend>& backend) {
   settings.wait_for_call = true;
-  settings.differentiated = float_inputs(*program);
-  if (settings.differentiated.empty()) return 0;
-  driver::Compiled compiled(program, settings, backend);
+  const std::vector<std::size_t> differentiated = float_inputs(*program);
+  if (differentiated.empty()) return 0;
+  driver::Compiled compiled(with_variables(*program, differentiated), settings, backend);
   for (std::vector<Tensor> inputs : calls) {
-    const std::vector<Tensor> expected =
-        interpreted_gradients(*program, inputs, settings.differentiated);
+    const std::vector<Tensor> expected = interpreted_gradients(*program, inputs, differentiated);
     for (Tensor& input : inputs) input = input.to(compiled.device());
     const driver::Recorded recorded = compiled.record(inputs);
     std::vector<std::optional<Tensor>> cotangents;
-    std::size_t next = settings.differentiated.size();
+    std::size_t next = differentiated.size();
     for (const Tensor& result : recorded.results) {
       std::optional<Tensor>& cotangent = cotangents.emplace_back();
       if (ir::is_float(result.dtype())) cotangent = expected[next++].to(compiled.device());
     }
-    const auto gradients = recorded.tape->backward(
-        cotangents, driver::Tape::Mask(settings.differentiated.size(), true));
-    for (std::size_t i = 0; i < settings.differentiated.size(); ++i) {
+    const auto gradients =
+        recorded.tape->backward(cotangents, driver::Tape::Mask(differentiated.size(), true));
+    for (std::size_t i = 0; i < differentiated.size(); ++i) {
       const Tensor zeros = ir::make_literal(expected[i].dtype(), expected[i].shape());
       require_near(gradients->take(i).value_or(zeros).to(Device::cpu()), expected[i], tolerance,
-                   settings.differentiated[i]);
+                   differentiated[i]);
     }
   }
   return compiled.report().compilations;

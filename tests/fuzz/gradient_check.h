@@ -9,6 +9,10 @@
 
 namespace canela::fuzz {
 
+/// A copy of the program in which these inputs pass through `variable` ops, and so get gradients.
+std::shared_ptr<ir::Graph> with_variables(const ir::Graph& program,
+                                          const std::vector<std::size_t>& inputs);
+
 /// Differentiates for every floating-point input. Throws at the first gradient that differs by more
 /// than `tolerance` times its largest element. Gives the number of compilations.
 int check_gradients(const std::shared_ptr<const ir::Graph>& program,

@@ -1,6 +1,6 @@
-#include "passes/layout/layout.h"
+#include "passes/passes.h"
 
-#include "passes/simplify/simplify.h"
+#include "passes/passes.h"
 #include "tests/passes/layers.h"
 
 namespace canela::test {

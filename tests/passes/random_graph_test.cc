@@ -6,7 +6,7 @@
 #include "ir/interpreter/interpreter.h"
 #include "ir/prim.gen.h"
 #include "ir/text/literal.h"
-#include "passes/simplify/simplify.h"
+#include "passes/passes.h"
 #include "tests/ir/shapes/random_dims.h"
 #include "tests/ir/support.h"
 

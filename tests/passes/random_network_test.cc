@@ -3,10 +3,8 @@
 #include <numeric>
 #include <random>
 
-#include "passes/fold_scales.h"
-#include "passes/layout/layout.h"
 #include "passes/partition/extract.h"
-#include "passes/simplify/simplify.h"
+#include "passes/passes.h"
 #include "tests/passes/layers.h"
 
 namespace canela::test {

@@ -1,4 +1,4 @@
-#include "passes/simplify/simplify.h"
+#include "passes/passes.h"
 
 #include <fmt/format.h>
 

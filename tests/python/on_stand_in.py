@@ -215,7 +215,7 @@ def test_paddle_copies_strided_inputs(monkeypatch):
     assert_same(gpu.download(value), x.T + 1)
 
 
-def test_paddles_ops_run_between_pieces(monkeypatch):
+def test_paddles_ops_run_between_segments(monkeypatch):
     def function(x):
         return paddle.tanh(x * 2) + x
 

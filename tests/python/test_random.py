@@ -120,7 +120,7 @@ def test_branches_and_iterations_draw_afresh():
         check(function, rand(5), paddle.to_tensor(count), strict=True)
 
 
-def test_the_numbers_do_not_depend_on_the_pieces(monkeypatch):
+def test_the_numbers_do_not_depend_on_the_segments(monkeypatch):
     def function(x):
         return F.dropout((x + paddle.rand([30]) * paddle.rand([30])).tanh()) + paddle.randn([30])
 

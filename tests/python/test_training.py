@@ -132,7 +132,7 @@ def test_paddles_private_names_are_in_one_module():
         r"paddle\.(\w+\.)*(_[a-zA-Z]|base\b|core\b|dy2static|sot\b|api\b)"
         r"|paddle\S* import .*\b_[a-zA-Z]"
     )
-    for source in [*ROOT.glob("python/canela/**/*.py"), *ROOT.glob("python/*.cc")]:
+    for source in [*ROOT.glob("python/canela/**/*.py"), *ROOT.glob("python/**/*.cc")]:
         text = source.read_text().replace("canela._paddle", "")
         assert source.name == "internals.py" or not private.search(text), source
 

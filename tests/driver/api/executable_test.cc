@@ -7,7 +7,7 @@
 
 #include "canela/canela.h"
 #include "driver/api/compiled.h"
-#include "driver/debug/kernel_check.h"
+#include "driver/debug/observers.h"
 #include "tests/ir/support.h"
 
 namespace canela {

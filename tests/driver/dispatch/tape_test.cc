@@ -16,8 +16,8 @@ using Cotangents = std::vector<std::optional<Tensor>>;
 
 Tensor vector_of(const Numbers& values) { return tensor(f32, {std::ssize(values)}, values); }
 
-Compiled differentiating(const std::string& text, std::vector<std::size_t> inputs) {
-  return {parse(text), {.wait_for_call = true, .differentiated = std::move(inputs)}};
+Compiled differentiating(const std::string& text, const std::vector<std::size_t>& inputs) {
+  return {fuzz::with_variables(*parse(text), inputs), {.wait_for_call = true}};
 }
 
 // An absent gradient has no numbers.
@@ -176,11 +176,6 @@ TEST(Tape, HalvesAddUpInFloat32) {
       differentiating("input %x: float16[1] %y = expand(%x, shape=[4096]) return %y", {0});
   const auto recorded = compiled.record(std::vector{tensor(f16, {1}, {1})});
   EXPECT_THAT(backward(recorded, {tensor(f16, {4096}, Numbers(4096, 1))})[0], ElementsAre(4096));
-}
-
-TEST(Tape, RefusesInputsThatAreNotThere) {
-  EXPECT_THAT(error_of([] { differentiating("input %x: float32[1] return %x", {1}); }),
-              HasSubstr("differentiated"));
 }
 
 TEST(Grad, CanBeAppliedTwice) {

@@ -1,4 +1,4 @@
-#include "frontend/paddle/pir_reader.h"
+#include "frontend/paddle/readers.h"
 
 #include <fmt/format.h>
 #include <gmock/gmock.h>

@@ -1,0 +1,27 @@
+// The passes that turn a graph of primitives into a better one.
+#pragma once
+
+#include <memory>
+
+#include "ir/graph.h"
+
+namespace canela::passes {
+
+/// Unifies equal symbols, removes dead and repeated nodes, folds constants, and applies algebra
+/// that keeps every result's bits. The one exception is a reduction of a reduction, which becomes
+/// one and so rounds once.
+///
+/// The Signature is kept whole, so the shapes of a removed op are still checked.
+std::shared_ptr<ir::Graph> simplify(const ir::Graph& primitives);
+
+/// In a simplified graph, turns the constant scales and shifts that follow a float32 or float64
+/// contraction with constant weights into `contract(x, w * scale) + bias`. This changes rounding.
+/// The product with the weights is left to the back end.
+std::shared_ptr<ir::Graph> fold_scales(std::shared_ptr<ir::Graph> graph);
+
+/// Moves transpositions through a simplified graph until most of them cancel, so that a chain of
+/// convolutions stays channels-last. Inputs, results and contractions keep their order of axes.
+/// A graph without a contraction is returned as it is.
+std::shared_ptr<ir::Graph> assign_layouts(std::shared_ptr<ir::Graph> graph);
+
+}  // namespace canela::passes

@@ -1,0 +1,27 @@
+// The parts of the extension module that serve the Paddle plugin.
+#pragma once
+
+#include <nanobind/nanobind.h>
+
+namespace canela::python {
+
+/// Diverts the calls that Python makes into Paddle's C++, which are called leaves, to the capture
+/// of the calling thread. A thread without one pays a few loads for each call.
+void bind_interception(nanobind::module_& module);
+/// Whether this thread's leaves are diverted now.
+bool is_capturing();
+
+/// Adds `definition_of`, `infer`, `compile_ops` and `tensor_of`, through which the plugin turns the
+/// calls that it has recorded into programs. `driver/api/op_list.h` describes their arguments.
+void bind_op_lists(nanobind::module_& module);
+
+/// Adds `Dispatcher`, the callable behind `to_static`, and `describe_call`.
+///
+/// A Dispatcher holds no policy. It gives each call to its subclass's `_miss`, which may tell it a
+/// route. It then repeats that route for equal calls, without entering Python.
+void bind_dispatcher(nanobind::module_& module);
+
+/// Adds `Joiner`, which makes a compiled call a part of Paddle's autograd graph.
+void bind_autograd(nanobind::module_& module);
+
+}  // namespace canela::python
