@@ -10,9 +10,7 @@
 namespace canela::cuda {
 namespace {
 
-using namespace fusion;
-
-// Past this, registers run out.
+// A kernel with more instructions or stages than these runs out of registers.
 constexpr std::int64_t kLargestCode = 1000;
 constexpr std::size_t kMostStages = 24;
 // One thread reads a row this short, whichever way it lies.

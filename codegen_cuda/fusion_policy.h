@@ -8,8 +8,8 @@ namespace canela::cuda {
 /// Refuses the fusions that a GPU runs worse than two kernels.
 class FusionPolicy final : public fusion::Policy {
  public:
-  /// Arithmetic hides behind memory, and a thread has only a vector or two to share a value
-  /// between.
+  /// Recomputing is cheap, since arithmetic hides behind memory traffic. But a thread can reuse a
+  /// value only across the vector or two that it works on.
   fusion::Recomputation recomputation() const override {
     return {.free_work = 8, .longest_reuse = 16};
   }

@@ -15,9 +15,8 @@
 namespace canela::cuda {
 namespace {
 
-using namespace fusion;
-
-// About half a second of NVRTC, against a tenth for each call of it. Batches compile in parallel.
+// Kernels are batched into sources that compile in parallel. NVRTC takes about half a second for
+// this much text, and a tenth of a second to start on each source.
 constexpr std::size_t kBatchBytes = 32 << 10;
 
 class Generator {
@@ -39,7 +38,7 @@ class Generator {
   }
 
  private:
-  void add_routine(Routine& routine, std::size_t kernel) {
+  void add_routine(fusion::Routine& routine, std::size_t kernel) {
     const std::vector<RoutineStep> steps = steps_of(program_, routine);
     routine.steps = steps.size();
     for (const auto& [buffers, text, parameters, blocks] : steps) {
@@ -77,7 +76,7 @@ class Generator {
 
   void add(Launch& launch, const Function& function, const std::string& stem,
            bool is_routine = false) {
-    // Without the 1, ptxas spills registers to fit more blocks.
+    // Without a minimum of 1 block, ptxas spills registers to fit more blocks.
     const std::string bounds = fmt::format("__launch_bounds__({}, 1)", function.call.threads);
     const auto [place, is_new] = places_.try_emplace(bounds + function.text);
     auto& [module, name] = place->second;
@@ -102,7 +101,7 @@ class Generator {
   KernelProgram& program_;
   const Target& target_;
   Code code_;
-  bool has_routines_ = false;  // In the last source.
+  bool has_routines_ = false;  // Whether the last source contains kRoutineSource.
   // The module and the name of the function with each text.
   std::unordered_map<std::string, std::pair<std::size_t, std::string>> places_;
 };

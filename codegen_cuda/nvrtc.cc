@@ -17,8 +17,7 @@ struct Nvrtc {
   static void check(nvrtcResult result, const char* function);
 
   SharedLibrary library{"libnvrtc.so.13", "device 'cuda' needs NVRTC, from the CUDA 13 toolkit"};
-  decltype(::nvrtcGetErrorString)* error_string =
-      library.find<decltype(::nvrtcGetErrorString)>("nvrtcGetErrorString");
+  CANELA_SYMBOL(nvrtcGetErrorString);
 
   CANELA_SYMBOL(nvrtcVersion);
   CANELA_SYMBOL(nvrtcGetNumSupportedArchs);
@@ -40,7 +39,8 @@ const Nvrtc& nvrtc() {
 }
 
 void Nvrtc::check(nvrtcResult result, const char* function) {
-  if (result != NVRTC_SUCCESS) fail("{} failed: {}", function, nvrtc().error_string(result));
+  if (result == NVRTC_SUCCESS) return;
+  fail("{} failed: {}", function, nvrtc().nvrtcGetErrorString.unchecked(result));
 }
 
 std::string bytes_of(nvrtcProgram program, const auto& get_size, const auto& get) {
@@ -78,7 +78,7 @@ Binary compile(const std::string& source, int architecture) {
   std::string log = text_of(program, api.nvrtcGetProgramLogSize, api.nvrtcGetProgramLog);
   if (result == NVRTC_ERROR_COMPILATION) internal_error("NVRTC rejects a kernel:\n{}", log);
   if (result != NVRTC_SUCCESS) {
-    fail("nvrtcCompileProgram failed: {}\n{}", api.error_string(result), log);
+    fail("nvrtcCompileProgram failed: {}\n{}", api.nvrtcGetErrorString.unchecked(result), log);
   }
   return {bytes_of(program, api.nvrtcGetCUBINSize, api.nvrtcGetCUBIN),
           text_of(program, api.nvrtcGetPTXSize, api.nvrtcGetPTX), std::move(log)};

@@ -21,7 +21,7 @@ void require_architecture(int architecture);
 
 /// One binary for each source. They compile in parallel.
 std::vector<Binary> compile_sources(std::span<const std::string> sources, int architecture);
-/// Their cubins alone, which a cache can give.
+/// As `compile_sources`, but gives only the cubins, and takes them from the cache where it can.
 std::vector<std::string> cubins_of(std::span<const std::string> sources, int architecture,
                                    const runtime::CodeCache& cache);
 

@@ -10,8 +10,6 @@
 
 namespace canela::cuda {
 
-using namespace fusion;
-
 std::unique_ptr<KernelProgram> make_kernels(const ir::Graph& primitives, const Target& target) {
   auto program = fuse(primitives, FusionPolicy());
   for (Kernel& kernel : program->kernels) {

@@ -34,7 +34,7 @@ class DeviceResult {
     return tensor_.to(Device::cpu(), stream_);
   }
 
-  /// Makes it ready on the consumer's stream, if that is known.
+  /// Exports the tensor. If the consumer's stream is given, that stream first waits for it.
   nb::ndarray<nb::array_api> share(std::optional<std::uintptr_t> consumer) {
     const Device device = tensor_.device();
     if (!consumer || stream_of(*consumer).handle != stream_.handle) {
@@ -53,8 +53,8 @@ class DeviceResult {
   Tensor tensor_;
 };
 
-// What its `__dlpack__` gives, or else itself. nanobind would ask too, but reads a capsule of any
-// version as version 1.
+// The capsule that the object's `__dlpack__` gives, or else the object. nanobind would call that
+// too, but reads a capsule of any version as version 1.
 nb::object capsule_of(nb::handle object) {
   // Never freed, because Python has gone by the time statics are destroyed.
   static PyObject* const name = PyUnicode_InternFromString("__dlpack__");

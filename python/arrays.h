@@ -22,8 +22,8 @@ using InputArray = nb::ndarray<nb::ro>;
 
 Stream stream_of(std::uintptr_t handle);
 
-/// Throws unless a program on `device` can take it. One on a GPU must be a DLPack capsule, for
-/// which Python has made the stream handshake.
+/// Throws unless a program on `device` can take the array. One on a GPU must be a DLPack capsule,
+/// for which Python has made the stream handshake.
 InputArray import_array(nb::handle object, std::size_t position, Device device, bool is_written);
 Strided strided(const InputArray& array);
 
@@ -40,7 +40,7 @@ class Loans {
   Loans& operator=(const Loans&) = delete;
   ~Loans();
 
-  /// Also returns those of earlier calls that have finished.
+  /// Holds `arrays` until the stream's present work is done, and releases those of finished calls.
   void add(std::vector<InputArray> arrays, Device device, Stream stream);
 
  private:

@@ -47,14 +47,14 @@ struct Exchange {
   int (*current_stream)(std::int32_t device_type, std::int32_t device_id, void** stream);
 };
 
-/// Null for any other object, and for a capsule that has been opened.
+/// The tensor in a versioned capsule. Null for any other object, or if the capsule has been opened.
 inline const Managed* versioned_in(nanobind::handle capsule) {
   constexpr const char* kName = "dltensor_versioned";
   if (PyCapsule_IsValid(capsule.ptr(), kName) == 0) return nullptr;
   return static_cast<const Managed*>(PyCapsule_GetPointer(capsule.ptr(), kName));
 }
 
-/// As that, for a capsule with or without a version. Null too if its layout is not known.
+/// As `versioned_in`, for a capsule with or without a version. Null too for an unknown version.
 inline const Array* array_in(nanobind::handle capsule) {
   if (const Managed* managed = versioned_in(capsule))
     return managed->version.major == kMajorVersion ? &managed->array : nullptr;

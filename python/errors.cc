@@ -10,7 +10,7 @@ namespace {
 
 namespace nb = nanobind;
 
-// They live as long as the interpreter.
+// These exception classes live as long as the interpreter.
 PyObject* error_type = nullptr;
 PyObject* unsupported_type = nullptr;
 

@@ -11,7 +11,6 @@
 #include "canela/program.h"
 #include "driver/api/compiled.h"
 #include "python/arrays.h"
-#include "python/paddle/paddle_api.h"
 #include "python/paddle/paddle_call.h"
 #include "python/strided.h"
 
@@ -25,13 +24,13 @@ class Executable {
   /// If `is_staged`, Paddle's tensors are on the CPU wherever the program runs, and so are results.
   Executable(const Program& program, const driver::Settings& settings, bool is_staged = false);
 
-  /// From a file.
+  /// Takes what `driver::load` gives.
   explicit Executable(const std::pair<Program, std::shared_ptr<driver::Compiled>>& loaded);
 
-  /// On Paddle tensors, giving Paddle tensors. A program with random ops also gets `seed`, or
+  /// Takes and gives Paddle tensors. A program with random ops also gets `seed`, or
   /// else a new one from Paddle's generator.
   std::vector<nb::object> run_on_paddle(Tensors inputs, std::optional<std::uint64_t> seed = {});
-  /// On anything with the buffer or DLPack protocol. Gives DeviceResults if an input is on the GPU,
+  /// Takes arrays by the buffer or DLPack protocol. Gives DeviceResults if an input is on a GPU,
   /// and else NumPy arrays. The results keep `stream_owner` alive.
   nb::list run_on_arrays(const nb::tuple& inputs, std::uintptr_t stream_handle,
                          nb::handle stream_owner);
@@ -39,7 +38,7 @@ class Executable {
   driver::Compiled& compiled() const { return *compiled_; }
   Placement placement() const { return {device(), is_staged_}; }
   const std::vector<std::size_t>& written() const { return written_; }
-  /// Nothing if it has no random op.
+  /// `given`, or else a new seed from Paddle's generator. Nothing if the program has no random op.
   std::optional<std::uint64_t> seed_for_call(std::optional<std::uint64_t> given) const;
   Device device() const { return compiled_->device(); }
   driver::Report report() const { return compiled_->report(); }

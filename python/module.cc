@@ -22,6 +22,7 @@
 #include "python/paddle/recorder.h"
 #include "python/paddle/state_guard.h"
 #include "python/threads.h"
+#include "runtime/device.h"
 
 namespace canela::python {
 namespace {
@@ -60,9 +61,7 @@ std::vector<TensorInfo> outputs_of(const Executable& executable) {
 }
 
 std::pair<std::uintptr_t, std::uintptr_t> addresses_of(nb::handle tensor) {
-  const std::optional<Strided> array = PaddleApi::get().read(tensor);
-  if (!array) return {};
-  const runtime::Memory memory = array->extent();
+  const runtime::Memory memory = PaddleApi::get().memory_of(tensor);
   const auto begin = reinterpret_cast<std::uintptr_t>(memory.data());
   return {begin, begin + memory.size()};
 }
@@ -84,7 +83,7 @@ void bind_executable(nb::module_& module) {
           },
           nb::arg(), nb::arg().none())
       .def("run_on_arrays", &Executable::run_on_arrays, nb::arg(), nb::arg(), nb::arg().none())
-      .def_prop_ro("device", [](const Executable& self) { return device_name(self.device()); })
+      .def_prop_ro("device", [](const Executable& self) { return runtime::name_of(self.device()); })
       .def("report", &Executable::report, nb::call_guard<Released>());
 }
 

@@ -18,15 +18,6 @@ std::vector<std::int64_t> dense_strides(Sizes shape) {
   return strides;
 }
 
-bool is_row_major(Sizes shape, Sizes strides) {
-  std::int64_t expected = 1;
-  for (std::size_t i = strides.size(); i-- > 0;) {
-    if (shape[i] > 1 && strides[i] != expected) return false;
-    expected *= shape[i];
-  }
-  return true;
-}
-
 template <std::int64_t kBytes>
 void copy_elements(Sizes shape, std::byte* to, const std::int64_t* to_strides,
                    const std::byte* from, const std::int64_t* from_strides) {
@@ -61,7 +52,14 @@ void copy(const Tensor& like, std::byte* to, Sizes to_strides, const std::byte* 
 
 bool Strided::is_empty() const { return std::ranges::find(shape, 0) != shape.end(); }
 
-bool Strided::is_dense() const { return is_row_major(shape, strides) || is_empty(); }
+bool Strided::is_dense() const {
+  std::int64_t expected = 1;
+  for (std::size_t i = strides.size(); i-- > 0;) {
+    if (shape[i] > 1 && strides[i] != expected) return is_empty();
+    expected *= shape[i];
+  }
+  return true;
+}
 
 runtime::Memory Strided::extent() const {
   if (is_empty()) return {};

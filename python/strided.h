@@ -24,7 +24,7 @@ struct Strided {
   bool is_on_gpu() const { return device.kind == Device::Kind::cuda; }
   bool is_empty() const;
   bool is_dense() const;
-  /// Its first byte, and one past its last.
+  /// The bytes from the lowest element to the highest.
   runtime::Memory extent() const;
   /// False if each stride steps over all that the smaller ones reach.
   bool may_overlap_itself() const;

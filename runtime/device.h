@@ -10,19 +10,19 @@
 namespace canela::runtime {
 
 /// "cpu" or "cuda:0".
-std::string name_of(Device device);
+CANELA_API std::string name_of(Device device);
 
 /// The memory and streams of one device. Each lives until the process ends.
 class DeviceRuntime {
  public:
-  /// Uninitialized and never null. Its last owner may drop it at any time, on any thread.
+  /// Uninitialized memory, never null. Its last owner may drop it at any time, on any thread.
   virtual std::shared_ptr<void> allocate(std::size_t bytes, Stream stream) = 0;
   /// As `allocate`, for memory that is dropped before the call that was given `stream` returns.
   virtual std::shared_ptr<void> borrow(std::size_t bytes, Stream stream) = 0;
 
-  /// Within the device.
+  /// Copies within the device.
   virtual void copy(void* to, const void* from, std::size_t bytes, Stream stream) = 0;
-  /// From and to the host. These are complete on return.
+  /// These copy from and to the host, and are complete on return.
   virtual void upload(void* to, const void* from, std::size_t bytes, Stream stream) = 0;
   virtual void download(void* to, const void* from, std::size_t bytes, Stream stream) = 0;
 
@@ -36,7 +36,7 @@ class DeviceRuntime {
 /// Throws if there is no such device.
 DeviceRuntime& runtime_of(Device device);
 
-/// Uploads a tensor for work on `stream`. Unlike `to`, it does not wait if that is a few numbers.
+/// Uploads a tensor for work on `stream`. Unlike `Tensor::to`, it does not wait for a tiny one.
 CANELA_API Tensor send(const Tensor& tensor, int gpu, Stream stream);
 
 [[noreturn]] void fail_without_cuda();

@@ -16,7 +16,7 @@ struct Digest {
   std::string hex() const;
 };
 
-/// Where one part ends and the next begins counts too.
+/// The boundaries between the parts count too: {"ab", "c"} differs from {"a", "bc"}.
 Digest digest_of(std::initializer_list<std::string_view> parts);
 
 }  // namespace canela::runtime

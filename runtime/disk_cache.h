@@ -14,11 +14,11 @@ namespace canela::runtime {
 /// there is a miss.
 class DiskCache {
  public:
-  /// Each of these subfolders holds its share of the limit, so a write looks at few files.
+  /// The number of subfolders. Each holds its share of the limit, so a write looks at few files.
   static constexpr std::uint64_t kShards = 256;
 
   DiskCache(const std::filesystem::path& folder, std::uint64_t max_bytes);
-  /// As CANELA_CACHE_DIR and CANELA_CACHE_MB say. Nothing if that is 0, or there is no home folder.
+  /// The cache that CANELA_CACHE_DIR and CANELA_CACHE_MB name. Nothing with no size or no folder.
   static std::optional<DiskCache> from_environment();
 
   std::optional<std::string> read(const Digest& key) const;

@@ -21,7 +21,7 @@ class FinishedRun final : public LazyRun {
   std::vector<Tensor> outputs_;
 };
 
-// For each, whether it overlaps another.
+// For each tensor, whether it overlaps another.
 std::vector<bool> overlapping(std::span<const Tensor> tensors) {
   const auto start = [&](std::size_t i) { return tensors[i].data<std::byte>(); };
   const auto end = [&](std::size_t i) { return start(i) + tensors[i].nbytes(); };

@@ -26,7 +26,7 @@ using Observer = std::function<void(std::size_t step, std::span<void* const> buf
 
 struct RunOptions {
   Stream stream = {};
-  /// Zero means all of the pool.
+  /// Zero means the whole thread pool.
   int max_threads = 0;
   Observer observer = nullptr;
 };
@@ -51,7 +51,7 @@ class BoundPlan {
   Device device() const { return device_; }
   std::vector<Tensor> allocate_outputs(Stream stream) const;
 
-  /// The inputs must be those that it was bound for, and the outputs must not overlap them.
+  /// The inputs must have the sizes of this binding, and the outputs must not overlap them.
   virtual void run(std::span<const Tensor> inputs, std::span<const Tensor> outputs,
                    const RunOptions& options) const = 0;
 
@@ -70,7 +70,7 @@ class BoundPlan {
 
   const Storage& storage() const { return storage_; }
   Tensor allocate_output(std::size_t output, Stream stream) const;
-  /// A multiple of the alignment.
+  /// A multiple of the constructor's `alignment`.
   std::size_t arena_bytes() const { return arena_.bytes; }
   /// If an input that is updated in place shares memory with another, runs on copies of such inputs
   /// and gives true.

@@ -29,7 +29,7 @@ struct Storage {
   struct Buffer {
     enum class Place : std::uint8_t { input, result, constant, arena };
     Place place;
-    /// Among the inputs, results or constants.
+    /// The buffer's position among the inputs, results or constants, as `place` says.
     std::size_t position;
     ir::Dim bytes;
   };
@@ -38,9 +38,9 @@ struct Storage {
   std::vector<ir::Type> results = {};
   /// The input that each written value goes to.
   std::vector<std::size_t> written_inputs = {};
-  /// Those of them that the last step stores into directly.
+  /// The inputs that the last step stores into directly, with no copy back.
   std::vector<std::size_t> updated_in_place = {};
-  /// One with no data is for the setup to fill.
+  /// A constant with no data is filled by the setup.
   std::vector<Tensor> constants = {};
   std::vector<Buffer> buffers = {};
 
@@ -49,7 +49,7 @@ struct Storage {
     return buffer.place == Buffer::Place::result && buffer.position >= output_count();
   }
 
-  /// As the setup sees it, which has no inputs and no results.
+  /// The storage for running the setup, which has no inputs and no results.
   Storage for_setup() const;
   /// Lets go of the constants that none of these steps touches.
   void keep_constants_of(const StepBuffers& steps);

@@ -12,13 +12,12 @@
 namespace canela::cuda {
 namespace {
 
-using namespace fusion;
 using ir::OpKind;
 
 // More loads than this, all issued first, would not fit in registers.
 constexpr std::size_t kMostEarlyLoads = 64;
 
-// Adds dims such that a factor of them all is a factor of the offset.
+// Adds dims whose common factors all divide `offset`, the part of an address that data gives.
 void add_strides(const Expr& offset, std::vector<Dim>& strides) {
   if (offset.is_apply(OpKind::prim_add)) {
     for (const Expr* term : offset.operands) add_strides(*term, strides);
@@ -47,7 +46,7 @@ bool BodyEmitter::is_aligned(const Access& access, std::int64_t width) {
 }
 
 std::vector<BodyEmitter::Run> BodyEmitter::runs_of(const std::vector<Access>& accesses) {
-  // Those that differ only by a constant, by that constant.
+  // Accesses whose addresses differ only by a constant. Maps that constant to the position.
   using Family = std::map<std::int64_t, std::size_t>;
   std::vector<Family> families;
   for (std::size_t i = 0; i < accesses.size(); ++i) {
@@ -127,8 +126,8 @@ std::string BodyEmitter::value_of(const Expr& expr) {
 }
 
 void BodyEmitter::compute(std::span<const Expr* const> roots) {
-  std::vector<const Expr*> order =
-      post_order(roots, [&](const Expr* expr) { return writer_.find(expr) != nullptr; });
+  const auto has_name = [&](const Expr* expr) { return writer_.find(expr) != nullptr; };
+  std::vector<const Expr*> order = post_order(roots, has_name);
   std::vector<const Expr*> loads;
   std::vector<Access> accesses;
   for (const Expr* expr : order) {
@@ -143,15 +142,15 @@ void BodyEmitter::compute(std::span<const Expr* const> roots) {
     for (const Expr* member : run) run_with[member] = run;
   }
 
-  // A division's slow path is a branch, above which the compiler moves no load.
+  // Loads go first, since NVRTC moves none above a branch, such as a division's slow path.
   if (loads.size() <= kMostEarlyLoads) {
     loads.insert(loads.end(), roots.begin(), roots.end());
-    order = post_order(loads, [&](const Expr* expr) { return writer_.find(expr) != nullptr; });
+    order = post_order(loads, has_name);
   }
   for (const Expr* expr : order) {
     if (expr->kind != Expr::Kind::load) {
       writer_.bind(expr, value_of(*expr));
-    } else if (writer_.find(expr) == nullptr) {
+    } else if (!has_name(expr)) {
       load(run_with.at(expr));
     }
   }

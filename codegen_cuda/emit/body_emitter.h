@@ -33,12 +33,12 @@ class BodyEmitter {
         indices_(indices),
         conditions_(conditions) {}
 
-  /// Gives a name to each that has none in the open blocks.
+  /// Emits each of `roots`, and its operands, unless an open block already has a name for it.
   void compute(std::span<const Expr* const> roots);
   std::string name_of(const Expr* expr) const { return *writer_.find(expr); }
   void write(std::span<const Write> writes);
 
-  /// Whether a vector is in memory that the caller owns.
+  /// Whether a vector access touches an input or a result, which the caller may not have aligned.
   bool needs_alignment() const { return needs_alignment_; }
 
  private:
@@ -48,7 +48,7 @@ class BodyEmitter {
     const Expr* guard = nullptr;
     const Expr* offset = nullptr;
   };
-  /// Positions among the accesses, in the order of their addresses.
+  /// Accesses that become one vector, as positions in the order of their addresses.
   using Run = std::vector<std::size_t>;
 
   std::vector<Run> runs_of(const std::vector<Access>& accesses);

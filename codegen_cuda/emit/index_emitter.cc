@@ -5,7 +5,7 @@
 namespace canela::cuda {
 namespace {
 
-// Leaves room for a loop's last stride, and for the idle threads of the last block.
+// The largest 32-bit index. It leaves room for a loop's last stride and a block's idle threads.
 constexpr std::int64_t kLargestNarrow = (std::int64_t{1} << 31) - (1 << 16);
 
 Dim magnitude(const Dim& dim);
@@ -17,7 +17,7 @@ Dim magnitude(const ir::Atom& atom) {
   return shrinks ? ceil_div(operand, max(atom.divisor, 1)) : operand;
 }
 
-// No partial sum of the dim, as it is spelled, is further from 0.
+// A bound on the absolute value of every partial sum in the code for `dim`.
 Dim magnitude(const Dim& dim) {
   Dim total;
   for (const auto& [indices, stride] : strided_terms(dim)) {

@@ -18,14 +18,14 @@ class IndexEmitter {
       : writer_(writer), conditions_(conditions), is_wide_(is_wide) {}
 
   std::string_view type() const { return is_wide_ ? "long long" : "int"; }
-  /// A sum, which may need parentheses.
+  /// The code for `dim`. `operand` gives the same, in parentheses where an operator needs them.
   std::string sum(const Dim& dim);
   std::string operand(const Dim& dim);
 
   /// Binds `indices` to the iteration at `position`, a name, in row-major order.
   void decode(std::span<const Dim> indices, std::string position);
 
-  /// The k-th is called `nk`.
+  /// The sizes that the host passes to the kernel, which calls them `n0`, `n1` and so on.
   const ir::Shape& parameters() const { return parameters_; }
 
  private:

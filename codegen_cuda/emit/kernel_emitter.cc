@@ -8,8 +8,6 @@
 namespace canela::cuda {
 namespace {
 
-using namespace fusion;
-
 // With 64-bit indices there may be more work than a grid has blocks.
 constexpr std::int64_t kMostBlocks = 1 << 30;
 

@@ -9,7 +9,7 @@ namespace canela::cuda {
 
 /// A kernel that has no name yet.
 struct Function {
-  /// From the parameter list on.
+  /// The parameter list and the body.
   std::string text;
   KernelCall call;
   Conditions conditions;

@@ -25,7 +25,7 @@ std::string as_type(const std::string& value, DType dtype) {
   return fmt::format("static_cast<{}>({})", register_type(dtype), value);
 }
 
-// Empty for an op that C spells otherwise.
+// The op's infix operator in C, or empty if it has none.
 // clang-format off
 std::string_view symbol_of(OpKind op) {
   switch (op) {

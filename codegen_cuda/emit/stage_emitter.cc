@@ -12,11 +12,11 @@
 namespace canela::cuda {
 namespace {
 
-using namespace fusion;
 using ir::OpKind;
 
 // A float32 accumulator takes at most this many terms; longer sums are in float64.
 constexpr std::int64_t kTermsPerAccumulator = 256;
+// In the instructions that `code_size` counts.
 constexpr std::int64_t kLargestUnrolled = 1000;
 constexpr std::int64_t kMostLoadedAhead = 64;
 
@@ -76,7 +76,8 @@ void StageEmitter::hoist_invariants(const Stage& stage) {
   if (!stage.loops.empty()) body_.compute(invariants);
 }
 
-// A step that may lie past the row's end is a branch, and a load in it would wait for the last.
+// An iteration that may lie past the row's end is a branch, so its loads would wait for the
+// iteration before. A loop of loads alone issues them all first.
 void StageEmitter::load_ahead(const Nest& nest, const Stage& stage) {
   const std::int64_t iterations = *schedule_.iterations_of(stage);
   if (stage.loops.empty() || iterations == 1) return;

@@ -45,7 +45,7 @@ class StageEmitter {
   void loop(const Stage& stage, const Values& to_hold, const std::function<void()>& body);
   void loop_alone(std::span<const Dim> loops, const std::function<void()>& body);
   void iterate(const Stage& stage);
-  /// For a value that all the workers have.
+  /// The condition that picks one worker to store a value that they all have.
   std::string is_first_worker() const;
 
   const KernelProgram& program_;
@@ -55,7 +55,7 @@ class StageEmitter {
   BodyEmitter& body_;
   std::string is_live_;
   std::vector<Accumulator> accumulators_;
-  /// The arrays that have an element for each of a worker's steps.
+  /// The values kept in registers, each in an array with an element for each iteration of a worker.
   std::unordered_map<const Expr*, std::string> held_;
   std::unordered_set<BufferId> stored_since_barrier_;
 };

@@ -25,7 +25,7 @@ class Writer {
     text_ += fmt::format(format, std::forward<Args>(args)...) + '\n';
   }
 
-  /// Nothing if an open block has that line already.
+  /// Writes the statement, unless an open block has it already.
   void once(const std::string& statement) {
     if (find(statement) == nullptr) line("{}", statement);
     bind(statement, "");

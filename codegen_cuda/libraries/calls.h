@@ -10,16 +10,14 @@ namespace canela::cuda {
 
 /// Copies, in the kernel's `prepare` step, the factors that cannot be read in place, and orders the
 /// tile as the library would write it. False, with nothing changed, if that would not pay.
-bool lay_out_matmul(KernelProgram& program, fusion::Kernel& kernel,
-                    LibraryContraction& contraction);
+bool lay_out_matmul(KernelProgram& program, Kernel& kernel, LibraryContraction& contraction);
 
 /// The batch of matrix products for cuBLASLt that does the whole contraction with no copy.
 std::optional<Matmul> as_matmul(const LibraryContraction& contraction);
 
 /// Like `lay_out_matmul`. False unless one factor is read through overlapping windows and the
 /// convolution is not depthwise.
-bool lay_out_convolution(KernelProgram& program, fusion::Kernel& kernel,
-                         LibraryContraction& contraction);
+bool lay_out_convolution(KernelProgram& program, Kernel& kernel, LibraryContraction& contraction);
 
 /// The channels-last convolution for cuDNN that does the whole contraction with no copy.
 std::optional<Convolution> as_convolution(const KernelProgram& program,

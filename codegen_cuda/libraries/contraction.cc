@@ -9,13 +9,12 @@
 namespace canela::cuda {
 namespace {
 
-using namespace fusion;
 using ir::OpKind;
 
 // Below these, a generated kernel takes no longer than its launch, or than writing its result.
 constexpr std::int64_t kFewestMultiplications = 1 << 14;
 constexpr std::int64_t kLeastDepth = 4;
-// The sum, a bias and an addend.
+// A library adds up at most the sum, a bias and an addend.
 constexpr std::size_t kMostTerms = 3;
 
 // Reads an epilogue as a sum of scaled loads. It sees through the rounding of half types, since a
@@ -89,7 +88,7 @@ std::optional<LinearOutput> linear_output(const KernelProgram& program, const Ne
   const auto is_sum = [&](const LinearOutput::Term& term) { return term.load->id == sum.buffer; };
   if (std::ranges::count_if(finder.terms, is_sum) != 1) return std::nullopt;
   const double alpha = std::ranges::find_if(finder.terms, is_sum)->scale;
-  // A negative one gives -0, which an added 0 would have made +0.
+  // A negative alpha turns a zero sum into -0, where an epilogue that adds 0 gives +0.
   if (alpha < 0) return std::nullopt;
   std::erase_if(finder.terms, is_sum);
   return LinearOutput{store.buffer, store.address, alpha, std::move(finder.terms)};
@@ -117,10 +116,10 @@ std::optional<LibraryContraction> for_library(const KernelProgram& program, cons
   return contraction;
 }
 
-std::optional<Dim> run_stride(const Dim& address, const std::vector<Dim>& indices) {
+std::optional<Dim> run_stride(const Dim& address, const Indices& indices) {
   const auto stride = indices.empty() ? Dim(0) : fixed_stride(address, indices.back());
   if (!stride) return std::nullopt;
-  const Dim rest = substitute(address, at_zero(indices));
+  const Dim rest = substitute(address, fusion::at_zero(indices));
   return address == rest + *stride * dense_address(indices) ? stride : std::nullopt;
 }
 

@@ -9,6 +9,8 @@
 
 namespace canela::cuda {
 
+using Indices = std::vector<Dim>;
+
 /// `buffer[address] = alpha * sum + terms`, which is all that a nest stores.
 struct LinearOutput {
   struct Term {
@@ -24,9 +26,9 @@ struct LinearOutput {
 };
 
 struct LibraryContraction : fusion::Contraction {
-  /// Of the sum as it is stored. The factors have it too: a library widens them itself.
+  /// The dtype of the stored sum, and of the factors too: a library widens them itself.
   DType dtype;
-  /// Nothing if the epilogue is of another form.
+  /// Nothing if the epilogue is not linear, so that no library can apply it.
   std::optional<LinearOutput> output = {};
 };
 
@@ -34,6 +36,6 @@ struct LibraryContraction : fusion::Contraction {
 std::optional<LibraryContraction> for_library(const KernelProgram& program, const Nest& nest);
 
 /// The stride with which `address` walks `indices` as if they were one, outermost first.
-std::optional<Dim> run_stride(const Dim& address, const std::vector<Dim>& indices);
+std::optional<Dim> run_stride(const Dim& address, const Indices& indices);
 
 }  // namespace canela::cuda

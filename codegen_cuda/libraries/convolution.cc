@@ -11,9 +11,6 @@
 namespace canela::cuda {
 namespace {
 
-using namespace fusion;
-using Indices = std::vector<Dim>;
-
 constexpr std::size_t kFewestAxes = 2;
 constexpr std::size_t kMostAxes = 3;
 
@@ -26,14 +23,14 @@ struct Padded {
 };
 
 struct Axis {
-  /// They count as one, outermost first.
+  /// The result's indices along this axis, outermost first. They act as one flattened index.
   Indices pixels;
-  /// One, or none.
+  /// The index within a window. Empty if the window has one tap.
   Indices taps = {};
   std::int64_t stride = 1;
   std::int64_t dilation = 1;
 
-  /// In the padded input.
+  /// Where the pixel's tap lies in the padded input.
   Dim position() const { return dense_address(pixels) * stride + dense_address(taps) * dilation; }
   /// The positions from the first of the first window to the last of the last.
   Dim reach() const {
@@ -41,6 +38,7 @@ struct Axis {
   }
 };
 
+// A contraction's indices by their parts in a convolution. `inputs` and `outputs` are channels.
 struct Roles {
   Padded input;
   const Expr* filter;
@@ -77,7 +75,8 @@ std::int64_t leading_coefficient(const Dim& dim) {
   return dim.terms().empty() ? dim.constant_term() : dim.terms().front().coefficient;
 }
 
-// How much `dim` grows with each step of the axis's position, if it depends on nothing else of it.
+// How much `dim` grows as the axis's position grows by 1. Nothing unless `dim` depends on the
+// pixels and the tap through that position alone.
 std::optional<Dim> unit_of(const Dim& dim, const Axis& axis) {
   const auto along_pixels = run_stride(dim, axis.pixels);
   auto unit = along_pixels ? divide_exactly(*along_pixels, axis.stride) : std::nullopt;
@@ -85,7 +84,7 @@ std::optional<Dim> unit_of(const Dim& dim, const Axis& axis) {
   return run_stride(dim, axis.taps) == *unit * axis.dilation ? unit : std::nullopt;
 }
 
-// The axis of the tap and of the pixels up to `last`, if its windows share elements.
+// The axis along which `tap` slides with the pixels that end at `last`, if its windows overlap.
 std::optional<Axis> sliding(const Padded& input, const Indices& pixels, std::size_t last,
                             const Dim& tap) {
   const std::int64_t hop = leading_coefficient(*fixed_stride(input.load->dim, pixels[last]));
@@ -104,7 +103,7 @@ std::optional<Axis> sliding(const Padded& input, const Indices& pixels, std::siz
   std::size_t first = last;
   while (first > 0 && fits(from(first - 1))) --first;
   Axis axis = from(first);
-  const bool overlaps = typical_size(extent_of(tap)) > static_cast<double>(axis.stride) &&
+  const bool overlaps = fusion::typical_size(extent_of(tap)) > static_cast<double>(axis.stride) &&
                         !provably_nonnegative(axis.dilation - trip_count(axis.pixels));
   return overlaps ? std::optional(std::move(axis)) : std::nullopt;
 }
@@ -163,7 +162,7 @@ std::optional<Roles> find_roles(const LibraryContraction& contraction) {
 std::optional<std::vector<Convolution::Axis>> axes_in_place(const KernelProgram& program,
                                                             const Roles& roles) {
   const auto& [load, bounds] = roles.input;
-  IntegerSets sets;
+  fusion::IntegerSets sets;
   std::vector<Convolution::Axis> axes;
   std::vector<Dim> implied_bounds;
   Dim address = dense_address(roles.images);
@@ -217,7 +216,7 @@ const Expr* padded_copy(KernelProgram& program, Kernel& kernel, const Roles& rol
     const Dim position = indices.emplace_back(program.new_index(axis.reach()));
     positions[position] = axis.position();
     for (Dim& dim : dims) dim = dim + *unit_of(dim, axis) * (position - axis.position());
-    // With no window at all, the reach is not 0.
+    // An axis with no pixels may still have a positive reach, and must not be read.
     is_inside = exprs.both(is_inside, exprs.nonnegative(trip_count(axis.pixels) - 1));
   }
   for (const Dim& bound : std::span(dims).subspan(1)) {

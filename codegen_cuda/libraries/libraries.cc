@@ -7,17 +7,14 @@
 namespace canela::cuda {
 namespace {
 
-using namespace fusion;
-
 void rewrite_sum(KernelProgram& program, const LibraryContraction& contraction, Nest& nest) {
   Store& sum = nest.stages.front().stores.front();
   const DType wide = contraction.accumulator;
-  std::vector<const Expr*> factors;
-  factors.reserve(contraction.factors.size());
-  for (const Expr* factor : contraction.factors) {
-    factors.push_back(program.exprs.apply(ir::OpKind::prim_cast, wide, {factor}));
-  }
-  sum.value = program.exprs.apply(ir::OpKind::prim_mul, wide, std::move(factors));
+  const auto widened = [&](const Expr* factor) {
+    return program.exprs.apply(ir::OpKind::prim_cast, wide, {factor});
+  };
+  const auto [left, right] = contraction.factors;
+  sum.value = program.exprs.apply(ir::OpKind::prim_mul, wide, {widened(left), widened(right)});
   nest.tile = contraction.tile;
   nest.stages.front().loops = contraction.depth;
 }

@@ -11,7 +11,7 @@ namespace canela::cuda {
 
 /// If a library can do the kernel's contraction, leaves it just what that library offers. Operands
 /// that it cannot read in place move to `prepare`, and the rest of the epilogue to `finish`.
-void split_for_library(KernelProgram& program, const Target& target, fusion::Kernel& kernel);
+void split_for_library(KernelProgram& program, const Target& target, Kernel& kernel);
 
 /// The call that does all that the nest does, if there is one. It names buffers by their positions
 /// in the program.

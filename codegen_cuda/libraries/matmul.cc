@@ -8,26 +8,24 @@
 namespace canela::cuda {
 namespace {
 
-using namespace fusion;
-using Indices = std::vector<Dim>;
-
 // Below this, each matrix of a batch would leave most of a thread block idle.
 constexpr std::int64_t kFewestMultiplicationsEach = 512;
-// A copy does not repay fewer uses of each element than this.
+// Copying an operand pays only if the product uses each of its elements this often.
 constexpr std::int64_t kFewestUses = 8;
 // Bounds the memory of a copy of overlapping windows. 7x7 taps at a stride of 2 take 12.25 times.
 constexpr double kMostExpansion = 16;
-// For each element, where the library's reading it costs 1.
+// Costs for each element, relative to the library's reading it once.
 constexpr double kCopyCost = 4;
 constexpr double kTransposeCost = 1;
 
 // A factor as a batch of matrices.
 struct Operand {
   const Expr* value;
-  /// The rows of the left one, or the columns of the right one.
+  /// The rows of a left operand, or the columns of a right one.
   Indices own;
 };
 
+// One way to see a contraction as a batch of matrix products.
 struct Arrangement {
   Indices batch;
   Indices depth;
@@ -43,7 +41,7 @@ std::optional<Strided> matrices(BufferId buffer, const Dim& address, const Indic
   const auto next = run_stride(address, batch);
   auto down = run_stride(address, rows);
   auto across = run_stride(address, columns);
-  const Dim offset = substitute(address, at_zero(joined(joined(batch, rows), columns)));
+  const Dim offset = substitute(address, fusion::at_zero(joined(joined(batch, rows), columns)));
   if (!next || !down || !across || offset.has_index() || provably_nonnegative(-1 - *next)) {
     return std::nullopt;
   }
@@ -69,7 +67,7 @@ std::optional<Strided> right_of(const Arrangement& way) {
   return in_place(way.right.value, way.batch, way.depth, way.right.own);
 }
 
-// A call that lacks only its operands.
+// The call that writes the contraction's output, if there is one. Its operands are left unset.
 std::optional<Matmul> writing(const LibraryContraction& contraction, const Arrangement& way) {
   if (!contraction.output) return std::nullopt;
   const LinearOutput& output = *contraction.output;
@@ -101,11 +99,11 @@ std::optional<Matmul> writing(const LibraryContraction& contraction, const Arran
   return call;
 }
 
-// Outermost first. Those with equal strides keep their order.
+// Sorts indices by their strides in `address`, largest first. Ties keep their order.
 Indices by_stride(const Indices& indices, const Dim& address) {
   Indices sorted = indices;
   std::ranges::sort(sorted, {}, [&](const Dim& index) {
-    return std::pair(-typical_size(fixed_stride(address, index).value_or(0)),
+    return std::pair(-fusion::typical_size(fixed_stride(address, index).value_or(0)),
                      std::ranges::find(indices, index));
   });
   return sorted;
@@ -157,7 +155,7 @@ std::vector<Arrangement> arrangements(const LibraryContraction& contraction) {
   return ways;
 }
 
-// Those of an operand's copy, outermost first. It keeps the axis that is contiguous, if it can.
+// The indices of an operand's copy, outermost first. A contiguous axis stays so, if it can.
 Indices copied_over(const Arrangement& way, const Operand& operand) {
   const Indices batch = used_by(operand.value, way.batch).empty() ? Indices() : way.batch;
   const auto runs_along_own = [&](const Expr* load) {

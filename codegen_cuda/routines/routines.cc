@@ -16,62 +16,58 @@ namespace {
 
 namespace prim = ir::prim;
 
-// The kernels loop over what a grid of this size leaves.
+// A routine's kernel loops over any work that a grid of this size does not cover.
 constexpr std::int64_t kMostRoutineBlocks = 1 << 20;
 // A sort merges this many runs at once. Its last pass takes all that are left.
 constexpr std::int64_t kRunsMerged = 16;
 constexpr std::int64_t kLongestRun = 1 << 20;
 constexpr std::int64_t kShortestChunk = 4096;
-// With this many, a thread for each column keeps a GPU busy.
+// A scan of this many columns keeps a GPU busy with one thread for each.
 constexpr double kManyColumns = 4096;
 
 class RoutinePlanner {
  public:
   RoutinePlanner(KernelProgram& program, const fusion::Routine& routine)
-      : program_(program), buffers_(routine.buffers) {}
+      : program_(program), buffers_(routine.buffers) {
+    plan(*routine.node);
+  }
 
-  std::vector<RoutineStep> plan(const ir::Node& node) {
+  std::vector<RoutineStep> steps;
+
+ private:
+  void plan(const ir::Node& node) {
     switch (node.kind) {
       case ir::OpKind::prim_scatter:
-        scatter({node});
-        break;
+        return scatter({node});
       case ir::OpKind::prim_scan:
-        scan({node});
-        break;
+        return scan({node});
       case ir::OpKind::prim_sort: {
         const prim::SortOp op{node};
-        sort(buffers_[0], buffers_[1], op.keys().size(0), op.keys().size(1), op.count(),
-             op.descending());
-        break;
+        return sort(buffers_[0], buffers_[1], op.keys().size(0), op.keys().size(1), op.count(),
+                    op.descending());
       }
       case ir::OpKind::prim_search:
-        search({node});
-        break;
+        return search({node});
       case ir::OpKind::prim_nonzero:
-        nonzero({node});
-        break;
+        return nonzero({node});
       case ir::OpKind::prim_suppress:
-        suppress({node});
-        break;
+        return suppress({node});
       case ir::OpKind::prim_recur:
-        recur({node});
-        break;
+        return recur({node});
       case ir::OpKind::prim_recur_back:
-        recur_back({node});
-        break;
+        return add_recurrence("recur_back", prim::RecurBackOp{node}, buffers_);
       case ir::OpKind::prim_lattice:
-        lattice({node});
-        break;
+        return lattice({node});
       case ir::OpKind::prim_viterbi:
-        viterbi({node});
-        break;
+        return viterbi({node});
       default:
         internal_error("{} has no GPU routine", node.info().name);
     }
-    return std::move(steps_);
   }
 
- private:
+  static std::string lowest(DType dtype) {
+    return literal(ir::identity_of(ir::OpKind::prim_max, dtype), dtype);
+  }
   static Dim blocks_for(const Dim& threads) { return ceil_div(threads, kRoutineThreads); }
   static Dim chunks_of(const Dim& length) {
     return max(min(ceil_div(length, kShortestChunk), kRoutineThreads), 1);
@@ -102,14 +98,14 @@ class RoutinePlanner {
     }
     step.text = fmt::format("(\n    {}) {{\n  {}{});\n}}\n", fmt::join(parameters, ", "), call,
                             fmt::join(arguments, ", "));
-    steps_.push_back(std::move(step));
+    steps.push_back(std::move(step));
   }
 
   void sort(BufferId keys, BufferId result, const Dim& rows, const Dim& length, const Dim& count,
             bool descending) {
     const std::string call = fmt::format("merge<{}>(", descending);
     const Dim total = rows * length;
-    BufferId from = result;  // Runs of one are not read.
+    BufferId from = result;  // A dummy: the first pass merges runs of one, and does not read it.
     std::int64_t run = 1;
     for (; run < kLongestRun && !provably_nonnegative(run * kRunsMerged - length);
          run *= kRunsMerged) {
@@ -178,29 +174,25 @@ class RoutinePlanner {
         {boxes.size(0), boxes.size(1), min(boxes.size(1), op.limit())}, boxes.size(0));
   }
 
-  void recur(prim::RecurOp op) {
+  void add_recurrence(std::string_view function, auto op, const std::vector<BufferId>& buffers) {
     const ir::Value inputs = op.inputs();
     const ir::Cell cell = ir::cell_named(op.cell());
     const Dim lines = inputs.size(1) * inputs.size(2);
-    std::vector<BufferId> buffers = buffers_;
-    buffers.push_back(temporary(inputs.dtype(), lines * inputs.size(3)));
-    add(fmt::format("recur<{}, {}>(", ir::gate_count(cell), cell == ir::Cell::relu), buffers,
+    add(fmt::format("{}<{}, {}>(", function, ir::gate_count(cell), cell == ir::Cell::relu), buffers,
         {inputs.size(0), lines, inputs.size(2), op.state().size(3)}, lines);
   }
 
-  void recur_back(prim::RecurBackOp op) {
+  void recur(prim::RecurOp op) {
     const ir::Value inputs = op.inputs();
-    const ir::Cell cell = ir::cell_named(op.cell());
-    const Dim lines = inputs.size(1) * inputs.size(2);
-    add(fmt::format("recur_back<{}, {}>(", ir::gate_count(cell), cell == ir::Cell::relu), buffers_,
-        {inputs.size(0), lines, inputs.size(2), op.state().size(3)}, lines);
+    std::vector<BufferId> buffers = buffers_;
+    buffers.push_back(temporary(inputs.dtype(), inputs.size(1) * inputs.size(2) * inputs.size(3)));
+    add_recurrence("recur", op, buffers);
   }
 
   void lattice(prim::LatticeOp op) {
     const ir::Value scores = op.scores();
-    add(fmt::format("lattice({}, ",
-                    literal(ir::identity_of(ir::OpKind::prim_max, scores.dtype()), scores.dtype())),
-        buffers_, scores.shape(), scores.size(0));
+    add(fmt::format("lattice({}, ", lowest(scores.dtype())), buffers_, scores.shape(),
+        scores.size(0));
   }
 
   void viterbi(prim::ViterbiOp op) {
@@ -208,21 +200,18 @@ class RoutinePlanner {
     std::vector<BufferId> buffers = buffers_;
     buffers.push_back(temporary(emissions.dtype(), emissions.numel()));
     buffers.push_back(temporary(i32, emissions.numel()));
-    add(fmt::format(
-            "viterbi({}, ",
-            literal(ir::identity_of(ir::OpKind::prim_max, emissions.dtype()), emissions.dtype())),
-        buffers, emissions.shape(), emissions.size(0));
+    add(fmt::format("viterbi({}, ", lowest(emissions.dtype())), buffers, emissions.shape(),
+        emissions.size(0));
   }
 
   KernelProgram& program_;
   std::vector<BufferId> buffers_;
-  std::vector<RoutineStep> steps_;
 };
 
 }  // namespace
 
 std::vector<RoutineStep> steps_of(KernelProgram& program, const fusion::Routine& routine) {
-  return RoutinePlanner(program, routine).plan(*routine.node);
+  return RoutinePlanner(program, routine).steps;
 }
 
 }  // namespace canela::cuda

@@ -18,7 +18,7 @@ struct RoutineStep {
   Dim blocks;
 };
 
-/// They run one after another. Adds to the program the buffers that they need.
+/// The routine's steps, in order. Adds the temporaries that they need to the program.
 std::vector<RoutineStep> steps_of(KernelProgram& program, const fusion::Routine& routine);
 
 }  // namespace canela::cuda

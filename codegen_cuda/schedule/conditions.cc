@@ -5,7 +5,7 @@
 namespace canela::cuda {
 namespace {
 
-// The same modulo `factor`, with fewer terms.
+// A dim that is congruent to `size` modulo `factor`, without the terms that `factor` divides.
 Dim reduced(const Dim& size, std::int64_t factor) {
   std::vector<Dim::Term> terms(size.terms().begin(), size.terms().end());
   std::erase_if(terms, [&](const Dim::Term& term) { return term.coefficient % factor == 0; });

@@ -8,13 +8,12 @@
 
 namespace canela::cuda {
 
-/// `indices * stride`, where the stride has no index and `indices` is 1 or a product of atoms that
-/// do.
+/// `indices * stride`. The stride has no index, and `indices` is 1 or a product of atoms with one.
 struct StridedTerm {
   Dim indices;
   Dim stride;
 };
-/// The last has no indices.
+/// Splits `dim` into such terms. The last is the part that has no index.
 std::vector<StridedTerm> strided_terms(const Dim& dim);
 
 /// What a kernel assumes of the sizes of a call.
@@ -27,7 +26,7 @@ class Conditions {
 
   bool can_hold() const;
   bool has_multiples() const { return !multiples_.empty(); }
-  /// Each is at least 0.
+  /// Every condition, as a dim that must be at least 0.
   ir::Shape all() const;
 
  private:

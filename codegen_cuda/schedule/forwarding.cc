@@ -10,9 +10,7 @@
 namespace canela::cuda {
 namespace {
 
-using namespace fusion;
-
-// Up to a 4x4 window, or a row that one thread reads with a few vectors.
+// Enough iterations for a 4x4 window, or for a row that one thread reads with a few vectors.
 constexpr std::int64_t kLongestUnrolled = 16;
 constexpr std::int64_t kLargestForwarded = 600;
 

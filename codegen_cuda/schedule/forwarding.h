@@ -10,8 +10,7 @@ namespace canela::cuda {
 /// The same work, in the form that schedules start from:
 /// - Short static loops are unrolled, so a reduction may have several stores to one address.
 /// - Stages with equal extents have the same loops, and use what an earlier one computed in the
-/// same
-///   iteration in place of loading it.
+///   same iteration in place of loading it.
 /// - A reduction's result is loaded at its store's address. Nothing else is local to a tile.
 /// - What is left of a nest that does not reduce has no loops, if its stages agree on them.
 Nest forwarded(KernelProgram& program, Nest nest);

@@ -6,7 +6,6 @@
 #include <array>
 #include <bit>
 #include <cmath>
-#include <ranges>
 
 #include "codegen_cuda/schedule/forwarding.h"
 #include "codegen_cuda/schedule/traffic.h"
@@ -16,7 +15,6 @@
 namespace canela::cuda {
 namespace {
 
-using namespace fusion;
 using Kind = Schedule::Kind;
 
 constexpr int kWarp = 32;
@@ -24,7 +22,7 @@ constexpr int kWarp = 32;
 constexpr int kThreads = 256;
 // A block of this size may still use 128 registers a thread.
 constexpr int kMostThreads = 512;
-// Half of what a large GPU runs at once. It is not asked, so that all GPUs add in one order.
+// Half the threads that a large GPU runs at once. It is fixed, so that all GPUs sum in one order.
 constexpr double kEnoughThreads = 1 << 17;
 // Four vectors in flight for each thread hide the latency of memory.
 constexpr double kElementsPerWorker = 16;
@@ -32,7 +30,8 @@ constexpr double kElementsPerWorker = 16;
 constexpr int kFewestNeighbours = 8;
 constexpr std::int64_t kMostHeldValues = 80;
 constexpr std::int64_t kLargestHeldCode = 4000;
-// The longest rows of each bucket, in elements. Without vectors, only the second is used.
+// Rows of a dynamic length get a schedule for each of these limits, in elements. Without vectors,
+// only the second is used.
 constexpr std::array<std::int64_t, 3> kBuckets{128, 1024, 8192};
 
 // The least that a block of a split reduction reads.
@@ -44,7 +43,7 @@ int power_of_two(double least, int most) {
       std::bit_ceil(static_cast<unsigned>(std::ceil(std::clamp<double>(least, 1, most)))));
 }
 
-// An index that counts vectors, and the values that stand in for the old one in each.
+// Splits an index into one that counts vectors, and the old index's value in each lane.
 struct Lanes {
   Dim vector;
   std::vector<Dim> values = {};
@@ -99,7 +98,7 @@ void vectorize_loop(KernelProgram& program, Schedule& schedule, const Dim& index
   for (Dim& margin : schedule.margins) margin = substitute(margin, {{index, lanes.values[0]}});
 }
 
-// Returns the widest vector.
+// Vectorizes the last loop of each stage, and returns the largest width.
 int vectorize_rows(KernelProgram& program, Schedule& schedule) {
   Nest& nest = schedule.nest;
   std::vector<Dim> indices;
@@ -143,7 +142,7 @@ bool fits_registers(const Schedule& schedule) {
   return values <= kMostHeldValues && code <= kLargestHeldCode;
 }
 
-// For rows of up to `length` iterations, or of any length.
+// Chooses the workers and the tiles of a block, for rows of up to `length` iterations if given.
 Schedule staffed_for_rows(Schedule schedule, int width, std::optional<double> length) {
   const auto rows = trip_count(schedule.nest.tile).as_constant();
   const auto staff = [&](int workers) {
@@ -228,12 +227,7 @@ std::optional<Nest> flattened(KernelProgram& program, Nest nest) {
   const int width = vector_width(program, nest, nest.tile.back());
   if (mod(extent_of(nest.tile.back()), width) == 0) return std::nullopt;
   const Dim flat = program.new_index(trip_count(nest.tile));
-  ir::Substitution digits;
-  Dim rest = flat;
-  for (const Dim& index : std::views::reverse(nest.tile)) {
-    digits[index] = index == nest.tile.front() ? rest : mod(rest, extent_of(index));
-    rest = floor_div(rest, extent_of(index));
-  }
+  const ir::Substitution digits = fusion::positions_at(nest.tile, flat);
   nest.tile = {flat};
   for (Stage& stage : nest.stages) substitute(program, stage, digits);
   return vector_width(program, nest, flat) > 1 ? std::optional(std::move(nest)) : std::nullopt;

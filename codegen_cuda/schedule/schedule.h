@@ -15,7 +15,7 @@ struct Schedule {
   enum class Kind : std::uint8_t {
     /// A tile has one worker. Pointwise kernels, gathers, windows and short rows.
     threads,
-    /// A tile's workers are neighbours.
+    /// Neighbouring threads are the workers of one tile.
     rows,
     /// Neighbouring threads work on neighbouring tiles.
     columns,
@@ -24,15 +24,16 @@ struct Schedule {
   };
 
   Kind kind;
-  /// Vectors are unrolled in it: one iteration has a store for each of their elements.
+  /// The nest with its vectors unrolled: one iteration has a store for each lane.
   Nest nest;
-  /// Whether neighbouring accesses may become one.
+  /// Whether accesses to neighbouring elements may become one vector access.
   bool uses_vectors;
-  /// It is wanted only if the vectors before it do not fit every size.
+  /// Whether it is only a fallback for the sizes that the previous schedule's vectors do not fit.
   bool is_for_odd_sizes;
+  /// A block has `tiles` tiles, and each of those has `workers` threads.
   int tiles = 1;
   int workers = 1;
-  /// No worker runs more iterations of a stage whose extents are dynamic.
+  /// A bound on one worker's iterations of any stage whose extents are dynamic.
   std::optional<std::int64_t> most_iterations = {};
   /// Values that later stages use again stay in registers. Otherwise they are computed again.
   bool holds_rows = false;
@@ -50,10 +51,10 @@ struct Schedule {
 std::string_view name_of(Schedule::Kind kind);
 std::string to_text(const Schedule& schedule);
 
-/// For a forwarded nest, best first. The last uses no vectors and has no conditions.
+/// The schedules of a `forwarded` nest, best first. The last has no vectors and no conditions.
 std::vector<Schedule> schedules_for(KernelProgram& program, Nest nest);
 
 /// Splits the kernel's reductions that would leave most of a GPU idle.
-void split_reductions(KernelProgram& program, fusion::Kernel& kernel);
+void split_reductions(KernelProgram& program, Kernel& kernel);
 
 }  // namespace canela::cuda

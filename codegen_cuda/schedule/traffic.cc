@@ -10,11 +10,9 @@
 namespace canela::cuda {
 namespace {
 
-using namespace fusion;
-
 // An element that all threads share still takes an instruction.
 constexpr double kBroadcast = 0.25;
-// Combining the workers' results.
+// The cost of combining the workers' partial results, in elements moved.
 constexpr double kReductionCost = 16;
 // Where the traffic is equal, rows keep more threads busy.
 constexpr double kRowAdvantage = 0.9;
@@ -37,7 +35,8 @@ double traffic_along(const KernelProgram& program, const Stage& stage, const Dim
   return traffic;
 }
 
-// Stages with the same loops get the same order. Returns the traffic along the last.
+// Sorts `indices` by falling traffic, and returns the traffic along the last. It is summed over the
+// nest, so stages with the same loops get the same order.
 double order(const KernelProgram& program, const Nest& nest, std::vector<Dim>& indices) {
   std::unordered_map<Dim, double> traffic;
   for (const Dim& index : indices) {
@@ -57,7 +56,7 @@ double order(const KernelProgram& program, const Nest& nest, std::vector<Dim>& i
 
 double spread(const KernelProgram& program, const Dim& address, const Dim& index) {
   if (!contains(address, index)) return 0;
-  // Several steps, as a division may hide the first.
+  // Several iterations, since a division may hide the move of the first.
   constexpr std::int64_t kIterations = 4;
   const Dim moved = substitute(address, {{index, kIterations}}) - address;
   return std::min(std::abs(ir::estimate(moved, &program.graph->shapes())) / kIterations,

@@ -1,4 +1,4 @@
-// How well the accesses of neighbouring threads fall together.
+// A cost model of how well the accesses of neighbouring threads coalesce.
 #pragma once
 
 #include "codegen_cuda/kernel_ir.h"
@@ -8,7 +8,7 @@ namespace canela::cuda {
 /// From this stride on, each thread fetches a sector of its own.
 inline constexpr double kScattered = 8;
 
-/// About how far `address` moves for one step of `index`, in elements, up to `kScattered`.
+/// About how far `address` moves as `index` grows by 1, in elements, up to `kScattered`.
 double spread(const KernelProgram& program, const Dim& address, const Dim& index);
 
 /// The way to lay threads over a nest that moves the least memory.
@@ -28,7 +28,7 @@ int vector_width(const KernelProgram& program, const Nest& nest, const Dim& inde
 
 bool has_dynamic_loops(const Nest& nest);
 
-/// The likely iterations of its longest stage.
+/// The likely iterations of the nest's longest stage.
 double row_length(const KernelProgram& program, const Nest& nest);
 
 }  // namespace canela::cuda

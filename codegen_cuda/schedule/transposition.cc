@@ -10,9 +10,7 @@
 namespace canela::cuda {
 namespace {
 
-using namespace fusion;
-
-// Shorter rows waste memory transactions, and longer ones take too much shared memory.
+// A block with shorter sides wastes memory transactions, and longer ones fill shared memory.
 constexpr std::int64_t kShortestSide = 16;
 constexpr std::int64_t kLongestSide = 64;
 // Static shared memory ends at 48 kB. Eight blocks of 8-byte elements fit at the shortest side.
@@ -26,7 +24,7 @@ struct Side {
   std::int64_t length;
 
   Dim at(const Dim& position) const { return block * length + position; }
-  // The same for every element of a vector.
+  // At least 0 where the position is within the extent. All lanes of a vector get one value.
   Dim margin(const Dim& position, int width) const {
     return extent_of(index) - 1 - at(floor_div(position, width) * width);
   }

@@ -12,7 +12,7 @@ namespace canela::cuda {
 struct Transposition {
   /// The index along which the stage stores consecutive elements.
   Dim lane;
-  /// The one along which `loads` read them.
+  /// The index along which `loads` read consecutive elements.
   Dim across;
   std::vector<const Expr*> loads;
 };

@@ -22,6 +22,7 @@
 #include "python/errors.h"
 #include "python/paddle/backward_pass.h"
 #include "python/paddle/paddle_api.h"
+#include "runtime/device.h"
 
 namespace canela::python {
 namespace {
@@ -45,7 +46,7 @@ class GraphOps {
     const std::pair key(place == Device::cpu() ? -1 : place.index, dtype);
     if (const auto found = tokens_.find(key); found != tokens_.end()) return found->second;
     return tokens_[key] =
-               helpers.attr("token")(device_name(place), std::string(name_of(dtype)).c_str());
+               helpers.attr("token")(runtime::name_of(place), std::string(name_of(dtype)).c_str());
   }
 
   /// `paddle.grad` prunes only the edges of a node that has several operands, and not a list.
@@ -66,12 +67,12 @@ class GraphOps {
   std::map<std::pair<int, DType>, nb::object> tokens_;
 };
 
-// It takes an output's cotangent, and settles a variable or gives its gradient.
+// A gradient hook. It takes `output`'s cotangent, and settles `variable` or gives its gradient.
 struct Hook {
   std::shared_ptr<JoinedCall> call;
   std::optional<std::size_t> output;
   std::optional<std::size_t> variable;
-  /// What it returns. Null for the variable's gradient.
+  /// The token that the hook returns. If null, it returns the variable's gradient.
   nb::handle token;
   /// The cotangent of an empty output, for which Paddle passes on a token.
   nb::object empty = {};
@@ -206,7 +207,7 @@ class Joiner {
   nb::list outputs_;
   std::vector<Link> links_;
   std::vector<std::vector<std::size_t>> reached_;          // The variables of each output.
-  std::map<std::vector<std::size_t>, nb::object> groups_;  // By their outputs.
+  std::map<std::vector<std::size_t>, nb::object> groups_;  // By the outputs that share them.
 };
 
 nb::object run_backward_pass(const nb::callable& engine, const nb::tuple& args, nb::handle targets,

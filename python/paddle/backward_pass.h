@@ -15,9 +15,9 @@ namespace canela::python {
 /// A recorded call as a part of Paddle's graph. The hooks in that graph own it.
 struct JoinedCall {
   struct Variable {
-    /// Those that it gets a gradient from.
+    /// The outputs that depend on this variable.
     std::vector<std::size_t> outputs;
-    /// Only its address is used. Null if Paddle will not ask for the gradient.
+    /// Only compared, never read. Null if Paddle will not ask for the variable's gradient.
     const PyObject* tensor = nullptr;
     bool is_leaf = false;
   };

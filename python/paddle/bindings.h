@@ -24,4 +24,16 @@ void bind_dispatcher(nanobind::module_& module);
 /// Adds `Joiner`, which makes a compiled call a part of Paddle's autograd graph.
 void bind_autograd(nanobind::module_& module);
 
+// The garbage collector's slots for a bound class that has `traverse` and `clear`.
+template <class Class>
+int traverse_slot(PyObject* self, visitproc visit, void* arg) {
+  Py_VISIT(Py_TYPE(self));
+  return nanobind::inst_ready(self) ? nanobind::inst_ptr<Class>(self)->traverse(visit, arg) : 0;
+}
+template <class Class>
+int clear_slot(PyObject* self) {
+  if (nanobind::inst_ready(self)) nanobind::inst_ptr<Class>(self)->clear();
+  return 0;
+}
+
 }  // namespace canela::python

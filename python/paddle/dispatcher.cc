@@ -17,7 +17,6 @@
 
 #include "python/errors.h"
 #include "python/executable.h"
-#include "python/paddle/bindings.h"
 #include "python/paddle/paddle_api.h"
 #include "python/paddle/recipe.h"
 #include "python/paddle/state_guard.h"
@@ -27,7 +26,7 @@ namespace canela::python {
 namespace {
 
 constexpr int kMaxNesting = 32;
-// Each distinct set of sizes has a key. Past this, the table starts again.
+// Each distinct set of sizes has a key. With this many, the table of routes is emptied.
 constexpr std::size_t kMaxKeys = 1024;
 // Routes of one key differ in their weights' types, or in the elements that Python has read.
 constexpr std::size_t kMaxRoutesPerKey = 8;
@@ -66,9 +65,7 @@ class Call {
     }
     if (PyDict_Check(object)) {
       // A subclass, such as OrderedDict, may have an order of its own.
-      const nb::object items = nb::steal(PyMapping_Items(object));
-      if (!items.is_valid()) throw nb::python_error();
-      return add(items.ptr(), depth);
+      return add(owned(PyMapping_Items(object)).ptr(), depth);
     }
     return add_leaf(object);
   }
@@ -92,7 +89,7 @@ class Call {
     return selected;
   }
 
-  /// A copy of it is on the heap.
+  /// A copy of the key uses the heap, so it may outlive the call.
   Key key{&memory_};
   Tensors tensors{&memory_};
 
@@ -140,7 +137,7 @@ class Call {
 
 nb::bytes bytes_of(const Key& key) { return nb::bytes(key.data(), key.size() * sizeof(key[0])); }
 
-// Its key and its tensors, or None if it has no key.
+// The call's key and its tensors, or None if it can have no key.
 nb::object describe_call(const nb::tuple& args, const nb::dict& kwargs) {
   Call call;
   if (!call.add_arguments(args.ptr(), kwargs.ptr())) return nb::none();
@@ -218,6 +215,11 @@ class Dispatcher {
   // Dropping a route may run Python code, so it must first leave the table.
   void forget() { const auto dropped = std::exchange(routes_, {}); }
 
+  void clear() {
+    forget();
+    latest = nb::none();
+  }
+
   int traverse(visitproc visit, void* arg) const {
     Py_VISIT(latest.ptr());
     for (const auto& [key, routes] : routes_) {
@@ -226,7 +228,7 @@ class Dispatcher {
     return 0;
   }
 
-  /// What tells how the most recent call ran.
+  /// The Python object that describes how the most recent call ran.
   nb::object latest = nb::none();
 
  private:
@@ -282,26 +284,14 @@ PyObject* call_slot(PyObject* self, PyObject* args, PyObject* kwargs) noexcept {
   }
 }
 
-int traverse_slot(PyObject* self, visitproc visit, void* arg) {
-  Py_VISIT(Py_TYPE(self));
-  return nb::inst_ready(self) ? nb::inst_ptr<Dispatcher>(self)->traverse(visit, arg) : 0;
-}
-
-int clear_slot(PyObject* self) {
-  if (nb::inst_ready(self)) {
-    nb::inst_ptr<Dispatcher>(self)->forget();
-    nb::inst_ptr<Dispatcher>(self)->latest = nb::none();
-  }
-  return 0;
-}
-
 }  // namespace
 
 void bind_dispatcher(nb::module_& module) {
-  static PyType_Slot slots[] = {{Py_tp_call, reinterpret_cast<void*>(call_slot)},
-                                {Py_tp_traverse, reinterpret_cast<void*>(traverse_slot)},
-                                {Py_tp_clear, reinterpret_cast<void*>(clear_slot)},
-                                {0, nullptr}};
+  static PyType_Slot slots[] = {
+      {Py_tp_call, reinterpret_cast<void*>(call_slot)},
+      {Py_tp_traverse, reinterpret_cast<void*>(traverse_slot<Dispatcher>)},
+      {Py_tp_clear, reinterpret_cast<void*>(clear_slot<Dispatcher>)},
+      {0, nullptr}};
   nb::class_<Dispatcher>(module, "Dispatcher", nb::type_slots(slots))
       .def(nb::init<>())
       .def("_remember", &Dispatcher::remember)

@@ -15,8 +15,6 @@
 namespace canela::python {
 namespace {
 
-namespace nb = nanobind;
-
 struct Diversion {
   /// A `capture.Capture`. Null while leaves run as usual.
   PyObject* capture = nullptr;
@@ -30,11 +28,11 @@ struct Diversion {
 
 thread_local Diversion diversion;
 thread_local int own_captures = 0;
-// The GIL guards these.
+// The GIL guards these. `all_captures` counts every thread's captures, `own_captures` this one's.
 int all_captures = 0;
 bool watches_writes = false;
-/// Is told of a leaf before it runs as usual, if another thread may have deferred its arguments or
-/// it may write to a frozen weight or to what a backward pass reads.
+/// Called before a leaf runs as usual, if another thread may have deferred the leaf's arguments or
+/// the leaf may write to a frozen weight or to what a backward pass reads.
 PyObject* bystander = nullptr;
 
 class Diverted {
@@ -78,11 +76,6 @@ PyObject* notify(PyObject* handler, PyObject* self, PyObject* args, PyObject* kw
   return PyObject_Vectorcall(handler, arguments, std::size(arguments), nullptr);
 }
 
-nb::object owned(PyObject* object) {
-  if (object == nullptr) throw nb::python_error();
-  return nb::steal(object);
-}
-
 nb::object handle_leaf(nb::handle capture, PyObject* self, PyObject* args, PyObject* kwargs) {
   static PyObject* const segment_name = PyUnicode_InternFromString("segment");
   static PyObject* const handle_name = PyUnicode_InternFromString("handle");
@@ -123,7 +116,7 @@ bool may_write(PyObject* self, PyObject* kwargs) {
 }
 
 PyObject* call_leaf(PyObject* self, PyObject* args, PyObject* kwargs) {
-  if (all_captures > 0 && diversion.capture != nullptr) return call_diverted(self, args, kwargs);
+  if (is_capturing()) return call_diverted(self, args, kwargs);
   static thread_local bool is_notifying = false;
   if (((all_captures > 0 && all_captures > own_captures) ||
        ((watches_writes || Recording::any_exists()) && may_write(self, kwargs))) &&
@@ -157,7 +150,7 @@ constexpr auto kMethodEntries = []<std::size_t... kIndices>(std::index_sequence<
       }...};
 }(std::make_index_sequence<kMaxMethods>());
 
-// Functions point to these for as long as the process lasts. Each has its name.
+// The definitions of diverted functions, with the names that they point to. Never freed.
 auto& leaf_definitions() {
   static auto& all = *new std::unordered_map<const PyMethodDef*, std::string>;
   return all;
@@ -194,7 +187,7 @@ void divert_method_in_place(nb::handle method, nb::handle leaf) {
   selves_of_methods[diverted_methods] = self_for(original, leaf).release().ptr();
   object->d_method = leaf_definition(object->d_method->ml_name, object->d_method->ml_doc,
                                      kMethodEntries[diverted_methods++]);
-  // It depends on the calling convention.
+  // `vectorcall` depends on the calling convention, which has changed.
   object->vectorcall = as_method(copy_of_method(method))->vectorcall;
 }
 

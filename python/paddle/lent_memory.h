@@ -18,7 +18,7 @@ class LentMemory {
   LentMemory& operator=(const LentMemory&) = delete;
   ~LentMemory();
 
-  /// The lent memory that has this address. Empty if there is none.
+  /// The lent memory that contains this address. Empty if there is none.
   static std::span<std::byte> around(const std::byte* address);
 
  private:
@@ -28,9 +28,9 @@ class LentMemory {
   LentMemory* newer_ = nullptr;
 };
 
-/// None, unless it is a DLPack capsule that may hold lent memory. Then it gives a flat NumPy array
-/// of all that memory, which takes the capsule over, and the shape, strides and byte offset of its
-/// window on that.
+/// For a DLPack capsule that may hold lent memory, gives a flat NumPy array of all that memory,
+/// which takes the capsule over, and the capsule's shape, strides and byte offset within that
+/// array. Gives None for anything else.
 nanobind::object open_capsule_of_result(nanobind::handle capsule);
 
 }  // namespace canela::python

@@ -8,11 +8,10 @@
 
 #include "canela/error.h"
 #include "python/paddle/lent_memory.h"
+#include "runtime/device.h"
 
 namespace canela::python {
 namespace {
-
-nb::object interned(const char* name) { return nb::steal(PyUnicode_InternFromString(name)); }
 
 const dlpack::Exchange* exchange_of(nb::handle tensor_type) {
   const nb::object capsule = nb::getattr(tensor_type, "__dlpack_c_exchange_api__", nb::none());
@@ -47,10 +46,6 @@ struct Export {
 };
 
 }  // namespace
-
-std::string device_name(Device device) {
-  return device == Device::cpu() ? "cpu" : "cuda:" + std::to_string(device.index);
-}
 
 const PaddleApi& PaddleApi::get() {
   // The GIL guards this: a static's own lock could deadlock with the import. It is never freed,
@@ -103,12 +98,17 @@ Strided PaddleApi::require(nb::handle tensor) const {
   return *array;
 }
 
+runtime::Memory PaddleApi::memory_of(nb::handle tensor) const {
+  const std::optional<Strided> array = read(tensor);
+  return array ? array->extent() : runtime::Memory();
+}
+
 nb::object PaddleApi::layout_of(nb::handle tensor) const {
   const std::optional<Strided> array = read(tensor);
   if (!array) return nb::none();
   return nb::make_tuple(name_of(array->dtype), tuple_of(array->shape),
                         array->is_dense() ? nb::none() : tuple_of(array->strides),
-                        device_name(array->device));
+                        runtime::name_of(array->device));
 }
 
 nb::object PaddleApi::wrap(Tensor tensor, Stream stream) const {

@@ -4,7 +4,6 @@
 
 #include <cstdint>
 #include <optional>
-#include <string>
 
 #include "canela/tensor.h"
 #include "driver/api/compiled.h"
@@ -15,8 +14,7 @@ namespace canela::python {
 
 namespace nb = nanobind;
 
-/// "cpu", or such as "cuda:0".
-std::string device_name(Device device);
+inline nb::object interned(const char* name) { return nb::steal(PyUnicode_InternFromString(name)); }
 
 /// The few things that a call needs from Paddle, looked up once. The first use imports Paddle.
 class PaddleApi {
@@ -24,22 +22,24 @@ class PaddleApi {
   static const PaddleApi& get();
 
   bool is_tensor(nb::handle object) const;
-  /// Nothing unless it is a dense CPU or GPU tensor with memory and one of Canela's dtypes.
+  /// Nothing unless `tensor` is a dense CPU or GPU tensor with memory and one of Canela's dtypes.
   std::optional<Strided> read(nb::handle tensor) const;
-  /// Throws instead.
+  /// As `read`, but throws where that gives nothing.
   Strided require(nb::handle tensor) const;
-  /// Its dtype, its shape, its strides unless it is dense, and its device. None where `read` fails.
+  /// The bytes that the tensor spans. Empty where `read` fails.
+  runtime::Memory memory_of(nb::handle tensor) const;
+  /// The tensor's dtype, shape, strides (None if contiguous) and device. None where `read` fails.
   nb::object layout_of(nb::handle tensor) const;
   /// A Paddle tensor that shares and owns the memory, which is ready on `stream`.
   nb::object wrap(Tensor tensor, Stream stream) const;
-  /// A copy that has its history, whatever the mode of autograd.
+  /// A copy that has the tensor's history, whatever the mode of autograd.
   nb::object snapshot(nb::handle tensor) const;
   /// Lets autograd notice that a tensor it saved has changed.
   void mark_written(nb::handle tensor) const;
 
-  /// Where Paddle would now put its own kernels.
+  /// The stream on which Paddle would now launch its own kernels.
   Stream current_stream(Device device) const;
-  /// By Paddle's kernels, for strided tensors that the host cannot read.
+  /// These two copy with Paddle's kernels, for strided tensors that the host cannot read.
   nb::object dense_copy(nb::handle tensor) const;
   void copy_back(nb::handle dense, nb::handle tensor) const;
 

@@ -60,10 +60,15 @@ std::vector<Tensor> run_released(DenseArguments& arguments, Placement placement,
   return results;
 }
 
-PaddleCall::PaddleCall(const Tensors& inputs, Placement placement)
-    : inputs_(inputs), placement_(placement), arguments_(inputs.arrays) {
-  if (place() != Device::cpu()) stream_ = PaddleApi::get().current_stream(place());
+Stream Placement::current_stream() const {
+  return is_staged || device == Device::cpu() ? Stream() : PaddleApi::get().current_stream(device);
 }
+
+PaddleCall::PaddleCall(const Tensors& inputs, Placement placement)
+    : inputs_(inputs),
+      placement_(placement),
+      stream_(placement.current_stream()),
+      arguments_(inputs.arrays) {}
 
 std::vector<Tensor> PaddleCall::run(std::span<const std::size_t> written, const Work& work) {
   const PaddleApi& paddle = PaddleApi::get();

@@ -14,7 +14,7 @@ namespace canela::python {
 
 namespace nb = nanobind;
 
-/// A Paddle tensor, and where its elements are.
+/// Paddle tensors, and where the elements of each are.
 struct Tensors {
   explicit Tensors(std::pmr::memory_resource* memory = std::pmr::get_default_resource())
       : objects(memory), arrays(memory) {}
@@ -22,11 +22,11 @@ struct Tensors {
   std::pmr::vector<nb::object> objects;
   std::pmr::vector<Strided> arrays;
 
-  /// False if Canela cannot read it.
+  /// False, with nothing added, if Canela cannot read the tensor.
   bool add(nb::handle tensor);
-  /// Throws instead.
+  /// As `add`, but throws where that gives false.
   void require(nb::handle tensor);
-  /// It is read where it is.
+  /// Adds the seed as a scalar on the CPU. It is not copied, so it must outlive the call.
   void add_seed(std::uint64_t& seed);
 };
 
@@ -34,6 +34,9 @@ struct Tensors {
 struct Placement {
   Device device;
   bool is_staged;
+
+  /// The stream that Paddle now uses for the tensors. Null if they are on the CPU.
+  Stream current_stream() const;
 };
 
 /// Runs without the GIL, and brings the results to the CPU if the call is staged.
@@ -41,7 +44,7 @@ std::vector<Tensor> run_released(DenseArguments& arguments, Placement placement,
                                  std::span<const std::size_t> written, Stream stream,
                                  const Work& work);
 
-/// For the harness: the time in `run_released` since this was first called, compilations included.
+/// For benchmarks: the time in `run_released` since this was first called, compilations included.
 double seconds_in_kernels();
 
 /// One call on Paddle's tensors, which must outlive it.
@@ -52,8 +55,6 @@ class PaddleCall {
   std::vector<Tensor> run(std::span<const std::size_t> written, const Work& work);
   nb::object wrap(Tensor result) const;
 
-  /// Of Paddle's tensors.
-  Device place() const { return placement_.is_staged ? Device::cpu() : placement_.device; }
   Stream stream() const { return stream_; }
   /// The tensors that stand in for strided ones on a GPU.
   const std::pmr::vector<nb::object>& copies() const { return copies_.objects; }

@@ -20,7 +20,7 @@ namespace {
 constexpr long kMaxVisits = 128;
 constexpr long kMaxVisitsOfInputs = 2048;
 constexpr int kMaxArgumentNesting = 8;
-// The positions of the fields of a `tensors.Type`.
+// A `tensors.Type` has the fields that `layout_of` gives, and then whether autograd tracks it.
 constexpr Py_ssize_t kLayoutFields = 4;
 
 // What the recorder needs of the plugin's Python. It is never freed, as `PaddleApi` is not.
@@ -33,20 +33,19 @@ struct Plugin {
   static nb::object find(const char* module, const char* name) {
     return nb::module_::import_(module).attr(name);
   }
-  static nb::object name(const char* text) { return nb::steal(PyUnicode_InternFromString(text)); }
 
   nb::object type = find("canela._paddle.tensors", "Type");
   nb::object entry = find("canela._paddle.segment", "Entry");
   nb::object detach = find("canela._paddle.internals", "detach");
   nb::object dtype = find("paddle", "dtype");
-  nb::object device = name("device");
-  nb::object ends_segment = name("ends_segment");
-  nb::object is_plain = name("is_plain");
-  nb::object is_view = name("is_view");
-  nb::object recipe = name("recipe");
-  nb::object result_types = name("result_types");
-  nb::object stop_gradient = name("stop_gradient");
-  nb::object templates = name("templates");
+  nb::object device = interned("device");
+  nb::object ends_segment = interned("ends_segment");
+  nb::object is_plain = interned("is_plain");
+  nb::object is_view = interned("is_view");
+  nb::object recipe = interned("recipe");
+  nb::object result_types = interned("result_types");
+  nb::object stop_gradient = interned("stop_gradient");
+  nb::object templates = interned("templates");
 };
 
 // `kind` is `tuple` or a NamedTuple.
@@ -89,6 +88,7 @@ nb::handle looked_up(const nb::dict& table, nb::handle key) {
 Recorder::Recorder(nb::dict steps, nb::dict sites, nb::object is_frozen)
     : steps_(std::move(steps)), sites_(std::move(sites)), is_frozen_(std::move(is_frozen)) {}
 
+// Gives a key for `item`, and collects its tensors. Keys hold types and the bits of floats, since
 // Python's equality would take 1 for True, 0 for -0, and no NaN for another.
 nb::object Recorder::split(nb::handle item, std::vector<nb::object>& tensors, int depth) const {
   PyObject* object = item.ptr();

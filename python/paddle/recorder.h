@@ -14,7 +14,7 @@ namespace nb = nanobind;
 /// plain. A plain step at a plain site is recorded without entering Python.
 class Recorder {
  public:
-  /// `steps` and `sites` are the tables of those, and `is_frozen` takes a tensor.
+  /// `steps` and `sites` are Python's tables of known ones. `is_frozen` is None or tests a tensor.
   Recorder(nb::dict steps, nb::dict sites, nb::object is_frozen);
 
   /// A key for the arguments but for their tensors, those tensors, and their types at this use.
@@ -30,11 +30,11 @@ class Recorder {
   /// A `segment.Entry` and a `sites.Site` for each step.
   nb::list entries;
   nb::list sites;
-  /// Of each value. Values are numbered as they appear, and a tensor has a new one after a write.
+  /// Each value's type. Values are numbered as they appear, and a write gives a tensor a new one.
   nb::list types;
   /// The real tensors that the steps read, by their first values.
   nb::dict inputs;
-  // The keys of these are tensors' ids.
+  // The next four dicts have tensors' ids as keys.
   /// The present value of each input and placeholder.
   nb::dict values;
   nb::dict placeholders;
@@ -44,9 +44,9 @@ class Recorder {
   nb::dict sharers;
 
   nb::object device = nb::none();
-  /// Whether it has to run before it takes another step.
+  /// Whether the segment has to run before it takes another step.
   bool is_closed = false;
-  /// If not, Python sees every call of a leaf.
+  /// If false, `try_to_add` records nothing, so Python sees every call of a leaf.
   bool is_plain = true;
   /// Whether Python must be told when a shape is read.
   bool watches_shapes = false;

@@ -12,14 +12,6 @@
 #include "python/paddle/paddle_api.h"
 
 namespace canela::python {
-namespace {
-
-std::span<const std::byte> memory_of(nb::handle tensor) {
-  const std::optional<Strided> array = PaddleApi::get().read(tensor);
-  return array ? array->extent() : runtime::Memory();
-}
-
-}  // namespace
 
 std::vector<Tensor> PendingGradients::compute(const Work& work) {
   // A signal handler may write to a tensor, which would finish the run from within one of its
@@ -48,7 +40,7 @@ void PendingGradients::finish() {
   });
 }
 
-// It is never freed: Paddle's graph may outlive the statics.
+// The list is never freed: Paddle's graph may outlive the statics.
 std::list<Recording*>& Recording::all() {
   static auto& recordings = *new std::list<Recording*>;
   return recordings;
@@ -62,7 +54,8 @@ Recording::Recording(nb::object executable, const nb::list& inputs, std::size_t 
       seed_(nb::cast<const Executable&>(executable_).seed_for_call(seed)),
       placement_(nb::cast<const Executable&>(executable_).placement()) {
   inputs_.reserve(inputs.size());
-  for (const nb::handle tensor : inputs) inputs_.push_back({nb::borrow(tensor), memory_of(tensor)});
+  for (const nb::handle tensor : inputs)
+    inputs_.push_back({nb::borrow(tensor), PaddleApi::get().memory_of(tensor)});
 }
 
 nb::list Recording::run() {
@@ -83,7 +76,7 @@ nb::list Recording::run() {
 
   nb::list outputs;
   for (Tensor& result : results) {
-    outputs_.emplace_back(result.data<std::byte>(), result.nbytes());
+    outputs_.push_back(runtime::memory_of(result));
     outputs.append(call.wrap(std::move(result)));
   }
   return outputs;
@@ -94,7 +87,7 @@ std::shared_ptr<PendingGradients> Recording::backward(std::span<const nb::object
                                                       bool creates_graph) const {
   if (!tape_) throw Error("a second backward pass needs retain_graph=True in the first");
   for (const auto& [tensor, memory] : inputs_) {
-    if (memory.empty() || memory_of(tensor).data() == memory.data()) continue;
+    if (memory.empty() || PaddleApi::get().memory_of(tensor).data() == memory.data()) continue;
     throw Error("the backward pass of a compiled function reads a tensor whose memory is gone");
   }
   auto pending = std::make_shared<PendingGradients>();
@@ -164,7 +157,7 @@ bool Recording::any_exists() { return !all().empty() || BackwardPass::is_running
 void Recording::before_write(nb::handle tensor) {
   BackwardPass::finish_all();
   if (all().empty()) return;
-  const Memory memory = memory_of(tensor);
+  const Memory memory = PaddleApi::get().memory_of(tensor);
   const auto is_affected = [&](const Recording* recording) {
     const auto overlaps = [&](Memory own) { return runtime::overlap(own, memory); };
     return std::ranges::any_of(recording->inputs_, overlaps, &Input::memory) ||
@@ -178,10 +171,7 @@ void Recording::before_write(nb::handle tensor) {
 }
 
 void Recording::move_away_from(Memory memory) {
-  const Stream stream = placement_.is_staged || placement_.device == Device::cpu()
-                            ? Stream()
-                            : PaddleApi::get().current_stream(placement_.device);
-  tape_ = tape_->apart_from(memory, stream);
+  tape_ = tape_->apart_from(memory, placement_.current_stream());
   std::erase_if(outputs_, [&](Memory own) { return runtime::overlap(own, memory); });
   for (std::size_t i = 0; i < inputs_.size(); ++i) {
     if (runtime::overlap(inputs_[i].memory, memory)) copy_input(i);

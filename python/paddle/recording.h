@@ -22,7 +22,7 @@ using Mask = driver::Tape::Mask;
 /// has memory.
 class PendingGradients {
  public:
-  /// Null if there is none.
+  /// The variable's gradient, or null if it has none.
   nb::object take(std::size_t variable);
   void finish();
 
@@ -31,10 +31,10 @@ class PendingGradients {
 
   std::vector<Tensor> compute(const Work& work);
 
-  /// All of them, if Python has computed them.
+  /// The gradients by variable, if Python has computed them. Otherwise `running_` does.
   std::vector<nb::object> derived_;
   std::unique_ptr<driver::Gradients> running_;
-  /// The owners of the code and the memory that it reads.
+  /// The owners of the code and the memory that `running_` reads.
   std::vector<nb::object> owners_;
   Placement placement_ = {};
   Stream stream_;
@@ -63,7 +63,7 @@ class Recording : public std::enable_shared_from_this<Recording> {
   /// gradients.
   std::shared_ptr<PendingGradients> backward(std::span<const nb::object> cotangents,
                                              const Mask& wanted, bool creates_graph) const;
-  /// Frees what only the other outputs need.
+  /// Frees what the backward pass needs only for the outputs that are not in the mask.
   void keep_only(const Mask& outputs);
 
   /// Whether a write could reach what a backward pass reads.
@@ -74,9 +74,9 @@ class Recording : public std::enable_shared_from_this<Recording> {
  private:
   using Memory = runtime::Memory;
   struct Input {
-    /// None if it has changed after `keep_only`.
+    /// None if the tensor was written to after `keep_only`.
     nb::object tensor;
-    /// Empty once it is a copy.
+    /// The caller's memory. Empty once `tensor` is a copy of it.
     Memory memory;
   };
 
@@ -97,7 +97,7 @@ class Recording : public std::enable_shared_from_this<Recording> {
   std::vector<nb::object> dense_copies_;
   std::shared_ptr<const driver::Tape> tape_;
   std::optional<std::list<Recording*>::iterator> listing_;
-  /// Whether a backward pass has used up some of its outputs.
+  /// Whether a backward pass has used up some of the call's outputs.
   bool is_spent_ = false;
   /// Whether a weight that the backward pass has compiled in has changed.
   bool has_stale_code_ = false;

@@ -4,6 +4,9 @@
 #include <span>
 #include <utility>
 
+#include "python/errors.h"
+#include "python/paddle/bindings.h"
+
 namespace canela::python {
 namespace {
 
@@ -29,8 +32,7 @@ bool each_referent(Kind kind, nb::handle object, nb::handle key, const auto& vis
         return std::ranges::all_of(
             std::span(PySequence_Fast_ITEMS(object.ptr()), PyList_GET_SIZE(object.ptr())), visit);
       }
-      const nb::object iterator = nb::steal(as_type(key)->tp_iter(object.ptr()));
-      if (!iterator.is_valid()) throw nb::python_error();
+      const nb::object iterator = owned(as_type(key)->tp_iter(object.ptr()));
       return std::ranges::all_of(iterator, visit, &nb::handle::ptr);
     }
     case Kind::slot: {
@@ -89,17 +91,10 @@ int StateGuard::traverse(visitproc visit, void* arg) const {
 void StateGuard::clear() { const auto dropped = std::exchange(checks_, {}); }
 
 void bind_state_guard(nb::module_& module) {
-  const traverseproc traverse = [](PyObject* self, visitproc visit, void* arg) {
-    Py_VISIT(Py_TYPE(self));
-    return nb::inst_ready(self) ? nb::inst_ptr<StateGuard>(self)->traverse(visit, arg) : 0;
-  };
-  const inquiry clear = [](PyObject* self) {
-    if (nb::inst_ready(self)) nb::inst_ptr<StateGuard>(self)->clear();
-    return 0;
-  };
-  static PyType_Slot slots[] = {{Py_tp_traverse, reinterpret_cast<void*>(traverse)},
-                                {Py_tp_clear, reinterpret_cast<void*>(clear)},
-                                {0, nullptr}};
+  static PyType_Slot slots[] = {
+      {Py_tp_traverse, reinterpret_cast<void*>(traverse_slot<StateGuard>)},
+      {Py_tp_clear, reinterpret_cast<void*>(clear_slot<StateGuard>)},
+      {0, nullptr}};
   using nb::handle;
   nb::class_<StateGuard>(module, "StateGuard", nb::type_slots(slots))
       .def(nb::init<>())

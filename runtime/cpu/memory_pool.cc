@@ -60,7 +60,7 @@ class SmallBlocks {
   std::size_t idle_bytes() const { return idle_bytes_; }
 
  private:
-  /// Past this the C heap takes them back, which is slower but lets other sizes use the memory.
+  /// Past this the C heap takes blocks back, which is slower but lets other sizes use the memory.
   static constexpr std::size_t kMaxIdleBytes = 16 << 20;
   struct Idle {
     Idle* next;
@@ -70,7 +70,7 @@ class SmallBlocks {
   std::size_t idle_bytes_ = 0;
 };
 
-/// One mapping a block. The data starts within its first page, after this header.
+/// The header of a large block, which has a mapping to itself. The data starts in the same page.
 struct Mapping {
   std::size_t size;
   std::size_t offset;
@@ -144,7 +144,7 @@ class LargeBlocks {
   static constexpr std::size_t kIdleCap = 256 << 20;
   /// Lets a process with little memory in use keep a few blocks of other sizes.
   static constexpr std::size_t kSpareBytes = 16 << 20;
-  /// Against a longer pause than this, faulting a block in again costs little.
+  /// After a longer pause than this, faulting a block in again costs little by comparison.
   static constexpr std::chrono::seconds kSoon{5};
 
   // The best fit, unless it would leave more than half of the block unused.
@@ -188,7 +188,7 @@ class LargeBlocks {
     if (pages == nullptr) return nullptr;
     // Streams at equal offsets in their pages compete for L1 sets, and a store just ahead of a load
     // stalls it. So blocks start far from each other, and from the page-aligned tensors of others.
-    // Steps of 5 reach all the 12 offsets that lie within the first page.
+    // Strides of 5 reach all the 12 offsets that lie within the first page.
     stagger_ = (stagger_ + 5) % 12;
     return new (pages) Mapping{.size = size, .offset = 1024 + 256 * stagger_};
   }

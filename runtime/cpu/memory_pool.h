@@ -11,9 +11,9 @@ inline constexpr std::size_t kAlignment = 64;
 /// Throws an Error if the system has none.
 std::shared_ptr<void> allocate(std::size_t bytes);
 
-/// What the pool holds for reuse.
+/// The bytes that the pool holds for reuse.
 std::size_t idle_bytes();
-/// Returns all of that to the system.
+/// Returns the idle blocks to the system.
 void trim_idle();
 
 }  // namespace canela::runtime

@@ -24,10 +24,10 @@ constexpr std::int64_t kWorkPerThread = 100'000;
 constexpr std::int64_t kWorkPerTask = kWorkPerThread / 2;
 constexpr std::int64_t kMaxTasksPerLaunch = 256;
 // A step's launches take turns in this many slices, so that a thread gets the same part of each.
-// The pieces of a concat lie between each other, and two threads would fight over their borders.
+// The operands of a concat interleave in its result, and two threads would share cache lines.
 constexpr std::int64_t kSlices = 16;
-// Below this, going to the pool for each buffer costs more than the memory is worth.
-constexpr std::size_t kBytesWorthSteps = 8 << 20;
+// In a smaller call, going to the pool for each buffer costs more than the memory saved is worth.
+constexpr std::size_t kBytesWorthStepwise = 8 << 20;
 constexpr std::size_t kLargeWeightBytes = 1 << 20;
 
 class BoundTasks final : public BoundPlan {
@@ -59,7 +59,7 @@ class BoundTasks final : public BoundPlan {
   struct BoundStep {
     std::vector<Task> tasks;
     int useful_threads = 1;
-    /// Its launches' part of `arguments_` ends here.
+    /// Where the arguments of this step's launches end in `arguments_`.
     std::size_t end_of_arguments = 0;
   };
 
@@ -171,17 +171,12 @@ void BoundTasks::run(const BoundStep& step, std::span<void* const> arguments, st
       }
     }
   };
-  threads = std::min(threads, step.useful_threads);
-  if (threads > 1) {
-    parallel_for(std::ssize(step.tasks), threads, run_task);
-  } else {
-    for (std::int64_t i = 0; i < std::ssize(step.tasks); ++i) run_task(i, 0);
-  }
+  parallel_for(std::ssize(step.tasks), std::min(threads, step.useful_threads), run_task);
   gate.rethrow();
   if (const Failure* found = failure) found->raise(bindings());
 }
 
-// It has no arena. Each buffer comes from the pool at its first step, and goes back after its last.
+// A run with no arena. A buffer leaves the pool at its first step, and goes back after its last.
 class BoundTasks::Stepwise final : public LazyRun {
  public:
   Stepwise(const BoundTasks& plan, std::vector<Tensor> inputs, int threads)
@@ -204,7 +199,7 @@ class BoundTasks::Stepwise final : public LazyRun {
   Tensor take(std::size_t output) override {
     const std::size_t id = results_[output];
     while (id < memory_.size() && uses_[id] > 0) advance();
-    // No step touches an empty one.
+    // No step touches an empty output, so it has no memory yet.
     if (id == memory_.size() || !memory_[id]) return plan_.allocate_output(output, {});
     return *std::exchange(memory_[id], std::nullopt);
   }
@@ -240,9 +235,9 @@ class BoundTasks::Stepwise final : public LazyRun {
   const BoundTasks& plan_;
   const int threads_;
   const std::shared_ptr<void> scratch_;
-  // These two are by buffer.
+  // For each buffer, its memory and the number of its uses in the steps that are left.
   std::vector<std::optional<Tensor>> memory_;
-  std::vector<int> uses_;  // By the steps that are left.
+  std::vector<int> uses_;
   std::vector<void*> arguments_;
   std::vector<std::size_t> results_;  // The buffer of each output.
   std::size_t next_ = 0;
@@ -252,7 +247,7 @@ std::unique_ptr<LazyRun> BoundTasks::start(std::vector<Tensor> inputs,
                                            const RunOptions& options) const {
   std::size_t bytes = arena_bytes();
   for (const Tensor& input : inputs) bytes += input.nbytes();
-  if (options.observer || bytes < kBytesWorthSteps)
+  if (options.observer || bytes < kBytesWorthStepwise)
     return BoundPlan::start(std::move(inputs), options);
   return std::make_unique<Stepwise>(*this, std::move(inputs), threads_for(options));
 }
@@ -261,12 +256,9 @@ class CpuPlan final : public Plan {
  public:
   CpuPlan(Storage storage, CpuCode code) : storage_(std::move(storage)), code_(std::move(code)) {
     if (code_.setup.empty()) return;
-    // Packed weights are most of a model's memory. They need not come on top of what LLVM has
-    // freed.
-    if (std::ranges::any_of(storage_.constants, [](const Tensor& constant) {
-          return constant.nbytes() > kLargeWeightBytes;
-        }))
-      malloc_trim(0);
+    // Packed weights are most of a model's memory, so first give back the heap that LLVM freed.
+    const auto is_large = [](const Tensor& weight) { return weight.nbytes() > kLargeWeightBytes; };
+    if (std::ranges::any_of(storage_.constants, is_large)) malloc_trim(0);
     for (Tensor& constant : storage_.constants) {
       if (constant.data() == nullptr) constant = Tensor::empty(constant.dtype(), constant.shape());
     }

@@ -20,16 +20,16 @@ struct Launch {
   ir::Shape parameters;
   std::vector<Failure> failures;
   ir::Dim items;
-  /// For all items, in the time that one addition takes on one element.
+  /// The cost of all the items, in units of one addition on one element.
   ir::Dim work;
-  /// For each thread.
+  /// The scratch memory that each thread needs.
   ir::Dim scratch_bytes;
 };
 
 struct Step {
   std::vector<Launch> launches;
-  /// Its launches have the same items, and each item goes through them all in order, with the same
-  /// scratch. Otherwise they are independent.
+  /// In a chain the launches have the same items, and each item goes through them all in order,
+  /// with the same scratch. Otherwise the launches are independent.
   bool is_chain = false;
 };
 
@@ -41,7 +41,7 @@ struct CpuCode {
   std::shared_ptr<const void> owner;
 };
 
-/// Runs the setup.
+/// Makes a plan of the code, and runs its setup.
 std::unique_ptr<Plan> load(Storage storage, CpuCode code);
 
 }  // namespace canela::runtime

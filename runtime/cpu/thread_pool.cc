@@ -47,7 +47,7 @@ struct Job {
   Task task;
   void* context;
   std::int64_t count;
-  /// Indices to a ticket.
+  /// The number of indices in one ticket, which is the unit that a worker claims.
   std::int64_t grain;
   FloatMode float_mode;
 };
@@ -75,7 +75,7 @@ struct Worker {
   // A spinning worker gets all it needs to start from this one cache line.
   alignas(128) std::atomic<std::uint32_t> epoch;
   std::atomic<Tickets> tickets;
-  /// Stable only while one holds a ticket, since the caller waits for every ticket.
+  /// Read it only while holding a ticket: the caller waits for those before it deals another job.
   Job job;
 
   alignas(128) std::atomic<std::uint32_t> asleep;
@@ -99,7 +99,7 @@ class ThreadPool {
     return true;
   }
 
-  /// In a forked child, which has none of the threads.
+  /// Resets the pool in a forked child, which has none of the threads.
   void forget_threads() {
     for (int i = 0; i <= threads_; ++i) {
       workers_[i].tickets = Tickets{};

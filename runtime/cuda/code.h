@@ -11,7 +11,7 @@
 
 namespace canela::cuda {
 
-/// Of the widest access, in bytes.
+/// The size of the widest vector access.
 inline constexpr std::size_t kVectorBytes = 16;
 
 /// A generated `extern "C"` kernel on a grid along x, with static shared memory alone.
@@ -20,20 +20,20 @@ inline constexpr std::size_t kVectorBytes = 16;
 /// word if the launch can fail. It may declare a parameter as 32 bits wide, which its conditions
 /// then make safe.
 struct KernelCall {
-  /// Its position among the sources.
+  /// The position of the kernel's source in `Code::sources`.
   std::size_t module;
   std::string function;
   ir::Shape parameters;
-  /// With none there is nothing to do. The conditions keep it within a grid's limit.
+  /// The grid's size, which the conditions keep within CUDA's limit. At 0 nothing is launched.
   ir::Dim blocks;
   int threads;
 };
 
 /// One way to do the work of a launch.
 struct Choice {
-  /// It serves the sizes at which all of these are at least 0.
+  /// The choice serves the sizes at which all of these are at least 0.
   ir::Shape conditions;
-  /// It serves only buffers that start at a multiple of `kVectorBytes`.
+  /// Whether it serves only buffers that start at a multiple of `kVectorBytes`.
   bool needs_alignment = false;
   std::variant<KernelCall, LibraryCall> call;
 };
@@ -41,16 +41,16 @@ struct Choice {
 struct Launch {
   /// Positions among the plan's buffers.
   std::vector<std::size_t> buffers;
-  /// The first that serves is taken. A library may decline, and the last serves every call.
+  /// A call takes the first choice that serves it. A library may decline, but the last never does.
   std::vector<Choice> choices;
-  /// Its kernels may store one more than the position of a program's failure in the status word.
+  /// Whether its kernels may report a failure, by storing its position plus 1 in the status word.
   bool can_fail = false;
 };
 
 /// Launches that are independent of each other.
 struct Step {
   std::vector<Launch> launches;
-  /// The kernel that it belongs to.
+  /// The position of the step's kernel in the kernel IR.
   std::size_t kernel;
 };
 

@@ -38,6 +38,11 @@ void clean_up(CUcontext context, const std::function<void()>& calls) noexcept {
   if (pushed == CUDA_SUCCESS) pop_context();
 }
 
+std::shared_ptr<CUevent_st> make_event(CUcontext context) {
+  return make_owned(context, driver().cuEventCreate, driver().cuEventDestroy,
+                    CU_EVENT_DISABLE_TIMING);
+}
+
 bool is_capturing(Stream stream) {
   CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
   driver().cuStreamIsCapturing(handle_of(stream), &status);

@@ -29,6 +29,16 @@ std::shared_ptr<Object> own(CUcontext context, Object* handle, const Destroy& de
           [context, &destroy](Object* object) { clean_up(context, [&] { destroy(object); }); }};
 }
 
+/// As `own`, for the handle that `create(&handle, arguments...)` makes.
+template <class Object>
+std::shared_ptr<Object> make_owned(CUcontext context, const auto& create,
+                                   const Symbol<CUresult(Object*), Driver::check>& destroy,
+                                   auto... arguments) {
+  Object* handle = nullptr;
+  create(&handle, arguments...);
+  return own(context, handle, destroy);
+}
+
 inline CUstream handle_of(Stream stream) { return static_cast<CUstream>(stream.handle); }
 inline CUdeviceptr address_of(const void* data) { return reinterpret_cast<CUdeviceptr>(data); }
 inline void* pointer_to(CUdeviceptr address) {
@@ -37,11 +47,12 @@ inline void* pointer_to(CUdeviceptr address) {
 
 // These need a current context.
 
+std::shared_ptr<CUevent_st> make_event(CUcontext context);
 bool is_capturing(Stream stream);
 /// Throws, and leaves the capture valid, if the stream is capturing. `action` follows "cannot".
 void refuse_capture(Stream stream, std::string_view action);
 
-/// Unlike a handle, it is never given to another stream.
+/// Identifies a stream. Unlike a handle, an id is never reused.
 using StreamId = unsigned long long;
 /// The stream must not be capturing.
 StreamId id_of(Stream stream);

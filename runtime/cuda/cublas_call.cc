@@ -6,7 +6,6 @@
 
 #include "runtime/cuda/code.h"
 #include "runtime/cuda/library_support.h"
-#include "runtime/cuda/shared_library.h"
 
 namespace canela::cuda {
 namespace {
@@ -19,8 +18,7 @@ struct CublasLt {
 
   SharedLibrary library{"libcublasLt.so.13", "cuBLASLt"};
 
-  decltype(::cublasLtGetStatusName)* status_name =
-      library.find<decltype(::cublasLtGetStatusName)>("cublasLtGetStatusName");
+  CANELA_SYMBOL(cublasLtGetStatusName);
   CANELA_SYMBOL(cublasLtCreate);
   CANELA_SYMBOL(cublasLtMatrixLayoutCreate);
   CANELA_SYMBOL(cublasLtMatrixLayoutDestroy);
@@ -38,18 +36,15 @@ struct CublasLt {
 const CublasLt& cublas() { return *opened<CublasLt>(); }
 
 void CublasLt::check(cublasStatus_t status, const char* function) {
-  if (status != CUBLAS_STATUS_SUCCESS)
-    fail("{} failed: {}", function, cublas().status_name(status));
+  if (status == CUBLAS_STATUS_SUCCESS) return;
+  fail("{} failed: {}", function, cublas().cublasLtGetStatusName.unchecked(status));
 }
 
-// Threads may share it.
+// Threads may share a cuBLASLt handle, so it needs no lock.
 struct CublasHandle {
   CublasHandle() { cublas().cublasLtCreate(&handle); }
   cublasLtHandle_t handle = nullptr;
 };
-
-template <class Opaque>
-using CublasOwned = std::unique_ptr<Opaque, cublasStatus_t (*)(Opaque*)>;
 
 cudaDataType cublas_type(DType dtype) {
   if (dtype == f16) return CUDA_R_16F;
@@ -62,14 +57,14 @@ struct Location {
   std::int64_t offset_bytes;
 
   void* in(std::span<const std::uintptr_t> buffers) const {
-    return as_pointer(buffers[buffer] + offset_bytes);
+    return pointer_to(buffers[buffer] + offset_bytes);
   }
 };
 
 // A batch of our matrices, as the library sees them in memory.
 struct Matrices {
   Location place;
-  /// What makes it the transpose of ours.
+  /// The operation that turns the stored matrix into the transpose of ours.
   cublasOperation_t operation;
   std::int64_t rows;
   std::int64_t columns;
@@ -123,7 +118,7 @@ struct MatmulProblem {
     return std::gcd(buffer_alignment, start.offset_bytes);
   }
 
-  /// Of every column of every matrix.
+  /// The alignment in bytes that every column of every matrix has.
   std::uint32_t alignment(const Matrices& x) const {
     return std::gcd(alignment(x.place), std::gcd(x.leading, x.batch_stride) * element_bytes);
   }
@@ -135,7 +130,7 @@ struct MatmulProblem {
   std::int64_t batches;
   Matrices a;
   Matrices b;
-  /// Without an addend it is `d`, and is not read.
+  /// The addend. Without one it equals the result `d`, and is not read.
   Matrices c;
   Matrices d;
   Scale alpha;
@@ -143,36 +138,28 @@ struct MatmulProblem {
   std::optional<Location> bias;
 };
 
-CublasOwned<cublasLtMatrixLayoutOpaque_t> layout_of(const MatmulProblem& problem,
-                                                    const Matrices& x) {
-  cublasLtMatrixLayout_t layout = nullptr;
-  cublas().cublasLtMatrixLayoutCreate(&layout, cublas_type(problem.dtype), x.rows, x.columns,
-                                      x.leading);
-  CublasOwned<cublasLtMatrixLayoutOpaque_t> owned(layout,
-                                                  cublas().cublasLtMatrixLayoutDestroy.unchecked);
+Owned<cublasLtMatrixLayoutOpaque_t> layout_of(const MatmulProblem& problem, const Matrices& x) {
+  auto layout = created(cublas().cublasLtMatrixLayoutCreate, cublas().cublasLtMatrixLayoutDestroy,
+                        cublas_type(problem.dtype), x.rows, x.columns, x.leading);
   const auto set = [&](cublasLtMatrixLayoutAttribute_t attribute, auto value) {
-    cublas().cublasLtMatrixLayoutSetAttribute(layout, attribute, &value, sizeof value);
+    cublas().cublasLtMatrixLayoutSetAttribute(layout.get(), attribute, &value, sizeof value);
   };
   if (problem.batches > 1) {
     set(CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT, static_cast<std::int32_t>(problem.batches));
     set(CUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET, x.batch_stride);
   }
-  return owned;
+  return layout;
 }
 
-// It holds the address of the bias, so calls cannot share one.
-CublasOwned<cublasLtMatmulDescOpaque_t> operation_of(const MatmulProblem& problem,
-                                                     const void* bias) {
+// The descriptor holds the address of the bias, so each call makes its own.
+Owned<cublasLtMatmulDescOpaque_t> operation_of(const MatmulProblem& problem, const void* bias) {
   cublasComputeType_t compute = problem.dtype == f64 ? CUBLAS_COMPUTE_64F : CUBLAS_COMPUTE_32F;
   if (problem.allow_tf32 && problem.dtype == f32) compute = CUBLAS_COMPUTE_32F_FAST_TF32;
-  cublasLtMatmulDesc_t operation = nullptr;
-  cublas().cublasLtMatmulDescCreate(&operation, compute,
-                                    cublas_type(problem.dtype == f64 ? f64 : f32));
-  CublasOwned<cublasLtMatmulDescOpaque_t> owned(operation,
-                                                cublas().cublasLtMatmulDescDestroy.unchecked);
+  auto operation = created(cublas().cublasLtMatmulDescCreate, cublas().cublasLtMatmulDescDestroy,
+                           compute, cublas_type(problem.dtype == f64 ? f64 : f32));
   const auto set = [&](cublasLtMatmulDescAttributes_t attribute, auto value) {
-    cublas().cublasLtMatmulDescSetAttribute(operation, attribute, static_cast<const void*>(&value),
-                                            sizeof value);
+    cublas().cublasLtMatmulDescSetAttribute(operation.get(), attribute,
+                                            static_cast<const void*>(&value), sizeof value);
   };
   set(CUBLASLT_MATMUL_DESC_TRANSA, static_cast<std::int32_t>(problem.a.operation));
   set(CUBLASLT_MATMUL_DESC_TRANSB, static_cast<std::int32_t>(problem.b.operation));
@@ -180,16 +167,15 @@ CublasOwned<cublasLtMatmulDescOpaque_t> operation_of(const MatmulProblem& proble
     set(CUBLASLT_MATMUL_DESC_EPILOGUE, std::uint32_t{CUBLASLT_EPILOGUE_BIAS});
     set(CUBLASLT_MATMUL_DESC_BIAS_POINTER, bias);
   }
-  return owned;
+  return operation;
 }
 
-CublasOwned<cublasLtMatmulPreferenceOpaque_t> preference_of(const MatmulProblem& problem) {
-  cublasLtMatmulPreference_t preference = nullptr;
-  cublas().cublasLtMatmulPreferenceCreate(&preference);
-  CublasOwned<cublasLtMatmulPreferenceOpaque_t> owned(
-      preference, cublas().cublasLtMatmulPreferenceDestroy.unchecked);
+Owned<cublasLtMatmulPreferenceOpaque_t> preference_of(const MatmulProblem& problem) {
+  auto preference =
+      created(cublas().cublasLtMatmulPreferenceCreate, cublas().cublasLtMatmulPreferenceDestroy);
   const auto set = [&](cublasLtMatmulPreferenceAttributes_t attribute, auto value) {
-    cublas().cublasLtMatmulPreferenceSetAttribute(preference, attribute, &value, sizeof value);
+    cublas().cublasLtMatmulPreferenceSetAttribute(preference.get(), attribute, &value,
+                                                  sizeof value);
   };
   set(CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, kMostMatmulWorkspace);
   // The other ways to split a sum round its parts to the result's type.
@@ -199,7 +185,7 @@ CublasOwned<cublasLtMatmulPreferenceOpaque_t> preference_of(const MatmulProblem&
   set(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES, problem.alignment(problem.b));
   set(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES, problem.alignment(problem.c));
   set(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES, problem.alignment(problem.d));
-  return owned;
+  return preference;
 }
 
 class BoundMatmul final : public BoundCall {
@@ -214,7 +200,7 @@ class BoundMatmul final : public BoundCall {
 
   bool choose_algorithm() {
     // The heuristic looks at the address of the bias for its alignment alone.
-    const void* bias = problem_.bias ? as_pointer(problem_.alignment(*problem_.bias)) : nullptr;
+    const void* bias = problem_.bias ? pointer_to(problem_.alignment(*problem_.bias)) : nullptr;
     const auto& heuristic = cublas().cublasLtMatmulAlgoGetHeuristic;
     int count = 0;
     const cublasStatus_t status =
@@ -234,17 +220,17 @@ class BoundMatmul final : public BoundCall {
     cublas().cublasLtMatmul(handle_, operation.get(), x.alpha.get(), x.a.place.in(buffers),
                             a_.get(), x.b.place.in(buffers), b_.get(), x.beta.get(),
                             x.c.place.in(buffers), c_.get(), x.d.place.in(buffers), d_.get(),
-                            &chosen_.algo, workspace_bytes() > 0 ? as_pointer(workspace) : nullptr,
-                            workspace_bytes(), static_cast<cudaStream_t>(stream.handle));
+                            &chosen_.algo, workspace_bytes() > 0 ? pointer_to(workspace) : nullptr,
+                            workspace_bytes(), handle_of(stream));
   }
 
  private:
   MatmulProblem problem_;
   cublasLtHandle_t handle_;
-  CublasOwned<cublasLtMatrixLayoutOpaque_t> a_;
-  CublasOwned<cublasLtMatrixLayoutOpaque_t> b_;
-  CublasOwned<cublasLtMatrixLayoutOpaque_t> c_;
-  CublasOwned<cublasLtMatrixLayoutOpaque_t> d_;
+  Owned<cublasLtMatrixLayoutOpaque_t> a_;
+  Owned<cublasLtMatrixLayoutOpaque_t> b_;
+  Owned<cublasLtMatrixLayoutOpaque_t> c_;
+  Owned<cublasLtMatrixLayoutOpaque_t> d_;
   cublasLtMatmulHeuristicResult_t chosen_ = {};
 };
 

@@ -4,7 +4,6 @@
 #include <array>
 
 #include "runtime/cuda/library_support.h"
-#include "runtime/cuda/shared_library.h"
 
 namespace canela::cuda {
 namespace {
@@ -12,8 +11,8 @@ namespace {
 using Sizes = std::vector<std::int64_t>;
 
 constexpr std::size_t kMostConvolutionWorkspace = std::size_t{1} << 30;
-// These sum the products as they stand. An FFT or Winograd's method is less exact, and spreads a
-// NaN or an infinity to results that do not depend on it.
+// These algorithms sum the products directly. An FFT or Winograd's method is less exact, and
+// spreads a NaN or an infinity to results that do not depend on it.
 constexpr std::array kDirectAlgorithms{CUDNN_CONVOLUTION_FWD_ALGO_IMPLICIT_PRECOMP_GEMM,
                                        CUDNN_CONVOLUTION_FWD_ALGO_IMPLICIT_GEMM,
                                        CUDNN_CONVOLUTION_FWD_ALGO_GEMM};
@@ -23,8 +22,7 @@ struct Cudnn {
 
   SharedLibrary library{"libcudnn.so.9", "cuDNN"};
 
-  decltype(::cudnnGetErrorString)* status_name =
-      library.find<decltype(::cudnnGetErrorString)>("cudnnGetErrorString");
+  CANELA_SYMBOL(cudnnGetErrorString);
   CANELA_SYMBOL(cudnnCreate);
   CANELA_SYMBOL(cudnnSetStream);
   CANELA_SYMBOL(cudnnCreateTensorDescriptor);
@@ -50,7 +48,8 @@ struct Cudnn {
 const Cudnn& cudnn() { return *opened<Cudnn>(); }
 
 void Cudnn::check(cudnnStatus_t status, const char* function) {
-  if (status != CUDNN_STATUS_SUCCESS) fail("{} failed: {}", function, cudnn().status_name(status));
+  if (status == CUDNN_STATUS_SUCCESS) return;
+  fail("{} failed: {}", function, cudnn().cudnnGetErrorString.unchecked(status));
 }
 
 // False if cuDNN does not support what it is asked. Any other failure throws.
@@ -62,23 +61,12 @@ bool supports(const Function& function, Arguments... arguments) {
   return true;
 }
 
-// It holds a stream, and serves one thread at a time.
+// A cuDNN handle holds a stream, so it serves one thread at a time.
 struct CudnnHandle {
   CudnnHandle() { cudnn().cudnnCreate(&handle); }
   cudnnHandle_t handle = nullptr;
   std::mutex mutex;
 };
-
-template <class Descriptor>
-using CudnnOwned = std::unique_ptr<Descriptor, cudnnStatus_t (*)(Descriptor*)>;
-
-template <class Descriptor, auto check>
-CudnnOwned<Descriptor> created(const Symbol<cudnnStatus_t(Descriptor**), check>& create,
-                               const Symbol<cudnnStatus_t(Descriptor*), check>& destroy) {
-  Descriptor* descriptor = nullptr;
-  create(&descriptor);
-  return {descriptor, destroy.unchecked};
-}
 
 cudnnDataType_t cudnn_type(DType dtype) {
   if (dtype == f16) return CUDNN_DATA_HALF;
@@ -138,7 +126,7 @@ struct ConvolutionProblem {
   Sizes dilations;
 };
 
-CudnnOwned<cudnnTensorStruct> channels_last(DType dtype, const Sizes& shape) {
+Owned<cudnnTensorStruct> channels_last(DType dtype, const Sizes& shape) {
   Sizes strides(shape.size(), 1);
   std::int64_t stride = shape[1];
   for (std::size_t axis = shape.size() - 1; axis > 1; --axis) {
@@ -153,21 +141,21 @@ CudnnOwned<cudnnTensorStruct> channels_last(DType dtype, const Sizes& shape) {
   return tensor;
 }
 
-CudnnOwned<cudnnTensorStruct> bias_of(DType dtype, const ConvolutionProblem& problem) {
+Owned<cudnnTensorStruct> bias_of(DType dtype, const ConvolutionProblem& problem) {
   Sizes shape(problem.result.size(), 1);
   shape[1] = problem.result[1];
   return channels_last(dtype, shape);
 }
 
-CudnnOwned<cudnnFilterStruct> filter_of(DType dtype, const Sizes& shape) {
+Owned<cudnnFilterStruct> filter_of(DType dtype, const Sizes& shape) {
   auto filter = created(cudnn().cudnnCreateFilterDescriptor, cudnn().cudnnDestroyFilterDescriptor);
   cudnn().cudnnSetFilterNdDescriptor(filter.get(), cudnn_type(dtype), CUDNN_TENSOR_NHWC,
                                      static_cast<int>(shape.size()), as_ints(shape).data());
   return filter;
 }
 
-CudnnOwned<cudnnConvolutionStruct> convolution_descriptor(const Convolution& call,
-                                                          const ConvolutionProblem& problem) {
+Owned<cudnnConvolutionStruct> convolution_descriptor(const Convolution& call,
+                                                     const ConvolutionProblem& problem) {
   auto operation =
       created(cudnn().cudnnCreateConvolutionDescriptor, cudnn().cudnnDestroyConvolutionDescriptor);
   cudnn().cudnnSetConvolutionNdDescriptor(
@@ -179,7 +167,7 @@ CudnnOwned<cudnnConvolutionStruct> convolution_descriptor(const Convolution& cal
   return operation;
 }
 
-CudnnOwned<cudnnActivationStruct> identity() {
+Owned<cudnnActivationStruct> identity() {
   auto activation =
       created(cudnn().cudnnCreateActivationDescriptor, cudnn().cudnnDestroyActivationDescriptor);
   cudnn().cudnnSetActivationDescriptor(activation.get(), CUDNN_ACTIVATION_IDENTITY,
@@ -201,9 +189,9 @@ class BoundConvolution final : public BoundCall {
 
   bool choose_algorithm() {
     const std::scoped_lock lock(handle_.mutex);
-    // Only this one is enabled with an activation that is the identity.
+    // cuDNN fuses a bias with the identity as activation only in this algorithm.
     if (call_.bias) return take(CUDNN_CONVOLUTION_FWD_ALGO_IMPLICIT_PRECOMP_GEMM);
-    // Each may be listed with and without tensor cores.
+    // Each algorithm may be listed with and without tensor cores.
     std::array<cudnnConvolutionFwdAlgoPerf_t, std::size_t{2} * CUDNN_CONVOLUTION_FWD_ALGO_COUNT>
         ranking{};
     int count = 0;
@@ -222,12 +210,12 @@ class BoundConvolution final : public BoundCall {
 
   void enqueue(std::span<const std::uintptr_t> buffers, std::uintptr_t workspace,
                Stream stream) const override {
-    const auto at = [&](std::size_t buffer) { return as_pointer(buffers[buffer]); };
-    void* const scratch = workspace_bytes_ > 0 ? as_pointer(workspace) : nullptr;
+    const auto at = [&](std::size_t buffer) { return pointer_to(buffers[buffer]); };
+    void* const scratch = workspace_bytes_ > 0 ? pointer_to(workspace) : nullptr;
     const Scale one(1, call_.dtype);
     const Scale beta(call_.addend ? 1 : 0, call_.dtype);
     const std::scoped_lock lock(handle_.mutex);
-    cudnn().cudnnSetStream(handle_.handle, static_cast<cudaStream_t>(stream.handle));
+    cudnn().cudnnSetStream(handle_.handle, handle_of(stream));
     if (!call_.bias) {
       cudnn().cudnnConvolutionForward(handle_.handle, one.get(), input_.get(), at(call_.input),
                                       filter_.get(), at(call_.filter), operation_.get(), algorithm_,
@@ -253,12 +241,12 @@ class BoundConvolution final : public BoundCall {
 
   Convolution call_;
   CudnnHandle& handle_;
-  CudnnOwned<cudnnTensorStruct> input_;
-  CudnnOwned<cudnnFilterStruct> filter_;
-  CudnnOwned<cudnnTensorStruct> result_;
-  CudnnOwned<cudnnTensorStruct> bias_;
-  CudnnOwned<cudnnConvolutionStruct> operation_;
-  CudnnOwned<cudnnActivationStruct> activation_;
+  Owned<cudnnTensorStruct> input_;
+  Owned<cudnnFilterStruct> filter_;
+  Owned<cudnnTensorStruct> result_;
+  Owned<cudnnTensorStruct> bias_;
+  Owned<cudnnConvolutionStruct> operation_;
+  Owned<cudnnActivationStruct> activation_;
   cudnnConvolutionFwdAlgo_t algorithm_ = {};
   std::size_t workspace_bytes_ = 0;
 };
@@ -270,7 +258,7 @@ bool has_cudnn() { return opened<Cudnn>() != nullptr; }
 std::unique_ptr<BoundCall> bind_convolution(const Convolution& call, const ir::Bindings& sizes,
                                             int device, bool aligned) {
   const ConvolutionProblem problem(call, sizes);
-  // It is not told of alignment when it chooses an algorithm.
+  // cuDNN chooses an algorithm without knowing the alignment, so it gets only aligned buffers.
   if (!aligned || !problem.is_valid() || !has_cudnn()) return nullptr;
   auto bound = std::make_unique<BoundConvolution>(call, problem, device);
   return bound->choose_algorithm() ? std::move(bound) : nullptr;

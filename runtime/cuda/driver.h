@@ -68,8 +68,7 @@ struct Driver {
   CANELA_SYMBOL(cuGraphLaunch);
 };
 
-/// Opens and initializes it at first use. Throws if that fails, or in a child that was forked
-/// since.
+/// Opens and initializes the driver at first use. Throws if that fails, or if `is_forked()`.
 const Driver& driver();
 
 /// Whether this process was forked from one that had used the driver. Such a child must not call

@@ -10,10 +10,8 @@ class Event final : public runtime::Fence {
  public:
   Event(CUcontext context, Stream stream) : context_(context) {
     const Current current(context);
-    CUevent event = nullptr;
-    driver().cuEventCreate(&event, CU_EVENT_DISABLE_TIMING);
-    event_ = own(context, event, driver().cuEventDestroy);
-    driver().cuEventRecord(event, handle_of(stream));
+    event_ = make_event(context);
+    driver().cuEventRecord(event_.get(), handle_of(stream));
   }
 
   bool is_passed() const override {

@@ -92,11 +92,9 @@ void Gpu::download(void* to, const void* from, std::size_t bytes, Stream stream)
 void Gpu::order_after(Stream waiting, Stream other) {
   if (waiting.handle == other.handle) return;
   const Current current(context_);
-  CUevent event = nullptr;
-  driver().cuEventCreate(&event, CU_EVENT_DISABLE_TIMING);
-  const auto owner = own(context_, event, driver().cuEventDestroy);
-  driver().cuEventRecord(event, handle_of(other));
-  driver().cuStreamWaitEvent(handle_of(waiting), event, CU_EVENT_WAIT_DEFAULT);
+  const auto event = make_event(context_);
+  driver().cuEventRecord(event.get(), handle_of(other));
+  driver().cuStreamWaitEvent(handle_of(waiting), event.get(), CU_EVENT_WAIT_DEFAULT);
 }
 
 void Gpu::synchronize(Stream stream) {

@@ -23,7 +23,7 @@ class Gpu final : public runtime::DeviceRuntime {
     bool is_awaited = false;
   };
 
-  /// Opens it at first use. Throws if there is no driver, or no such GPU.
+  /// Opens the GPU at first use. Throws if there is no driver, or no such GPU.
   static Gpu& at(int index);
 
   int index() const { return index_; }

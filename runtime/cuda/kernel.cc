@@ -5,7 +5,7 @@
 namespace canela::cuda {
 namespace {
 
-// The driver copies from each as many bytes as the parameter has: for an `int`, the low half.
+// The driver reads as many bytes as each parameter has: for an `int`, the low half of its slot.
 std::vector<void*> pointers_to(const BoundKernel& kernel, Arguments arguments) {
   std::vector<void*> pointers;
   pointers.reserve(kernel.slots.size());
@@ -40,22 +40,19 @@ void BoundKernel::launch(Arguments arguments, Stream stream) const {
 }
 
 KernelGraph::KernelGraph(CUcontext context, std::span<const BoundKernel* const> kernels,
-                         Arguments arguments) {
-  CUgraph graph = nullptr;
-  driver().cuGraphCreate(&graph, 0);
-  graph_ = own(context, graph, driver().cuGraphDestroy);
+                         Arguments arguments)
+    : graph_(make_owned(context, driver().cuGraphCreate, driver().cuGraphDestroy, 0)) {
   for (const BoundKernel* kernel : kernels) {
     std::vector<void*> pointers = pointers_to(*kernel, arguments);
     const CUDA_KERNEL_NODE_PARAMS description = describe(*kernel, pointers);
     const CUgraphNode* previous = nodes_.empty() ? nullptr : &nodes_.back().handle;
     CUgraphNode node = nullptr;
-    driver().cuGraphAddKernelNode(&node, graph, previous, previous == nullptr ? 0 : 1,
+    driver().cuGraphAddKernelNode(&node, graph_.get(), previous, previous == nullptr ? 0 : 1,
                                   &description);
     nodes_.push_back({kernel, node, values_for(*kernel, arguments)});
   }
-  CUgraphExec executable = nullptr;
-  driver().cuGraphInstantiateWithFlags(&executable, graph, 0);
-  executable_ = own(context, executable, driver().cuGraphExecDestroy);
+  executable_ = make_owned(context, driver().cuGraphInstantiateWithFlags,
+                           driver().cuGraphExecDestroy, graph_.get(), 0);
 }
 
 void KernelGraph::launch(Arguments arguments, Stream stream) {

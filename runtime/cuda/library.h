@@ -17,7 +17,7 @@ struct Libraries {
   bool has_cudnn = false;
 };
 
-/// Those that can be opened. They are large, so ask only for a program that has a contraction.
+/// Opens the libraries that are installed. They are large, so ask only for a contraction.
 Libraries available_libraries();
 
 /// "cuBLASLt" or "cuDNN".

@@ -14,7 +14,7 @@ namespace canela::cuda {
 
 /// An array within a buffer. Its offset and strides count elements.
 struct Strided {
-  /// Its position among the plan's buffers.
+  /// The buffer's position among the plan's.
   std::size_t buffer;
   ir::Dim offset;
   ir::Shape strides;
@@ -22,7 +22,7 @@ struct Strided {
 
 /// `result = alpha * left * right + beta * addend + bias`, for each matrix of a batch.
 struct Matmul {
-  /// Of every array. Half types are summed in float32.
+  /// The dtype of every array. Half types are summed in float32.
   DType dtype;
   ir::Dim batches;
   ir::Dim rows;
@@ -34,7 +34,7 @@ struct Matmul {
   Strided right;
   /// [batches, rows, columns], with a stride of 1 along the columns.
   Strided result;
-  /// Like the result.
+  /// Laid out like the result.
   std::optional<Strided> addend = {};
   /// [columns], with a stride of 1.
   std::optional<Strided> bias = {};
@@ -50,20 +50,20 @@ struct Convolution {
     ir::Dim input;
     ir::Dim result;
     ir::Dim taps;
-    /// On each side.
+    /// The same before and after the input.
     ir::Dim padding;
     std::int64_t stride;
     std::int64_t dilation;
   };
 
-  /// Of every array. Half types are summed in float32.
+  /// The dtype of every array. Half types are summed in float32.
   DType dtype;
   ir::Dim images;
   ir::Dim groups;
   /// The channels of each group.
   ir::Dim inputs;
   ir::Dim outputs;
-  /// Two or three.
+  /// The spatial axes, of which there are two or three.
   std::vector<Axis> axes;
   /// [images, axes..., groups * inputs]
   std::size_t input;
@@ -71,7 +71,7 @@ struct Convolution {
   std::size_t filter;
   /// [images, axes..., groups * outputs]
   std::size_t result;
-  /// Like the result. Only with a bias.
+  /// Laid out like the result. Present only with a bias.
   std::optional<std::size_t> addend = {};
   /// [groups * outputs]
   std::optional<std::size_t> bias = {};

@@ -1,12 +1,14 @@
 // What the calls to cuBLASLt and cuDNN share.
 #pragma once
 
+#include <functional>
 #include <limits>
 #include <map>
 #include <memory>
 #include <mutex>
 
 #include "canela/error.h"
+#include "runtime/cuda/context.h"
 #include "runtime/cuda/library.h"
 
 namespace canela::cuda {
@@ -14,7 +16,7 @@ namespace canela::cuda {
 bool has_cublaslt();
 bool has_cudnn();
 
-/// As `bind`.
+/// The two cases of `bind`.
 std::unique_ptr<BoundCall> bind_matmul(const Matmul& call, const ir::Bindings& sizes, int device,
                                        bool aligned);
 std::unique_ptr<BoundCall> bind_convolution(const Convolution& call, const ir::Bindings& sizes,
@@ -47,8 +49,17 @@ inline bool is_positive_int(std::int64_t size) {
   return size > 0 && size <= std::numeric_limits<int>::max();
 }
 
-inline void* as_pointer(std::uintptr_t address) {
-  return reinterpret_cast<void*>(address);  // NOLINT(performance-no-int-to-ptr)
+/// A descriptor of either library. A failure to destroy it is ignored.
+template <class Descriptor>
+using Owned = std::unique_ptr<Descriptor, std::function<void(Descriptor*)>>;
+
+/// Calls `create(&descriptor, arguments...)`. Both functions are members of a library's table.
+template <class Descriptor, class Status, auto check>
+Owned<Descriptor> created(const auto& create, const Symbol<Status(Descriptor*), check>& destroy,
+                          auto... arguments) {
+  Descriptor* descriptor = nullptr;
+  create(&descriptor, arguments...);
+  return {descriptor, destroy.unchecked};
 }
 
 /// A factor on the host, which is a double for float64 and a float for the other types.

@@ -92,19 +92,17 @@ void MemoryPool::free_dropped_on(Stream stream, StreamId id) {
     driver().cuMemFreeAsync(entry.mapped().address, handle_of(stream));
     lock.lock();
   }
-  // What remains is other streams', which may never come back.
+  // The remaining blocks were dropped on other streams, which may never allocate again.
   if (dropped_bytes_ <= max_idle_bytes_) return;
   lock.unlock();
   free_all_dropped();
 }
 
-// Not just after the streams that used the block, which may have been destroyed by now.
+// Waits for every stream, because those that used a shared block may have been destroyed by now.
 void MemoryPool::order_after_all_streams(Stream stream) {
-  CUevent event = nullptr;
-  driver().cuEventCreate(&event, CU_EVENT_DISABLE_TIMING);
-  const auto owner = own(context_, event, driver().cuEventDestroy);
-  driver().cuCtxRecordEvent(context_, event);
-  driver().cuStreamWaitEvent(handle_of(stream), event, CU_EVENT_WAIT_DEFAULT);
+  const auto event = make_event(context_);
+  driver().cuCtxRecordEvent(context_, event.get());
+  driver().cuStreamWaitEvent(handle_of(stream), event.get(), CU_EVENT_WAIT_DEFAULT);
 }
 
 // Only what was dropped before the wait is safe to free after it.

@@ -20,7 +20,7 @@ class MemoryPool {
   MemoryPool(CUcontext context, CUdevice device, int index);
 
   std::shared_ptr<void> allocate(std::size_t bytes, Stream stream);
-  /// Freed on the stream as soon as it is dropped. A capture records both.
+  /// Memory that is freed on the stream as soon as it is dropped. The stream may be capturing.
   std::shared_ptr<void> borrow(std::size_t bytes, Stream stream);
   /// For a constant, which any stream may read. The GPU must be done with it when it is dropped.
   std::shared_ptr<void> allocate_unordered(std::size_t bytes);

@@ -51,7 +51,8 @@ class BoundSteps final : public runtime::BoundPlan {
   }
 
  private:
-  // The inputs, with those on the CPU replaced where something reads them. Empty if none is.
+  // The inputs, with a GPU copy of each CPU input that a launch or the observer reads. Empty if no
+  // copy is needed.
   std::vector<Tensor> upload(std::span<const Tensor> inputs,
                              const runtime::RunOptions& options) const {
     std::vector<Tensor> uploaded;
@@ -114,16 +115,15 @@ class LoadedPlan final : public runtime::Plan {
         failures_(image.failures) {
     const Current current(gpu_.context());
     for (const std::string& cubin : image.cubins) {
-      CUmodule module = nullptr;
-      driver().cuModuleLoadData(&module, cubin.data());
-      modules_.push_back(own(gpu_.context(), module, driver().cuModuleUnload));
+      modules_.push_back(make_owned(gpu_.context(), driver().cuModuleLoadData,
+                                    driver().cuModuleUnload, cubin.data()));
     }
     if (!storage_.constants.empty()) fill_constants(image.setup);
   }
   LoadedPlan(const LoadedPlan&) = delete;
   LoadedPlan& operator=(const LoadedPlan&) = delete;
 
-  // Its code and constants may be in use on any stream, even one that has been destroyed.
+  // The plan's code and constants may be in use on any stream, even one that has been destroyed.
   ~LoadedPlan() override {
     clean_up(gpu_.context(), [] { driver().cuCtxSynchronize(); });
   }
@@ -137,16 +137,15 @@ class LoadedPlan final : public runtime::Plan {
     return {gpu_, steps, modules_, storage_.buffers.size()};
   }
 
-  // On a stream of its own, so as to wait for none of the caller's work.
+  // Uses a stream of its own, so as to wait for none of the caller's work.
   void fill_constants(const std::vector<Step>& setup) {
     std::vector<Step> all = setup;
     all.insert(all.end(), steps_.begin(), steps_.end());
     storage_.keep_constants_of(runtime::buffers_of(all));
 
-    CUstream handle = nullptr;
-    driver().cuStreamCreate(&handle, CU_STREAM_NON_BLOCKING);
-    const auto owner = own(gpu_.context(), handle, driver().cuStreamDestroy);
-    const Stream stream{handle};
+    const auto handle = make_owned(gpu_.context(), driver().cuStreamCreate,
+                                   driver().cuStreamDestroy, CU_STREAM_NON_BLOCKING);
+    const Stream stream{handle.get()};
     try {
       for (Tensor& constant : storage_.constants) {
         if (constant.numel() == 0) continue;
@@ -160,10 +159,10 @@ class LoadedPlan final : public runtime::Plan {
       const Storage for_setup = storage_.for_setup();
       BoundSteps(for_setup, loaded(setup), failures_, {}).run({}, {}, {.stream = stream});
     } catch (...) {
-      clean_up(gpu_.context(), [&] { driver().cuStreamSynchronize(handle); });
+      clean_up(gpu_.context(), [&] { driver().cuStreamSynchronize(handle.get()); });
       throw;
     }
-    driver().cuStreamSynchronize(handle);
+    driver().cuStreamSynchronize(handle.get());
     storage_.keep_constants_of(runtime::buffers_of(steps_));
   }
 

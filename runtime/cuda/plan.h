@@ -12,7 +12,7 @@ namespace canela::cuda {
 /// Compiled code, before it is on a GPU.
 struct Image {
   int architecture;
-  /// One for each source.
+  /// The machine code for each of `Code::sources`.
   std::vector<std::string> cubins;
   std::vector<Step> setup;
   std::vector<Step> steps;

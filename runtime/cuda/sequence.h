@@ -44,7 +44,7 @@ class Sequence {
     StreamId stream;
     std::mutex mutex;
     bool has_run = false;
-    /// By the position of their first kernel.
+    /// Keyed by the position of the graph's first kernel in `work_`.
     std::map<std::size_t, KernelGraph> graphs;
   };
 
@@ -69,14 +69,14 @@ class Sequence {
   std::vector<Work> work_;
   /// For each step, where its work ends.
   std::vector<std::size_t> step_ends_;
-  /// Nothing from here on can fail.
+  /// The position in `work_` after the last launch that can fail.
   std::size_t fallible_end_ = 0;
   bool has_adjacent_kernels_ = false;
   std::size_t workspace_bytes_ = 0;
 
   /// The buffers' addresses, which a call fills in, and then the kernels' other arguments.
   std::vector<std::uintptr_t> arguments_;
-  /// The positions of those that are the address of a status word, in the order of their launches.
+  /// Where `arguments_` holds the address of a status word, in the order of the launches.
   std::vector<std::size_t> status_slots_;
 
   mutable runtime::LruCache<Replay> replays_{8};
