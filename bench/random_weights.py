@@ -1,7 +1,5 @@
 """Random weights for a saved model that has none."""
 
-from __future__ import annotations
-
 import math
 import shutil
 from pathlib import Path

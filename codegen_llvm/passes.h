@@ -1,4 +1,4 @@
-// The CPU's own passes on the kernel IR. pipeline.cc has their order.
+// The CPU's own passes on the kernel IR.
 #pragma once
 
 #include "codegen_llvm/choices.h"
@@ -7,6 +7,11 @@
 #include "codegen_llvm/target/target.h"
 
 namespace canela::cpu {
+
+/// Fuses primitives and runs the passes below, which gives kernels that are ready for
+/// `schedule_launches`. Unless `updates_in_place`, no kernel overwrites an input.
+std::unique_ptr<KernelProgram> make_kernels(const ir::Graph& primitives, const Target& target,
+                                            const Choices& choices, bool updates_in_place);
 
 /// For a product whose depth runs down the columns of both operands, as in the gradient of weights.
 /// Transposes the left operand once where blocks would each pack it, makes the depth one loop, and

@@ -1,7 +1,5 @@
 // The CPU's passes, in order. Scheduling (schedule/launches.cc) and code generation (generate.cc)
 // follow them.
-#include "codegen_llvm/pipeline.h"
-
 #include "codegen_llvm/fusion_policy.h"
 #include "codegen_llvm/passes.h"
 #include "codegen_llvm/small_k.h"

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "codegen_llvm/generate.h"
-#include "codegen_llvm/pipeline.h"
+#include "codegen_llvm/passes.h"
 #include "driver/debug/diagnostics.h"
 #include "ir/error.h"
 

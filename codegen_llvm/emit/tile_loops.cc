@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "codegen_llvm/emit/nest_loops.h"
+#include "ir/error.h"
 #include "runtime/cpu/memory_pool.h"
 
 namespace canela::cpu {
@@ -55,9 +56,10 @@ class TileLoops {
     for (std::size_t i = 0; i < prefetches.size(); ++i) {
       stages_.set_prefetches(nest_.stages[i], std::move(prefetches[i]));
     }
-    if (kind_ == Kind::rows) emit_rows();
-    if (kind_ == Kind::lanes) emit_lanes();
-    if (kind_ == Kind::transposed) emit_transposed();
+    if (kind_ == Kind::rows) return emit_rows();
+    if (kind_ == Kind::lanes) return emit_lanes();
+    if (kind_ == Kind::transposed) return emit_transposed();
+    internal_error("a VectorNest has a kind of schedule that has no tile loops");
   }
 
  private:

@@ -74,7 +74,7 @@ Value bitwise_left_shift(Value x, Value y) { return select(is_proper_shift(y), x
 
 Value bitwise_right_shift(Value x, Value y, bool is_arithmetic) {
   const Value is_proper = is_proper_shift(y);
-  if (x.dtype() == u8) return select(is_proper, x >> y, 0);
+  if (ir::is_unsigned(x.dtype())) return select(is_proper, x >> y, 0);
   const int sign_bit = bits_in(x) - 1;
   if (is_arithmetic) return x >> select(is_proper, y, sign_bit);
   const Value sign_copies = (((x >> sign_bit) << sign_bit) >> y) << 1;

@@ -1,4 +1,4 @@
-#include "driver/debug/dot.h"
+#include "driver/debug/explain.h"
 
 #include <fmt/format.h>
 

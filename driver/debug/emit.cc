@@ -3,8 +3,8 @@
 
 #include <algorithm>
 
-#include "driver/debug/dot.h"
 #include "driver/debug/dry_backend.h"
+#include "driver/debug/explain.h"
 #include "driver/dispatch/runner.h"
 #include "driver/model/model.h"
 #include "ir/error.h"

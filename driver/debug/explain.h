@@ -14,4 +14,8 @@ std::string explain(const Variant& variant);
 /// The same for one phase, whose kernels are numbered from `first`.
 std::string explain(const CompiledPhase& phase, std::size_t first);
 
+/// A Graphviz graph of the user's ops, with a box around those of each kernel. An op that several
+/// kernels compute is in each, and a dashed edge says why two kernels are not one.
+std::string to_dot(const std::vector<std::shared_ptr<const Variant>>& variants);
+
 }  // namespace canela::driver

@@ -1,7 +1,5 @@
 """Canela runs tensor programs as a few fused kernels. Importing it does not import Paddle."""
 
-from __future__ import annotations
-
 import functools
 from typing import Any
 

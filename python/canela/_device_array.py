@@ -1,7 +1,5 @@
 """Arrays on a GPU, in and out, with DLPack's stream handshake."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from numpy.typing import NDArray

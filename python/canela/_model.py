@@ -1,7 +1,5 @@
 """Programs loaded from files, which need no Paddle."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass

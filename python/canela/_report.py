@@ -1,7 +1,5 @@
 """What `explain` tells."""
 
-from __future__ import annotations
-
 import textwrap
 from dataclasses import dataclass
 from typing import Any

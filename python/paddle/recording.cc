@@ -18,9 +18,8 @@ std::vector<Tensor> PendingGradients::compute(const Work& work) {
   // steps.
   if (std::exchange(is_computing_, true)) return {};
   DenseArguments none({});
-  std::vector<Tensor> results = run_released(none, placement_, {}, stream_, work);
-  is_computing_ = false;
-  return results;
+  const std::unique_ptr<bool, void (*)(bool*)> done(&is_computing_, [](bool* is) { *is = false; });
+  return run_released(none, placement_, {}, stream_, work);
 }
 
 nb::object PendingGradients::take(std::size_t variable) {

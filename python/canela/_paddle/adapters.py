@@ -1,7 +1,5 @@
 """Translates a call of one of Paddle's ops. Most map to Canela's op of the same name."""
 
-from __future__ import annotations
-
 import functools
 import inspect
 import math

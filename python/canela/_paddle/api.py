@@ -1,7 +1,5 @@
 """`to_static` and `register`."""
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Callable
 from typing import Any

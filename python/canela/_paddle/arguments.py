@@ -1,7 +1,5 @@
 """The names of a function's arguments, and the input specs that go with them."""
 
-from __future__ import annotations
-
 import inspect
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any

@@ -1,7 +1,5 @@
 """What `python/paddle/autograd.cc` needs of Paddle to join a call to its graph."""
 
-from __future__ import annotations
-
 import paddle
 from paddle import Tensor
 

@@ -1,7 +1,5 @@
 """Spells one call of a leaf in Canela's ops, and infers their types."""
 
-from __future__ import annotations
-
 import functools
 import operator
 from collections.abc import Iterator, Mapping, Sequence

@@ -3,8 +3,6 @@
 It repeats the forward pass, with the same random keys, and ends in one `grad` step.
 """
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple

@@ -1,7 +1,5 @@
 """Diverts every call from Python into Paddle's C++ to a leaf, while a capture runs."""
 
-from __future__ import annotations
-
 import functools
 import types
 from collections.abc import Callable

@@ -1,7 +1,5 @@
 """Tells where an exception comes from, and whether a frame would catch one."""
 
-from __future__ import annotations
-
 import dis
 import functools
 import signal

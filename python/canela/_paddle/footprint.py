@@ -1,7 +1,5 @@
 """The memory of a segment's inputs, which tells whether a write to one could show in another."""
 
-from __future__ import annotations
-
 import bisect
 from dataclasses import dataclass
 from operator import attrgetter

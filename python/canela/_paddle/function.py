@@ -1,7 +1,5 @@
 """The callable that `to_static` makes of a function or a method."""
 
-from __future__ import annotations
-
 import contextlib
 import copy
 import functools

@@ -4,8 +4,6 @@ An op is deferred if Canela has it, and otherwise runs in Paddle. Any other leaf
 here runs after the segment, on real tensors. So leaving one out can cost speed, but no result.
 """
 
-from __future__ import annotations
-
 import sys
 from collections.abc import Callable
 from typing import Any

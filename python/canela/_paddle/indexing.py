@@ -4,8 +4,6 @@ As in Paddle, integers, slices and None apply first and give a view. Arrays of i
 booleans then pick from that view.
 """
 
-from __future__ import annotations
-
 import math
 from typing import Any, NamedTuple
 

@@ -4,8 +4,6 @@ Private `Tensor` methods are also named where they are handled as leaves, and in
 A `Seam` is an attribute that the plugin reads or replaces later, as its owner and its name.
 """
 
-from __future__ import annotations
-
 import gc
 import importlib
 import logging

@@ -1,7 +1,5 @@
 """What `explain` tells of a compiled function, and the progress of a slow call."""
 
-from __future__ import annotations
-
 import collections
 import logging
 import sys

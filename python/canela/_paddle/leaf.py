@@ -1,7 +1,5 @@
 """A function or a method by which Python enters Paddle's C++."""
 
-from __future__ import annotations
-
 import enum
 from collections.abc import Callable
 from typing import Any

@@ -1,7 +1,5 @@
 """Runs the program of a layer from `paddle.jit.load` as eager ops, which a capture then defers."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Arguments and results that are nested in tuples, lists, dicts and slices."""
 
-from __future__ import annotations
-
 import collections
 import functools
 from collections.abc import Callable, Iterator

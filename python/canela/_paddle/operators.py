@@ -1,7 +1,5 @@
 """Translates the operators of `Tensor`, which Paddle implements in C++."""
 
-from __future__ import annotations
-
 import functools
 import math
 from typing import Any

@@ -1,7 +1,5 @@
 """The choices made in `to_static`."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Any
 

@@ -1,7 +1,5 @@
 """A segment as one list of ops, apart from the sizes and numbers that a call gives it."""
 
-from __future__ import annotations
-
 from collections.abc import Collection, Hashable, Sequence
 from typing import Any, NamedTuple
 

@@ -6,8 +6,6 @@ deadlocks when freeing it frees the first. Such memory goes in as a NumPy array 
 Paddle holds by a plain reference. Every other capsule goes to Paddle's own function.
 """
 
-from __future__ import annotations
-
 import contextlib
 from typing import Any
 

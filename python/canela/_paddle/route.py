@@ -4,8 +4,6 @@ A call that ran as one segment, called nothing impure, and left all the state th
 reach as it found it, is a fixed point: from the same state, an equal call does exactly the same.
 """
 
-from __future__ import annotations
-
 import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass

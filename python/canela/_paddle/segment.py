@@ -1,7 +1,5 @@
 """The steps that a call has deferred, and the placeholders that wait for their results."""
 
-from __future__ import annotations
-
 import bisect
 import contextlib
 import itertools

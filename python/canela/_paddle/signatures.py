@@ -1,7 +1,5 @@
 """The parameters of Paddle's eager ops, read from the C++ headers in its wheel."""
 
-from __future__ import annotations
-
 import functools
 import re
 from collections.abc import Mapping, Sequence

@@ -5,8 +5,6 @@ segment ends at a site where sequences keep diverging, such as the end of a loop
 whose form keeps changing is given a more general one.
 """
 
-from __future__ import annotations
-
 import itertools
 import math
 import os

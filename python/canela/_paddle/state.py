@@ -1,7 +1,5 @@
 """Finds all the Python state that some code can reach, and guards it."""
 
-from __future__ import annotations
-
 import builtins
 import collections
 import dis

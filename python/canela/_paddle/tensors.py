@@ -1,7 +1,5 @@
 """The types of tensors, and tensors that have a type but no elements."""
 
-from __future__ import annotations
-
 import functools
 import math
 from collections.abc import Sequence

@@ -8,8 +8,6 @@ Paddle runs a node only once. Two outputs that share no step can each have a bac
 uses of a tensor are different variables.
 """
 
-from __future__ import annotations
-
 import collections
 import functools
 import operator

@@ -6,8 +6,6 @@ that always equalled a size, or a product of sizes, is tied to those. Any other 
 call is checked against these guesses, and one that breaks them costs a compilation.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
