@@ -22,7 +22,7 @@ from typing import NamedTuple
 FLAGS = ["-fsyntax-only", "-Werror", "-Wno-deprecated-declarations", "-Xclang", "-ast-list"]
 LOCAL_NAME = re.compile(r"^(canela::[\w:]*)\(anonymous namespace\)::(\w+)$", re.MULTILINE)
 # Aliases of one name must agree, or the unit would not compile.
-ALIAS = re.compile(r"^(?:using|namespace) (?:\w+::)*(\w+)(?:;| =)", re.MULTILINE)
+ALIAS = re.compile(r"^(?:using enum|using|namespace) (?:\w+::)*(\w+)(?:;| =)", re.MULTILINE)
 
 
 class Source(NamedTuple):
