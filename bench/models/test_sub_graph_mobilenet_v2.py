@@ -1,0 +1,8 @@
+"""MobileNetV2, with a dynamic batch and image size."""
+
+import paddle
+from base import VisionCase
+
+
+class TestLayer(VisionCase):
+    build = paddle.vision.models.mobilenet_v2
