@@ -3,7 +3,6 @@
 
 #include <algorithm>
 
-#include "codegen_llvm/emit/nest_loops.h"
 #include "ir/error.h"
 #include "runtime/cpu/memory_pool.h"
 

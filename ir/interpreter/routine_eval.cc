@@ -9,7 +9,6 @@
 
 #include "ir/box_overlap.h"
 #include "ir/error.h"
-#include "ir/interpreter/primitives.h"
 #include "ir/interpreter/scalar_eval.h"
 #include "ir/prim.gen.h"
 #include "ir/reduction.h"

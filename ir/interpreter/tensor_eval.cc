@@ -6,7 +6,6 @@
 
 #include "ir/checked_int.h"
 #include "ir/error.h"
-#include "ir/interpreter/primitives.h"
 #include "ir/interpreter/scalar_eval.h"
 #include "ir/prim.gen.h"
 #include "ir/reduction.h"

@@ -2,7 +2,6 @@
 
 #include <limits>
 
-#include "passes/passes.h"
 #include "tests/passes/layers.h"
 
 namespace canela::test {

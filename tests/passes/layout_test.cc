@@ -1,6 +1,5 @@
 #include "passes/passes.h"
 
-#include "passes/passes.h"
 #include "tests/passes/layers.h"
 
 namespace canela::test {
