@@ -101,7 +101,8 @@ runtime::CpuCode generate(const Launches& launches, const runtime::CodeCache& ca
   std::vector<runtime::Step> steps;
   for (const Launches::Step* step : all_steps(launches)) {
     steps.push_back({.launches = {}, .is_chain = !step->bands.indices.empty()});
-    if (step->routine != nullptr) steps.back().launches = {launch_of(*step->routine)};
+    if (step->routine != nullptr)
+      steps.back().launches = {launch_of(launches.program, *step->routine)};
   }
   if (steps.empty()) return {};
 

@@ -44,7 +44,10 @@ std::unique_ptr<KernelProgram> make_kernels(const ir::Graph& primitives, const T
   fusion::batch_kernels(*program);
   // From here on buffers may share memory, so no kernel moves.
   fusion::place_parts(*program, choices.shortest_placed_run);
-  if (updates_in_place) fusion::update_in_place(*program);
+  if (updates_in_place) {
+    fusion::scatter_in_place(*program);
+    fusion::update_in_place(*program);
+  }
   return program;
 }
 

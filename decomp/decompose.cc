@@ -45,6 +45,8 @@ std::shared_ptr<Graph> decompose(const Graph& program, ir::Assumptions assumptio
   }
   for (const auto& element : signature.elements) graph->shapes().replay(element);
   for (const auto& clause : signature.clauses) graph->shapes().replay(clause);
+  for (const ir::Write& write : program.writes())
+    graph->expect_write(graph->inputs().at(write.input));
 
   decomposer.lower_nodes(program.body());
 

@@ -1,6 +1,7 @@
 // All that the driver asks of a kind of device.
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <string>
 #include <string_view>
@@ -12,6 +13,9 @@
 
 namespace canela::driver {
 
+/// How many times slower some code is likely to be at these sizes than code compiled for them.
+using Regret = std::function<double(const ir::Bindings& sizes)>;
+
 /// The code of a program's kernels, before it is compiled. The program must outlive it.
 class Code {
  public:
@@ -21,6 +25,8 @@ class Code {
   virtual std::string listing(std::string_view stage) = 0;
   /// The vendor's library that a kernel calls where it can, if any.
   virtual std::string_view library_of(std::size_t /*kernel*/) const { return {}; }
+  /// Null if the back end has no cost model. It refers to the program, and not to this object.
+  virtual Regret regret() const { return nullptr; }
   /// Passes the machine code through the cache, and loads none of it.
   virtual void assemble() = 0;
   virtual std::unique_ptr<runtime::Plan> compile(runtime::Storage storage) = 0;

@@ -4,6 +4,7 @@
 
 #include "codegen_llvm/generate.h"
 #include "codegen_llvm/passes.h"
+#include "codegen_llvm/schedule/regret.h"
 #include "driver/debug/diagnostics.h"
 #include "ir/error.h"
 
@@ -18,6 +19,13 @@ class CpuCode final : public Code {
   std::string listing(std::string_view stage) override {
     if (stage == "schedules") return cpu::schedules_as_text(launches_.program, launches_.target);
     return cpu::listing(launches_, stage == "llvm" ? cpu::Listing::llvm : cpu::Listing::assembly);
+  }
+
+  Regret regret() const override {
+    return [&program = launches_.program, target = launches_.target,
+            schedules = launches_.schedules](const ir::Bindings& sizes) {
+      return cpu::regret_at(program, target, schedules, sizes);
+    };
   }
 
   void assemble() override { cpu::assemble(launches_, cache_); }
@@ -59,7 +67,11 @@ class CpuBackend final : public Backend {
   }
 
   ir::Shape short_sizes(const fusion::KernelProgram& program) const override {
-    return cpu::short_dynamic_sizes(program);
+    ir::Shape symbols;
+    for (const fusion::Kernel& kernel : program.kernels) {
+      for (const fusion::Nest& nest : kernel.nests) cpu::add_short_sizes(program, nest, symbols);
+    }
+    return symbols;
   }
 
  private:

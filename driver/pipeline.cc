@@ -23,6 +23,7 @@ CompiledPhase compile_phase(passes::Phase part, const Backend& backend, const Du
   for (const std::string_view stage : backend.stages()) {
     dump.stage(stage, [&] { return code->listing(stage); });
   }
+  phase.regret = code->regret();
   phase.plan = code->compile(storage_for(*phase.kernels));
   for (std::size_t kernel = 0; kernel < phase.kernels->kernels.size(); ++kernel) {
     phase.libraries.push_back(code->library_of(kernel));

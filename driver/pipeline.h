@@ -17,6 +17,7 @@ struct CompiledPhase : passes::Phase {
   std::unique_ptr<runtime::Plan> plan;
   /// For each kernel, the vendor's library that it calls, if any.
   std::vector<std::string_view> libraries;
+  Regret regret = nullptr;
 
   /// The kernel that a step of the plan belongs to, and which of that kernel's steps it is.
   std::pair<std::size_t, std::size_t> locate(std::size_t step) const;

@@ -141,6 +141,9 @@ class Graph {
   /// Makes the backward pass return this value's gradient. A copy of the graph does not keep this.
   void add_variable(Value value) { variables_.push_back(value); }
   const Values& variables() const { return variables_; }
+  /// Tells the rules, before the writes are added, that one will overwrite this input.
+  void expect_write(Value input) { overwritten_.push_back(input); }
+  const Values& overwritten() const { return overwritten_; }
 
   const Values& inputs() const { return body_.arguments; }
   const std::vector<const Node*>& nodes() const { return body_.nodes; }
@@ -169,6 +172,7 @@ class Graph {
   std::optional<Origin> origin_;
   std::unordered_map<std::size_t, Pullbacks> pullbacks_;  // By the value's id.
   Values variables_;
+  Values overwritten_;
 };
 
 }  // namespace canela::ir

@@ -5,10 +5,14 @@
 namespace canela::cpu {
 namespace {
 
-runtime::Launch without_buffers(const ir::Node& node) {
+runtime::Launch without_buffers(const fusion::KernelProgram& program,
+                                const fusion::Routine& routine) {
+  const ir::Node& node = *routine.node;
+  const bool has_log = routine.undo_log.has_value();
   switch (node.kind) {
     case ir::OpKind::prim_scatter:
-      return routines::scatter({node});
+      return routines::scatter({node}, has_log || program.buffers[routine.buffers[0]].place,
+                               has_log);
     case ir::OpKind::prim_scan:
       return routines::scan({node});
     case ir::OpKind::prim_sort:
@@ -34,9 +38,10 @@ runtime::Launch without_buffers(const ir::Node& node) {
 
 }  // namespace
 
-runtime::Launch launch_of(const fusion::Routine& routine) {
-  runtime::Launch launch = without_buffers(*routine.node);
-  launch.buffers = routine.buffers;
+runtime::Launch launch_of(const fusion::KernelProgram& program, const fusion::Routine& routine) {
+  runtime::Launch launch = without_buffers(program, routine);
+  for (const fusion::BufferId id : routine.buffers) launch.buffers.push_back(program.memory_of(id));
+  if (routine.undo_log) launch.buffers.push_back(*routine.undo_log);
   return launch;
 }
 

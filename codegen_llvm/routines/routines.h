@@ -13,7 +13,7 @@
 
 namespace canela::cpu {
 
-runtime::Launch launch_of(const fusion::Routine& routine);
+runtime::Launch launch_of(const fusion::KernelProgram& program, const fusion::Routine& routine);
 
 namespace routines {
 
@@ -92,7 +92,7 @@ T combined(T x, T y) {
 }
 
 // These leave the launch's buffers for `launch_of` to fill in.
-runtime::Launch scatter(ir::prim::ScatterOp op);
+runtime::Launch scatter(ir::prim::ScatterOp op, bool is_in_place, bool has_undo_log);
 runtime::Launch scan(ir::prim::ScanOp op);
 runtime::Launch sort(ir::prim::SortOp op);
 runtime::Launch search(ir::prim::SearchOp op);

@@ -54,6 +54,7 @@ Launches schedule_launches(KernelProgram& program, const Target& target, const C
         const Schedule schedule = choices.schedule ? choices.schedule(scheduler.candidates(nest))
                                                    : scheduler.preferred(nest);
         scheduled.steps.back().launches.push_back(scheduler.apply(nest, schedule));
+        scheduled.schedules.push_back(schedule);
       }
     }
   }

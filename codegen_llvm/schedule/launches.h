@@ -21,6 +21,8 @@ struct Launches {
   Target target;
   std::vector<Step> setup = {};
   std::vector<Step> steps = {};
+  /// The schedule of each nest of the steps, in order.
+  std::vector<Schedule> schedules = {};
 };
 
 /// Adds to the program the buffers and the setup that the schedules need.

@@ -266,8 +266,7 @@ VectorNest vectorize(KernelProgram& program, const Target& target, Nest nest) {
   return vectorize(program, target, std::move(nest), best);
 }
 
-ir::Shape short_dynamic_sizes(const KernelProgram& program) {
-  ir::Shape symbols;
+void add_short_sizes(const KernelProgram& program, const Nest& nest, ir::Shape& symbols) {
   const auto add_symbol = [&](const ir::AtomRef& atom) {
     const bool is_new = std::ranges::find(symbols, Dim(atom)) == symbols.end();
     if (atom->kind == ir::Atom::Kind::symbol && is_new &&
@@ -282,16 +281,10 @@ ir::Shape short_dynamic_sizes(const KernelProgram& program) {
       if (stride && program.estimate(*stride) <= kShortAxis) for_each_atom(*stride, add_symbol);
     });
   };
-  for (const fusion::Kernel& kernel : program.kernels) {
-    for (const Nest& nest : kernel.nests) {
-      for (const Stage& stage : nest.stages) {
-        const double trips =
-            program.estimate_trips(nest.tile) * program.estimate_trips(stage.loops);
-        if (trips >= kWorthSpecializing) std::ranges::for_each(dims_of(stage), inspect);
-      }
-    }
+  for (const Stage& stage : nest.stages) {
+    if (program.estimate_trips(indices_of(nest, stage)) >= kWorthSpecializing)
+      std::ranges::for_each(dims_of(stage), inspect);
   }
-  return symbols;
 }
 
 }  // namespace canela::cpu

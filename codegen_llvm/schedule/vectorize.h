@@ -34,9 +34,8 @@ VectorNest vectorize(KernelProgram& program, const Target& target, Nest nest,
 /// Applies the window schedule if the nest is a window, and else the cheapest general one.
 VectorNest vectorize(KernelProgram& program, const Target& target, Nest nest);
 
-/// The symbols that make strides short in the example call, in nests with enough work to matter.
-/// Only as constants would they get shuffles instead of gathers.
-ir::Shape short_dynamic_sizes(const KernelProgram& program);
+/// Adds the symbols that make the nest's strides short, if it has enough work for that to matter.
+void add_short_sizes(const KernelProgram& program, const Nest& nest, ir::Shape& symbols);
 
 /// Whether `address` moves on by one element for every `repeats` steps of `index`.
 bool repeats_along(const Dim& address, const Dim& index, int repeats);

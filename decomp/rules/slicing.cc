@@ -6,6 +6,7 @@
 #include "decomp/rules.gen.h"
 #include "decomp/support/positions.h"
 #include "decomp/support/signs.h"
+#include "ir/shapes/estimate.h"
 
 namespace canela::decomp::rules {
 namespace {
@@ -18,6 +19,9 @@ constexpr std::int64_t kEndlessBound = std::int64_t{1} << 56;
 constexpr std::int64_t kMaxParts = 1 << 16;
 // The work on a size expression grows with its terms, and each part has one for where it starts.
 constexpr std::size_t kMaxTermsOfOffset = 24;
+
+// Copying fewer elements takes no longer than a kernel of its own.
+constexpr double kLeastScattered = 4096;
 
 // Part of one axis.
 struct Range {
@@ -156,6 +160,40 @@ Value replaced(Value x, Range range, Value part) {
       {slice_along(x, axis, 0, start), part, slice_along(x, axis, end, x.size(axis) - end)}, axis);
 }
 
+// A concat fuses with its neighbours, but stores all of x. A scatter touches only the region, if
+// it can work in the memory of x.
+bool is_worth_scattering(Value x, const Shape& region) {
+  const double size = ir::estimate(x.numel(), &shapes(x));
+  if (size < kLeastScattered || ir::estimate(ir::product(region), &shapes(x)) > size / 4)
+    return false;
+  while (x.is(ir::OpKind::prim_reshape)) x = x.node()->operands[0][0];
+  return x.is(ir::OpKind::prim_scatter) || std::ranges::count(x.graph().overwritten(), x) > 0;
+}
+
+// x with several ranges replaced. The axes from the first range to the last are its rows.
+Value scattered_into(Value x, const std::vector<Range>& ranges, Value part) {
+  const auto [low, high] = std::ranges::minmax(ranges, {}, &Range::axis);
+  const std::size_t count = high.axis + 1 - low.axis;
+  const Shape places = sizes_along(part, low.axis, count);
+  Graph& graph = x.graph();
+  Value rows;
+  for (std::size_t i = 0; i < count; ++i) {
+    Value position = iota_along(graph, places, i);
+    if (const auto range = std::ranges::find(ranges, low.axis + i, &Range::axis);
+        range != ranges.end()) {
+      position = position * size_value(graph, range->stride * range->direction) +
+                 size_value(graph, range->start);
+    }
+    rows = rows ? rows * size_value(graph, x.size(low.axis + i)) + position : position;
+  }
+  const auto by_rows = [&](Value value) {
+    return reshaped(value, spliced(value.shape(), low.axis, count,
+                                   {ir::product(sizes_along(value, low.axis, count))}));
+  };
+  return reshaped(scattered(by_rows(x), low.axis, flattened(rows), by_rows(part), "set"),
+                  x.shape());
+}
+
 Value repeated_edge(Value x, std::size_t axis, const Dim& edge, const Dim& count) {
   return broadcast_to(slice_along(x, axis, edge, 1), with_size(x.shape(), axis, count));
 }
@@ -225,6 +263,7 @@ Value set_value_with_tensor(Value x, Value values, const Shape& starts, const Sh
     written = spliced(written, 0, 0, Shape(values.rank() - written.size(), 1));
   }
   Value part = reshaped(expand(as(values, x.dtype()), written), region);
+  if (!ranges.empty() && is_worth_scattering(x, region)) return scattered_into(x, ranges, part);
   for (std::size_t i = ranges.size(); i-- > 0;) part = replaced(nested[i], ranges[i], part);
   return part;
 }

@@ -107,44 +107,73 @@ std::shared_ptr<const Call> Variants::call_for(std::span<const Tensor> given, St
     return call.fits(inputs.get()) && std::ranges::count(attempts.failed, call.variant()) == 0;
   };
   if (auto call = calls_.find(serves)) return call;
-  auto call = bind(inputs, attempts.failed);
-  if (!call) {
+  Match match = in_bucket(first_match(inputs, attempts), inputs, attempts);
+  return calls_.add(std::make_shared<Call>(match.variant, inputs.get(), std::move(match.bindings)));
+}
+
+Match Variants::first_match(HostInputs& inputs, const Attempts& attempts) {
+  std::vector<Match> found = matches(variants(), inputs, attempts, 1);
+  if (found.empty()) {
+    // Rejects the call before anything is compiled.
+    program_->signature().bind_inputs(inputs.for_signature(program_->signature()));
     const std::scoped_lock one_at_a_time(compiling_);
-    call = bind(inputs, attempts.failed);
-    if (!call) {
-      if (!settings_.options.compile_in_run) {
-        fail("compile_in_run is off, and no code was compiled ahead for these inputs' sizes");
-      }
-      const std::span<const Tensor> example = inputs.for_example();
-      const ir::Assumptions assumptions{
-          .example = std::vector(example.begin(), example.end()),
-          .observed = attempts.observed,
-          .general_broadcasts = report().compilations >= kMaxSpecializations};
-      compile([&] { return compile_for_call(*program_, assumptions, backend_); });
-      call = bind(inputs, attempts.failed);
-    }
-    if (!call) internal_error("a call fails the guards that were made for it");
+    found = matches(variants(), inputs, attempts, 1);
+    if (found.empty()) found = matches(compile_for(inputs, attempts), inputs, attempts, 1);
+    if (found.empty()) internal_error("a call fails the guards that were made for it");
   }
-  return calls_.add(std::move(call));
+  return std::move(found.front());
 }
 
-std::shared_ptr<const Call> Variants::bind(HostInputs& inputs, const List& failed) const {
-  for (const auto& variant : variants()) {
-    if (std::ranges::count(failed, variant) > 0) continue;
+Match Variants::in_bucket(Match first, HostInputs& inputs, const Attempts& attempts) {
+  if (!settings_.options.compile_in_run || !first.variant->phases.front().regret ||
+      Buckets::is_made_for(first)) {
+    return first;
+  }
+  const auto match_among = [&](const List& some) -> std::optional<Match> {
+    std::vector<Match> found = matches(some, inputs, attempts, 1);
+    return found.empty() ? std::nullopt : std::optional(std::move(found.front()));
+  };
+  const Buckets::Bucket bucket = Buckets::bucket_of(first, inputs.get());
+  std::unique_lock one_at_a_time(compiling_, std::defer_lock);
+  if (!buckets_.find(bucket)) one_at_a_time.lock();
+  if (const auto variant = buckets_.find(bucket))
+    return variant == first.variant ? first : match_among({variant}).value_or(first);
+  std::vector<Match> all = matches(variants(), inputs, attempts, kMaxVariants);
+  if (all.empty() || !one_at_a_time) return first;  // Another thread has just evicted variants.
+  return buckets_.assign(bucket, all, [&] {
+    log_info("the schedules so far are too slow for this call's sizes");
+    return match_among(compile_for(inputs, attempts));
+  });
+}
+
+std::vector<Match> Variants::matches(const List& variants, HostInputs& inputs,
+                                     const Attempts& attempts, std::size_t most) {
+  std::vector<Match> found;
+  for (const auto& variant : variants) {
+    if (found.size() == most) break;
+    if (std::ranges::count(attempts.failed, variant) > 0) continue;
     const ir::Signature& signature = variant->signature();
-    if (auto bindings = signature.bind(inputs.for_signature(signature))) {
-      return std::make_shared<Call>(variant, inputs.get(), *std::move(bindings));
-    }
+    if (auto bindings = signature.bind(inputs.for_signature(signature)))
+      found.push_back({variant, *std::move(bindings)});
   }
-  // Rejects the call before anything is compiled.
-  program_->signature().bind_inputs(inputs.for_signature(program_->signature()));
-  return nullptr;
+  return found;
 }
 
-void Variants::compile(const std::function<List()>& pipeline) {
+Variants::List Variants::compile_for(HostInputs& inputs, const Attempts& attempts) {
+  if (!settings_.options.compile_in_run)
+    fail("compile_in_run is off, and no code was compiled ahead for these inputs' sizes");
+  const std::span<const Tensor> example = inputs.for_example();
+  const ir::Assumptions assumptions{
+      .example = std::vector(example.begin(), example.end()),
+      .observed = attempts.observed,
+      .general_broadcasts = report().compilations >= kMaxSpecializations};
+  return compile([&] { return compile_for_call(*program_, assumptions, backend_); });
+}
+
+Variants::List Variants::compile(const std::function<List()>& pipeline) {
   const auto start = std::chrono::steady_clock::now();
-  const List variants = pipeline();
-  if (variants.empty()) return;
+  List variants = pipeline();
+  if (variants.empty()) return variants;
   const std::chrono::duration<double, std::milli> time = std::chrono::steady_clock::now() - start;
   std::string text = explain(*variants.front());
   log_info(fmt::format("compiled in {:.1f} ms\n{}", time.count(), text));
@@ -157,6 +186,7 @@ void Variants::compile(const std::function<List()>& pipeline) {
   report_ = {variants.front()->kernels(), std::move(text), report_.compilations + 1,
              report_.compile_ms + time.count()};
   reported_backward_ = variants.front()->backward;
+  return variants;
 }
 
 Variants::List Variants::variants() const {

@@ -4,6 +4,7 @@
 #include <functional>
 #include <mutex>
 
+#include "driver/dispatch/buckets.h"
 #include "driver/dispatch/call.h"
 #include "driver/dispatch/host_inputs.h"
 #include "driver/dispatch/runner.h"
@@ -44,8 +45,14 @@ class Variants final : public Runner {
   auto serve(std::span<const Tensor> inputs, Stream stream, Run run);
   std::shared_ptr<const Call> call_for(std::span<const Tensor> given, Stream stream,
                                        const Attempts& attempts);
-  std::shared_ptr<const Call> bind(HostInputs& inputs, const List& failed) const;
-  void compile(const std::function<List()>& pipeline);
+  /// The earliest variant whose guards the call passes. One is compiled if there is none.
+  Match first_match(HostInputs& inputs, const Attempts& attempts);
+  /// The variant of the call's size bucket.
+  Match in_bucket(Match first, HostInputs& inputs, const Attempts& attempts);
+  static std::vector<Match> matches(const List& variants, HostInputs& inputs,
+                                    const Attempts& attempts, std::size_t most);
+  List compile_for(HostInputs& inputs, const Attempts& attempts);
+  List compile(const std::function<List()>& pipeline);
   List variants() const;
 
   const std::shared_ptr<const ir::Graph> program_;
@@ -57,6 +64,7 @@ class Variants final : public Runner {
   std::atomic<bool> reads_device_ = false;
 
   runtime::LruCache<const Call> calls_;
+  Buckets buckets_;
   InterruptibleMutex compiling_;
   mutable std::mutex mutex_;  // Guards what follows, and is only ever held briefly.
   List variants_;

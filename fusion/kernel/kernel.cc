@@ -115,7 +115,7 @@ void KernelProgram::drop_empty_kernels() {
 }
 
 double KernelProgram::estimate(const Dim& size) const {
-  return std::max(ir::estimate(size, &graph->shapes()), 1.0);
+  return std::max(ir::estimate(size, &graph->shapes(), sizes), 1.0);
 }
 
 double KernelProgram::estimate_trips(std::span<const Dim> indices) const {

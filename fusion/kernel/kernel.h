@@ -103,8 +103,11 @@ struct Routine {
   const ir::Node* node;
   /// Those of the operands, then that of the result.
   std::vector<BufferId> buffers;
-  /// How many the back end takes for it. Each must list `buffers`.
+  /// How many steps the back end takes for it. Each must list `buffers`.
   std::size_t steps = 1;
+  /// For a scatter that updates an input in place: where it keeps the rows that it overwrites, so
+  /// that a call that fails later can put them back.
+  std::optional<BufferId> undo_log = {};
 };
 
 /// Up to three steps, each of nests that are independent, such as the pieces of a concat. Or else a
@@ -149,6 +152,8 @@ struct KernelProgram {
   /// Run once, in order, as the program is compiled. They fill the precomputed buffers.
   std::vector<Nest> setup = {};
   int index_count = 0;
+  /// If set, estimates are for these sizes in place of the likely ones.
+  const ir::Bindings* sizes = nullptr;
 
   Dim new_index(const Dim& extent) { return Dim::index(index_count++, extent); }
   BufferId add_buffer(Buffer buffer);

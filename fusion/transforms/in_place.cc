@@ -20,6 +20,41 @@ bool touches_own_elements(const Nest& nest) {
 
 }  // namespace
 
+void scatter_in_place(KernelProgram& program) {
+  std::unordered_map<BufferId, const Kernel*> last_user;
+  std::vector<Kernel*> scatters;
+  for (Kernel& kernel : program.kernels) {
+    for (const BufferId id : kernel.buffers()) last_user[program.memory_of(id)] = &kernel;
+    if (kernel.routine && kernel.routine->node->kind == ir::OpKind::prim_scatter)
+      scatters.push_back(&kernel);
+  }
+  enum Operand : std::uint8_t { x, indices, updates, result };
+  std::vector<Kernel*> on_inputs;
+  for (Kernel* kernel : scatters) {
+    const std::vector<BufferId>& ids = kernel->routine->buffers;
+    Buffer& operand = program.buffers[ids[x]];
+    if (last_user[ids[x]] != kernel || std::ranges::count(ids, ids[x]) > 1 ||
+        operand.size != program.buffers[ids[result]].size) {
+      continue;
+    }
+    if (operand.kind == Buffer::Kind::temporary) operand.place = {ids[result], {}, 0};
+    if (operand.kind == Buffer::Kind::input) on_inputs.push_back(kernel);
+  }
+  // A series of scatters now has the memory of its last result.
+  for (const Kernel* first : on_inputs) {
+    const std::vector<BufferId>& ids = first->routine->buffers;
+    const BufferId last = program.memory_of(ids[result]);
+    if (program.input_updated_by(last) != program.buffers[ids[x]].position) continue;
+    program.buffers[last].is_in_place = true;
+    for (Kernel* kernel : scatters) {
+      Routine& routine = *kernel->routine;
+      if (program.memory_of(routine.buffers[result]) != last) continue;
+      const Buffer& rows = program.buffers[routine.buffers[updates]];
+      routine.undo_log = program.add_buffer({Buffer::Kind::temporary, rows.dtype, rows.size});
+    }
+  }
+}
+
 void update_in_place(KernelProgram& program) {
   if (program.graph->writes().empty() || program.kernels.empty()) return;
   const Kernel& last = program.kernels.back();

@@ -20,6 +20,10 @@ void batch_kernels(KernelProgram& program);
 /// Parts stay apart if they would lie in runs of fewer than `shortest_run` elements.
 void place_parts(KernelProgram& program, double shortest_run);
 
+/// Lets a scatter work in the memory of its operand, where nothing reads that afterwards. The
+/// operand is a temporary, or an input that the result is written back to.
+void scatter_in_place(KernelProgram& program);
+
 /// Sets `Buffer::is_in_place` on the values to write back that the last kernel can store straight
 /// into their inputs. That kernel must be unable to fail, or an input could be left half updated.
 void update_in_place(KernelProgram& program);

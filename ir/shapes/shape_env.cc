@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cmath>
 #include <utility>
 
 #include "ir/checked_int.h"
@@ -392,6 +393,9 @@ Dim ShapeEnv::define(const Dim& value) {
   }
   Dim symbol = Dim::symbol(fresh_name("size"));
   record(Clause::Kind::define, symbol, value, "");
+  if (!example_)
+    assumptions_.likely[symbol.str()] =
+        std::llround(std::clamp(estimate(value, this), -0x1p62, 0x1p62));
   return symbol;
 }
 

@@ -7,6 +7,7 @@
 #include <atomic>
 #include <memory_resource>
 #include <optional>
+#include <ranges>
 #include <utility>
 
 #include "canela/resources.h"
@@ -30,10 +31,25 @@ constexpr std::int64_t kSlices = 16;
 constexpr std::size_t kBytesWorthStepwise = 8 << 20;
 constexpr std::size_t kLargeWeightBytes = 1 << 20;
 
+bool can_be_undone(const Step& step) {
+  return std::ranges::any_of(step.launches, [](const Launch& launch) { return launch.undo; });
+}
+
+// Undoing comes after every step, so its buffers live until then.
+StepBuffers buffers_with_undoing(const std::vector<Step>& steps) {
+  StepBuffers buffers = buffers_of(steps);
+  for (std::size_t step = 0; step < steps.size(); ++step) {
+    if (can_be_undone(steps[step]) && step + 1 < steps.size())
+      std::ranges::copy(buffers[step], std::back_inserter(buffers.back()));
+  }
+  return buffers;
+}
+
 class BoundTasks final : public BoundPlan {
  public:
   BoundTasks(const Storage& storage, const std::vector<Step>& steps, ir::Bindings bindings)
-      : BoundPlan(storage, buffers_of(steps), std::move(bindings), Device::cpu(), kAlignment) {
+      : BoundPlan(storage, buffers_with_undoing(steps), std::move(bindings), Device::cpu(),
+                  kAlignment) {
     for (const Step& step : steps) steps_.push_back(bind(step));
   }
 
@@ -61,6 +77,7 @@ class BoundTasks final : public BoundPlan {
     int useful_threads = 1;
     /// Where the arguments of this step's launches end in `arguments_`.
     std::size_t end_of_arguments = 0;
+    bool can_be_undone = false;
   };
 
   int threads_for(const RunOptions& options) const;
@@ -68,6 +85,7 @@ class BoundTasks final : public BoundPlan {
   void bind(const Launch& launch);
   void run(const BoundStep& step, std::span<void* const> arguments, std::byte* scratch,
            int threads) const;
+  void undo(const BoundStep& step, std::span<void* const> arguments, std::byte* scratch) const;
 
   std::vector<BoundStep> steps_;
   std::vector<BoundLaunch> launches_;
@@ -105,6 +123,7 @@ BoundTasks::BoundStep BoundTasks::bind(const Step& step) {
   bound.useful_threads = static_cast<int>(
       std::min<std::int64_t>(total_work / kWorkPerThread, std::ssize(bound.tasks)));
   bound.end_of_arguments = arguments_.size();
+  bound.can_be_undone = can_be_undone(step);
   useful_threads_ = std::max(useful_threads_, bound.useful_threads);
   return bound;
 }
@@ -138,17 +157,35 @@ void BoundTasks::run(std::span<const Tensor> inputs, std::span<const Tensor> out
   locate(inputs, outputs, arena, buffers);
   for (std::size_t i = 0; i < arguments.size(); ++i) arguments[i] = buffers[arguments_[i]];
 
-  for (std::size_t step = 0; step < steps_.size(); ++step) {
-    // An update that has begun must not be left half done.
-    std::optional<Interruptible> shield;
-    if (step + 1 == steps_.size() && !storage().updated_in_place.empty()) {
-      check_interrupt();
-      shield.emplace([] {});
+  std::size_t done = 0;
+  try {
+    for (const BoundStep& step : steps_) {
+      // An update that has begun must not be left half done.
+      std::optional<Interruptible> shield;
+      if (step.can_be_undone || (&step == &steps_.back() && !storage().updated_in_place.empty())) {
+        check_interrupt();
+        shield.emplace([] {});
+      }
+      run(step, arguments, arena + arena_bytes(), threads);
+      ++done;
+      if (options.observer) options.observer(done - 1, buffers);
     }
-    run(steps_[step], arguments, arena + arena_bytes(), threads);
-    if (options.observer) options.observer(step, buffers);
+  } catch (...) {
+    for (const BoundStep& step : std::span(steps_).first(done) | std::views::reverse)
+      undo(step, arguments, arena + arena_bytes());
+    throw;
   }
   write_back(inputs, buffers, options.stream);
+}
+
+void BoundTasks::undo(const BoundStep& step, std::span<void* const> arguments,
+                      std::byte* scratch) const {
+  if (!step.can_be_undone) return;
+  for (const Task& task : step.tasks) {
+    const BoundLaunch& bound = launches_[task.first_launch];
+    bound.launch->undo(arguments.data() + bound.first_argument,
+                       parameters_.data() + bound.first_parameter, task.begin, task.end, scratch);
+  }
 }
 
 void BoundTasks::run(const BoundStep& step, std::span<void* const> arguments, std::byte* scratch,

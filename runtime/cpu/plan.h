@@ -24,6 +24,9 @@ struct Launch {
   ir::Dim work;
   /// The scratch memory that each thread needs.
   ir::Dim scratch_bytes;
+  /// Set if the launch overwrites an input, and so must not fail. If a later step fails, this runs
+  /// on the same arguments and puts the input back.
+  NestFunction undo = nullptr;
 };
 
 struct Step {
