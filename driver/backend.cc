@@ -24,7 +24,10 @@ std::unique_ptr<Backend> Backend::of(const Settings& settings) {
   if (options.max_threads < 0) {
     fail("max_threads: expected at least 0, got {}", options.max_threads);
   }
+  if (!(options.tune_seconds > 0))
+    fail("tune_seconds: expected more than 0, got {}", options.tune_seconds);
   if (options.device == "cpu") return cpu_backend(settings);
+  if (options.tune) fail("tune: only the CPU's schedules can be tuned, got '{}'", options.device);
   const auto index = options.device == "cuda" ? 0 : number_after("cuda:", options.device);
   const auto architecture = number_after("cuda:sm_", options.device);
   if (!index && !architecture) {

@@ -6,6 +6,7 @@
 #include "codegen_llvm/passes.h"
 #include "codegen_llvm/schedule/regret.h"
 #include "driver/debug/diagnostics.h"
+#include "driver/tuning.h"
 #include "ir/error.h"
 
 namespace canela::driver {
@@ -17,7 +18,7 @@ class CpuCode final : public Code {
       : launches_(std::move(launches)), cache_(cache) {}
 
   std::string listing(std::string_view stage) override {
-    if (stage == "schedules") return cpu::schedules_as_text(launches_.program, launches_.target);
+    if (stage == "schedules") return cpu::schedules_as_text(launches_);
     return cpu::listing(launches_, stage == "llvm" ? cpu::Listing::llvm : cpu::Listing::assembly);
   }
 
@@ -44,16 +45,15 @@ class CpuBackend final : public Backend {
   CpuBackend(const Settings& settings, cpu::Choices choices)
       : target_(cpu::Target::named(settings.options.cpu_isa)),
         cache_(settings.code),
-        choices_(std::move(choices)) {}
+        choices_(std::move(choices)),
+        tuner_(settings, target_) {
+    if (settings.options.tune) require_host_isa();
+  }
 
   Device device() const override { return Device::cpu(); }
   std::string_view cpu_isa() const override { return name_of(target_.isa); }
 
-  void require_runnable() const override {
-    const cpu::Isa widest = cpu::host_isas().back();
-    if (target_.isa <= widest) return;
-    fail("cpu_isa: this processor runs up to {}, got {}", name_of(widest), name_of(target_.isa));
-  }
+  void require_runnable() const override { require_host_isa(); }
 
   std::vector<std::string_view> stages() const override { return {"schedules", "llvm", "asm"}; }
 
@@ -63,7 +63,9 @@ class CpuBackend final : public Backend {
   }
 
   std::unique_ptr<Code> generate(fusion::KernelProgram& program) const override {
-    return std::make_unique<CpuCode>(cpu::schedule_launches(program, target_, choices_), cache_);
+    const cpu::Choices choices =
+        tuner_.is_wanted() ? tuner_.choices_for([&] { return fuse(*program.graph); }) : choices_;
+    return std::make_unique<CpuCode>(cpu::schedule_launches(program, target_, choices), cache_);
   }
 
   ir::Shape short_sizes(const fusion::KernelProgram& program) const override {
@@ -75,9 +77,16 @@ class CpuBackend final : public Backend {
   }
 
  private:
+  void require_host_isa() const {
+    const cpu::Isa widest = cpu::host_isas().back();
+    if (target_.isa <= widest) return;
+    fail("cpu_isa: this processor runs up to {}, got {}", name_of(widest), name_of(target_.isa));
+  }
+
   cpu::Target target_;
   runtime::CodeCache cache_;
   cpu::Choices choices_;
+  Tuner tuner_;
 };
 
 }  // namespace

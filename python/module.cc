@@ -36,13 +36,15 @@ Tensors read_all(const nb::list& tensors) {
 Executable* from_file(const std::filesystem::path& path, const std::string& device, int max_threads,
                       bool allow_tf32,
                       const std::map<std::string, std::vector<std::int64_t>>& shapes,
-                      bool compile_in_run) {
+                      bool compile_in_run, bool tune, double tune_seconds) {
   const Released released;
   return new Executable(driver::load(path, {.device = device,
                                             .max_threads = max_threads,
                                             .allow_tf32 = allow_tf32,
                                             .shapes = shapes,
-                                            .compile_in_run = compile_in_run}));
+                                            .compile_in_run = compile_in_run,
+                                            .tune = tune,
+                                            .tune_seconds = tune_seconds}));
 }
 
 nb::list described(const std::vector<TensorInfo>& infos) {

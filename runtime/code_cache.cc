@@ -4,24 +4,29 @@
 #include <mutex>
 
 #include "runtime/cpu/thread_pool.h"
-#include "runtime/disk_cache.h"
 
 namespace canela::runtime {
+
+std::string CodeCache::find_or_make(const Source& source, std::string_view compiler,
+                                    const std::optional<DiskCache>& disk) const {
+  if (bundled && bundled->contains(source.key)) return bundled->at(source.key);
+  const Digest key_on_disk = digest_of({source.key.view(), compiler});
+  if (auto found = disk ? disk->read(key_on_disk) : std::nullopt) return *std::move(found);
+  std::string code = source.compile();
+  if (disk) disk->write(key_on_disk, code);
+  return code;
+}
+
+std::string CodeCache::get(const Source& source, std::string_view compiler) const {
+  std::string code = find_or_make(source, compiler, DiskCache::from_environment());
+  if (collected) collected->emplace(source.key, code);
+  return code;
+}
 
 CodeBundle CodeCache::get(std::size_t count, std::string_view compiler,
                           const std::function<Source(std::size_t)>& source_at) const {
   const std::optional<DiskCache> disk = DiskCache::from_environment();
   std::atomic<bool> has_compiled = false;
-  const auto code_of = [&](const Source& source) {
-    if (bundled && bundled->contains(source.key)) return bundled->at(source.key);
-    const Digest key_on_disk = digest_of({source.key.view(), compiler});
-    if (auto found = disk ? disk->read(key_on_disk) : std::nullopt) return *std::move(found);
-    std::string code = source.compile();
-    if (disk) disk->write(key_on_disk, code);
-    has_compiled = true;
-    return code;
-  };
-
   CodeBundle all;
   std::size_t done = 0;
   std::mutex mutex;
@@ -30,7 +35,11 @@ CodeBundle CodeCache::get(std::size_t count, std::string_view compiler,
     std::unique_lock lock(mutex);
     if (const auto [entry, is_first] = all.try_emplace(source.key); is_first) {
       lock.unlock();
-      entry->second = code_of(source);
+      const auto compile = [&] {
+        has_compiled = true;
+        return source.compile();
+      };
+      entry->second = find_or_make({source.key, compile}, compiler, disk);
       lock.lock();
     }
     ++done;

@@ -3,9 +3,11 @@
 #include <functional>
 #include <map>
 #include <memory>
+#include <optional>
 #include <string>
 
 #include "runtime/digest.h"
+#include "runtime/disk_cache.h"
 
 namespace canela::runtime {
 
@@ -30,6 +32,12 @@ struct CodeCache {
   /// `compiler` names all else that shapes the code, such as versions and tuning.
   CodeBundle get(std::size_t count, std::string_view compiler,
                  const std::function<Source(std::size_t)>& source_at) const;
+  /// The same for one source, which is compiled on this thread and may use the others.
+  std::string get(const Source& source, std::string_view compiler) const;
+
+ private:
+  std::string find_or_make(const Source& source, std::string_view compiler,
+                           const std::optional<DiskCache>& disk) const;
 };
 
 }  // namespace canela::runtime

@@ -185,13 +185,11 @@ class Arranger {
 
   RegisterTile register_tile(const std::vector<Dim>& rows, const Dim& column) const {
     const std::int64_t lanes = target_.lanes_of(whole_.accumulator);
-    // One register holds an element of `left`, and without FMA another holds a product.
-    const int registers = target_.registers - (target_.has_fma ? 1 : 2);
     const auto most = static_cast<int>(
         std::min<std::int64_t>(trip_count(rows).as_constant().value_or(kMostRows), kMostRows));
     std::vector<RegisterTile> tiles;
     for (int vectors = 1; vectors <= kMostVectors; ++vectors) {
-      const int height = most == 1 ? 1 : std::min(registers / vectors - 1, most);
+      const int height = most == 1 ? 1 : std::min(most_rows(target_, vectors), most);
       if (height > 1 || most == 1) tiles.push_back({height, vectors, vectors * lanes});
     }
     return *std::ranges::min_element(
@@ -255,6 +253,12 @@ class Arranger {
 };
 
 }  // namespace
+
+int most_rows(const Target& target, int vectors) {
+  // One register holds an element of `left`, and without FMA another holds a product.
+  const int registers = target.registers - (target.has_fma ? 1 : 2);
+  return std::min(registers / vectors - 1, kMostRows);
+}
 
 std::vector<Dim> Product::depth() const { return joined(taps, run); }
 

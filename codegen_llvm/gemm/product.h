@@ -50,6 +50,9 @@ struct Product {
   std::vector<Dim> left_indices() const;
 };
 
+/// The height of the tallest register tile that is so many vectors wide.
+int most_rows(const Target& target, int vectors);
+
 /// The ways to see the nest as a Product, cheapest first. None if it is no contraction of floats,
 /// if it is a window, or if its products are too narrow or too small for register tiles.
 std::vector<Product> products_of(const KernelProgram& program, const Target& target,

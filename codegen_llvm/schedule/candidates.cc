@@ -4,10 +4,47 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 
 #include "codegen_llvm/small_k.h"
 
 namespace canela::cpu {
+namespace {
+
+// A candidate that is estimated to be slower than this is not timed.
+constexpr double kMostTimedCost = 3;
+constexpr std::size_t kMostTimedCandidates = 4;
+
+std::int64_t scaled(std::int64_t size, double factor, std::int64_t unit) {
+  return std::max<std::int64_t>(std::llround(size * factor / unit), 1) * unit;
+}
+
+// The schedules that differ from a product's in one parameter.
+std::vector<Schedule> neighbours_of(const Schedule& product, const Target& target) {
+  std::vector<Schedule> found;
+  const auto add = [&](RegisterTile tile, double rows, double columns, double depth) {
+    Schedule& other = found.emplace_back(product);
+    other.tile = tile;
+    other.blocks = {scaled(product.blocks.rows, rows, tile.rows),
+                    scaled(product.blocks.columns, columns, tile.width),
+                    scaled(product.blocks.depth, depth, 1)};
+  };
+  const RegisterTile& own = product.tile;
+  for (const double factor : {2.0, 0.5}) {
+    add(own, factor, 1, 1);
+    add(own, 1, factor, 1);
+    if (product.kind == Schedule::Kind::gemm) add(own, 1, 1, factor);
+  }
+  add(own, 0.5, 4, 1);
+  add(own, 4, 0.5, 1);
+  for (const int vectors : {own.vectors - 1, own.vectors + 1}) {
+    const int rows = vectors > 0 && own.rows > 1 ? most_rows(target, vectors) : 0;
+    if (rows > 1) add({rows, vectors, own.width / own.vectors * vectors}, 1, 1, 1);
+  }
+  return found;
+}
+
+}  // namespace
 
 std::vector<Candidate> Scheduler::specialized(const Nest& nest) const {
   if (const auto window = find_window(nest))
@@ -40,6 +77,21 @@ Schedule Scheduler::preferred(const Nest& nest) {
 std::vector<Candidate> Scheduler::candidates(const Nest& nest) {
   std::vector<Candidate> found = specialized(nest);
   std::ranges::copy(general_candidates(program_, target_, nest), std::back_inserter(found));
+  return found;
+}
+
+std::vector<Schedule> Scheduler::alternatives(const Nest& nest) {
+  const std::vector<Candidate> all = candidates(nest);
+  const Candidate& first = all.front();
+  std::vector<Schedule> found;
+  for (const auto& [schedule, cost] : all) {
+    if (cost <= kMostTimedCost * first.cost && found.size() < kMostTimedCandidates)
+      found.push_back(schedule);
+  }
+  if (first.schedule.blocks == BlockSizes()) return found;
+  for (const Schedule& other : neighbours_of(first.schedule, target_)) {
+    if (std::ranges::count(found, other) == 0) found.push_back(other);
+  }
   return found;
 }
 

@@ -23,6 +23,9 @@ class Scheduler {
   Schedule preferred(const Nest& nest);
   /// Every legal schedule for the nest, with the preferred one first.
   std::vector<Candidate> candidates(const Nest& nest);
+  /// The schedules that are worth timing: the preferred one, the candidates that cost little more,
+  /// and the preferred one with other blocks or another register tile.
+  std::vector<Schedule> alternatives(const Nest& nest);
   /// Adds to the program the buffers and the setup that the schedule needs.
   ScheduledNest apply(const Nest& nest, const Schedule& schedule);
 

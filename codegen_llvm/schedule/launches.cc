@@ -66,11 +66,16 @@ Launches schedule_launches(KernelProgram& program, const Target& target, const C
   return scheduled;
 }
 
-std::string schedules_as_text(KernelProgram& program, const Target& target) {
-  Scheduler scheduler(program, target);
-  return fusion::annotated_nests(program, [&](const Nest& nest) {
+std::string schedules_as_text(const Launches& launches) {
+  Scheduler scheduler(launches.program, launches.target);
+  auto chosen = launches.schedules.begin();
+  return fusion::annotated_nests(launches.program, [&](const Nest& nest) {
+    const std::vector<Candidate> candidates = scheduler.candidates(nest);
     std::vector<std::string> lines;
-    for (const auto& [schedule, cost] : scheduler.candidates(nest))
+    if (*chosen != candidates.front().schedule)
+      lines.push_back(to_text(*chosen, nest) + ": measured");
+    ++chosen;
+    for (const auto& [schedule, cost] : candidates)
       lines.push_back(fmt::format("{}: {:.0f} cycles", to_text(schedule, nest), cost));
     return lines;
   });

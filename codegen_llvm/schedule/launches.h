@@ -28,7 +28,7 @@ struct Launches {
 /// Adds to the program the buffers and the setup that the schedules need.
 Launches schedule_launches(KernelProgram& program, const Target& target, const Choices& choices);
 
-/// Each nest's candidates and their costs, with the preferred one first.
-std::string schedules_as_text(KernelProgram& program, const Target& target);
+/// Each nest's candidates and their costs, after the chosen schedule if that is not the first.
+std::string schedules_as_text(const Launches& launches);
 
 }  // namespace canela::cpu

@@ -1,33 +1,15 @@
 #include "driver/cli/options.h"
 
-#include <unistd.h>
 #include <CLI/CLI.hpp>
 
 #include <algorithm>
-#include <chrono>
 #include <iostream>
 
 #include "driver/cli/inputs.h"
+#include "driver/debug/progress.h"
 #include "ir/error.h"
 
 namespace canela::cli {
-namespace {
-
-// A terminal gets one line that is rewritten, and a log a line every few seconds.
-auto progress_printer() {
-  using namespace std::chrono_literals;
-  using Clock = std::chrono::steady_clock;
-  const bool is_terminal = isatty(STDERR_FILENO) != 0;
-  return [is_terminal, next = Clock::now() + (is_terminal ? 500ms : 3s)](std::size_t done,
-                                                                         std::size_t all) mutable {
-    if (is_terminal && done == all) std::cerr << "\r\x1b[K";
-    if (Clock::now() < next || done == all) return;
-    next = Clock::now() + (is_terminal ? 100ms : 3s);
-    std::cerr << fmt::format("compiled {} of {} functions{}", done, all, is_terminal ? "\r" : "\n");
-  };
-}
-
-}  // namespace
 
 void ModelArguments::add_to(CLI::App& command, const std::string& shape_help) {
   command
@@ -48,6 +30,13 @@ void ModelArguments::add_to(CLI::App& command, const std::string& shape_help) {
       .add_option("--isa", options.cpu_isa,
                   "avx512, avx2 or sse2 (default: the widest that runs here)")
       ->type_name("ISA");
+  CLI::Option* tune = command.add_flag("--tune", options.tune,
+                                       "Time each kernel's likely schedules, and keep the fastest");
+  command
+      .add_option("--tune-seconds", options.tune_seconds,
+                  "Start no new round of tuning after this (default: 60)")
+      ->type_name("N")
+      ->needs(tune);
 }
 
 driver::Model ModelArguments::read() {
@@ -64,7 +53,7 @@ driver::Model ModelArguments::read() {
     }
     model.settings.options.shapes[shaped.back()] = sizes_in(shape.substr(equals + 1));
   }
-  model.settings.code.on_compiled = progress_printer();
+  model.settings.code.on_compiled = driver::progress_printer("compiled", "functions");
   return model;
 }
 

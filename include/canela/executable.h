@@ -32,6 +32,10 @@ struct CompileOptions {
   std::map<std::string, std::vector<std::int64_t>> shapes = {};
   /// If false, all code is compiled ahead of time, and a call that would need more is an error.
   bool compile_in_run = true;
+  /// On the CPU, times the likely schedules of each kernel at `shapes`, and keeps the fastest.
+  bool tune = false;
+  /// No new round of tuning starts after so many seconds.
+  double tune_seconds = 60;
 };
 
 /// An input or an output. An output's size may be a formula of the inputs', such as "2*n".

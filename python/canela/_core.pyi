@@ -38,6 +38,8 @@ class Executable:
         allow_tf32: bool,
         shapes: Mapping[str, Sequence[int]],
         compile_in_run: bool,
+        tune: bool,
+        tune_seconds: float,
         /,
     ) -> Executable: ...
     def inputs(self) -> list[tuple[bytes, str, list[int | str]]]: ...

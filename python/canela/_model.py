@@ -82,6 +82,8 @@ def load(
     max_threads: int = 0,
     compile_in_run: bool = True,
     allow_tf32: bool = False,
+    tune: bool = False,
+    tune_seconds: float = 60,
 ) -> Model:
     """Compiles a saved Paddle model, text IR, or a file from `canela compile`.
 
@@ -93,8 +95,9 @@ def load(
         max_threads: The most that one call may use. 0 means all of the pool.
         compile_in_run: If false, all is compiled now, and a call that needs more code is an error.
         allow_tf32: Lets float32 products on a GPU round their operands to 10 bits of mantissa.
+        tune: On the CPU, times each kernel's likely schedules at `shapes`, and keeps the fastest.
+        tune_seconds: No new round of tuning starts after so many seconds.
     """
     likely = {name: list(shape) for name, shape in (shapes or {}).items()}
-    return Model(
-        Executable.from_file(Path(path), device, max_threads, allow_tf32, likely, compile_in_run)
-    )
+    options = max_threads, allow_tf32, likely, compile_in_run, tune, tune_seconds
+    return Model(Executable.from_file(Path(path), device, *options))
