@@ -1,18 +1,18 @@
 #pragma once
 
 #include <functional>
-#include <span>
 
-#include "codegen_llvm/schedule/schedule.h"
+#include "codegen_llvm/schedule/candidates.h"
 #include "codegen_llvm/target/target.h"
 #include "fusion/transforms/chain.h"
 
 namespace canela::cpu {
 
-/// Overrules the cost models, as a test does. No choice may change more than speed and rounding.
+/// Overrules the cost models, as tuning or a test does. No choice may change more than speed and
+/// rounding.
 struct Choices {
-  /// Picks among a nest's candidates, of which the preferred one is first.
-  std::function<Schedule(std::span<const Candidate>)> schedule = nullptr;
+  /// Picks each nest's schedule, such as one of the scheduler's candidates.
+  std::function<Schedule(Scheduler&, const fusion::Nest&)> schedule = nullptr;
   /// If set, all the kernels that may form a chain do, with the bands that this returns.
   std::function<fusion::BandShape(const fusion::Chain&)> band = nullptr;
   /// A part of a concat is stored in place if it lies in runs of so many elements. Shorter runs

@@ -15,9 +15,13 @@
 namespace canela::driver {
 namespace {
 
-CompiledPhase compile_phase(passes::Phase part, const Backend& backend, const Dump& dump) {
+CompiledPhase fused(passes::Phase part, const Backend& backend) {
   CompiledPhase phase{std::move(part), nullptr, nullptr, {}};
   phase.kernels = backend.fuse(*phase.graph);
+  return phase;
+}
+
+void generate(CompiledPhase& phase, const Backend& backend, const Dump& dump) {
   const auto code = backend.generate(*phase.kernels);
   dump.stage("kernels", [&] { return fusion::to_text(*phase.kernels); });
   for (const std::string_view stage : backend.stages()) {
@@ -28,7 +32,17 @@ CompiledPhase compile_phase(passes::Phase part, const Backend& backend, const Du
   for (std::size_t kernel = 0; kernel < phase.kernels->kernels.size(); ++kernel) {
     phase.libraries.push_back(code->library_of(kernel));
   }
-  return phase;
+}
+
+ir::Shape short_sizes_in(const Variant& variant, const Backend& backend) {
+  const ir::ShapeEnv& shapes = variant.primitives->shapes();
+  ir::Shape sizes;
+  for (const CompiledPhase& phase : variant.phases) {
+    for (const ir::Dim& size : backend.short_sizes(*phase.kernels)) {
+      if (shapes.has_example() && shapes.level_of(size) == 0) sizes.push_back(size);
+    }
+  }
+  return sizes;
 }
 
 // `primitives` is the decomposed program. Its symbols may be specialized afterwards.
@@ -40,7 +54,7 @@ VariantList compile(const ir::Graph& program, ir::Graph& primitives,
   std::optional<decomp::Reach> reach;
   if (!primitives.variables().empty()) reach = decomp::add_backward(primitives);
 
-  const auto build_variant = [&] {
+  const auto fused_variant = [&] {
     // Afterwards equal sizes are one symbol, and every node leads to a result.
     std::shared_ptr<ir::Graph> graph = passes::simplify(primitives);
     graph = passes::fold_scales(graph);
@@ -56,30 +70,30 @@ VariantList compile(const ir::Graph& program, ir::Graph& primitives,
       variant->backward = std::make_shared<Backward>(std::move(split), *reach, backend);
     }
     variant->primitives = graph;
-    const Dump dump;
-    dump.stage("ir", [&] { return ir::to_text(program); });
-    dump.stage("primitives", [&] { return ir::to_text(*graph); });
 
     // Within a phase every size is known before its first kernel starts.
-    for (passes::Phase& phase : passes::cut_into_phases(graph)) {
-      variant->phases.push_back(
-          compile_phase(std::move(phase), *backend, variant->phases.empty() ? dump : Dump()));
-    }
+    for (passes::Phase& phase : passes::cut_into_phases(graph))
+      variant->phases.push_back(fused(std::move(phase), *backend));
     return variant;
   };
-  const auto general = build_variant();
+  const auto with_code = [&](std::shared_ptr<Variant> variant) {
+    const Dump dump;
+    dump.stage("ir", [&] { return ir::to_text(program); });
+    dump.stage("primitives", [&] { return ir::to_text(*variant->primitives); });
+    for (CompiledPhase& phase : variant->phases)
+      generate(phase, *backend, &phase == &variant->phases.front() ? dump : Dump());
+    return variant;
+  };
 
-  // A back end may do much better if it knows the sizes of the example's short axes.
-  bool is_specialized = false;
-  for (const CompiledPhase& phase : general->phases) {
-    if (!primitives.shapes().has_example()) break;
-    for (const ir::Dim& size : backend->short_sizes(*phase.kernels)) {
-      if (general->primitives->shapes().level_of(size) > 0) continue;
-      primitives.shapes().specialize(size, "a short axis");
-      is_specialized = true;
-    }
-  }
-  return is_specialized ? VariantList{build_variant(), general} : VariantList{general};
+  // A back end may do much better if it knows the sizes of the example's short axes. They then get
+  // a variant of their own, and the one for all other sizes expects them to be longer.
+  const std::shared_ptr<Variant> first = fused_variant();
+  const ir::Shape short_sizes = short_sizes_in(*first, *backend);
+  if (short_sizes.empty()) return {with_code(first)};
+  for (const ir::Dim& size : short_sizes) primitives.shapes().expect_typical(size);
+  const auto general = with_code(fused_variant());
+  for (const ir::Dim& size : short_sizes) primitives.shapes().specialize(size, "a short axis");
+  return {with_code(fused_variant()), general};
 }
 
 std::size_t count_guards(const ir::Graph& primitives) {
@@ -141,7 +155,9 @@ VariantList compile_without_call(const ir::Graph& program, const ir::Bindings& l
 CompiledPhase compile_backward(std::shared_ptr<const ir::Graph> graph, const Backend& backend) {
   const Dump dump;
   dump.stage("primitives", [&] { return ir::to_text(*graph); });
-  return compile_phase({std::move(graph)}, backend, dump);
+  CompiledPhase phase = fused({std::move(graph)}, backend);
+  generate(phase, backend, dump);
+  return phase;
 }
 
 }  // namespace canela::driver

@@ -81,8 +81,8 @@ std::vector<Tensor> made_up_inputs(const ir::Graph& graph, const ir::Bindings& b
 }
 
 cpu::Choices picking(std::vector<cpu::Schedule> schedules) {
-  return {.schedule = [schedules = std::move(schedules),
-                       next = std::size_t{0}](std::span<const cpu::Candidate>) mutable {
+  return {.schedule = [schedules = std::move(schedules), next = std::size_t{0}](
+                          cpu::Scheduler&, const fusion::Nest&) mutable {
     return schedules.at(next++);
   }};
 }
@@ -215,6 +215,9 @@ std::string Tuner::measure(const MakeKernels& make_kernels,
   }
   show(rounds, rounds);
   seconds_left_ -= seconds_since(start);
+  log_info(fmt::format("tuned in {:.1f} s: {} of {} nests have another schedule",
+                       seconds_since(start), std::ssize(winners) - std::ranges::count(winners, 0),
+                       winners.size()));
   return winners;
 }
 

@@ -3,6 +3,7 @@
 #include <llvm/IR/Module.h>
 
 #include <algorithm>
+#include <bit>
 
 #include "codegen_llvm/schedule/vectorize.h"
 #include "codegen_llvm/target/x86.h"
@@ -58,9 +59,12 @@ Value* Memory::load(const Array& array, const Dim& unfixed, const Lanes& lanes, 
   if (is_short(stride) && offset == nullptr) {
     return load_strided(array, address, lanes, static_cast<int>(*stride), guard);
   }
-  if (lanes.period > 1 && !is_vector(offset) && !is_vector(guard) &&
-      repeats_along(address, lanes.index, lanes.period)) {
-    return load_repeated(array, start(), lanes, guard);
+  if (lanes.period > 1 && !is_vector(offset) && !is_vector(guard)) {
+    const int step = step_of_repeats(address, lanes.index, lanes.period);
+    if (step > 1 && guard == nullptr && offset == nullptr) {
+      if (Value* members = load_of_groups(array, address, lanes)) return members;
+    }
+    if (step > 0) return load_repeated(array, start(), lanes, step, guard);
   }
   return gather(array, position(loops_.emit(address, lanes)), lanes, guard);
 }
@@ -75,10 +79,20 @@ Value* Memory::load_run(const Array& array, Value* start, const Lanes& lanes, Va
   if (lanes.count == 0) return llvm::Constant::getNullValue(type);
   if (guard != nullptr) start = builder_.CreateSelect(guard, start, zeros());
   if (lanes.is_full()) return builder_.CreateAlignedLoad(type, start, alignment(array));
+  if (is_best_masked(array, lanes)) {
+    return builder_.CreateMaskedLoad(type, start, alignment(array), loops_.mask(lanes),
+                                     llvm::Constant::getNullValue(type));
+  }
   // LLVM splits an odd length into whole loads, which every instruction set has for every type.
   llvm::Type* exact = llvm::FixedVectorType::get(array.element, lanes.count);
   return take_lanes(builder_, builder_.CreateAlignedLoad(exact, start, alignment(array)), 0,
                     lanes.width);
+}
+
+// Otherwise 13 elements, say, take three accesses and the shuffles between them.
+bool Memory::is_best_masked(const Array& array, const Lanes& lanes) const {
+  return target_.masks == Target::Masks::registers && !array.is_per_lane && !lanes.is_full() &&
+         std::popcount(static_cast<unsigned>(lanes.count)) > 1 && lanes.count > 3;
 }
 
 // Reads whole records where they are known to exist, so that their fields share the loads.
@@ -102,12 +116,31 @@ Value* Memory::load_strided(const Array& array, const Dim& address, const Lanes&
   return pick_field(builder_, pieces, stride, field);
 }
 
-Value* Memory::load_repeated(const Array& array, Value* start, const Lanes& lanes, Value* guard) {
-  const int distinct = lanes.count / lanes.period;
+Value* Memory::load_repeated(const Array& array, Value* start, const Lanes& lanes, int step,
+                             Value* guard) {
+  const int span = (lanes.count / lanes.period - 1) * step + 1;
   std::vector<int> sources(lanes.width);
-  for (int i = 0; i < lanes.count; ++i) sources[i] = i / lanes.period;
+  for (int i = 0; i < lanes.count; ++i) sources[i] = i / lanes.period * step;
   return builder_.CreateShuffleVector(
-      load_run(array, start, {lanes.index, lanes.width, distinct}, guard), sources);
+      load_run(array, start, {lanes.index, lanes.width, span}, guard), sources);
+}
+
+// In a grouped convolution, the lanes of a group all read one of its channels, and a loop goes
+// through those channels. So the groups are one whole vector, from which each iteration picks.
+Value* Memory::load_of_groups(const Array& array, const Dim& address, const Lanes& lanes) {
+  const auto member = member_of_group(address, lanes.index, lanes.period);
+  if (!member || !target_.has_permutes || array.element->getScalarSizeInBits() != 32 ||
+      lanes.width != target_.lanes()) {
+    return nullptr;
+  }
+  std::vector<std::uint32_t> firsts(lanes.width);
+  for (int i = 0; i < lanes.width; ++i) firsts[i] = i - i % lanes.period;
+  Value* sources = builder_.CreateAdd(
+      llvm::ConstantDataVector::get(builder_.getContext(), firsts),
+      loops_.splat(builder_.CreateTrunc(loops_.emit(*member), builder_.getInt32Ty()), lanes.width));
+  Value* groups = load_run(array, pointer(array, loops_.emit(address - *member)), lanes, nullptr);
+  Value* words = builder_.CreateBitCast(groups, sources->getType());
+  return builder_.CreateBitCast(x86::permute(builder_, words, sources), groups->getType());
 }
 
 Value* Memory::load_nearby(const Array& array, Value* row, Value* offsets, const Lanes& lanes,
@@ -187,7 +220,7 @@ void Memory::flush() {
 }
 
 void Memory::store_run(const Array& array, Value* start, const Lanes& lanes, Value* value) {
-  if (lanes.dynamic_count != nullptr) {
+  if (lanes.dynamic_count != nullptr || is_best_masked(array, lanes)) {
     builder_.CreateMaskedStore(value, start, alignment(array), loops_.mask(lanes));
   } else if (array.streams != nullptr && lanes.is_vector() && lanes.is_full()) {
     stream(array, start, value);

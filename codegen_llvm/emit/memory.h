@@ -56,8 +56,11 @@ class Memory {
                         llvm::Value* guard);
   llvm::Value* load_strided(const Array& array, const Dim& address, const Lanes& lanes, int stride,
                             llvm::Value* guard);
-  llvm::Value* load_repeated(const Array& array, llvm::Value* start, const Lanes& lanes,
+  llvm::Value* load_repeated(const Array& array, llvm::Value* start, const Lanes& lanes, int step,
                              llvm::Value* guard);
+  /// Null where the target or the address does not allow it.
+  llvm::Value* load_of_groups(const Array& array, const Dim& address, const Lanes& lanes);
+  bool is_best_masked(const Array& array, const Lanes& lanes) const;
   llvm::Value* gather(const Array& array, llvm::Value* positions, const Lanes& lanes,
                       llvm::Value* guard);
   void store_run(const Array& array, llvm::Value* start, const Lanes& lanes, llvm::Value* value);

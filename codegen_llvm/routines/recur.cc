@@ -24,7 +24,7 @@ template <Cell cell, class T>
   }
 }
 
-template <class T, Cell cell>
+template <class T, Cell cell, int vector_bytes>
 struct Forward {
   [[gnu::always_inline]] static void run(const Arguments& arguments, int64_t item) {
     const Sequences own(arguments, item);
@@ -34,7 +34,7 @@ struct Forward {
       return arguments.buffer<T>(5) + own.line(t, b) * h;
     };
     const T* weights = arguments.buffer<T>(1) + own.direction * gates * h;
-    const Product<T> shares(arguments.scratch, gates, h);
+    const Product<T, vector_bytes> shares(arguments.scratch, gates, h);
     shares.pack([&](int64_t j) { return arguments.buffer<T>(2)[own.direction * gates + j]; },
                 [&](int64_t k, int64_t j) { return weights[j * h + k]; });
     for (int64_t s = 0; s < ir::state_count(cell); ++s) {

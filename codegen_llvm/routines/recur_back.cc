@@ -59,7 +59,7 @@ template <Cell cell, class T>
   }
 }
 
-template <class T, Cell cell>
+template <class T, Cell cell, int vector_bytes>
 struct Backward {
   enum Buffer : std::uint8_t {
     kInputs,
@@ -85,7 +85,7 @@ struct Backward {
       return t < arguments.buffer<int64_t>(kLengths)[b];
     };
     const T* weights = arguments.buffer<T>(kWeights) + own.direction * gates * h;
-    const Product<T> passed(arguments.scratch, h, gates);
+    const Product<T, vector_bytes> passed(arguments.scratch, h, gates);
     passed.pack([](int64_t) { return T{0}; },
                 [&](int64_t k, int64_t j) { return weights[k * h + j]; });
 

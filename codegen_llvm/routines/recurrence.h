@@ -17,10 +17,9 @@ namespace canela::cpu::routines::recurrence {
 
 using ir::Cell;
 
-// A register tile is 3 sequences by 4 AVX2 vectors of gates. The register tiles of a work item find
-// each panel of weights in the first-level cache.
-inline constexpr int64_t kPanelBytes = 128;
-inline constexpr int64_t kTileRows = 3;
+// A register tile is 3 sequences by 4 AVX2 vectors of gates, or 5 by 4 AVX-512 vectors. The
+// register tiles of a work item find each panel of weights in cache.
+inline constexpr int kVectors = 4;
 inline constexpr int64_t kSequencesPerItem = 9;
 
 // e^x = scale * (1 + fraction), for x in [-87, 87].
@@ -56,15 +55,12 @@ struct Exponential {
 inline double logistic(double x) { return 1 / (1 + std::exp(-x)); }
 inline double squashed(double x) { return std::tanh(x); }
 
-template <class T>
-inline constexpr int64_t kPanelWidth = kPanelBytes / sizeof(T);
-
-template <int rows, class T>
+template <int rows, class T, int vector_bytes>
 [[gnu::always_inline]] inline void multiply_tile(const T* panel, const T* const* factors_of,
                                                  int64_t depth, T* results, int64_t stride) {
-  constexpr int kVectors = 4;
-  constexpr int kLanes = kPanelWidth<T> / kVectors;
-  using Vector [[gnu::vector_size(kPanelBytes / kVectors)]] = T;
+  constexpr int kPanelBytes = kVectors * vector_bytes;
+  constexpr int kLanes = vector_bytes / sizeof(T);
+  using Vector [[gnu::vector_size(vector_bytes)]] = T;
   Vector sums[rows][kVectors];  // NOLINT(*-c-arrays): a template argument would lose the attribute
   for (auto& sum : sums) std::memcpy(sum, panel, kPanelBytes);
   for (int64_t k = 0; k < depth; ++k) {
@@ -72,7 +68,7 @@ template <int rows, class T>
     for (int row = 0; row < rows; ++row) factors[row] = factors_of[row][k];
     for (int i = 0; i < kVectors; ++i) {
       Vector weights;
-      std::memcpy(&weights, panel + (k + 1) * kPanelWidth<T> + i * kLanes, sizeof(weights));
+      std::memcpy(&weights, panel + ((k + 1) * kVectors + i) * kLanes, sizeof(weights));
       for (int row = 0; row < rows; ++row) sums[row][i] += weights * factors[row];
     }
   }
@@ -81,7 +77,7 @@ template <int rows, class T>
 
 // The product of a few rows with the weights. Each panel holds the bias of its columns, and then
 // their weights for one term at a time.
-template <class T>
+template <class T, int vector_bytes>
 class Product {
  public:
   Product(std::byte* scratch, int64_t columns, int64_t depth)
@@ -107,22 +103,26 @@ class Product {
     for (int64_t i = 0; i < stride_; i += kWidth) {
       const int64_t first = step % 2 == 0 ? i : stride_ - kWidth - i;
       const T* panel = packed_ + first * (depth_ + 1);
-      for (int64_t row = 0; row < count; row += kTileRows) {
-        if (count - row == 1) {
-          multiply_tile<1, T>(panel, rows + row, depth_, result(row) + first, stride_);
-        } else if (count - row == 2) {
-          multiply_tile<2, T>(panel, rows + row, depth_, result(row) + first, stride_);
-        } else {
-          multiply_tile<kTileRows, T>(panel, rows + row, depth_, result(row) + first, stride_);
-        }
-      }
+      for (int64_t row = 0; row < count; row += kTileRows)
+        multiply_rows<kTileRows>(panel, rows + row, count - row, result(row) + first);
     }
   }
 
   T* result(int64_t row) const { return packed_ + stride_ * (depth_ + 1 + row); }
 
  private:
-  static constexpr int64_t kWidth = kPanelWidth<T>;
+  static constexpr int64_t kWidth = kVectors * vector_bytes / sizeof(T);
+  static constexpr int kTileRows = vector_bytes == 64 ? 5 : 3;
+
+  // Takes a tile of `count` rows, which are at most `most`.
+  template <int most>
+  [[gnu::always_inline]] void multiply_rows(const T* panel, const T* const* rows, int64_t count,
+                                            T* results) const {
+    if constexpr (most > 1) {
+      if (count < most) return multiply_rows<most - 1>(panel, rows, count, results);
+    }
+    multiply_tile<most, T, vector_bytes>(panel, rows, depth_, results, stride_);
+  }
 
   T* packed_;
   int64_t columns_;
@@ -147,27 +147,38 @@ struct Sequences {
   int64_t steps, batch, directions, h, direction, begin, end;
 };
 
-/// `Routine<T, cell>::run` runs one work item, with scratch for a Product of `columns` by `depth`.
-template <template <class, Cell> class Routine>
+template <template <class, Cell, int> class Routine, class T, Cell cell>
+runtime::NestFunction widest_form() {
+  if constexpr (std::is_same_v<T, float>) {
+    if (host_isas().back() >= Isa::avx512)
+      return for_each_item_with_avx512<Routine<T, cell, 64>::run>;
+  }
+  return widest<Routine<T, cell, 32>::run>();
+}
+
+/// `Routine<T, cell, vector_bytes>::run` runs one work item, with scratch for a Product of
+/// `columns` by `depth`.
+template <template <class, Cell, int> class Routine>
 runtime::Launch launch_for(ir::Value inputs, const Dim& h, Cell cell, const Dim& columns,
                            const Dim& depth) {
   const auto function_for = [&]<class T>(T) {
-    if (cell == Cell::lstm) return widest<Routine<T, Cell::lstm>::run>();
-    if (cell == Cell::gru) return widest<Routine<T, Cell::gru>::run>();
-    if (cell == Cell::tanh) return widest<Routine<T, Cell::tanh>::run>();
-    return widest<Routine<T, Cell::relu>::run>();
+    if (cell == Cell::lstm) return widest_form<Routine, T, Cell::lstm>();
+    if (cell == Cell::gru) return widest_form<Routine, T, Cell::gru>();
+    if (cell == Cell::tanh) return widest_form<Routine, T, Cell::tanh>();
+    return widest_form<Routine, T, Cell::relu>();
   };
   const Dim batch = inputs.size(1);
   // One direction needs two groups to occupy a second thread.
   const Dim groups = max(ceil_div(batch, kSequencesPerItem), min(batch, 3 - inputs.size(2)));
   const auto bytes = static_cast<int64_t>(size_of(inputs.dtype()));
+  constexpr int64_t kWidestPanel = int64_t{kVectors} * 64;
   runtime::Launch launch;
   launch.function = inputs.dtype() == f32 ? function_for(0.0F) : function_for(0.0);
   launch.parameters = {inputs.size(0), batch, inputs.size(2), h, groups};
   launch.items = groups * inputs.size(2);
   launch.work = inputs.numel() * (h + kNanosecond);
   launch.scratch_bytes =
-      kPanelBytes * ceil_div(columns * bytes, kPanelBytes) * (depth + 1 + kSequencesPerItem);
+      kWidestPanel * ceil_div(columns * bytes, kWidestPanel) * (depth + 1 + kSequencesPerItem);
   return launch;
 }
 

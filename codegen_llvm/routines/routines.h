@@ -59,6 +59,14 @@ template <void (*run_item)(const Arguments&, int64_t)>
   return 0;
 }
 
+template <void (*run_item)(const Arguments&, int64_t)>
+[[gnu::target("avx512f,avx512vl,avx512dq,avx512bw,fma")]] std::int32_t for_each_item_with_avx512(
+    void* const* buffers, const int64_t* parameters, int64_t begin, int64_t end,
+    std::byte* scratch) {
+  for (int64_t item = begin; item < end; ++item) run_item({buffers, parameters, scratch}, item);
+  return 0;
+}
+
 /// The form of `run_item` that suits this processor. It must be always inlined.
 template <void (*run_item)(const Arguments&, int64_t)>
 runtime::NestFunction widest() {

@@ -51,8 +51,8 @@ Launches schedule_launches(KernelProgram& program, const Target& target, const C
         scheduled.steps.back().bands = program.kernels[kernel].bands;
       for (const Nest& nest : *nests) {
         check_interrupt();
-        const Schedule schedule = choices.schedule ? choices.schedule(scheduler.candidates(nest))
-                                                   : scheduler.preferred(nest);
+        const Schedule schedule =
+            choices.schedule ? choices.schedule(scheduler, nest) : scheduler.preferred(nest);
         scheduled.steps.back().launches.push_back(scheduler.apply(nest, schedule));
         scheduled.schedules.push_back(schedule);
       }

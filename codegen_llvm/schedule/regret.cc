@@ -78,7 +78,7 @@ class Forecast {
   // A compilation for these sizes would make constants of the short ones.
   std::optional<double> specialized_cost(Nest nest) {
     ir::Shape symbols;
-    if (program_.sizes != nullptr) add_short_sizes(program_, nest, symbols);
+    if (program_.sizes != nullptr && !nest.contracts()) add_short_sizes(program_, nest, symbols);
     if (symbols.empty()) return std::nullopt;
     ir::Substitution values;
     for (const Dim& symbol : symbols) values[symbol] = std::llround(program_.estimate(symbol));
@@ -94,7 +94,7 @@ class Forecast {
       substitute(program_, stage, values);
     }
     coalesce(program_, nest);
-    return scheduler_.candidates(nest).front().cost;
+    return general_candidates(program_, target_, nest).front().cost;
   }
 
   // How many threads can share the nest.

@@ -173,8 +173,24 @@ std::vector<Schedule> lane_schedules(const Nest& nest) {
 
 }  // namespace
 
-bool repeats_along(const Dim& address, const Dim& index, int repeats) {
-  return contains(address, index) && !contains(address - floor_div(index, repeats), index);
+int step_of_repeats(const Dim& address, const Dim& index, int repeats) {
+  if (!contains(address, index)) return 0;
+  for (const int step : {1, repeats}) {
+    if (!contains(address - floor_div(index, repeats) * step, index)) return step;
+  }
+  return 0;
+}
+
+std::optional<Dim> member_of_group(const Dim& address, const Dim& lane, int size) {
+  std::optional<Dim> member;
+  for_each_atom(address, [&](const ir::AtomRef& atom) {
+    const Dim index(atom);
+    if (atom->kind == ir::Atom::Kind::index && index != lane && extent_of(index) == size &&
+        constant_stride(address, index) == 1) {
+      member = index;
+    }
+  });
+  return member;
 }
 
 bool needs_transposing(const Expr& load, const Dim& lane, const Dim& across) {

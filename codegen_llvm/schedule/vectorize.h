@@ -37,8 +37,11 @@ VectorNest vectorize(KernelProgram& program, const Target& target, Nest nest);
 /// Adds the symbols that make the nest's strides short, if it has enough work for that to matter.
 void add_short_sizes(const KernelProgram& program, const Nest& nest, ir::Shape& symbols);
 
-/// Whether `address` moves on by one element for every `repeats` steps of `index`.
-bool repeats_along(const Dim& address, const Dim& index, int repeats);
+/// How far `address` moves for every `repeats` steps of `index`, if it stays still between them and
+/// that is 1, as with a channel multiplier, or `repeats`, as in a grouped convolution. Otherwise 0.
+int step_of_repeats(const Dim& address, const Dim& index, int repeats);
+/// The index of `address`, other than `lane`, that goes through `size` consecutive elements.
+std::optional<Dim> member_of_group(const Dim& address, const Dim& lane, int size);
 /// Whether the load is contiguous along `across`, and far from it along `lane`.
 bool needs_transposing(const Expr& load, const Dim& lane, const Dim& across);
 /// Whether the load picks its lanes from one row, so that a permutation may serve for a gather.

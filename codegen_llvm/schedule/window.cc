@@ -59,9 +59,11 @@ bool overlaps(const Expr& load, const Dim& across, const Dim& loop) {
 
 int repeats_of(const Expr& load, const Dim& lane) {
   for (int repeats = 2; repeats <= kMaxRepeats; ++repeats) {
-    if (repeats_along(load.dim, lane, repeats) && divide_exactly(extent_of(lane), repeats)) {
-      return repeats;
-    }
+    const int step = step_of_repeats(load.dim, lane, repeats);
+    // A whole group is loaded at once, so all its members must be there to read.
+    const auto member = step > 1 ? member_of_group(load.dim, lane, repeats) : std::nullopt;
+    const bool is_whole = step == 1 || (member && !varies(*load.guard(), *member));
+    if (is_whole && divide_exactly(extent_of(lane), repeats)) return repeats;
   }
   return 1;
 }
@@ -73,13 +75,15 @@ bool is_per_channel_product(const Store& store, const Window& window) {
          !std::ranges::all_of(factors, [&](const Expr* x) { return varies(*x, window.across); });
 }
 
-// Lanes that all read one input are the copies that a channel multiplier makes of it, or else a
-// product of matrices.
+// Lanes that all read one input are the copies that a channel multiplier makes of it, or the
+// results of a small group with as many inputs. Otherwise they are a product of matrices.
 std::optional<Dim> multiplied_channel(const Nest& nest, const Window& window) {
   const auto copies = extent_of(window.lane).as_constant();
   const auto channel = copies ? index_with_stride(nest, *copies) : std::nullopt;
   const auto is_contiguous = [&](const Expr* load) {
-    return constant_stride(load->dim, *channel) == 1;
+    const auto stride = constant_stride(load->dim, *channel);
+    return stride == 1 || (stride == copies && *copies <= kMaxRepeats && extent_of(*channel) != 1 &&
+                           member_of_group(load->dim, *channel, static_cast<int>(*copies)));
   };
   const bool is_depthwise =
       channel && channel != window.across &&

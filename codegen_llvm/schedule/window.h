@@ -17,7 +17,7 @@ struct Window {
   Dim across;
   /// The loop that slides along `across`, if neighbours read some of the same elements.
   std::optional<Dim> sliding = {};
-  /// This many lanes in a row read one element, as with a channel multiplier.
+  /// This many lanes in a row read one element, as with a channel multiplier or small groups.
   int repeats = 1;
   /// Results are contiguous along `across`, not along `lane`.
   bool is_transposed = false;

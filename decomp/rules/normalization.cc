@@ -1,17 +1,44 @@
 // The rules of ops/normalization.yaml.
+#include <algorithm>
+#include <functional>
+#include <ranges>
+
 #include "decomp/autodiff/pullback.h"
 #include "decomp/rules.gen.h"
 
 namespace canela::decomp::rules {
 namespace {
 
+// A group of so many channels fills whole vectors by itself.
+constexpr std::int64_t kLongGroup = 64;
+
 // The mean and variance by the two-pass algorithm, so that a large mean does not swamp the
 // variance.
+using Mean = std::function<Value(Value, const Ints&)>;
+
+Value mean_over_axes(Value x, const Ints& axes) { return mean_over(x, axes); }
+
+// The mean over `axes`, in a copy for each of the channels along `member`, which is one of them.
+// The large sum then keeps that axis, and so do its users, so they all run along whole pixels.
+Value mean_for_each_channel(Value x, Ints axes, std::size_t member) {
+  std::erase(axes, member);
+  const Value own = mean_over(x, axes);
+  const Shape others = spliced(own.shape(), member, 0, {1});
+  const Value pairs =
+      broadcast_to(reshaped(own, others), with_size(others, member, x.size(member)));
+  return reshaped(mean_over(pairs, {static_cast<std::int64_t>(member) + 1}), own.shape());
+}
+
+// Whether x is likely to be laid out channels-last, as it is beside a convolution.
+bool follows_a_convolution(Value x) {
+  return std::ranges::any_of(std::views::reverse(x.graph().nodes()), [&](const ir::Node* node) {
+    return node->kind == ir::OpKind::prim_contract && node->result().rank() > x.rank() + 2;
+  });
+}
+
 struct Moments {
-  Moments(Value x, const Ints& axes)
-      : mean(mean_over(x, axes)),
-        centered(x - mean),
-        variance(mean_over(centered * centered, axes)) {}
+  Moments(Value x, const Ints& axes, const Mean& mean_of = mean_over_axes)
+      : mean(mean_of(x, axes)), centered(x - mean), variance(mean_of(centered * centered, axes)) {}
 
   Value mean;
   Value centered;
@@ -57,8 +84,8 @@ Value as_standardized(Value y, Value x, const Ints& axes, Value centered, Value 
 
 // Normalizes x over `axes`. The scale and the bias lie along the axes in [first, end).
 Value standardized(Value x, const Ints& axes, double epsilon, Value scale, Value bias,
-                   std::size_t first, std::size_t end) {
-  const Moments moments(x, axes);
+                   std::size_t first, std::size_t end, const Mean& mean_of = mean_over_axes) {
+  const Moments moments(x, axes, mean_of);
   const Value inverse = rsqrt(moments.variance + epsilon);
   scale = parameter(scale, x, first, end, "scale");
   bias = parameter(bias, x, first, end, "bias");
@@ -154,7 +181,15 @@ Value group_norm(Value x, Value scale, Value bias, std::int64_t groups, double e
       reshaped(floats(x, "x"), spliced(x.shape(), channels, 1, {groups, in_group}));
   Ints axes = axis_range(1, grouped.rank());
   std::erase(axes, channels);
-  const Value y = standardized(grouped, axes, epsilon, scale, bias, channels, channels + 2);
+  const bool runs_along_pixels = x.rank() > 2 &&
+                                 in_group.as_constant().value_or(kLongGroup) < kLongGroup &&
+                                 (is_channels_last(data_format) || follows_a_convolution(x));
+  const auto mean_of = [&](Value terms, const Ints& over) {
+    return runs_along_pixels ? mean_for_each_channel(terms, over, channels + 1)
+                             : mean_over(terms, over);
+  };
+  const Value y =
+      standardized(grouped, axes, epsilon, scale, bias, channels, channels + 2, mean_of);
   return reshaped(as(y, x.dtype()), x.shape());
 }
 

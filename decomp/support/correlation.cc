@@ -12,6 +12,8 @@ namespace {
 
 // With fewer channels than this, testing for the border costs more than a padded copy.
 constexpr std::int64_t kFewChannels = 16;
+constexpr std::int64_t kFewFilters = 5;
+constexpr std::int64_t kMostTapsAsFilters = 11;
 // Each run of phases of a transposed convolution is a contraction of its own.
 constexpr std::size_t kMostContractions = 512;
 constexpr Scalar kZero = std::int64_t{0};
@@ -44,10 +46,25 @@ Value patches(Value x, Slides slides, bool pads_first) {
   return windows(x, 1, slides, kZero);
 }
 
+// A convolution with a few filters leaves most lanes of a vector idle, unless its taps count too.
+bool has_few_filters(Value x, const Slide& last, std::int64_t groups, const Dim& inputs,
+                     const Dim& outputs) {
+  const std::int64_t filters = outputs.as_constant().value_or(0);
+  const std::int64_t taps = last.size.as_constant().value_or(0);
+  return x.dtype() == f32 && groups == 1 && last.step == 1 && !are_few(inputs) &&
+         inputs.as_constant() && filters > 1 && filters <= kFewFilters && taps > 2 &&
+         taps <= kMostTapsAsFilters;
+}
+
+Value correlated_by_taps(Value x, Value filter, Slides slides, const Dim& inputs,
+                         const Dim& outputs);
+
 // Contracts the patches of x [N, spatial..., G * Cg] with a filter [G, Og, Cg, sizes...] into
 // [N, counts..., G, Og]. The filter and the result have those shapes up to a reshape.
 Value correlated(Value x, Value filter, const Slides& slides, std::int64_t groups,
                  const Dim& group_inputs, const Dim& group_outputs) {
+  if (has_few_filters(x, slides.back(), groups, group_inputs, group_outputs))
+    return correlated_by_taps(x, filter, slides, group_inputs, group_outputs);
   Shape x_shape{x.size(0)};
   for (const Slide& slide : slides) x_shape.push_back(slide.count);
   Shape filter_shape(x_shape.size(), 1);
@@ -59,9 +76,30 @@ Value correlated(Value x, Value filter, const Slides& slides, std::int64_t group
     filter_shape.push_back(slide.size);
   }
   const bool is_depthwise = groups > 1 && group_inputs == 1;
-  const bool pads_first = !is_depthwise && are_few(group_inputs);
+  const bool is_like_depthwise =
+      is_depthwise || (groups > 1 && group_inputs == group_outputs &&
+                       group_inputs.as_constant().value_or(kFewChannels) <= kFewChannels / 2);
+  const bool pads_first = !is_like_depthwise && are_few(group_inputs);
   return prim::contract(reshaped(patches(x, slides, pads_first), x_shape),
                         reshaped(filter, filter_shape), axis_range(first_summed, x_shape.size()));
+}
+
+// The kn2row method, along the last axis: each tap there becomes a filter of its own, and the
+// results are then shifted and added up.
+Value correlated_by_taps(Value x, Value filter, Slides slides, const Dim& inputs,
+                         const Dim& outputs) {
+  const std::size_t axis = slides.size();
+  const Slide last = std::exchange(slides.back(), {.size = 1, .count = x.size(axis)});
+  const Value taps =
+      moved_axis(reshaped(filter, {floor_div(filter.numel(), last.size), last.size}), 1, 0);
+  const Value terms = correlated(x, taps, slides, 1, inputs, last.size * outputs);
+  Value sum;
+  for (std::int64_t tap = 0; tap < last.size.constant_term(); ++tap) {
+    const Value own = slice_along(terms, axis + 2, outputs * tap, outputs);
+    const Value shifted = placed(own, axis, last.before - tap * last.dilation, last.count);
+    sum = sum ? sum + shifted : shifted;
+  }
+  return sum;
 }
 
 // The polyphase decomposition of a transposed convolution. Along an axis, input i and tap k add to

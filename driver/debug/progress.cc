@@ -4,7 +4,7 @@
 #include <unistd.h>
 
 #include <chrono>
-#include <iostream>
+#include <cstdio>
 
 namespace canela::driver {
 
@@ -15,10 +15,12 @@ std::function<void(std::size_t, std::size_t)> progress_printer(std::string verb,
   return [is_terminal, verb = std::move(verb), noun = std::move(noun),
           next = Clock::now() + (is_terminal ? 500ms : 3s)](std::size_t done,
                                                             std::size_t all) mutable {
-    if (is_terminal && done == all) std::cerr << "\r\x1b[K";
+    if (is_terminal && done == all) std::fputs("\r\x1b[K", stderr);
     if (Clock::now() < next || done == all) return;
     next = Clock::now() + (is_terminal ? 100ms : 3s);
-    std::cerr << fmt::format("{} {} of {} {}{}", verb, done, all, noun, is_terminal ? "\r" : "\n");
+    std::fputs(
+        fmt::format("{} {} of {} {}{}", verb, done, all, noun, is_terminal ? "\r" : "\n").c_str(),
+        stderr);
   };
 }
 

@@ -54,8 +54,9 @@ class Printer {
     std::vector<std::string> names;
     names.reserve(routine.buffers.size());
     for (const BufferId id : routine.buffers) names.push_back(buffer_name(id));
-    text_ += fmt::format("  {} = {}({})\n", names.back(), short_name(routine.node->kind),
-                         fmt::join(names.begin(), names.end() - 1, ", "));
+    text_ += fmt::format("  {} = {}({}){}\n", names.back(), short_name(routine.node->kind),
+                         fmt::join(names.begin(), names.end() - 1, ", "),
+                         routine.undo_log ? ", in place with an undo log" : "");
   }
 
   void print(const Nest& nest, std::string_view keyword) {

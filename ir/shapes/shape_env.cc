@@ -250,6 +250,7 @@ std::optional<std::int64_t> ShapeEnv::example_value(const Dim& dim) const {
 }
 
 std::optional<std::int64_t> ShapeEnv::likely_value(const Dim& symbol) const {
+  if (typical_.contains(symbol)) return std::nullopt;
   if (example_) return example_value(symbol);
   const auto found = assumptions_.likely.find(symbol.str());
   return found == assumptions_.likely.end() ? std::nullopt : std::optional(found->second);

@@ -95,6 +95,8 @@ class ShapeEnv {
   bool has_example() const { return example_.has_value(); }
   /// A symbol's value in the example call, or else among the likely sizes.
   std::optional<std::int64_t> likely_value(const Dim& symbol) const;
+  /// Makes `likely_value` give nothing for the symbol, whatever the example has.
+  void expect_typical(const Dim& symbol) { typical_.insert(symbol); }
   /// Forgets the example's tensors, and keeps the sizes read from them.
   void release_example();
 
@@ -127,6 +129,7 @@ class ShapeEnv {
   Substitution defined_;  // From a value to its symbol.
   std::set<std::tuple<Clause::Kind, std::string, std::string>> recorded_;
   std::unordered_set<Dim> zeros_;
+  std::unordered_set<Dim> typical_;
   std::unordered_map<Dim, std::int64_t> lower_bounds_;  // The keys have no constant term.
   std::unordered_map<std::string, Age> age_;
   std::size_t observations_ = 0;

@@ -48,9 +48,12 @@ std::shared_ptr<const driver::Backend> backend_for(std::uint64_t seed) {
   cpu::Choices choices;
   if (seed % 5 >= 2) {
     // It depends on the candidates alone, so that a seed repeats when its graph is reduced.
-    choices.schedule = [seed](std::span<const cpu::Candidate> candidates) {
+    choices.schedule = [seed](cpu::Scheduler& scheduler, const fusion::Nest& nest) {
+      const auto candidates = scheduler.candidates(nest);
       std::mt19937_64 bits(seed + static_cast<std::uint64_t>(candidates.back().cost));
       cpu::Schedule schedule = candidates[bits() % candidates.size()].schedule;
+      if (const auto timed = scheduler.alternatives(nest); bits() % 3 == 0)
+        return timed[bits() % timed.size()];
       if (schedule.kind == cpu::Schedule::Kind::gemm && bits() % 2 == 0) {
         const auto few = [&] { return static_cast<std::int64_t>(1 + bits() % 3); };
         schedule.blocks = {few() * schedule.tile.rows, few() * schedule.tile.width, few() * 4};

@@ -42,6 +42,56 @@ TEST(Update, ACallThatFailsWritesNothing) {
   EXPECT_THAT(numbers(a), ElementsAre(1, 2));
 }
 
+// Writes %v at %p along the middle axis of %c, and then runs `ops`.
+Program cache_write(const std::string& ops) {
+  return Program::from_text(R"(canela 1
+      input %c: float32[2, 300, 8] input %v: float32[2, 1, 8] input %p: int64[] input %i: int64[k]
+      %one = full(shape=[], value=1, dtype=int64) %end = add(%p, %one)
+      %next = set_value_with_tensor(%c, %v, starts=[%p], ends=[%end], steps=[1], axes=[1]) )" +
+                            ops);
+}
+
+std::vector<Tensor> cache_arguments(double position, const Numbers& indices) {
+  return {counting(f32, {2, 300, 8}), tensor(f32, {2, 1, 8}, Numbers(16, -1)),
+          tensor(i64, {}, {position}), tensor(i64, {std::ssize(indices)}, indices)};
+}
+
+bool has_undo_log(const Program& program) {
+  return driver::emit(program, "kernels", {}).find("undo log") != std::string::npos;
+}
+
+TEST(Update, ASliceWriteWorksInTheInputsMemory) {
+  const Program program = cache_write("%y = gather(%next, %i, axis=1) write %c = %next return %y");
+  EXPECT_TRUE(has_undo_log(program));
+  const auto arguments = cache_arguments(7, {7});
+  Numbers expected = numbers(arguments[0]);
+  for (const int start : {7 * 8, 307 * 8}) std::fill_n(expected.begin() + start, 8, -1);
+  EXPECT_EQ(numbers(compile(program).run(arguments)[0]), Numbers(16, -1));
+  EXPECT_EQ(numbers(arguments[0]), expected);
+}
+
+TEST(Update, ALaterFailureUndoesASeriesOfScatters) {
+  const Program program = cache_write(R"(
+      %twice = full(shape=[2], value=7, dtype=int64) %both = concat([%v, %v], axis=1)
+      %last = index_add(%next, %twice, %both, axis=1)
+      %y = gather(%last, %i, axis=1) write %c = %last return %y)");
+  EXPECT_TRUE(has_undo_log(program));
+  const Executable executable = compile(program);
+  const auto failing = cache_arguments(7, {7, 300});
+  EXPECT_THROW(executable.run(failing), Error);
+  EXPECT_EQ(numbers(failing[0]), numbers(counting(f32, {2, 300, 8})));
+  EXPECT_EQ(numbers(executable.run(cache_arguments(7, {7}))[0]), Numbers(16, -3));
+}
+
+TEST(Update, TheOldElementsStayForALaterReader) {
+  const Program program = cache_write(R"(
+      %change = subtract(%next, %c) %y = gather(%change, %i, axis=1) write %c = %next return %y)");
+  EXPECT_FALSE(has_undo_log(program));
+  const auto arguments = cache_arguments(0, {0});
+  EXPECT_EQ(numbers(compile(program).run(arguments)[0])[3], -4);
+  EXPECT_EQ(numbers(arguments[0])[3], -1);
+}
+
 TEST(Update, ManyTensorsShareAKernel) {
   std::string inputs = "input %rate: float32[]";
   std::string ops;

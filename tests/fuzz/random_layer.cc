@@ -72,9 +72,12 @@ class LayerBuilder : Dice {
       paddings_.push_back(one_in(4) ? below(most + 1) : paddings_.back());
     }
     groups_ = is_pool() ? 1 : pick({1, 1, 1, 1, 2, 3, 8});
-    const auto few = [&] { return groups_ > 1 ? pick({1, 1, 2, 4}) : pick({1, 1, 1, 2, 3, 4, 9}); };
+    const auto few = [&] {
+      return groups_ > 1 ? pick({1, 1, 2, 3, 4, 8}) : pick({1, 1, 1, 2, 3, 4, 9});
+    };
     channels_ = groups_ * (one_in(8) ? pick({8, 16, 19}) : few());
-    filters_ = is_pool() ? channels_ : groups_ * (one_in(8) ? pick({8, 16, 19}) : few());
+    const bool is_square = is_pool() || (groups_ > 1 && one_in(2));
+    filters_ = is_square ? channels_ : groups_ * (one_in(8) ? pick({8, 16, 19}) : few());
   }
 
   std::int64_t span(std::size_t axis) const { return ((kernel_[axis] - 1) * dilations_[axis]) + 1; }

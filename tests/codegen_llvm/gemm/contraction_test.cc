@@ -43,7 +43,7 @@ class Case {
   void check(const std::string& isa = "",
              const std::vector<std::function<std::int64_t(std::int64_t)>>& resizes = {
                  std::identity()}) {
-    const Executable executable = compile(program_, {.cpu_isa = isa});
+    const Executable executable = compile(program_, {.cpu_isa = isa, .compile_in_run = false});
     for (const auto& resize : resizes) {
       std::vector<Tensor> inputs;
       for (Argument argument : arguments_) {

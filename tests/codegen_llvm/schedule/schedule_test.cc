@@ -45,7 +45,8 @@ TEST(Schedule, EveryCandidateGivesTheRightValues) {
   for (const std::string& text :
        {convolution(16, 10), flipped("n31, n77"), std::string(kSmallK), std::string(kPool)}) {
     for (std::size_t position = 0, count = 1; position < count; ++position) {
-      fuse(text, {.schedule = [&](std::span<const cpu::Candidate> candidates) {
+      fuse(text, {.schedule = [&](cpu::Scheduler& scheduler, const fusion::Nest& nest) {
+             const auto candidates = scheduler.candidates(nest);
              count = std::max(count, candidates.size());
              const cpu::Schedule& schedule = candidates[position % candidates.size()].schedule;
              kinds.insert(schedule.kind);
@@ -61,7 +62,8 @@ TEST(Schedule, AProductTakesAnyRegisterTileAndBlocks) {
   int forced = 0;
   for (const int rows : {2, 5}) {
     fuse("input %x: float32[n37, n50] input %w: float32[n50, n70] %y = matmul(%x, %w) return %y",
-         {.schedule = [&](std::span<const cpu::Candidate> candidates) {
+         {.schedule = [&](cpu::Scheduler& scheduler, const fusion::Nest& nest) {
+           const auto candidates = scheduler.candidates(nest);
            cpu::Schedule schedule = candidates.front().schedule;
            const std::int64_t lanes = schedule.tile.width / schedule.tile.vectors;
            forced += schedule.kind == Kind::gemm ? 1 : 0;
@@ -73,6 +75,47 @@ TEST(Schedule, AProductTakesAnyRegisterTileAndBlocks) {
   EXPECT_EQ(forced, 2);
 }
 
+TEST(Schedule, EveryAlternativeThatTuningTimesGivesTheRightValues) {
+  for (const std::string& text : {convolution(32, 14), std::string(kSmallK),
+                                  std::string("input %x: float32[n70, 90] input %w: float32[90, "
+                                              "100] %y = matmul(%x, %w) return %y")}) {
+    for (std::size_t round = 1, most = 2; round < most; ++round) {
+      fuse(text, {.schedule = [&](cpu::Scheduler& scheduler, const fusion::Nest& nest) {
+             const auto alternatives = scheduler.alternatives(nest);
+             most = std::max(most, alternatives.size());
+             return alternatives[round % alternatives.size()];
+           }});
+    }
+  }
+}
+
+TEST(Schedule, SmallGroupsShareAVector) {
+  const Fused fused = fuse(R"(
+    input %x: float32[1, n9, n11, 48]
+    input %w: float32[48, 4, 3, 3]
+    %y = conv2d(%x, %w, paddings=[1, 1], groups=12, data_format="NHWC")
+    return %y)");
+  EXPECT_THAT(fused.emit("schedules"), HasSubstr(")\n    window, vectors along"));
+  EXPECT_THAT(fused.emit("llvm", "avx2"), HasSubstr("llvm.x86.avx2.permd"));
+}
+
+TEST(Schedule, TheTapsOfFewFiltersFillTheColumns) {
+  const Fused fused = fuse(R"(
+    input %x: float32[1, n9, n11, 32]
+    input %w: float32[3, 32, 5, 5]
+    %y = conv2d(%x, %w, paddings=[2, 3], dilations=[1, 2], data_format="NHWC")
+    return %y)");
+  EXPECT_THAT(fused.emit("kernels"), HasSubstr("float32[15*n11*n9]"));
+}
+
+TEST(Schedule, AGroupNormOfPixelsRunsAlongAllTheirChannels) {
+  const Fused fused = fuse(R"(
+    input %x: float32[2, n30, n20, 96]
+    %y = group_norm(%x, groups=8, data_format="NHWC")
+    return %y)");
+  EXPECT_THAT(fused.emit("kernels"), HasSubstr(" < 96)"));
+}
+
 TEST(Schedule, ABlockMayCutADepthOfSeveralLoops) {
   const char* text = R"(
     input %x: float32[1, 12, 12, 5]
@@ -80,7 +123,8 @@ TEST(Schedule, ABlockMayCutADepthOfSeveralLoops) {
     %y = conv2d(%x, %w, data_format="NHWC")
     return %y)";
   std::int64_t whole = 0;
-  fuse(text, {.schedule = [&](std::span<const cpu::Candidate> candidates) {
+  fuse(text, {.schedule = [&](cpu::Scheduler& scheduler, const fusion::Nest& nest) {
+         const auto candidates = scheduler.candidates(nest);
          cpu::Schedule schedule = candidates.front().schedule;
          if (schedule.kind == Kind::gemm) whole = std::exchange(schedule.blocks.depth, 2);
          return schedule;
