@@ -6,12 +6,14 @@ from collections.abc import Iterable
 from pathlib import Path
 
 BUNDLED = Path(__file__).resolve().parent / "cases"
+_DEFINED_MODELS = ("_resnet18", "_resnet50", "_mobilenet_v3_small", "_bert_encoder")
 
 
 def has_definition(file: Path) -> bool:
     """Whether the case is also written in PyTorch and JAX."""
     is_suite = file.parent == BUNDLED and "_suite_" in file.name
-    return is_suite or file.parent in (BUNDLED.with_name("models"), BUNDLED.with_name("matmul"))
+    is_model = file.parent == BUNDLED.with_name("models") and file.stem.endswith(_DEFINED_MODELS)
+    return is_suite or is_model or file.parent == BUNDLED.with_name("matmul")
 
 
 def is_graphnet(file: Path) -> bool:

@@ -1,6 +1,7 @@
 """Saves a case for the peers that load files. It has its own worker: converters can crash."""
 
 import dataclasses
+import json
 from pathlib import Path
 from typing import Any
 
@@ -48,7 +49,20 @@ def to_onnx(program: str, weights: str) -> Any:
     # Given a file to write, paddle2onnx would install packages to optimize it.
     model = onnx.load_from_string(paddle2onnx.export(program, weights, opset_version=OPSET))
     _make_initializers(model.graph)
+    _repair_epsilons(model.graph, program)
     return model
+
+
+def _repair_epsilons(graph: Any, program: str) -> None:
+    """paddle2onnx 2.1 writes an arbitrary epsilon for a group norm."""
+    nodes = [node for node in graph.node if node.op_type == "InstanceNormalization"]
+    if not nodes or not program.endswith(".json"):
+        return
+    ops = json.loads(Path(program).read_bytes())["program"]["regions"][0]["blocks"][0]["ops"]
+    norms = [op for op in ops if op["#"] in ("1.group_norm", "1.instance_norm")]
+    for node, op in zip(nodes, norms, strict=True):
+        (epsilon,) = (each for each in node.attribute if each.name == "epsilon")
+        (epsilon.f,) = (each["AT"]["D"] for each in op["A"] if each["N"] == "epsilon")
 
 
 def _make_initializers(graph: Any) -> None:

@@ -78,6 +78,9 @@ VectorNest apply_small_k(const Target& target, const Nest& nest, const Product& 
                                .vectors = fills_pairs ? 2 : 1,
                                .is_product = true}};
   vectorized.nest.stages.front().loops = product.depth();
+  // With one vector, each multiply-add would wait for a load of its own.
+  if (!fills_pairs)
+    vectorized.window->sliding = sliding_loop(nest.stages.front(), product.rows.back());
   return vectorized;
 }
 

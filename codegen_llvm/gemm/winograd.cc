@@ -24,12 +24,12 @@ constexpr double kWeightByteCost = 0.35;
 constexpr double kScatteredResultCost = 2;
 // Winograd must cost at most this share of the direct sum, to repay its weights and compile time.
 constexpr double kLargestShareOfDirect = 0.8;
-// Output tiles of 4x4 have three times the rounding error of the other schedules, and each later
+// Patches of 6x6 have three times the rounding error of the other schedules, and each later
 // layer magnifies it. With no limit, VGG-19 and Inception-v3 end with over twice Paddle's error.
 // With this one they are level with it, and ResNet-18 and -50 keep their 4x4 tiles.
-constexpr double kMostDepthAfterFour = 10;
+constexpr double kMostDepthAfterLargePatch = 10;
 
-// The row of the product that each tap slides along, if the window is 3x3 with steps of 1.
+// The row of the product that each tap slides along, if the window is 3x3 or 5x5 with steps of 1.
 std::optional<std::array<Dim, 2>> sliding_rows(const Product& product) {
   std::vector<Dim> dims = implied_by(product.left_in_place->guard());
   dims.push_back(product.left_in_place->dim);
@@ -43,7 +43,9 @@ std::optional<std::array<Dim, 2>> sliding_rows(const Product& product) {
       });
     };
     const auto row = std::ranges::find_if(product.rows, slides);
-    if (extent_of(tap) != 3 || row == product.rows.end()) return std::nullopt;
+    const Dim& size = extent_of(product.taps[0]);
+    if (extent_of(tap) != size || (size != 3 && size != 5) || row == product.rows.end())
+      return std::nullopt;
     rows[axis] = *row;
   }
   return rows[0] == rows[1] ? std::nullopt : std::optional(rows);
@@ -72,6 +74,7 @@ class WinogradScheduler {
   Candidate candidate(WinogradForm form) const {
     Schedule schedule = schedule_of(Schedule::Kind::winograd, nest_, product_);
     schedule.output_side = form.side;
+    schedule.window_side = form.taps;
     Dim tiles = trip_count(without(product_.rows, {rows_[0], rows_[1]}));
     for (const Dim& row : rows_) tiles = tiles * ceil_div(extent_of(row), form.side);
     const std::int64_t rows = even_size(program_, tiles, kTilesInBlock, product_.tile.rows);
@@ -83,12 +86,13 @@ class WinogradScheduler {
     schedule.blocks = {rows, even_size(program_, columns, wanted, width_), channels_};
 
     // This model gives only the ratio to the direct sum. `product_.cost` estimates that sum better.
-    const double direct = cost_of_products(9, program_.estimate_trips(product_.rows));
+    const double direct =
+        cost_of_products(form.taps * form.taps, program_.estimate_trips(product_.rows));
     return {schedule, product_.cost * cost_with(form) / (kLargestShareOfDirect * direct)};
   }
 
   Winograd build(const Schedule& schedule) {
-    out_.form = {schedule.output_side};
+    out_.form = {schedule.output_side, schedule.window_side};
     cut_into_items(schedule.blocks);
     place_input();
     place_weights();
@@ -161,7 +165,8 @@ class WinogradScheduler {
       position[rows_[axis]] = corner_[axis] + out_.patch.back();
       position[taps_[axis]] = 0;
       // The last tile may reach past every window.
-      out_.margins.push_back(extent_of(rows_[axis]) + 1 - corner_[axis] - out_.patch.back());
+      out_.margins.push_back(extent_of(rows_[axis]) + out_.form.taps - 2 - corner_[axis] -
+                             out_.patch.back());
     }
     const Expr& load = *product_.left_in_place;
     for (const Dim& margin : implied_by(load.guard()))
@@ -189,7 +194,7 @@ class WinogradScheduler {
   const Expr* transformed(const Expr* weight, std::size_t axis) {
     fusion::ExprPool& exprs = program_.exprs;
     const Expr* sum = nullptr;
-    for (int tap = 0; tap < 3; ++tap) {
+    for (int tap = 0; tap < out_.form.taps; ++tap) {
       const Expr* term =
           exprs.apply(ir::OpKind::prim_mul, f64,
                       {factor_of(out_.patch[axis], tap), at(weight, {{taps_[axis], tap}})});
@@ -264,12 +269,13 @@ class WinogradScheduler {
     const Dim lane = program_.new_index(width_);
     const std::vector<Dim> indices{panel, taps_[0], taps_[1], product_.run.front(), lane};
     Winograd::Direct& direct = out_.direct;
+    const std::int64_t window = trip_count(taps_).constant_term();
     direct.weights =
-        scratch(ir::ceil_div(columns_.room, width_).constant_term() * 9 * channels_ * width_);
+        scratch(ir::ceil_div(columns_.room, width_).constant_term() * window * channels_ * width_);
     const Store copy{direct.weights, dense_address(indices), weight_at(panel, lane)};
     direct.pack = {Schedule::Kind::rows, {indices, {{{}, {copy}}}}};
     direct.table_stride = direct_rows();
-    direct.pointers = scratch(9 * direct.table_stride, i64);
+    direct.pointers = scratch(window * direct.table_stride, i64);
   }
 
   KernelProgram& program_;
@@ -299,8 +305,13 @@ std::vector<Candidate> winograd_candidates(KernelProgram& program, const Target&
   const auto rows = sliding_rows(product);
   if (!rows || channels < target.lanes() || channels > kMostChannels) return {};
   const WinogradScheduler scheduler(program, target, nest, product, *rows);
-  if (remaining_depth > kMostDepthAfterFour) return {scheduler.candidate({2})};
-  return {scheduler.candidate({4}), scheduler.candidate({2})};
+  std::vector<Candidate> found;
+  for (const WinogradForm form : {WinogradForm{4, 3}, WinogradForm{2, 3}, WinogradForm{2, 5}}) {
+    const bool is_accurate = form.patch() == 4 || remaining_depth <= kMostDepthAfterLargePatch;
+    if (is_accurate && extent_of(product.taps[0]) == form.taps)
+      found.push_back(scheduler.candidate(form));
+  }
+  return found;
 }
 
 Winograd apply_winograd(KernelProgram& program, const Target& target, const Nest& nest,

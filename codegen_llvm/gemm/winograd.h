@@ -1,5 +1,5 @@
-// Winograd's F(2x2, 3x3) and F(4x4, 3x3) (Lavin and Gray) for a convolution with constant weights.
-// They take 2.25 and 4 times fewer products than the direct sum.
+// Winograd's F(2x2, 3x3), F(4x4, 3x3) and F(2x2, 5x5) (Lavin and Gray) for a convolution with
+// constant weights. They take 2.25, 4 and 2.8 times fewer products than the direct sum.
 #pragma once
 
 #include <array>

@@ -115,12 +115,13 @@ class WinogradEmitter {
                 [&] { emit_all_tiles(frame_, direct.pack); });
     builder_.CreateStore(builder_.getFalse(), lacks_direct_weights_);
     point_to_windows();
+    const std::int64_t window = std::int64_t{plan_.form.taps} * plan_.form.taps;
     const std::int64_t tap_stride = plan_.channels * plan_.panel_width;
     loops_.each({&plan_.panel, 1}, [&] {
-      Value* weights = frame_.pointer(direct.weights, plan_.panel * 9 * tap_stride);
+      Value* weights = frame_.pointer(direct.weights, plan_.panel * window * tap_stride);
       call(builder_, plan_.kernel,
            {.rows = integer(std::int64_t{plan_.form.side} * plan_.form.side),
-            .taps = integer(9),
+            .taps = integer(window),
             .steps = integer(plan_.channels),
             .most_terms = integer(kMostTerms),
             .table = frame_.pointer(direct.pointers, 0),
@@ -144,7 +145,7 @@ class WinogradEmitter {
   void point_to_windows() {
     point_to_patch();
     const int side = plan_.form.side;
-    const std::array entry{Dim::index(-4, 3), Dim::index(-5, 3),
+    const std::array entry{Dim::index(-4, plan_.form.taps), Dim::index(-5, plan_.form.taps),
                            Dim::index(-6, plan_.direct.table_stride)};
     const Dim result = min(entry[2], (side * side) - 1);
     const Dim pixel =

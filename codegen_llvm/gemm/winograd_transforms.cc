@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 #include <llvm/IR/Module.h>
 
+#include <array>
 #include <bit>
 #include <cmath>
 
@@ -18,8 +19,8 @@ using llvm::Value;
 
 // Of all multiples of 1/16, these points magnify rounding errors least: four times. The usual 1 and
 // 2 give nine.
-constexpr std::array kPairsOfFour = {0.625, 1.5};
-constexpr std::array kPairsOfTwo = {1.0};
+constexpr std::array kPairsOfLargePatch = {0.625, 1.5};
+constexpr std::array kPairsOfSmallPatch = {1.0};
 // An output tile is accurate if its largest product is at most so many times the largest result of
 // each of its pixels. Errors then stay near 1e-5 of that result. In a trained ResNet-18, on a
 // photograph and on a page of lines, the ratio is mostly under 4 and never above 13.
@@ -249,21 +250,26 @@ class TransformEmitter {
 }  // namespace
 
 std::span<const double> WinogradForm::pairs() const {
-  return side == 2 ? std::span<const double>(kPairsOfTwo) : kPairsOfFour;
+  return patch() == 4 ? std::span<const double>(kPairsOfSmallPatch) : kPairsOfLargePatch;
 }
 
 // Lagrange's denominators go here, where they cost nothing in a call.
-std::array<double, 3> WinogradForm::weight_factors(int point) const {
-  if (point == patch() - 1) return {0, 0, 1};
-  if (point == 0) return {1 / even_polynomial(*this).front(), 0, 0};
+std::vector<double> WinogradForm::weight_factors(int point) const {
+  std::vector<double> factors(taps);
+  if (point == patch() - 1) factors.back() = 1;
+  if (point == 0) factors.front() = 1 / even_polynomial(*this).front();
+  if (point == 0 || point == patch() - 1) return factors;
   const double pair = pairs()[(point - 1) / 2];
   const double x = point % 2 == 1 ? pair : -pair;
   double denominator = 2 * x * x;
   for (const double other : pairs()) denominator *= other == pair ? 1 : x * x - other * other;
-  return {1 / denominator, x / denominator, x * x / denominator};
+  for (int tap = 0; tap < taps; ++tap) factors[tap] = std::pow(x, tap) / denominator;
+  return factors;
 }
 
-std::string WinogradForm::name() const { return fmt::format("winograd_{0}x{0}", side); }
+std::string WinogradForm::name() const {
+  return fmt::format("winograd_{0}x{0}{1}", side, taps == 3 ? "" : "_of_5x5");
+}
 
 void call_input_transform(llvm::IRBuilderBase& builder, WinogradForm form, Value* patch,
                           Value* channels, Value* planes, Value* plane_stride, Value* ahead) {

@@ -1,9 +1,10 @@
-// Winograd's transforms for a 3x3 window. They take sizes as arguments, so a network shares them.
+// Winograd's transforms for a square window. They take sizes as arguments, so a network shares
+// them.
 #pragma once
 
-#include <array>
 #include <span>
 #include <string>
+#include <vector>
 
 #include "codegen_llvm/jit/jit.h"
 
@@ -19,12 +20,14 @@ namespace canela::cpu {
 struct WinogradForm {
   /// Results along each axis: 2 or 4.
   int side;
+  /// The window's size along each axis: 3, or 5 with a `side` of 2.
+  int taps;
 
-  int patch() const { return side + 2; }
+  int patch() const { return side + taps - 1; }
   int planes() const { return patch() * patch(); }
   std::span<const double> pairs() const;
-  /// What each of the three weights along an axis adds to one point.
-  std::array<double, 3> weight_factors(int point) const;
+  /// What each of the weights along an axis adds to one point.
+  std::vector<double> weight_factors(int point) const;
   std::string name() const;
 };
 

@@ -71,7 +71,12 @@ class Forecast {
       return differ_only_in_sizes(candidate.schedule, schedule);
     });
     const double best = candidates.front().cost;
-    const double chosen = same == candidates.end() ? kLossOfMisfit * best : same->cost;
+    double chosen = same == candidates.end() ? kLossOfMisfit * best : same->cost;
+    // Winograd's model takes all weights to come from memory, and all products to run at the peak.
+    // That overstates a gain or a loss: a ResNet-50 that it found over 1.25x too slow lost 1.07x.
+    constexpr auto kWinograd = Schedule::Kind::winograd;
+    if (schedule.kind == kWinograd || candidates.front().schedule.kind == kWinograd)
+      chosen = std::sqrt(chosen * best);
     return {std::max(chosen, best), std::min(best, specialized_cost(nest).value_or(best))};
   }
 

@@ -43,7 +43,7 @@ struct Schedule {
     small_k,
     /// A product in cache blocks, with packed operands and a microkernel.
     gemm,
-    /// A 3x3 convolution by Winograd's minimal filtering.
+    /// A 3x3 or 5x5 convolution by Winograd's minimal filtering.
     winograd,
   };
 
@@ -59,8 +59,9 @@ struct Schedule {
   RegisterTile tile = {};
   /// For Winograd, the rows count output tiles and the depth is never cut.
   BlockSizes blocks = {};
-  /// The side of Winograd's output tiles.
+  /// The sides of Winograd's output tiles, and of its window.
   int output_side = 0;
+  int window_side = 0;
 
   bool operator==(const Schedule&) const = default;
 };

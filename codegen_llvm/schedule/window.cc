@@ -20,6 +20,8 @@ constexpr std::int64_t kMaxUnrolledWeights = 7;
 constexpr std::int64_t kMaxUnrolled = 13;
 // Half of the widest vector.
 constexpr int kMaxRepeats = 8;
+// Up to here a GEMM of one group has a single vector of columns, and waits for its loads.
+constexpr std::int64_t kLargestGroup = 16;
 
 std::vector<const Expr*> loads_along(const Stage& stage, const Dim& index) {
   std::vector<const Expr*> loads = stage.loads();
@@ -57,6 +59,16 @@ bool overlaps(const Expr& load, const Dim& across, const Dim& loop) {
   return false;
 }
 
+std::optional<Dim> overlapping_loop(const Stage& stage, const Dim& across) {
+  std::optional<Dim> found;
+  for (const Expr* load : loads_along(stage, across)) {
+    for (const Dim& loop : stage.loops) {
+      if (overlaps(*load, across, loop)) found = loop;
+    }
+  }
+  return found;
+}
+
 int repeats_of(const Expr& load, const Dim& lane) {
   for (int repeats = 2; repeats <= kMaxRepeats; ++repeats) {
     const int step = step_of_repeats(load.dim, lane, repeats);
@@ -82,8 +94,9 @@ std::optional<Dim> multiplied_channel(const Nest& nest, const Window& window) {
   const auto channel = copies ? index_with_stride(nest, *copies) : std::nullopt;
   const auto is_contiguous = [&](const Expr* load) {
     const auto stride = constant_stride(load->dim, *channel);
-    return stride == 1 || (stride == copies && *copies <= kMaxRepeats && extent_of(*channel) != 1 &&
-                           member_of_group(load->dim, *channel, static_cast<int>(*copies)));
+    return stride == 1 ||
+           (stride == copies && *copies <= kLargestGroup && extent_of(*channel) != 1 &&
+            member_of_group(load->dim, *channel, static_cast<int>(*copies)));
   };
   const bool is_depthwise =
       channel && channel != window.across &&
@@ -129,18 +142,14 @@ std::optional<Window> completed(const Nest& nest, Window window) {
     const bool is_near = repeats > 1 || (stride >= 0 && stride <= kMaxShuffledStride);
     if (!is_near || varies(*load->offset(), window.lane)) return std::nullopt;
     window.repeats = std::max(window.repeats, repeats);
-    for (const Dim& loop : stage.loops) {
-      if (overlaps(*load, window.across, loop)) window.sliding = loop;
-    }
   }
+  window.sliding = overlapping_loop(stage, window.across);
   const bool is_padded = std::ranges::any_of(padding_conditions(store), [&](const Dim& condition) {
     return std::ranges::any_of(stage.loops,
                                [&](const Dim& loop) { return contains(condition, loop); });
   });
   if (!window.sliding && !is_padded && !is_per_channel_product(store, window)) return std::nullopt;
-  const std::int64_t longest = store.contracts ? kMaxUnrolledWeights : kMaxUnrolled;
-  if (window.sliding && extent_of(*window.sliding).constant_term() > longest)
-    window.sliding.reset();
+  window.sliding = sliding_loop(stage, window.across);
   return window;
 }
 
@@ -185,6 +194,12 @@ std::vector<Dim> padding_conditions(const Store& store) {
     }
   }
   return conditions;
+}
+
+std::optional<Dim> sliding_loop(const Stage& stage, const Dim& across) {
+  const std::int64_t longest = stage.stores.front().contracts ? kMaxUnrolledWeights : kMaxUnrolled;
+  const auto loop = overlapping_loop(stage, across);
+  return loop && extent_of(*loop).constant_term() <= longest ? loop : std::nullopt;
 }
 
 int lanes_of_window(const Nest& nest, const Target& target) {

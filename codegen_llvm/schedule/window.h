@@ -29,6 +29,10 @@ struct Window {
 
 std::optional<Window> find_window(const Nest& nest);
 
+/// The loop that makes neighbours along `across` read the same elements, if it is short enough to
+/// unroll.
+std::optional<Dim> sliding_loop(const Stage& stage, const Dim& across);
+
 /// How many results share a vector. The accumulators must fit in registers.
 int lanes_of_window(const Nest& nest, const Target& target);
 

@@ -12,6 +12,7 @@ namespace {
 
 // Bounds the search for a sibling, to keep grouping linear in the size of the graph.
 constexpr std::size_t kSiblingWindow = 8;
+constexpr int kLevelsToConsumer = 2;
 
 std::size_t indices_in(const Dim& address, const std::vector<Dim>& indices) {
   return std::ranges::count_if(indices, [&](const Dim& index) { return contains(address, index); });
@@ -183,10 +184,21 @@ class Grouper {
     return std::nullopt;
   }
 
+  // The readers of a buffer. For a reduction also their readers, a few levels on, since the first
+  // reduction of a softmax is that far from the softmax's consumer.
+  std::set<BufferId> consumers_of(const Producer& producer) {
+    std::set<BufferId> found = readers_[producer.buffer()];
+    for (int level = 0; producer.nest.reduces() && level < kLevelsToConsumer; ++level) {
+      if (found.size() > kSiblingWindow) break;
+      for (const BufferId id : std::set(found)) found.merge(std::set(readers_[id]));
+    }
+    return found;
+  }
+
   // Two values of one size that a third reads: only together can both stay out of memory.
   std::optional<Anchor> shared_consumer(const Nest& group, const Producer& producer) {
     const Store& ours = producer.store();
-    const auto& consumers = readers_[ours.buffer];
+    const std::set<BufferId> consumers = consumers_of(producer);
     for (const Stage& stage : group.stages) {
       for (const Store& theirs : stage.stores) {
         const bool same_size =

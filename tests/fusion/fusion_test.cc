@@ -244,5 +244,18 @@ TEST(Fusion, CodeGrowsLinearlyWithRoundsOfAStencil) {
   EXPECT_LT(size_after(40), 3 * size_after(20));
 }
 
+TEST(Fusion, TwoSoftmaxesThatMeetShareAKernel) {
+  for (const std::string end : {"return %y", "%z = sum(%y, axis=[1]) return %z"}) {
+    const Fused fused = fuse(R"(
+      input %a: float32[n40, 300]
+      input %b: float32[n40, 300]
+      %p = softmax(%a)
+      %q = softmax(%b)
+      %y = multiply(%p, %q) )" +
+                             end);
+    EXPECT_EQ(fused.kernels, 1) << fused.explanation;
+  }
+}
+
 }  // namespace
 }  // namespace canela::test

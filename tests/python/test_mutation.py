@@ -1,5 +1,9 @@
 """Mutation, as Paddle's users write it, compiles whole."""
 
+import os
+import random
+
+import numpy as np
 import paddle
 import pytest
 from plugin_checks import arange, assert_same, check, rand
@@ -135,3 +139,41 @@ def test_a_copy_never_shares_memory():
     for i, tensor in enumerate([y, *results]):
         tensor.add_(paddle.full([1], i + 1.0))
     assert_same(paddle.concat([x, y, *results]), arange(len(results) + 2))
+
+
+def random_index(rng, size):
+    start = rng.randrange(-size, size)
+    short = slice(start, start + rng.randrange(4) or None)
+    strided = slice(start, None, rng.choice([-7, -5, 6, 11]))
+    return rng.choice([start, short, short, strided, slice(None)])
+
+
+@pytest.mark.parametrize("seed", range(int(os.environ.get("CANELA_FUZZ_COUNT", "24"))))
+def test_small_writes_into_a_large_input(seed):
+    """These become scatters that work in place."""
+    rng = random.Random(seed)
+    shape = rng.choice([(40, 300), (3, 50, 64), (5, 6, 17, 20), (9000,)])
+    dtype = rng.choice(["float32", "float32", "float64", "int64", "int32"])
+    places = [tuple(random_index(rng, n) for n in shape[: rng.randint(1, 4)]) for _ in range(3)]
+    reads_between, trains = rng.random() < 0.3, "float" in dtype and rng.random() < 0.4
+
+    def function(x, v):
+        x[places[0]] = v
+        seen = x.sum() if reads_between else v * 1
+        x[places[1]] = x[places[1]].clone() * v
+        x[places[2]] = 3
+        return seen, x.flatten()[::97] * v
+
+    def outcome(call, step):
+        x = paddle.to_tensor(np.arange(np.prod(shape)).reshape(shape) % 11 + step, dtype)
+        v = paddle.to_tensor(2 + step, dtype, stop_gradient=not trains)
+        results = [*call(x, v), x]
+        if trains:
+            results += paddle.grad([results[1].sum()], [v])
+        return [result.numpy() for result in results]
+
+    compiled = canela.to_static(function, strict=True)
+    for step in range(2):
+        for actual, expected in zip(outcome(compiled, step), outcome(function, step), strict=True):
+            np.testing.assert_array_equal(actual, expected)
+    assert canela.explain(compiled).kernels > 0

@@ -24,6 +24,7 @@ struct Convolution {
   std::int64_t padding = 1;
   std::int64_t groups = 1;
   std::string isa = {};
+  std::int64_t taps = 3;
 };
 
 Tensor normal_tensor(const ir::Ints& shape) {
@@ -49,7 +50,7 @@ class Convolved : Convolution {
  public:
   explicit Convolved(const Convolution& layer)
       : Convolution(layer),
-        weights_(normal_tensor({outputs, channels / groups, 3, 3})),
+        weights_(normal_tensor({outputs, channels / groups, taps, taps})),
         program_(build()),
         options_{.cpu_isa = isa, .shapes = {{"x", {1, likely_side, likely_side, channels}}}},
         executable_(compile(program_, options_)) {}
@@ -104,20 +105,21 @@ class Convolved : Convolution {
     const std::int64_t height = x.shape()[1];
     const std::int64_t width = x.shape()[2];
     const std::int64_t depth = channels / groups;
-    const Tensor y = ir::make_literal(
-        f32, {x.shape()[0], height + 2 * padding - 2, width + 2 * padding - 2, outputs});
+    const Tensor y = ir::make_literal(f32, {x.shape()[0], height + 2 * padding + 1 - taps,
+                                            width + 2 * padding + 1 - taps, outputs});
     for (std::int64_t at = 0; at < y.numel(); ++at) {
       const std::int64_t output = at % outputs;
       const std::int64_t line = at / outputs / y.shape()[2];
       double sum = 1;
-      for (std::int64_t tap = 0; tap < 9; ++tap) {
-        const std::int64_t row = line % y.shape()[1] + tap / 3 - padding;
-        const std::int64_t column = at / outputs % y.shape()[2] + tap % 3 - padding;
+      for (std::int64_t tap = 0; tap < taps * taps; ++tap) {
+        const std::int64_t row = line % y.shape()[1] + tap / taps - padding;
+        const std::int64_t column = at / outputs % y.shape()[2] + tap % taps - padding;
         if (row < 0 || row >= height || column < 0 || column >= width) continue;
         const float* pixel = x.data<float>() + output / (outputs / groups) * depth +
                              ((line / y.shape()[1] * height + row) * width + column) * channels;
         for (std::int64_t i = 0; i < depth; ++i)
-          sum += double{pixel[i]} * weights_.data<float>()[(output * depth + i) * 9 + tap];
+          sum +=
+              double{pixel[i]} * weights_.data<float>()[(output * depth + i) * taps * taps + tap];
       }
       y.data<float>()[at] = static_cast<float>(sum);
     }
@@ -228,6 +230,25 @@ TEST(Winograd, AnOutlierReachesOnlyItsOwnWindows) {
         x.data<float>()[(image * 42 + image) * 32 + image % 32] = outlier;
       EXPECT_LT(layer.worst_local_error(x), 2e-5) << outlier << " on " << name_of(isa);
     }
+  }
+}
+
+TEST(Winograd, AWindowOfFiveTakesTheLargePatch) {
+  for (const cpu::Isa isa : cpu::host_isas()) {
+    const Convolved layer({.channels = 48,
+                           .outputs = 40,
+                           .likely_side = 56,
+                           .padding = 2,
+                           .isa = std::string(name_of(isa)),
+                           .taps = 5});
+    EXPECT_THAT(layer.code(), HasSubstr("winograd_2x2_of_5x5"));
+    for (const ir::Ints& size : std::vector<ir::Ints>{{1, 1, 1}, {0, 4, 4}, {3, 6, 7}, {1, 21, 18}})
+      layer.check(normal_tensor({size[0], size[1], size[2], 48}));
+    const Tensor x = normal_tensor({1, 13, 14, 48});
+    x.data<float>()[(2 * 14 + 5) * 48L] = 1e6F;
+    EXPECT_LT(layer.worst_local_error(x), 2e-5);
+    x.data<float>()[(9 * 14 + 9) * 48L] = std::numeric_limits<float>::quiet_NaN();
+    layer.check(x);
   }
 }
 
