@@ -85,7 +85,7 @@ void Frame::reserve(BufferId local, const Dim& copies, std::int64_t most) {
   const Buffer& buffer = program_.buffers[local];
   const auto size = buffer.size.as_constant();
   if (!size || *size > kLargestStackBuffer) {
-    scratch_bytes_[local] = bytes_of(buffer) * copies;
+    scratch_bytes_[local] = bytes_of(buffer) * (copies.has_index() ? most : copies);
     return;
   }
   Array& array = stages_.array(local);

@@ -199,7 +199,8 @@ class Arranger {
   bool is_worthwhile(const Product& product) const {
     // The chunks of a split reduction differ in length, so they cannot share a register tile.
     const Dim depth = trip_count(product.depth());
-    if (substitute(depth, at_zero(product.batch)).has_index() ||
+    const auto sets_depth = [&](const Dim& index) { return contains(depth, index); };
+    if (std::ranges::any_of(joined(product.rows, {product.column}), sets_depth) ||
         (depth.has_index() && product.depth().size() > 1)) {
       return false;
     }

@@ -84,3 +84,19 @@ def test_scaled_dot_product_attention_on_a_cpu():
     compiled = canela.to_static(attend, strict=True)
     for got, expected in zip(compiled(*inputs), attend(*inputs), strict=True):
         np.testing.assert_allclose(got.numpy(), expected.numpy(), rtol=1e-4, atol=1e-5)
+
+
+@pytest.mark.parametrize("diagonal", [1, -200])
+def test_long_causal_attention_written_by_hand(diagonal):
+    """Long enough to run in bands, which skip hidden keys. A query that sees no key gives NaN."""
+
+    def attend(q, k, v):
+        hidden = paddle.ones([q.shape[1], k.shape[1]], "bool").triu(diagonal)
+        scores = (q @ k.transpose([0, 2, 1])).masked_fill(hidden, float("-inf"))
+        return paddle.nn.functional.softmax(scores) @ v
+
+    fast = canela.to_static(attend, [paddle.static.InputSpec([4, None, 32])] * 3)
+    for queries, keys in (700, 900), (801, 333), (3, 1):
+        inputs = [paddle.rand([4, length, 32]) for length in (queries, keys, keys)]
+        np.testing.assert_allclose(fast(*inputs).numpy(), attend(*inputs).numpy(), rtol=1e-4)
+    assert canela.explain(fast).kernels > 0
