@@ -33,7 +33,9 @@ class Contender:
         self.inputs[:] = [x.detach().clone() for x in inputs or self._case.inputs]
         ours = weights(self._net)
         for name, original in weights(self._case.net).items():
-            paddle.assign(original, ours[name])
+            # Setting a frozen weight, even to its own value, would compile the case again.
+            if original.numpy().tobytes() != ours[name].numpy().tobytes():
+                paddle.assign(original, ours[name])
         if self._case.trains:
             for x in self.inputs:
                 x.stop_gradient = not x.is_floating_point()

@@ -179,7 +179,10 @@ class Session:
         reference.reset()
         before = canela.explain(fast.function).compilations
         problem = compare.difference(fast.observe(inputs), expected, run_float64)
-        if not problem and canela.explain(fast.function).compilations > before:
+        report = canela.explain(fast.function)
+        # A size that the case computes in Python is a constant until it is seen to change.
+        allowed = int("a number has changed" in str(report))
+        if not problem and report.compilations > before + allowed:
             problem = "Canela compiled again"
         if problem:
             self._failing_in_float64 = run_float64

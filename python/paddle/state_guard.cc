@@ -1,7 +1,9 @@
 #include "python/paddle/state_guard.h"
 
 #include <algorithm>
+#include <cstring>
 #include <span>
+#include <string_view>
 #include <utility>
 
 #include "python/errors.h"
@@ -52,6 +54,31 @@ unsigned version_of(Kind kind, nb::handle object) {
   return kind == Kind::attributes ? as_type(object)->tp_version_tag : 1;
 }
 
+std::uint64_t word_at(const void* address) {
+  std::uint64_t word = 0;
+  std::memcpy(&word, address, sizeof(word));
+  return word;
+}
+
+// Later versions of Python no longer keep a dict's version up to date.
+const void* address_of_stamp([[maybe_unused]] Kind kind, [[maybe_unused]] nb::handle object,
+                             [[maybe_unused]] nb::handle key) {
+#if PY_VERSION_HEX < 0x030C0000
+  if (kind == Kind::entries || kind == Kind::entry)
+    return &reinterpret_cast<PyDictObject*>(object.ptr())->ma_version_tag;
+  if (kind != Kind::slot || !Py_IS_TYPE(key.ptr(), &PyGetSetDescr_Type)) return nullptr;
+  const std::string_view name = reinterpret_cast<PyGetSetDescrObject*>(key.ptr())->d_getset->name;
+  if (name == "__class__") return static_cast<const void*>(&object.ptr()->ob_type);
+  if (name != "__dict__") return nullptr;
+  PyObject** const dict = _PyObject_GetDictPtr(object.ptr());
+  const auto is_there = [&](PyObject* given) {
+    return dict != nullptr && given != nullptr && given == *dict;
+  };
+  if (each_referent(kind, object, key, is_there)) return static_cast<const void*>(dict);
+#endif
+  return nullptr;
+}
+
 }  // namespace
 
 void StateGuard::add(Kind kind, nb::handle object, nb::handle key) {
@@ -63,10 +90,17 @@ void StateGuard::add(Kind kind, nb::handle object, nb::handle key) {
     return true;
   });
   checks_.push_back(std::move(check));
+  const void* address = address_of_stamp(kind, object, key);
+  stamps_.push_back({address, address == nullptr ? 0 : word_at(address)});
 }
 
 bool StateGuard::holds() const {
-  return std::ranges::all_of(checks_, [](const Check& check) {
+  return std::ranges::all_of(checks_, [&](const Check& check) {
+    constexpr std::size_t kAhead = 24;
+    const std::size_t position = &check - checks_.data();
+    __builtin_prefetch(stamps_[std::min(position + kAhead, stamps_.size() - 1)].address);
+    const Stamp& stamp = stamps_[position];
+    if (stamp.address != nullptr && word_at(stamp.address) == stamp.value) return true;
     auto next = check.expected.begin();
     const auto is_next = [&](PyObject* referent) {
       if (next == check.expected.end()) return false;
@@ -88,7 +122,10 @@ int StateGuard::traverse(visitproc visit, void* arg) const {
 }
 
 // Dropping an object may run Python code, so the checks must first leave the guard.
-void StateGuard::clear() { const auto dropped = std::exchange(checks_, {}); }
+void StateGuard::clear() {
+  stamps_.clear();
+  const auto dropped = std::exchange(checks_, {});
+}
 
 void bind_state_guard(nb::module_& module) {
   static PyType_Slot slots[] = {

@@ -43,7 +43,16 @@ class StateGuard {
     unsigned version;
   };
 
+  /// A word in the object that changes whenever its check could fail. A network has thousands of
+  /// checks, all out of cache after a call, and only loads as plain as these overlap.
+  struct Stamp {
+    const void* address;
+    std::uint64_t value;
+  };
+
   std::vector<Check> checks_;
+  /// For each check. The address is null if it has no such word.
+  std::vector<Stamp> stamps_;
 };
 
 void bind_state_guard(nb::module_& module);
