@@ -263,9 +263,11 @@ Candidate window_candidate(const KernelProgram& program, const Target& target, c
   for (const Stage& stage : nest.stages)
     additions +=
         program.estimate_trips(indices_of(nest, stage)) * static_cast<double>(cost_of(stage));
+  const double length = program.estimate(extent_of(window.lane));
+  const double vectors = std::ceil(length / lanes_of_window(nest, target));
   return {{Kind::window, fusion::position_of(nest.tile, window.lane),
            fusion::position_of(nest.tile, window.across)},
-          kCyclesPerAddition * additions / lanes_of_window(nest, target)};
+          kCyclesPerAddition * additions * vectors / length};
 }
 
 VectorNest vectorize(KernelProgram& program, const Target& target, Nest nest,
