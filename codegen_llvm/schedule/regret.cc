@@ -99,7 +99,7 @@ class Forecast {
       substitute(program_, stage, values);
     }
     coalesce(program_, nest);
-    return general_candidates(program_, target_, nest).front().cost;
+    return scheduler_.candidates(nest).front().cost;
   }
 
   // How many threads can share the nest.
