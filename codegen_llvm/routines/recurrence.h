@@ -111,7 +111,7 @@ class Product {
   T* result(int64_t row) const { return packed_ + stride_ * (depth_ + 1 + row); }
 
  private:
-  static constexpr int64_t kWidth = kVectors * vector_bytes / sizeof(T);
+  static constexpr int64_t kWidth = vector_bytes / sizeof(T) * kVectors;
   static constexpr int kTileRows = vector_bytes == 64 ? 5 : 3;
 
   // Takes a tile of `count` rows, which are at most `most`.

@@ -93,7 +93,8 @@ void undo_range(const Arguments& arguments, int64_t item) {
 runtime::NestFunction for_width(DType dtype, auto choose) {
   if (size_of(dtype) == 1) return choose(std::int8_t());
   if (size_of(dtype) == 2) return choose(std::int16_t());
-  return size_of(dtype) == 4 ? choose(std::int32_t()) : choose(int64_t());
+  if (size_of(dtype) == 4) return choose(std::int32_t());
+  return choose(int64_t());
 }
 
 runtime::NestFunction scatter_function(DType dtype, std::optional<ir::OpKind> combine) {

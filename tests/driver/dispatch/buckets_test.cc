@@ -9,7 +9,7 @@ namespace {
 
 class RowSums {
  public:
-  explicit RowSums(CompileOptions options = {.shapes = {{"x", {2000, 1000}}}})
+  explicit RowSums(const CompileOptions& options = {.shapes = {{"x", {2000, 1000}}}})
       : executable_(compile(
             Program::from_text("canela 1 input %x: float32[m, n] %y = sum(%x, axis=[1]) return %y"),
             options)) {}
