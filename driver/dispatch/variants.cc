@@ -118,7 +118,9 @@ Match Variants::first_match(HostInputs& inputs, const Attempts& attempts) {
     program_->signature().bind_inputs(inputs.for_signature(program_->signature()));
     const std::scoped_lock one_at_a_time(compiling_);
     found = matches(variants(), inputs, attempts, 1);
-    if (found.empty()) found = matches(compile_for(inputs, attempts), inputs, attempts, 1);
+    if (found.empty())
+      found = matches(compile_for(inputs, attempts, "its sizes or values change what an op does"),
+                      inputs, attempts, 1);
     if (found.empty()) internal_error("a call fails the guards that were made for it");
   }
   return std::move(found.front());
@@ -141,8 +143,7 @@ Match Variants::in_bucket(Match first, HostInputs& inputs, const Attempts& attem
   std::vector<Match> all = matches(variants(), inputs, attempts, kMaxVariants);
   if (all.empty() || !one_at_a_time) return first;  // Another thread has just evicted variants.
   return buckets_.assign(bucket, all, [&] {
-    log_info("the schedules so far are too slow for this call's sizes");
-    return match_among(compile_for(inputs, attempts));
+    return match_among(compile_for(inputs, attempts, "the earlier schedules are too slow for it"));
   });
 }
 
@@ -159,7 +160,8 @@ std::vector<Match> Variants::matches(const List& variants, HostInputs& inputs,
   return found;
 }
 
-Variants::List Variants::compile_for(HostInputs& inputs, const Attempts& attempts) {
+Variants::List Variants::compile_for(HostInputs& inputs, const Attempts& attempts,
+                                     std::string_view reason) {
   if (!settings_.options.compile_in_run)
     fail("compile_in_run is off, and no code was compiled ahead for these inputs' sizes");
   const std::span<const Tensor> example = inputs.for_example();
@@ -167,15 +169,16 @@ Variants::List Variants::compile_for(HostInputs& inputs, const Attempts& attempt
       .example = std::vector(example.begin(), example.end()),
       .observed = attempts.observed,
       .general_broadcasts = report().compilations >= kMaxSpecializations};
-  return compile([&] { return compile_for_call(*program_, assumptions, backend_); });
+  return compile([&] { return compile_for_call(*program_, assumptions, backend_); }, reason);
 }
 
-Variants::List Variants::compile(const std::function<List()>& pipeline) {
+Variants::List Variants::compile(const std::function<List()>& pipeline, std::string_view reason) {
   const auto start = std::chrono::steady_clock::now();
   List variants = pipeline();
   if (variants.empty()) return variants;
   const std::chrono::duration<double, std::milli> time = std::chrono::steady_clock::now() - start;
   std::string text = explain(*variants.front());
+  if (report().compilations > 0) text += fmt::format("compiled again for a call: {}\n", reason);
   log_info(fmt::format("compiled in {:.1f} ms\n{}", time.count(), text));
 
   if (device_ != Device::cpu() && !variants.back()->signature().elements.empty())

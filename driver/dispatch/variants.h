@@ -51,8 +51,10 @@ class Variants final : public Runner {
   Match in_bucket(Match first, HostInputs& inputs, const Attempts& attempts);
   static std::vector<Match> matches(const List& variants, HostInputs& inputs,
                                     const Attempts& attempts, std::size_t most);
-  List compile_for(HostInputs& inputs, const Attempts& attempts);
-  List compile(const std::function<List()>& pipeline);
+  List compile_for(HostInputs& inputs, const Attempts& attempts, std::string_view reason);
+  /// `reason` is reported unless this is the first compilation.
+  List compile(const std::function<List()>& pipeline,
+               std::string_view reason = "its types are new");
   List variants() const;
 
   const std::shared_ptr<const ir::Graph> program_;

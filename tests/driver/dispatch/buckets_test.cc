@@ -21,6 +21,7 @@ class RowSums {
     return numbers(executable_.run({x})[0]);
   }
 
+  std::string explanation() const { return Access::compiled(executable_).report().text; }
   int compilations() const { return Access::compiled(executable_).report().compilations; }
 
  private:
@@ -39,6 +40,7 @@ TEST(Buckets, ShortRowsGetOneMoreCompilation) {
   const RowSums sums;
   for (const int rows : {500'000, 600'000, 100'000}) EXPECT_NEAR(sums.of(rows, 2)[1], 0.5, 1e-6);
   EXPECT_EQ(sums.compilations(), 2);
+  EXPECT_THAT(sums.explanation(), testing::HasSubstr("the earlier schedules are too slow"));
 }
 
 TEST(Buckets, CompilationsAreBoundedAndARepeatedCallKeepsItsBits) {
