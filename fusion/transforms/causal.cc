@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cmath>
 #include <unordered_map>
+#include <unordered_set>
 #include <utility>
 
 #include "fusion/kernel/indices.h"
@@ -196,10 +197,24 @@ class HiddenKeys {
   // Whether the hidden keys add nothing to a reduction, or go only to a row of the band's own.
   bool absorbs(const Nest& nest, const Store& store, const Dim& loop) {
     const Known value = known(at_hidden_keys(nest, store.value, loop));
-    if (store.combine == OpKind::prim_max) return value == Known::minus_infinity;
+    if (store.combine == OpKind::prim_max) {
+      maxima_.insert(store.buffer);
+      return value == Known::minus_infinity;
+    }
     if (store.combine) return store.combine == OpKind::prim_add && value == Known::zero;
     buffers_[store.buffer] = value;
     return program_.buffers[store.buffer].is_private() && is_row(store.address, loop);
+  }
+
+  // Whether it is `max(score - largest, floor)`. The floor's weight is negligible only because the
+  // largest score's is 1.
+  bool is_floor_of_softmax(const Expr& maximum) const {
+    const Expr& shifted = *maximum.operands[0];
+    const Expr& floor = *maximum.operands[1];
+    return floor.kind == Expr::Kind::constant &&
+           ir::as_double(floor.value) <= kNegligibleExponent &&
+           shifted.is_apply(OpKind::prim_sub) && shifted.operands[1]->kind == Expr::Kind::load &&
+           maxima_.contains(shifted.operands[1]->id);
   }
 
   Known known(const Expr* root) const {
@@ -213,19 +228,13 @@ class HiddenKeys {
   Known known(const Expr& expr, std::unordered_map<const Expr*, Known>& found) const {
     if (expr.kind == Expr::Kind::load)
       return buffers_.contains(expr.id) ? buffers_.at(expr.id) : Known::nothing;
-    if (expr.kind == Expr::Kind::constant) {
-      const double value = ir::as_double(expr.value);
-      if (value == -HUGE_VAL) return Known::minus_infinity;
-      return value <= kNegligibleExponent ? Known::negligible_exponent : Known::nothing;
-    }
+    if (expr.kind == Expr::Kind::constant)
+      return ir::as_double(expr.value) == -HUGE_VAL ? Known::minus_infinity : Known::nothing;
     if (expr.kind != Expr::Kind::apply || !ir::is_float(expr.dtype)) return Known::nothing;
     const Known x = found[expr.operands.front()];
     const Known y = found[expr.operands.back()];
     const auto either = [&](Known wanted) {
       return x == wanted || y == wanted ? wanted : Known::nothing;
-    };
-    const auto is_low = [](Known one) {
-      return one == Known::minus_infinity || one == Known::negligible_exponent;
     };
     switch (expr.op) {
       case OpKind::prim_cast:
@@ -237,9 +246,11 @@ class HiddenKeys {
       case OpKind::prim_mul:
         return either(Known::zero);
       case OpKind::prim_max:
-        return is_low(x) && is_low(y) ? Known::negligible_exponent : Known::nothing;
+        return x == Known::minus_infinity && is_floor_of_softmax(expr) ? Known::negligible_exponent
+                                                                       : Known::nothing;
       case OpKind::prim_exp:
-        return is_low(x) ? Known::zero : Known::nothing;
+        return x == Known::minus_infinity || x == Known::negligible_exponent ? Known::zero
+                                                                             : Known::nothing;
       default:
         return Known::nothing;
     }
@@ -253,6 +264,8 @@ class HiddenKeys {
   const Dim first_hidden_;
   // The buffers whose hidden keys are no longer stored, and what those would have been.
   std::unordered_map<BufferId, Known> buffers_;
+  // The buffers that hold a row's largest score.
+  std::unordered_set<BufferId> maxima_;
 };
 
 // The keys that the chain's comparisons suggest as the first hidden one.

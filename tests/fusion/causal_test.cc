@@ -54,6 +54,29 @@ TEST(Causal, SoDoesTheOpWithGroupedHeads) {
                          16));
 }
 
+TEST(Causal, AFloorCountsUnlessTheLargestScoreWasSubtracted) {
+  // Every key gets the floor's weight here, the hidden ones too.
+  EXPECT_FALSE(skips_keys(R"(
+    input %q: float32[3, n37, 16]
+    input %k: float32[3, n50, 16]
+    input %v: float32[3, n50, 24]
+    %products = matmul(%q, %k, transpose_y=true)
+    %scores = scale(%products, scale=-10)
+    %all = full_like(%scores, value=-inf)
+    %mask = triu(%all, diagonal=1)
+    %masked = add(%scores, %mask)
+    %floor = full(shape=[], value=-64, dtype=float32)
+    %floored = maximum(%masked, %floor)
+    %weights = exp(%floored)
+    %total = sum(%weights, axis=[2], keepdim=true)
+    %one = full(shape=[], value=1, dtype=float32)
+    %inverse = divide(%one, %total)
+    %shares = multiply(%weights, %inverse)
+    %y = matmul(%shares, %v)
+    return %y)",
+                          8));
+}
+
 TEST(Causal, NothingIsSkippedThatCouldShow) {
   // A large enough score outweighs a finite mask.
   EXPECT_FALSE(skips_keys(attention("-10000", 1), 8));
