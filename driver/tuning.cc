@@ -74,8 +74,7 @@ std::vector<Tensor> made_up_inputs(const ir::Graph& graph, const ir::Bindings& b
     const Tensor& tensor =
         inputs.emplace_back(Tensor::empty(input.dtype(), evaluate(input.shape(), bindings)));
     for (std::int64_t i = 0; i < tensor.numel(); ++i)
-      ir::store(tensor, i,
-                ir::convert(ir::is_float(input.dtype()) ? uniform(bits) : 1.0, input.dtype()));
+      ir::store(tensor, i, ir::is_float(input.dtype()) ? uniform(bits) : 1.0);
   }
   return inputs;
 }

@@ -69,6 +69,11 @@ std::optional<Dim> overlapping_loop(const Stage& stage, const Dim& across) {
   return found;
 }
 
+std::optional<Dim> if_unrollable(const Store& store, const std::optional<Dim>& loop) {
+  const std::int64_t longest = store.contracts ? kMaxUnrolledWeights : kMaxUnrolled;
+  return loop && extent_of(*loop).constant_term() <= longest ? loop : std::nullopt;
+}
+
 int repeats_of(const Expr& load, const Dim& lane) {
   for (int repeats = 2; repeats <= kMaxRepeats; ++repeats) {
     const int step = step_of_repeats(load.dim, lane, repeats);
@@ -149,7 +154,7 @@ std::optional<Window> completed(const Nest& nest, Window window) {
                                [&](const Dim& loop) { return contains(condition, loop); });
   });
   if (!window.sliding && !is_padded && !is_per_channel_product(store, window)) return std::nullopt;
-  window.sliding = sliding_loop(stage, window.across);
+  window.sliding = if_unrollable(store, window.sliding);
   return window;
 }
 
@@ -197,9 +202,7 @@ std::vector<Dim> padding_conditions(const Store& store) {
 }
 
 std::optional<Dim> sliding_loop(const Stage& stage, const Dim& across) {
-  const std::int64_t longest = stage.stores.front().contracts ? kMaxUnrolledWeights : kMaxUnrolled;
-  const auto loop = overlapping_loop(stage, across);
-  return loop && extent_of(*loop).constant_term() <= longest ? loop : std::nullopt;
+  return if_unrollable(stage.stores.front(), overlapping_loop(stage, across));
 }
 
 int lanes_of_window(const Nest& nest, const Target& target) {

@@ -1,6 +1,6 @@
 // The rules of ops/normalization.yaml.
 #include <algorithm>
-#include <functional>
+#include <optional>
 #include <ranges>
 
 #include "decomp/autodiff/pullback.h"
@@ -11,12 +11,6 @@ namespace {
 
 // A group of so many channels fills whole vectors by itself.
 constexpr std::int64_t kLongGroup = 64;
-
-// The mean and variance by the two-pass algorithm, so that a large mean does not swamp the
-// variance.
-using Mean = std::function<Value(Value, const Ints&)>;
-
-Value mean_over_axes(Value x, const Ints& axes) { return mean_over(x, axes); }
 
 // The mean over `axes`, in a copy for each of the channels along `member`, which is one of them.
 // The large sum then keeps that axis, and so do its users, so they all run along whole pixels.
@@ -36,9 +30,18 @@ bool follows_a_convolution(Value x) {
   });
 }
 
+// The mean and variance by the two-pass algorithm, so that a large mean does not swamp the
+// variance.
 struct Moments {
-  Moments(Value x, const Ints& axes, const Mean& mean_of = mean_over_axes)
-      : mean(mean_of(x, axes)), centered(x - mean), variance(mean_of(centered * centered, axes)) {}
+  // With `member`, each channel along that axis gets its own copy of them.
+  Moments(Value x, const Ints& axes, std::optional<std::size_t> member = {}) {
+    const auto mean_of = [&](Value terms) {
+      return member ? mean_for_each_channel(terms, axes, *member) : mean_over(terms, axes);
+    };
+    mean = mean_of(x);
+    centered = x - mean;
+    variance = mean_of(centered * centered);
+  }
 
   Value mean;
   Value centered;
@@ -84,8 +87,8 @@ Value as_standardized(Value y, Value x, const Ints& axes, Value centered, Value 
 
 // Normalizes x over `axes`. The scale and the bias lie along the axes in [first, end).
 Value standardized(Value x, const Ints& axes, double epsilon, Value scale, Value bias,
-                   std::size_t first, std::size_t end, const Mean& mean_of = mean_over_axes) {
-  const Moments moments(x, axes, mean_of);
+                   std::size_t first, std::size_t end, std::optional<std::size_t> member = {}) {
+  const Moments moments(x, axes, member);
   const Value inverse = rsqrt(moments.variance + epsilon);
   scale = parameter(scale, x, first, end, "scale");
   bias = parameter(bias, x, first, end, "bias");
@@ -184,12 +187,8 @@ Value group_norm(Value x, Value scale, Value bias, std::int64_t groups, double e
   const bool runs_along_pixels = x.rank() > 2 &&
                                  in_group.as_constant().value_or(kLongGroup) < kLongGroup &&
                                  (is_channels_last(data_format) || follows_a_convolution(x));
-  const auto mean_of = [&](Value terms, const Ints& over) {
-    return runs_along_pixels ? mean_for_each_channel(terms, over, channels + 1)
-                             : mean_over(terms, over);
-  };
-  const Value y =
-      standardized(grouped, axes, epsilon, scale, bias, channels, channels + 2, mean_of);
+  const auto member = runs_along_pixels ? std::optional(channels + 1) : std::nullopt;
+  const Value y = standardized(grouped, axes, epsilon, scale, bias, channels, channels + 2, member);
   return reshaped(as(y, x.dtype()), x.shape());
 }
 

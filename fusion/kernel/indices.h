@@ -2,6 +2,8 @@
 #pragma once
 
 #include <algorithm>
+#include <optional>
+#include <utility>
 #include <vector>
 
 #include "fusion/kernel/expr.h"
@@ -24,6 +26,14 @@ inline std::vector<Dim> joined(std::vector<Dim> indices, const std::vector<Dim>&
 inline std::vector<Dim> without(std::vector<Dim> indices, const std::vector<Dim>& dropped) {
   std::erase_if(indices, [&](const Dim& index) { return includes(dropped, index); });
   return indices;
+}
+
+/// An int64 index or small constant, as a Dim.
+inline std::optional<Dim> as_dim(const Expr& expr) {
+  if (expr.kind == Expr::Kind::index) return expr.dim;
+  if (expr.kind != Expr::Kind::constant || expr.dtype != i64) return std::nullopt;
+  const auto value = std::get<std::int64_t>(expr.value);
+  return std::in_range<std::int32_t>(value) ? std::optional<Dim>(value) : std::nullopt;
 }
 
 /// Those that `value` depends on.

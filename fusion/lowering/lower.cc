@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 
+#include "fusion/kernel/indices.h"
 #include "fusion/lowering/index_map.h"
 #include "fusion/lowering/materialize.h"
 #include "ir/error.h"
@@ -332,13 +333,6 @@ class Lowering {
                      {node.origin.op + ": an index is out of range for an axis of size {}", size});
     }
     return result;
-  }
-
-  static std::optional<Dim> as_dim(const Expr& expr) {
-    if (expr.kind == Expr::Kind::index) return expr.dim;
-    if (expr.kind != Expr::Kind::constant) return std::nullopt;
-    const auto value = std::get<std::int64_t>(expr.value);
-    return std::in_range<std::int32_t>(value) ? std::optional<Dim>(value) : std::nullopt;
   }
 
   const Expr* any_value(const Element& element) {

@@ -7,6 +7,7 @@
 #include <unordered_set>
 #include <utility>
 
+#include "fusion/kernel/contraction.h"
 #include "fusion/kernel/indices.h"
 #include "fusion/transforms/loop_transforms.h"
 #include "fusion/transforms/passes.h"
@@ -23,18 +24,13 @@ constexpr double kNegligibleExponent = -64;
 // What an expression is known to be at the hidden keys.
 enum class Known : std::uint8_t { nothing, minus_infinity, negligible_exponent, zero };
 
-// An integer that follows from indices alone.
-std::optional<Dim> as_dim(const Expr& expr) {
-  if (expr.kind == Expr::Kind::index) return expr.dim;
-  if (expr.dtype != i64) return std::nullopt;
-  if (expr.kind == Expr::Kind::constant) {
-    const auto value = std::get<std::int64_t>(expr.value);
-    return std::in_range<std::int32_t>(value) ? std::optional<Dim>(value) : std::nullopt;
-  }
+// As `as_dim`, and also through sums and differences.
+std::optional<Dim> sum_as_dim(const Expr& expr) {
+  if (expr.kind != Expr::Kind::apply || expr.dtype != i64) return as_dim(expr);
   const bool adds = expr.is_apply(OpKind::prim_add);
   if (!adds && !expr.is_apply(OpKind::prim_sub)) return std::nullopt;
-  const auto x = as_dim(*expr.operands[0]);
-  const auto y = x ? as_dim(*expr.operands[1]) : std::nullopt;
+  const auto x = sum_as_dim(*expr.operands[0]);
+  const auto y = x ? sum_as_dim(*expr.operands[1]) : std::nullopt;
   return y ? std::optional(adds ? *x + *y : *x - *y) : std::nullopt;
 }
 
@@ -43,8 +39,8 @@ std::optional<Dim> margin_of(const Expr& condition) {
   if (condition.kind == Expr::Kind::nonnegative) return condition.dim;
   const bool is_strict = condition.is_apply(OpKind::prim_lt);
   if (!is_strict && !condition.is_apply(OpKind::prim_le)) return std::nullopt;
-  const auto low = as_dim(*condition.operands[0]);
-  const auto high = as_dim(*condition.operands[1]);
+  const auto low = sum_as_dim(*condition.operands[0]);
+  const auto high = sum_as_dim(*condition.operands[1]);
   return low && high ? std::optional(*high - *low - (is_strict ? 1 : 0)) : std::nullopt;
 }
 
@@ -96,8 +92,7 @@ class MaskInliner {
   const Expr* operator()(const Expr* value) const {
     return Rewriter([&](Expr expr) {
       const auto mask = expr.kind == Expr::Kind::load ? masks_.find(expr.id) : masks_.end();
-      if (mask == masks_.end() || expr.is_indirect_load() || !expr.guard()->is_constant(1))
-        return program_.exprs.make(std::move(expr));
+      if (mask == masks_.end() || !is_plain_load(expr)) return program_.exprs.make(std::move(expr));
       const auto& [indices, stored] = mask->second;
       return substitute(program_.exprs, stored, positions_at(indices, expr.dim));
     })(value);
@@ -171,7 +166,9 @@ class HiddenKeys {
       std::optional<Dim> loop;
       for (const Expr* load : stage.loads()) {
         if (!buffers_.contains(load->id)) continue;
-        if (stage.loops.size() != 1 || !is_plain_row(*load, stage.loops.front())) return false;
+        if (stage.loops.size() != 1 || !is_plain_load(*load) ||
+            !is_row(load->dim, stage.loops.front()))
+          return false;
         loop = stage.loops.front();
       }
       if (!loop) continue;
@@ -188,10 +185,6 @@ class HiddenKeys {
   bool is_row(const Dim& address, const Dim& loop) const {
     return extent_of(loop) == extent_of(key_) && constant_stride(address, loop) == 1 &&
            divide_exactly(address - loop, extent_of(key_));
-  }
-
-  bool is_plain_row(const Expr& load, const Dim& loop) const {
-    return !load.is_indirect_load() && load.guard()->is_constant(1) && is_row(load.dim, loop);
   }
 
   // Whether the hidden keys add nothing to a reduction, or go only to a row of the band's own.
