@@ -148,7 +148,7 @@ nb::object describe_call(const nb::tuple& args, const nb::dict& kwargs) {
 struct Route {
   explicit Route(nb::object route)
       : source(std::move(route)),
-        guard(nb::cast<const StateGuard*>(source.attr("guard"))),
+        guard(nb::cast<StateGuard*>(source.attr("guard"))),
         elements(nb::cast<decltype(elements)>(source.attr("elements"))),
         operands(nb::cast<decltype(operands)>(source.attr("operands"))),
         written(nb::cast<decltype(written)>(source.attr("written"))),
@@ -170,7 +170,7 @@ struct Route {
   }
 
   nb::object source;
-  const StateGuard* guard;
+  StateGuard* guard;
   std::vector<PyObject*> weights;
   /// What the weights added to the key.
   Key weight_types;

@@ -37,7 +37,8 @@ bool each_referent(Kind kind, nb::handle object, nb::handle key, const auto& vis
       const nb::object iterator = owned(as_type(key)->tp_iter(object.ptr()));
       return std::ranges::all_of(iterator, visit, &nb::handle::ptr);
     }
-    case Kind::slot: {
+    case Kind::slot:
+    case Kind::value: {
       const nb::object value =
           nb::steal(Py_TYPE(key.ptr())->tp_descr_get(key.ptr(), object.ptr(), nullptr));
       if (!value.is_valid()) PyErr_Clear();
@@ -60,23 +61,36 @@ std::uint64_t word_at(const void* address) {
   return word;
 }
 
-// Later versions of Python no longer keep a dict's version up to date.
-const void* address_of_stamp([[maybe_unused]] Kind kind, [[maybe_unused]] nb::handle object,
-                             [[maybe_unused]] nb::handle key) {
+// Empty if the check has no stamps. Later versions of Python do not keep a dict's version current.
+std::span<const std::byte> stamped_bytes([[maybe_unused]] Kind kind,
+                                         [[maybe_unused]] nb::handle object,
+                                         [[maybe_unused]] nb::handle key) {
 #if PY_VERSION_HEX < 0x030C0000
-  if (kind == Kind::entries || kind == Kind::entry)
-    return &reinterpret_cast<PyDictObject*>(object.ptr())->ma_version_tag;
-  if (kind != Kind::slot || !Py_IS_TYPE(key.ptr(), &PyGetSetDescr_Type)) return nullptr;
+  const auto bytes_of = [](const auto& word) { return std::as_bytes(std::span(&word, 1)); };
+  auto* dict = reinterpret_cast<PyDictObject*>(object.ptr());
+  if (kind == Kind::entries || kind == Kind::entry) return bytes_of(dict->ma_version_tag);
+  // What an OrderedDict adds to a dict includes a count of the changes to its order.
+  if (kind == Kind::items && as_type(key) == &PyODict_Type) {
+    return {reinterpret_cast<const std::byte*>(dict + 1),
+            PyODict_Type.tp_basicsize - sizeof(PyDictObject)};
+  }
+  if (kind != Kind::slot || !Py_IS_TYPE(key.ptr(), &PyGetSetDescr_Type)) return {};
   const std::string_view name = reinterpret_cast<PyGetSetDescrObject*>(key.ptr())->d_getset->name;
-  if (name == "__class__") return static_cast<const void*>(&object.ptr()->ob_type);
-  if (name != "__dict__") return nullptr;
-  PyObject** const dict = _PyObject_GetDictPtr(object.ptr());
+  if (name == "__class__") return bytes_of(object.ptr()->ob_type);
+  if (name != "__dict__") return {};
+  PyObject** const attributes = _PyObject_GetDictPtr(object.ptr());
   const auto is_there = [&](PyObject* given) {
-    return dict != nullptr && given != nullptr && given == *dict;
+    return attributes != nullptr && given != nullptr && given == *attributes;
   };
-  if (each_referent(kind, object, key, is_there)) return static_cast<const void*>(dict);
+  if (each_referent(kind, object, key, is_there)) return bytes_of(*attributes);
 #endif
-  return nullptr;
+  return {};
+}
+
+bool are_equal(nb::handle a, PyObject* b) {
+  const int answer = a.is_valid() && b != nullptr ? PyObject_RichCompareBool(a.ptr(), b, Py_EQ) : 0;
+  if (answer < 0) PyErr_Clear();
+  return answer > 0;
 }
 
 }  // namespace
@@ -84,48 +98,60 @@ const void* address_of_stamp([[maybe_unused]] Kind kind, [[maybe_unused]] nb::ha
 void StateGuard::add(Kind kind, nb::handle object, nb::handle key) {
   // Looking a name up gives the class a version.
   if (kind == Kind::attributes) nb::hasattr(object, "__init__");
-  Check check{kind, nb::borrow(object), nb::borrow(key), {}, version_of(kind, object)};
+  const auto begin = static_cast<std::uint32_t>(expected_.size());
   each_referent(kind, object, key, [&](PyObject* referent) {
-    check.expected.push_back(nb::borrow(referent));
+    expected_.push_back(nb::borrow(referent));
     return true;
   });
-  checks_.push_back(std::move(check));
-  const void* address = address_of_stamp(kind, object, key);
-  stamps_.push_back({address, address == nullptr ? 0 : word_at(address)});
+  const std::span<const std::byte> bytes = stamped_bytes(kind, object, key);
+  for (std::size_t i = 0; i < bytes.size(); i += sizeof(std::uint64_t))
+    stamps_.push_back({&bytes[i], word_at(&bytes[i]), static_cast<std::uint32_t>(stamped_.size())});
+  is_sorted_ = false;
+  (bytes.empty() ? unstamped_ : stamped_)
+      .push_back({nb::borrow(object), nb::borrow(key), begin,
+                  static_cast<std::uint32_t>(expected_.size()), version_of(kind, object), kind});
 }
 
-bool StateGuard::holds() const {
-  return std::ranges::all_of(checks_, [&](const Check& check) {
-    constexpr std::size_t kAhead = 24;
-    const std::size_t position = &check - checks_.data();
-    __builtin_prefetch(stamps_[std::min(position + kAhead, stamps_.size() - 1)].address);
-    const Stamp& stamp = stamps_[position];
-    if (stamp.address != nullptr && word_at(stamp.address) == stamp.value) return true;
-    auto next = check.expected.begin();
-    const auto is_next = [&](PyObject* referent) {
-      if (next == check.expected.end()) return false;
-      return (next++)->ptr() == referent;
-    };
-    return each_referent(check.kind, check.object, check.key, is_next) &&
-           next == check.expected.end() && check.version != 0 &&
-           version_of(check.kind, check.object) == check.version;
-  });
+bool StateGuard::holds() {
+  if (!std::exchange(is_sorted_, true)) std::ranges::sort(stamps_, {}, &Stamp::address);
+  constexpr std::size_t kAhead = 48;
+  for (std::size_t i = 0; i < stamps_.size(); ++i) {
+    __builtin_prefetch(stamps_[std::min(i + kAhead, stamps_.size() - 1)].address);
+    Stamp& stamp = stamps_[i];
+    const std::uint64_t value = word_at(stamp.address);
+    if (value == stamp.value) continue;
+    if (!holds(stamped_[stamp.check])) return false;
+    stamp.value = value;
+  }
+  for (const Check& check : unstamped_) __builtin_prefetch(check.object.ptr());
+  return std::ranges::all_of(unstamped_, [&](const Check& check) { return holds(check); });
+}
+
+bool StateGuard::holds(const Check& check) const {
+  std::uint32_t next = check.begin;
+  const auto is_next = [&](PyObject* referent) {
+    if (next == check.end) return false;
+    const nb::object& expected = expected_[next++];
+    return expected.ptr() == referent ||
+           (check.kind == Kind::value && are_equal(expected, referent));
+  };
+  return each_referent(check.kind, check.object, check.key, is_next) && next == check.end &&
+         check.version != 0 && version_of(check.kind, check.object) == check.version;
 }
 
 int StateGuard::traverse(visitproc visit, void* arg) const {
-  for (const Check& check : checks_) {
-    Py_VISIT(check.object.ptr());
-    Py_VISIT(check.key.ptr());
-    for (const nb::object& referent : check.expected) Py_VISIT(referent.ptr());
+  for (const auto* checks : {&stamped_, &unstamped_}) {
+    for (const Check& check : *checks) {
+      Py_VISIT(check.object.ptr());
+      Py_VISIT(check.key.ptr());
+    }
   }
+  for (const nb::object& referent : expected_) Py_VISIT(referent.ptr());
   return 0;
 }
 
-// Dropping an object may run Python code, so the checks must first leave the guard.
-void StateGuard::clear() {
-  stamps_.clear();
-  const auto dropped = std::exchange(checks_, {});
-}
+// Dropping an object may run Python code, so it must first leave the guard.
+void StateGuard::clear() { const StateGuard dropped = std::exchange(*this, {}); }
 
 void bind_state_guard(nb::module_& module) {
   static PyType_Slot slots[] = {
@@ -143,9 +169,11 @@ void bind_state_guard(nb::module_& module) {
                            const nb::type_object& base) { self.add(Kind::items, x, base); })
       .def("add_slot",
            [](StateGuard& self, handle x, handle slot) { self.add(Kind::slot, x, slot); })
+      .def("add_value",
+           [](StateGuard& self, handle x, handle getter) { self.add(Kind::value, x, getter); })
       .def("add_attributes",
            [](StateGuard& self, const nb::type_object& x) { self.add(Kind::attributes, x, {}); })
-      .def("holds", &StateGuard::holds);
+      .def("holds", [](StateGuard& self) { return self.holds(); });
 }
 
 }  // namespace canela::python

@@ -22,37 +22,47 @@ class StateGuard {
     items,
     /// What a built-in descriptor gives for the object, or that it gives nothing.
     slot,
+    /// What a built-in descriptor makes for the object, which is compared by value.
+    value,
     /// The attributes of a class and of its bases.
     attributes,
   };
 
-  /// `key` is the key for `entry`, the descriptor for `slot`, and for `items` the built-in class
-  /// whose iterator is used.
+  /// `key` is the key for `entry`, the descriptor for `slot` and `value`, and for `items` the
+  /// built-in class whose iterator is used.
   void add(Kind kind, nb::handle object, nb::handle key);
-  bool holds() const;
+  bool holds();
 
   int traverse(visitproc visit, void* arg) const;
   void clear();
 
  private:
   struct Check {
-    Kind kind;
     nb::object object;
     nb::object key;
-    std::vector<nb::object> expected;
+    /// Where its referents lie in `expected_`.
+    std::uint32_t begin;
+    std::uint32_t end;
     unsigned version;
+    Kind kind;
   };
 
-  /// A word in the object that changes whenever its check could fail. A network has thousands of
-  /// checks, all out of cache after a call, and only loads as plain as these overlap.
+  /// A word in an object. Its check cannot fail until one of its stamps has changed.
   struct Stamp {
-    const void* address;
+    const std::byte* address;
     std::uint64_t value;
+    std::uint32_t check;
   };
 
-  std::vector<Check> checks_;
-  /// For each check. The address is null if it has no such word.
+  bool holds(const Check& check) const;
+
+  // A network has thousands of checks, all out of cache after a call. So nothing here points to
+  // memory of its own, and the stamps are read in the order of their addresses.
+  std::vector<Check> stamped_;
+  std::vector<Check> unstamped_;
+  std::vector<nb::object> expected_;
   std::vector<Stamp> stamps_;
+  bool is_sorted_ = true;
 };
 
 void bind_state_guard(nb::module_& module);

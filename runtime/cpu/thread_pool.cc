@@ -53,6 +53,7 @@ struct Job {
 };
 
 constexpr std::int64_t kMaxTickets = 1 << 20;
+constexpr std::int64_t kClaimsInShare = 3;
 constexpr int kEpochBits = 11;
 
 /// The tickets left in one worker's share.
@@ -157,26 +158,33 @@ class ThreadPool {
   }
 
   // The owner takes tickets from the front and thieves from the back, so that the owner keeps the
-  // data it had in the last call.
+  // data it had in the last call. A claim waits for all of the thread's stores, so each takes a
+  // part of what is left, and only the last ones are small.
   void drain(int owner, int self, std::uint32_t epoch) {
     Worker& share = workers_[owner];
     std::int64_t done = 0;
     Tickets left = share.tickets.load(relaxed);
     while (left.has_one_for(self, epoch)) {
       Tickets rest = left;
-      const std::int64_t ticket = owner == self ? rest.begin++ : --rest.end;
+      const std::int64_t count = (left.end - left.begin - 1) / kClaimsInShare + 1;
+      const std::int64_t first = owner == self ? left.begin : left.end - count;
+      if (owner == self) {
+        rest.begin += count;
+      } else {
+        rest.end -= count;
+      }
       if (!share.tickets.compare_exchange_weak(left, rest, acquire, relaxed)) continue;
-      run_ticket(share.job, ticket, self);
-      ++done;
+      run_tickets(share.job, first, count, self);
+      done += count;
       left = rest;
     }
     if (done != 0) unfinished_.fetch_sub(done, release);
   }
 
-  static void run_ticket(Job job, std::int64_t ticket, int self) {
+  static void run_tickets(Job job, std::int64_t first, std::int64_t count, int self) {
     if (self != 0) job.float_mode.set();
-    const std::int64_t begin = ticket * job.grain;
-    const std::int64_t end = begin + std::min(job.grain, job.count - begin);
+    const std::int64_t begin = first * job.grain;
+    const std::int64_t end = begin + std::min(count * job.grain, job.count - begin);
     for (std::int64_t index = begin; index < end; ++index) job.task(job.context, index, self);
   }
 

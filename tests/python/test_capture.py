@@ -230,6 +230,7 @@ def test_a_size_that_is_read_from_a_tensor_is_current():
         assert_same(fast(x, paddle.to_tensor(n)), function(x, paddle.to_tensor(n)))
 
 
+LSTM = paddle.nn.LSTM(4, 5)
 PURE = [
     lambda x: x.astype("int32").astype("float32").cumsum(1) / len(x),
     lambda x: paddle.where(x > 0, x, paddle.full_like(x, 2)).add_(paddle.ones([4])),
@@ -241,6 +242,7 @@ PURE = [
     lambda x: F.interpolate(x[None, None], scale_factor=2).to("float64"),
     paddle.no_grad()(lambda x: x * FACTOR),
     paddle.nn.Sequential(paddle.nn.Linear(4, 4), paddle.nn.BatchNorm1D(4), paddle.nn.GELU()),
+    lambda x: LSTM(x[None]),
 ]
 
 
@@ -248,6 +250,42 @@ PURE = [
 def test_python_is_skipped_where_that_changes_nothing(function):
     fast = canela.to_static(function, strict=True)
     assert skips_python(fast, rand(3, 4)), canela.explain(fast)
+
+
+def test_a_tensor_without_memory_is_current():
+    hollow = rand(2, 3)
+    hollow._clear_data()
+    fast, x = canela.to_static(lambda x: x + sum(hollow.shape) + hollow.stop_gradient), rand(3)
+    assert skips_python(fast, x)
+    hollow.stop_gradient = False
+    assert_same(fast(x), x + sum(hollow.shape))
+    assert skips_python(fast, x)
+    hollow.get_tensor().set(np.ones([7], "float32"), paddle.CPUPlace())
+    assert_same(fast(x), x + 7)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda layer: layer.bias.unsqueeze_(0).unsqueeze_(0),
+        lambda layer: layer.bias.set_value(rand(4)),
+        lambda layer: setattr(layer.bias, "stop_gradient", True),
+        lambda layer: setattr(layer, "bias", layer.create_parameter([2, 1, 4])),
+    ],
+)
+@pytest.mark.parametrize("reads_flag", [False, True])
+@paddle.no_grad()
+def test_a_frozen_weight_is_current(change, reads_flag):
+    layer, x = paddle.nn.Linear(4, 4), rand(3, 4)
+    flag = (lambda: layer.bias.stop_gradient) if reads_flag else (lambda: 0)
+
+    def function(x):
+        return x @ layer.weight + layer.bias + flag()
+
+    fast = canela.to_static(function, freeze=True)
+    assert skips_python(fast, x)
+    change(layer)
+    assert_same(fast(x), function(x))
 
 
 def test_explain_says_why_python_runs_and_why_it_compiled():

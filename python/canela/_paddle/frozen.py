@@ -73,6 +73,10 @@ class FrozenWeights:
             watch_writes(True)
         return internals.ops.view_shape(internals.detach(weight), weight.shape)
 
+    def watches(self, tensor: Tensor) -> bool:
+        """Whether `on_change` is called before the tensor can change."""
+        return id(tensor) in self._held and id(tensor) not in self._suspects
+
     def touch(self, tensor: Tensor, start: int, is_written: bool) -> None:
         for key in self._starts.get(start, set()) | ({id(tensor)} & self._held.keys()):
             if is_written:

@@ -82,14 +82,25 @@ class _Builder:
             raise Impure("one of its arguments is also stored elsewhere")
         if any(not state.names.isdisjoint(vars(tensor)) for tensor in self._tensors):
             raise Impure("it uses an attribute that was added to a tensor")
-        self._tensors += state.tensors
+        self._tensors += self._tensors_to_check()
+        self._unchecked = {*map(id, state.tensors)} - {*map(id, self._tensors)}
         self._known = len(self._tensors)
         self._positions = {id(tensor): i for i, tensor in reversed(list(enumerate(self._tensors)))}
+
+    def _tensors_to_check(self) -> list[Tensor]:
+        """Leaves out the frozen weights where it can, since a change to one drops every route."""
+        runner, inputs, _ = self._capture.last or (None, [], [])
+        if not (runner and runner.direct()) or runner.written or self._state.reads("stop_gradient"):
+            return self._state.tensors
+        operands = (inputs[i] for i in runner.operands if i < len(inputs))
+        needed = {id(x) for x in (*operands, *self._capture.read)}
+        watches = self._capture.compiler.frozen.watches
+        return [x for x in self._state.tensors if id(x) in needed or not watches(x)]
 
     def route(self, result: Any) -> Route:
         runner, inputs, results = self._capture.last or (None, [], [])
         elements = [(self._position(x), _bytes_of(x)) for x in self._capture.read]
-        positions = [self._position(x) for x in inputs]
+        positions = [-1 if id(x) in self._unchecked else self._position(x) for x in inputs]
         written = []
         run: Any = _nothing
         if runner:

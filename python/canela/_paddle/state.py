@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 import paddle
 
-from canela._core import Dispatcher, StateGuard, is_diverted
+from canela._core import Dispatcher, StateGuard, is_diverted, layout_of
 from canela._paddle import internals
 from canela._paddle.purity import Execution, Impure, is_pure_builtin, is_trusted
 
@@ -70,6 +70,10 @@ class State:
         # Code whose function was not found has a closure and defaults that no guard covers.
         if lost := execution.users.keys() - self._found_code:
             raise Impure(f"Canela cannot tell how it reaches {lost.pop().co_qualname}")
+
+    def reads(self, name: str) -> bool:
+        """Whether the user's own code may read an attribute of this name."""
+        return self._is_reflective or name in self._users_names
 
     def _globals(self, code: types.CodeType, scope: dict[str, Any]) -> Iterator[Any]:
         for opname, name in _global_names(code):
@@ -154,8 +158,11 @@ class State:
         base = next(b for b in kind.__mro__ if b in _TRANSPARENT or not _is_pythons(b))
         if base not in _TRANSPARENT:
             raise Impure(f"it can reach a {kind.__qualname__}, which may change unseen")
-        if isinstance(item, paddle.Tensor):
+        if isinstance(item, paddle.Tensor) and (layout_of(item) or internals.has_memory(item)):
             self.tensors.append(item)
+        elif isinstance(item, paddle.Tensor):  # Such as the dropout state of an LSTM.
+            for getter in (property(internals.has_memory), *internals.TYPE_GETTERS):
+                self.guard.add_value(item, getter)
         if isinstance(item, dict):
             self.guard.add_entries(item)
             yield from (*dict.keys(item), *dict.values(item))
