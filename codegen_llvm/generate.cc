@@ -8,9 +8,6 @@
 #include "codegen_llvm/emit/frame.h"
 #include "codegen_llvm/emit/nest_emitter.h"
 #include "codegen_llvm/gemm/emitters.h"
-#include "codegen_llvm/jit/library.h"
-#include "codegen_llvm/routines/routines.h"
-#include "ir/interrupt.h"
 #include "runtime/cpu/thread_pool.h"
 
 namespace canela::cpu {
@@ -24,9 +21,6 @@ struct Unit {
   // Set by `emit`.
   runtime::Launch launch = {};
   runtime::Digest key = {};
-
-  /// Depends on the code alone, so that any program can use the cached object.
-  std::string function() const { return "nest_" + key.hex(); }
 
   Module emit(const Target& target) {
     Module module(target);
@@ -83,13 +77,23 @@ void name_and_optimize(Module& module, const std::string& name, const Target& ta
   optimize(module, target);
 }
 
+ObjectCode::RoutineCall call_of(const KernelProgram& program, const fusion::Routine& routine) {
+  const bool has_log = routine.undo_log.has_value();
+  ObjectCode::RoutineCall call{
+      routine.node, {}, has_log || program.buffers[routine.buffers[0]].place, has_log};
+  for (const BufferId id : routine.buffers) call.buffers.push_back(program.memory_of(id));
+  if (has_log) call.buffers.push_back(*routine.undo_log);
+  return call;
+}
+
 // A module lives only while it is keyed and compiled, since all of a network's take megabytes.
 runtime::CodeBundle objects_of(std::vector<Unit>& units, const Target& target,
                                const runtime::CodeCache& cache) {
   return cache.get(units.size(), compiler_identity(target), [&](std::size_t i) {
     const auto module = std::make_shared<Module>(units[i].emit(target));
     return runtime::CodeCache::Source{units[i].key, [&, module, i] {
-                                        name_and_optimize(*module, units[i].function(), target);
+                                        name_and_optimize(*module, function_in(units[i].key),
+                                                          target);
                                         return compile_object(*module, target);
                                       }};
   });
@@ -97,34 +101,19 @@ runtime::CodeBundle objects_of(std::vector<Unit>& units, const Target& target,
 
 }  // namespace
 
-runtime::CpuCode generate(const Launches& launches, const runtime::CodeCache& cache) {
-  std::vector<runtime::Step> steps;
+ObjectCode generate(const Launches& launches, const runtime::CodeCache& cache) {
+  std::vector<ObjectCode::Step> steps;
   for (const Launches::Step* step : all_steps(launches)) {
-    steps.push_back({.launches = {}, .is_chain = !step->bands.indices.empty()});
-    if (step->routine != nullptr)
-      steps.back().launches = {launch_of(launches.program, *step->routine)};
+    steps.push_back({{}, std::nullopt, !step->bands.indices.empty()});
+    if (step->routine != nullptr) steps.back().routine = call_of(launches.program, *step->routine);
   }
-  if (steps.empty()) return {};
-
   std::vector<Unit> units = units_of(launches);
-  std::vector<std::string> objects;
-  for (auto& [key, object] : objects_of(units, launches.target, cache))
-    objects.push_back(std::move(object));
-  const auto library = std::make_shared<Library>(objects);
+  runtime::CodeBundle objects = objects_of(units, launches.target, cache);
   for (Unit& unit : units) {
-    if (!unit.step) continue;
-    check_interrupt();
-    unit.launch.function =
-        reinterpret_cast<runtime::NestFunction>(library->function(unit.function()));
-    steps[*unit.step].launches.push_back(std::move(unit.launch));
+    if (unit.step) steps[*unit.step].nests.push_back({unit.key, std::move(unit.launch)});
   }
   const auto setup_end = steps.begin() + std::ssize(launches.setup);
-  return {{steps.begin(), setup_end}, {setup_end, steps.end()}, library};
-}
-
-void assemble(const Launches& launches, const runtime::CodeCache& cache) {
-  std::vector<Unit> units = units_of(launches);
-  objects_of(units, launches.target, cache);
+  return {{steps.begin(), setup_end}, {setup_end, steps.end()}, std::move(objects)};
 }
 
 std::string listing(const Launches& launches, Listing kind) {

@@ -7,3 +7,17 @@ canela_tell_cuda(backend.cc)
 if(CANELA_CUDA)
   target_link_libraries(canela_driver PRIVATE canela_codegen_cuda)
 endif()
+
+set(patterns ir/* fusion/* codegen_llvm/* runtime/* driver/* ops/*.yaml)
+list(TRANSFORM patterns PREPEND ${PROJECT_SOURCE_DIR}/)
+file(GLOB_RECURSE digested RELATIVE ${PROJECT_SOURCE_DIR} CONFIGURE_DEPENDS ${patterns})
+list(FILTER digested INCLUDE REGEX "\\.(h|cc|yaml)$")
+list(JOIN digested "\n" lines)
+file(CONFIGURE OUTPUT digested.txt CONTENT "${lines}\n")
+list(TRANSFORM digested PREPEND ${PROJECT_SOURCE_DIR}/)
+add_custom_command(OUTPUT source_digest.cc
+  COMMAND ${CMAKE_COMMAND} -DLIST=${CMAKE_CURRENT_BINARY_DIR}/digested.txt
+          -DOUTPUT=${CMAKE_CURRENT_BINARY_DIR}/source_digest.cc -P cmake/SourceDigest.cmake
+  WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}
+  DEPENDS ${digested})
+target_sources(canela_driver PRIVATE source_digest.cc)

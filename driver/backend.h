@@ -3,6 +3,7 @@
 
 #include <functional>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -13,8 +14,21 @@
 
 namespace canela::driver {
 
-/// How many times slower some code is likely to be at these sizes than code compiled for them.
+/// How many times slower some code is likely to be at these sizes than code compiled for them. One
+/// thread at a time may ask.
 using Regret = std::function<double(const ir::Bindings& sizes)>;
+
+/// What `explain` says of a kernel.
+struct KernelSummary {
+  std::string text;
+  /// Earlier kernels, and why it is not part of them.
+  std::vector<std::pair<std::size_t, std::string>> refusals;
+};
+
+struct FinishedPlan {
+  std::unique_ptr<runtime::Plan> plan = nullptr;
+  std::vector<KernelSummary> summaries = {};
+};
 
 /// The code of a program's kernels, before it is compiled. The program must outlive it.
 class Code {
@@ -47,6 +61,10 @@ class Backend {
   /// The names of the code's listings, in the order that they are made in.
   virtual std::vector<std::string_view> stages() const = 0;
 
+  /// What `fuse` and `generate` would lead to, if an earlier compilation has stored it.
+  virtual std::optional<FinishedPlan> stored_plan(const ir::Graph& /*primitives*/) const {
+    return std::nullopt;
+  }
   virtual std::unique_ptr<fusion::KernelProgram> fuse(const ir::Graph& primitives) const = 0;
   /// Adds to the program the buffers and the setup that its schedules need.
   virtual std::unique_ptr<Code> generate(fusion::KernelProgram& program) const = 0;

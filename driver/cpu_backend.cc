@@ -6,6 +6,7 @@
 #include "codegen_llvm/passes.h"
 #include "codegen_llvm/schedule/regret.h"
 #include "driver/debug/diagnostics.h"
+#include "driver/plan_cache.h"
 #include "driver/tuning.h"
 #include "ir/error.h"
 
@@ -14,8 +15,8 @@ namespace {
 
 class CpuCode final : public Code {
  public:
-  CpuCode(cpu::Launches launches, const runtime::CodeCache& cache)
-      : launches_(std::move(launches)), cache_(cache) {}
+  CpuCode(cpu::Launches launches, const runtime::CodeCache& cache, const PlanCache* plans)
+      : launches_(std::move(launches)), cache_(cache), plans_(plans) {}
 
   std::string listing(std::string_view stage) override {
     if (stage == "schedules") return cpu::schedules_as_text(launches_);
@@ -29,25 +30,37 @@ class CpuCode final : public Code {
     };
   }
 
-  void assemble() override { cpu::assemble(launches_, cache_); }
+  void assemble() override { object_code(); }
 
   std::unique_ptr<runtime::Plan> compile(runtime::Storage storage) override {
-    return runtime::load(std::move(storage), cpu::generate(launches_, cache_));
+    return runtime::load(std::move(storage), link(object_code()));
   }
 
  private:
+  cpu::ObjectCode object_code() const {
+    cpu::ObjectCode code = cpu::generate(launches_, cache_);
+    if (plans_ != nullptr) plans_->add(launches_.program, code);
+    return code;
+  }
+
   cpu::Launches launches_;
   const runtime::CodeCache& cache_;
+  const PlanCache* plans_;
 };
 
 class CpuBackend final : public Backend {
  public:
-  CpuBackend(const Settings& settings, cpu::Choices choices)
+  CpuBackend(const Settings& settings, const std::optional<cpu::Choices>& choices)
       : target_(cpu::Target::named(settings.options.cpu_isa)),
         cache_(settings.code),
-        choices_(std::move(choices)),
+        choices_(choices.value_or(cpu::Choices())),
         tuner_(settings, target_) {
     if (settings.options.tune) require_host_isa();
+    if (choices || settings.profile) return;
+    // Timings differ between machines, so only a compiled file keeps a tuned plan.
+    runtime::CodeCache for_plans = cache_;
+    for_plans.uses_disk = !tuner_.is_wanted();
+    plans_.emplace(for_plans, target_, tuner_.is_wanted() ? "tuned" : "");
   }
 
   Device device() const override { return Device::cpu(); }
@@ -57,6 +70,11 @@ class CpuBackend final : public Backend {
 
   std::vector<std::string_view> stages() const override { return {"schedules", "llvm", "asm"}; }
 
+  std::optional<FinishedPlan> stored_plan(const ir::Graph& primitives) const override {
+    const PlanCache* cache = plans();
+    return cache != nullptr ? cache->find(primitives) : std::nullopt;
+  }
+
   std::unique_ptr<fusion::KernelProgram> fuse(const ir::Graph& primitives) const override {
     // A check of a kernel reads its inputs after it has run.
     return cpu::make_kernels(primitives, target_, choices_, watch_of_kernels() != Watch::values);
@@ -65,7 +83,8 @@ class CpuBackend final : public Backend {
   std::unique_ptr<Code> generate(fusion::KernelProgram& program) const override {
     const cpu::Choices choices =
         tuner_.is_wanted() ? tuner_.choices_for([&] { return fuse(*program.graph); }) : choices_;
-    return std::make_unique<CpuCode>(cpu::schedule_launches(program, target_, choices), cache_);
+    return std::make_unique<CpuCode>(cpu::schedule_launches(program, target_, choices), cache_,
+                                     plans());
   }
 
   ir::Shape short_sizes(const fusion::KernelProgram& program) const override {
@@ -77,6 +96,11 @@ class CpuBackend final : public Backend {
   }
 
  private:
+  // What watches or dumps the kernels needs them made.
+  const PlanCache* plans() const {
+    return plans_ && watch_of_kernels() == Watch::nothing && !Dump::is_on() ? &*plans_ : nullptr;
+  }
+
   void require_host_isa() const {
     const cpu::Isa widest = cpu::host_isas().back();
     if (target_.isa <= widest) return;
@@ -87,12 +111,14 @@ class CpuBackend final : public Backend {
   runtime::CodeCache cache_;
   cpu::Choices choices_;
   Tuner tuner_;
+  std::optional<PlanCache> plans_;
 };
 
 }  // namespace
 
-std::unique_ptr<Backend> cpu_backend(const Settings& settings, cpu::Choices choices) {
-  return std::make_unique<CpuBackend>(settings, std::move(choices));
+std::unique_ptr<Backend> cpu_backend(const Settings& settings,
+                                     const std::optional<cpu::Choices>& choices) {
+  return std::make_unique<CpuBackend>(settings, choices);
 }
 
 bool runs_here(std::string_view cpu_isa) {

@@ -5,6 +5,8 @@
 
 namespace canela::driver {
 
-std::unique_ptr<Backend> cpu_backend(const Settings& settings, cpu::Choices choices = {});
+/// With `choices`, no plan is stored or looked for.
+std::unique_ptr<Backend> cpu_backend(const Settings& settings,
+                                     const std::optional<cpu::Choices>& choices = std::nullopt);
 
 }  // namespace canela::driver

@@ -6,6 +6,7 @@
 
 #include "decomp/decompose.h"
 #include "driver/debug/diagnostics.h"
+#include "driver/debug/explain.h"
 #include "driver/dispatch/backward.h"
 #include "driver/storage.h"
 #include "ir/text/text.h"
@@ -15,13 +16,30 @@
 namespace canela::driver {
 namespace {
 
-CompiledPhase fused(passes::Phase part, const Backend& backend) {
-  CompiledPhase phase{std::move(part), nullptr, nullptr, {}};
-  phase.kernels = backend.fuse(*phase.graph);
-  return phase;
+// The cost model needs the kernels, so a stored plan has them made again when it is first asked.
+Regret deferred_regret(std::shared_ptr<const ir::Graph> graph, const Backend& backend) {
+  return [graph = std::move(graph), &backend, kernels = std::shared_ptr<fusion::KernelProgram>(),
+          regret = Regret()](const ir::Bindings& sizes) mutable {
+    if (!regret) {
+      kernels = backend.fuse(*graph);
+      regret = backend.generate(*kernels)->regret();
+    }
+    return regret(sizes);
+  };
+}
+
+CompiledPhase fused_or_found(passes::Phase part, const Backend& backend) {
+  if (auto stored = backend.stored_plan(*part.graph)) {
+    log_info("found a stored plan");
+    Regret regret = deferred_regret(part.graph, backend);
+    return {std::move(part), *std::move(stored), nullptr, std::move(regret)};
+  }
+  auto kernels = backend.fuse(*part.graph);
+  return {std::move(part), {}, std::move(kernels)};
 }
 
 void generate(CompiledPhase& phase, const Backend& backend, const Dump& dump) {
+  if (!phase.kernels) return;
   const auto code = backend.generate(*phase.kernels);
   dump.stage("kernels", [&] { return fusion::to_text(*phase.kernels); });
   for (const std::string_view stage : backend.stages()) {
@@ -30,7 +48,7 @@ void generate(CompiledPhase& phase, const Backend& backend, const Dump& dump) {
   phase.regret = code->regret();
   phase.plan = code->compile(storage_for(*phase.kernels));
   for (std::size_t kernel = 0; kernel < phase.kernels->kernels.size(); ++kernel) {
-    phase.libraries.push_back(code->library_of(kernel));
+    phase.summaries.push_back(summary_of(phase.kernels->kernels[kernel], code->library_of(kernel)));
   }
 }
 
@@ -38,6 +56,7 @@ ir::Shape short_sizes_in(const Variant& variant, const Backend& backend) {
   const ir::ShapeEnv& shapes = variant.primitives->shapes();
   ir::Shape sizes;
   for (const CompiledPhase& phase : variant.phases) {
+    if (!phase.kernels) continue;  // Its plan would not have been stored if it had any.
     for (const ir::Dim& size : backend.short_sizes(*phase.kernels)) {
       if (shapes.has_example() && shapes.level_of(size) == 0) sizes.push_back(size);
     }
@@ -73,7 +92,7 @@ VariantList compile(const ir::Graph& program, ir::Graph& primitives,
 
     // Within a phase every size is known before its first kernel starts.
     for (passes::Phase& phase : passes::cut_into_phases(graph))
-      variant->phases.push_back(fused(std::move(phase), *backend));
+      variant->phases.push_back(fused_or_found(std::move(phase), *backend));
     return variant;
   };
   const auto with_code = [&](std::shared_ptr<Variant> variant) {
@@ -113,7 +132,7 @@ std::pair<std::size_t, std::size_t> CompiledPhase::locate(std::size_t step) cons
 
 int Variant::kernels() const {
   std::size_t count = 0;
-  for (const CompiledPhase& phase : phases) count += phase.kernels->kernels.size();
+  for (const CompiledPhase& phase : phases) count += phase.summaries.size();
   return static_cast<int>(count);
 }
 
@@ -155,7 +174,7 @@ VariantList compile_without_call(const ir::Graph& program, const ir::Bindings& l
 CompiledPhase compile_backward(std::shared_ptr<const ir::Graph> graph, const Backend& backend) {
   const Dump dump;
   dump.stage("primitives", [&] { return ir::to_text(*graph); });
-  CompiledPhase phase = fused({std::move(graph)}, backend);
+  CompiledPhase phase = fused_or_found({std::move(graph)}, backend);
   generate(phase, backend, dump);
   return phase;
 }

@@ -12,11 +12,9 @@ namespace canela::driver {
 
 class Backward;
 
-struct CompiledPhase : passes::Phase {
-  std::unique_ptr<fusion::KernelProgram> kernels;
-  std::unique_ptr<runtime::Plan> plan;
-  /// For each kernel, the vendor's library that it calls, if any.
-  std::vector<std::string_view> libraries;
+struct CompiledPhase : passes::Phase, FinishedPlan {
+  /// Null if the plan was a stored one, which is never so while kernels are watched or dumped.
+  std::unique_ptr<fusion::KernelProgram> kernels = nullptr;
   Regret regret = nullptr;
 
   /// The kernel that a step of the plan belongs to, and which of that kernel's steps it is.

@@ -106,7 +106,7 @@ class Trial {
     for (std::size_t step = 0; step < launches.steps.size(); ++step)
       step_of_nest.insert(step_of_nest.end(), launches.steps[step].launches.size(), step);
     times.resize(launches.steps.size());
-    plan_ = runtime::load(storage_for(*program), cpu::generate(launches, {}));
+    plan_ = runtime::load(storage_for(*program), link(cpu::generate(launches, {})));
     bound_ = plan_->bind(bindings);
     outputs_ = bound_->allocate_outputs({});
   }

@@ -4,28 +4,50 @@
 #include <mutex>
 
 #include "runtime/cpu/thread_pool.h"
+#include "runtime/disk_cache.h"
 
 namespace canela::runtime {
 
-std::string CodeCache::find_or_make(const Source& source, std::string_view compiler,
-                                    const std::optional<DiskCache>& disk) const {
-  if (bundled && bundled->contains(source.key)) return bundled->at(source.key);
-  const Digest key_on_disk = digest_of({source.key.view(), compiler});
-  if (auto found = disk ? disk->read(key_on_disk) : std::nullopt) return *std::move(found);
+namespace {
+
+std::optional<DiskCache> disk_of(const CodeCache& cache) {
+  return cache.uses_disk ? DiskCache::from_environment() : std::nullopt;
+}
+
+void write_to_disk(const CodeCache& cache, const Digest& key, std::string_view compiler,
+                   std::string_view code) {
+  if (const auto disk = disk_of(cache)) disk->write(digest_of({key.view(), compiler}), code);
+}
+
+std::string find_or_make(const CodeCache& cache, const CodeCache::Source& source,
+                         std::string_view compiler) {
+  if (auto found = cache.find(source.key, compiler)) return *std::move(found);
   std::string code = source.compile();
-  if (disk) disk->write(key_on_disk, code);
+  write_to_disk(cache, source.key, compiler, code);
   return code;
 }
 
+}  // namespace
+
+std::optional<std::string> CodeCache::find(const Digest& key, std::string_view compiler) const {
+  if (bundled && bundled->contains(key)) return bundled->at(key);
+  const auto disk = disk_of(*this);
+  return disk ? disk->read(digest_of({key.view(), compiler})) : std::nullopt;
+}
+
+void CodeCache::add(const Digest& key, std::string_view compiler, const std::string& code) const {
+  write_to_disk(*this, key, compiler, code);
+  if (collected) collected->emplace(key, code);
+}
+
 std::string CodeCache::get(const Source& source, std::string_view compiler) const {
-  std::string code = find_or_make(source, compiler, DiskCache::from_environment());
+  std::string code = find_or_make(*this, source, compiler);
   if (collected) collected->emplace(source.key, code);
   return code;
 }
 
 CodeBundle CodeCache::get(std::size_t count, std::string_view compiler,
                           const std::function<Source(std::size_t)>& source_at) const {
-  const std::optional<DiskCache> disk = DiskCache::from_environment();
   std::atomic<bool> has_compiled = false;
   CodeBundle all;
   std::size_t done = 0;
@@ -39,7 +61,7 @@ CodeBundle CodeCache::get(std::size_t count, std::string_view compiler,
         has_compiled = true;
         return source.compile();
       };
-      entry->second = find_or_make({source.key, compile}, compiler, disk);
+      entry->second = find_or_make(*this, {source.key, compile}, compiler);
       lock.lock();
     }
     ++done;

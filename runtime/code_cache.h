@@ -7,7 +7,6 @@
 #include <string>
 
 #include "runtime/digest.h"
-#include "runtime/disk_cache.h"
 
 namespace canela::runtime {
 
@@ -22,6 +21,7 @@ struct CodeCache {
   std::shared_ptr<CodeBundle> collected = nullptr;
   /// Told how far one `get` has come, once it has had to compile. Never called twice at once.
   std::function<void(std::size_t done, std::size_t total)> on_compiled = nullptr;
+  bool uses_disk = true;
 
   struct Source {
     Digest key;
@@ -35,9 +35,9 @@ struct CodeCache {
   /// The same for one source, which is compiled on this thread and may use the others.
   std::string get(const Source& source, std::string_view compiler) const;
 
- private:
-  std::string find_or_make(const Source& source, std::string_view compiler,
-                           const std::optional<DiskCache>& disk) const;
+  /// The two halves of `get`, for a caller that makes several entries at once.
+  std::optional<std::string> find(const Digest& key, std::string_view compiler) const;
+  void add(const Digest& key, std::string_view compiler, const std::string& code) const;
 };
 
 }  // namespace canela::runtime

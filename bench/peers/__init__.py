@@ -71,9 +71,14 @@ class Model:
 class Loaded:
     outputs: Values
     compile_ms: float | None
+    first_call_ms: float
     footprint_bytes: int
     held_bytes: int
     peak_bytes: int
+
+    @property
+    def first_result_ms(self) -> float:
+        return (self.compile_ms or 0) + self.first_call_ms
 
 
 def input_name(index: int) -> str:
@@ -99,13 +104,12 @@ class Peer(ABC):
         self.prepare(model)
         meter = memory.Meter()
         self._call, seconds = self.compile(model)
-        for _ in range(FOOTPRINT_CALLS):
-            self._call()
+        first_call, *_ = (timed(self._call)[1] for _ in range(FOOTPRINT_CALLS))
         footprint, held = meter.peak(), meter.held()
         peak = memory.peak_bytes(self._call)
         outputs = model.named(self._call())
         timing.wait_until_quiet()
-        return Loaded(outputs, seconds and 1e3 * seconds, footprint, held, peak)
+        return Loaded(outputs, seconds and 1e3 * seconds, 1e3 * first_call, footprint, held, peak)
 
     def turn(self, seconds: float) -> float:
         memory.keep_freed_blocks()

@@ -24,7 +24,6 @@ class SavedRunner(Peer):
     """Takes its configuration from the model's `variant`, such as "onednn, old IR"."""
 
     def compile(self, model: Model) -> tuple[Call, float]:
-        """The time runs from the files to the first result."""
         config = _config(model.file, self.threads, onednn="onednn" in model.variant)
         config.enable_new_ir("old IR" not in model.variant)
         config.enable_new_executor("old IR" not in model.variant)
@@ -38,7 +37,7 @@ class SavedRunner(Peer):
             predictor.run()
             return [handle.copy_to_cpu() for handle in outputs]
 
-        return call, loading + timed(call)[1]
+        return call, loading
 
 
 def _config(program: Path, threads: int, onednn: bool) -> Any:

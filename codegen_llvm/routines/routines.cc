@@ -5,14 +5,11 @@
 namespace canela::cpu {
 namespace {
 
-runtime::Launch without_buffers(const fusion::KernelProgram& program,
-                                const fusion::Routine& routine) {
-  const ir::Node& node = *routine.node;
-  const bool has_log = routine.undo_log.has_value();
+runtime::Launch without_buffers(const ObjectCode::RoutineCall& call) {
+  const ir::Node& node = *call.node;
   switch (node.kind) {
     case ir::OpKind::prim_scatter:
-      return routines::scatter({node}, has_log || program.buffers[routine.buffers[0]].place,
-                               has_log);
+      return routines::scatter({node}, call.is_in_place, call.has_undo_log);
     case ir::OpKind::prim_scan:
       return routines::scan({node});
     case ir::OpKind::prim_sort:
@@ -38,10 +35,9 @@ runtime::Launch without_buffers(const fusion::KernelProgram& program,
 
 }  // namespace
 
-runtime::Launch launch_of(const fusion::KernelProgram& program, const fusion::Routine& routine) {
-  runtime::Launch launch = without_buffers(program, routine);
-  for (const fusion::BufferId id : routine.buffers) launch.buffers.push_back(program.memory_of(id));
-  if (routine.undo_log) launch.buffers.push_back(*routine.undo_log);
+runtime::Launch launch_of(const ObjectCode::RoutineCall& call) {
+  runtime::Launch launch = without_buffers(call);
+  launch.buffers = call.buffers;
   return launch;
 }
 

@@ -6,14 +6,14 @@
 #include <cstdint>
 #include <type_traits>
 
+#include "codegen_llvm/object_code.h"
 #include "codegen_llvm/target/target.h"
-#include "fusion/kernel/kernel.h"
 #include "ir/prim.gen.h"
 #include "runtime/cpu/plan.h"
 
 namespace canela::cpu {
 
-runtime::Launch launch_of(const fusion::KernelProgram& program, const fusion::Routine& routine);
+runtime::Launch launch_of(const ObjectCode::RoutineCall& call);
 
 namespace routines {
 

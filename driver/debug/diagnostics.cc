@@ -42,6 +42,8 @@ Dump::Dump() {
   if (const std::string folder = environment("CANELA_DUMP"); !folder.empty()) folder_ = folder;
 }
 
+bool Dump::is_on() { return !environment("CANELA_DUMP").empty(); }
+
 void Dump::stage(std::string_view name, const std::function<std::string()>& text) const {
   if (folder_) save(name, text());
 }

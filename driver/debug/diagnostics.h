@@ -25,6 +25,7 @@ class Dump {
  public:
   Dump();
 
+  static bool is_on();
   /// Does nothing, and does not call `text`, unless dumping is on.
   void stage(std::string_view name, const std::function<std::string()>& text) const;
   /// Writes a file. If dumping is off, it goes to the folder for temporary files.

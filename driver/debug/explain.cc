@@ -21,23 +21,25 @@ std::string source_ops(const fusion::Kernel& kernel) {
   return parts.empty() ? "a copy" : fmt::to_string(fmt::join(parts, ", "));
 }
 
+KernelSummary summary_of(const fusion::Kernel& kernel, std::string_view library) {
+  std::string text = source_ops(kernel);
+  if (!library.empty()) text += fmt::format(" (calls {})", library);
+  if (!kernel.prepare.empty()) text += " (prepares operands in a first pass)";
+  if (kernel.is_chain())
+    text += fmt::format(" (takes each band through {} steps)", kernel.nests.size());
+  if (!kernel.finish.empty()) {
+    const bool is_split =
+        library.empty() && std::ranges::any_of(kernel.finish, &fusion::Nest::reduces);
+    text += is_split ? " (a split reduction)" : " (finishes in a last pass)";
+  }
+  return {std::move(text), kernel.refusals};
+}
+
 std::string explain(const CompiledPhase& phase, std::size_t first) {
   std::string text;
-  const auto& kernels = phase.kernels->kernels;
-  for (std::size_t i = 0; i < kernels.size(); ++i) {
-    text += fmt::format("kernel {}: {}", first + i, source_ops(kernels[i]));
-    const std::string_view library = phase.libraries[i];
-    if (!library.empty()) text += fmt::format(" (calls {})", library);
-    if (!kernels[i].prepare.empty()) text += " (prepares operands in a first pass)";
-    if (kernels[i].is_chain())
-      text += fmt::format(" (takes each band through {} steps)", kernels[i].nests.size());
-    if (!kernels[i].finish.empty()) {
-      const bool is_split =
-          library.empty() && std::ranges::any_of(kernels[i].finish, &fusion::Nest::reduces);
-      text += is_split ? " (a split reduction)" : " (finishes in a last pass)";
-    }
-    text += '\n';
-    for (const auto& [kernel, reason] : kernels[i].refusals) {
+  for (std::size_t number = first; const auto& [summary, refusals] : phase.summaries) {
+    text += fmt::format("kernel {}: {}\n", number++, summary);
+    for (const auto& [kernel, reason] : refusals) {
       text += fmt::format("  not fused with kernel {}: {}\n", first + kernel, reason);
     }
   }
@@ -50,7 +52,7 @@ std::string explain(const Variant& variant) {
   std::size_t first = 0;
   for (const CompiledPhase& phase : variant.phases) {
     text += explain(phase, first);
-    first += phase.kernels->kernels.size();
+    first += phase.summaries.size();
   }
   return text;
 }

@@ -8,6 +8,8 @@ namespace canela::driver {
 
 /// The ops of the user's program that a kernel computes, such as "add, softmax".
 std::string source_ops(const fusion::Kernel& kernel);
+/// `library` names the vendor's library that the kernel calls, if any.
+KernelSummary summary_of(const fusion::Kernel& kernel, std::string_view library = {});
 
 /// A line for each kernel, and under it why it is not part of an earlier one.
 std::string explain(const Variant& variant);

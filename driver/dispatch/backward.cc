@@ -69,7 +69,7 @@ void Backward::add_to(Report& report) const {
   if (codes.empty()) report.text += "backward: not compiled yet\n";
   for (const auto& code : std::views::reverse(codes)) {
     report.text += "backward:\n" + explain(code->phase, report.kernels);
-    report.kernels += static_cast<int>(code->phase.kernels->kernels.size());
+    report.kernels += static_cast<int>(code->phase.summaries.size());
   }
   report.compile_ms += compile_ms_;
 }

@@ -32,7 +32,7 @@ class FakeWorker:
             raise CallError(message)
         if method == "load":
             self.loads.append(args[0].prefix.name)
-            return Loaded(self.name, 5.0, 30, 20, 10)
+            return Loaded(self.name, 5.0, 1.0, 30, 20, 10)
         return 1.0
 
 

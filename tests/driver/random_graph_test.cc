@@ -43,10 +43,17 @@ driver::Settings settings_for(std::uint64_t seed) {
           .wait_for_call = (seed / isas.size()) % 2 == 0};
 }
 
+bool picks_schedules(std::uint64_t seed) { return seed % 5 >= 2; }
+std::int64_t band_size(std::uint64_t seed) { return static_cast<std::int64_t>(seed % 7) - 2; }
+bool has_default_choices(std::uint64_t seed) {
+  return !picks_schedules(seed) && band_size(seed) <= 0;
+}
+
 // Most of these graphs are too small for the cost models to choose anything but the usual.
 std::shared_ptr<const driver::Backend> backend_for(std::uint64_t seed) {
+  if (has_default_choices(seed)) return driver::cpu_backend(settings_for(seed));
   cpu::Choices choices;
-  if (seed % 5 >= 2) {
+  if (picks_schedules(seed)) {
     // It depends on the candidates alone, so that a seed repeats when its graph is reduced.
     choices.schedule = [seed](cpu::Scheduler& scheduler, const fusion::Nest& nest) {
       const auto candidates = scheduler.candidates(nest);
@@ -61,7 +68,7 @@ std::shared_ptr<const driver::Backend> backend_for(std::uint64_t seed) {
       return schedule;
     };
   }
-  if (const auto size = static_cast<std::int64_t>(seed % 7) - 2; size > 0) {
+  if (const std::int64_t size = band_size(seed); size > 0) {
     choices.band = [size](const fusion::Chain& chain) {
       return fusion::BandShape{size % chain.axes.size(), size};
     };
@@ -86,6 +93,11 @@ void check(std::uint64_t seed, const RandomGraph& random, const std::vector<Term
   const CompileOptions& options = settings.options;
   const bool waits = settings.wait_for_call;
   log("compiling for " + options.cpu_isa);
+  if (has_default_choices(seed)) {
+    // What is checked below is then the plan that this compilation stores.
+    const std::vector<Tensor>& first = random.calls[seed / 2 % random.calls.size()];
+    driver::Compiled(graph, settings, backend_for(seed)).run(first);
+  }
   const Executable executable =
       Access::executable(std::make_shared<driver::Compiled>(graph, settings, backend_for(seed)));
   for (std::size_t i = 0; i < random.calls.size(); ++i) {

@@ -1,11 +1,14 @@
 // What is compiled before any call, and where its code comes from.
+#include <fmt/format.h>
 #include <gmock/gmock.h>
 #include <unistd.h>
 
 #include <fstream>
 
 #include "driver/backend.h"
+#include "driver/dispatch/runner.h"
 #include "driver/model/model.h"
+#include "driver/pipeline.h"
 #include "tests/ir/support.h"
 
 namespace canela::test {
@@ -137,6 +140,50 @@ TEST_F(Stored, TheCacheServesTheSameCodeAlone) {
   EXPECT_GT(functions_compiled_for(source), 0);
   const Environment wrong("CANELA_CACHE_MB", "1G");
   EXPECT_THAT(error_of([&] { load(source); }), HasSubstr("CANELA_CACHE_MB: expected a whole"));
+}
+
+bool has_stored_plan(const driver::Model& model) {
+  const auto runner = driver::make_runner(Access::graph(model.program), model.settings,
+                                          driver::Backend::of(model.settings));
+  return runner->first_variants().front()->phases.front().kernels == nullptr;
+}
+
+TEST_F(Stored, APlanServesTheSameSizesAndProcessorAlone) {
+  for (const CompileOptions& options :
+       {CompileOptions{.cpu_isa = "sse2"}, {.cpu_isa = "sse2", .shapes = {{"x", {999, 2}}}}}) {
+    EXPECT_FALSE(has_stored_plan(driver::read_model(source, options)));
+    EXPECT_TRUE(has_stored_plan(driver::read_model(source, options)));
+  }
+  EXPECT_EQ(has_stored_plan(driver::read_model(source, {})), !driver::runs_here("avx2"));
+
+  const Environment no_cache("CANELA_CACHE_MB", "0");
+  driver::write_compiled_file(driver::read_model(source, {}), compiled);
+  EXPECT_TRUE(has_stored_plan(driver::read_model(compiled, {})));
+  const Environment check("CANELA_CHECK", "1");
+  EXPECT_FALSE(has_stored_plan(driver::read_model(compiled, {})));
+}
+
+TEST_F(Stored, APlanTakesTheWeightsThatItIsLoadedWith) {
+  std::vector<std::string> reports;
+  for (const int weight : {2, 3}) {
+    std::ofstream(source) << fmt::format(R"(canela 1 input %x: float32[n] input %i: int64[1]
+        %w = prim.constant(data=float32[2]{{1, {}}})
+        %sums = cumsum(%x, axis=0)
+        %last = gather(%sums, %i)
+        %y = multiply(%last, %w)
+        return %y)",
+                                         weight);
+    if (weight == 3) EXPECT_TRUE(has_stored_plan(driver::read_model(source, {})));
+    const Executable executable = Access::executable(driver::load(source, {}).second);
+    const auto run = [&](std::int64_t size, double index) {
+      return numbers(executable.run({counting(f32, {size}), tensor(i64, {1}, {index})})[0]);
+    };
+    EXPECT_THAT(run(5, 4), ElementsAre(10, 10 * weight));
+    EXPECT_THAT(run(100'000, 2), ElementsAre(3, 3 * weight));
+    EXPECT_THAT(error_of([&] { run(5, 5); }), HasSubstr("out of range"));
+    reports.push_back(Access::compiled(executable).report().text);
+  }
+  EXPECT_EQ(reports[0], reports[1]);
 }
 
 TEST_F(Stored, ACompiledFileNeedsNoCompiling) {
