@@ -18,6 +18,8 @@ struct Choices {
   /// A part of a concat is stored in place if it lies in runs of so many elements. Shorter runs
   /// would share their cache lines with other parts.
   double shortest_placed_run = static_cast<double>(elements_in_line(f32));
+  /// Attention takes so many keys at a time.
+  std::int64_t keys_in_block = 128;
 };
 
 }  // namespace canela::cpu

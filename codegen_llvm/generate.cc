@@ -77,6 +77,12 @@ void name_and_optimize(Module& module, const std::string& name, const Target& ta
   optimize(module, target);
 }
 
+std::optional<runtime::Chain> chain_of(const fusion::Bands& bands) {
+  if (bands.indices.empty()) return std::nullopt;
+  if (!bands.sweep) return runtime::Chain();
+  return runtime::Chain{extent_of(bands.indices.back()), bands.sweep->first, bands.sweep->second};
+}
+
 ObjectCode::RoutineCall call_of(const KernelProgram& program, const fusion::Routine& routine) {
   const bool has_log = routine.undo_log.has_value();
   ObjectCode::RoutineCall call{
@@ -104,7 +110,7 @@ runtime::CodeBundle objects_of(std::vector<Unit>& units, const Target& target,
 ObjectCode generate(const Launches& launches, const runtime::CodeCache& cache) {
   std::vector<ObjectCode::Step> steps;
   for (const Launches::Step* step : all_steps(launches)) {
-    steps.push_back({{}, std::nullopt, !step->bands.indices.empty()});
+    steps.push_back({{}, std::nullopt, chain_of(step->bands)});
     if (step->routine != nullptr) steps.back().routine = call_of(launches.program, *step->routine);
   }
   std::vector<Unit> units = units_of(launches);

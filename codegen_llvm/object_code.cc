@@ -12,9 +12,9 @@ runtime::CpuCode link(ObjectCode code) {
   const auto library = objects.empty() ? nullptr : std::make_shared<Library>(objects);
   const auto linked = [&](std::vector<ObjectCode::Step>& unlinked) {
     std::vector<runtime::Step> steps;
-    for (auto& [nests, routine, is_chain] : unlinked) {
+    for (auto& [nests, routine, chain] : unlinked) {
       check_interrupt();
-      steps.push_back({.launches = {}, .is_chain = is_chain});
+      steps.push_back({.launches = {}, .chain = chain});
       if (routine) steps.back().launches = {launch_of(*routine)};
       for (auto& [object, launch] : nests) {
         launch.function =

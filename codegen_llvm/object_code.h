@@ -28,7 +28,7 @@ struct ObjectCode {
   struct Step {
     std::vector<NestCall> nests;
     std::optional<RoutineCall> routine;
-    bool is_chain;
+    std::optional<runtime::Chain> chain;
   };
 
   std::vector<Step> setup;

@@ -41,7 +41,7 @@ std::unique_ptr<KernelProgram> make_kernels(const ir::Graph& primitives, const T
   }
   fusion::gather_preparations(*program);
   chain_kernels(*program, target, choices);
-  fusion::skip_hidden_keys(*program);
+  fusion::make_softmax_online(*program, choices.keys_in_block);
   fusion::batch_kernels(*program);
   // From here on buffers may share memory, so no kernel moves.
   fusion::place_parts(*program, choices.shortest_placed_run);

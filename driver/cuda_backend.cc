@@ -48,8 +48,8 @@ class CudaCode final : public Code {
 
   std::unique_ptr<runtime::Plan> compile(runtime::Storage storage) override {
     cuda::Image image{target_.architecture, cubins(), code_.setup, code_.steps, {}};
-    for (const auto& [message, limit] : program_.failures)
-      image.failures.push_back({message, limit});
+    for (const auto& [message, limit, skips] : program_.failures)
+      image.failures.push_back({message, limit, skips});
     return device_ ? cuda::load(std::move(storage), image, *device_)
                    : cuda::load_lazily(std::move(storage), std::move(image), 0);
   }

@@ -20,7 +20,11 @@ static void transfer(Archive& archive, runtime::Digest& digest) {
 }
 
 static void transfer(Archive& archive, runtime::Failure& failure) {
-  archive(failure.message, failure.limit);
+  archive(failure.message, failure.limit, failure.skips);
+}
+
+static void transfer(Archive& archive, runtime::Chain& chain) {
+  archive(chain.turns, chain.sweep_begin, chain.sweep_end);
 }
 
 static void transfer(Archive& archive, cpu::ObjectCode::NestCall& call) {
@@ -34,7 +38,7 @@ static void transfer(Archive& archive, cpu::ObjectCode::RoutineCall& call) {
 }
 
 static void transfer(Archive& archive, cpu::ObjectCode::Step& step) {
-  archive(step.nests, step.routine, step.is_chain);
+  archive(step.nests, step.routine, step.chain);
 }
 
 // Only what `storage_for` reads.

@@ -17,6 +17,8 @@ namespace canela::runtime {
 struct Failure {
   std::string message;
   ir::Dim limit;
+  /// If above 0 it is no error: the item leaves out so many of the next launches of its chain.
+  std::size_t skips = 0;
 
   [[noreturn]] void raise(const ir::Bindings& bindings) const;
 };

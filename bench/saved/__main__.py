@@ -124,7 +124,9 @@ def tables(results: Mapping[str, Mapping[str, Figures]], callers: int) -> str:
     parts = [
         table("A call, ms", lambda f: f"{f.configuration} {f.call_ms:.3g}", "canela", *peers),
         table("Footprint, MB", lambda f: f"{f.loaded.footprint_bytes / 1e6:.0f}", "canela", *peers),
-        table("To the first result, ms", lambda f: f"{f.loaded.first_result_ms:.0f}", "canela", *peers),
+        table(
+            "To the first result, ms", lambda f: f"{f.loaded.first_result_ms:.0f}", "canela", *peers
+        ),
     ]
     if callers > 1:
         parts += [

@@ -102,7 +102,8 @@ runtime::Launch Frame::finish(const Dim& work) {
   launch.items = bands_.indices.empty() ? items_.count() : bands;
   launch.work = substitute(work, at_zero(bands_.indices)) * bands;
   for (const std::size_t id : stages_.failures()) {
-    launch.failures.push_back({program_.failures[id].message, program_.failures[id].limit});
+    const auto& [message, limit, skips] = program_.failures[id];
+    launch.failures.push_back({message, limit, skips});
   }
   return launch;
 }

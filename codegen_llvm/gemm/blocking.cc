@@ -109,7 +109,7 @@ std::pair<Dim, Dim> Blocking::dense_position(const std::vector<Dim>& loops) cons
   return {position, size};
 }
 
-BlockSizes choose_blocks(const KernelProgram& program, const Product& product) {
+BlockSizes choose_blocks(const KernelProgram& program, const Product& product, bool is_shared) {
   const Dim row_extent = trip_count(product.rows);
   const Dim& column_extent = extent_of(product.column);
   const double all_rows = program.estimate(row_extent);
@@ -133,8 +133,8 @@ BlockSizes choose_blocks(const KernelProgram& program, const Product& product) {
                  : static_cast<double>(product.tile.width) * (product.packs_right() ? 2 : 1);
   const double work = batch * (all_rows + kRowsPerRead) * all_columns * depth;
   const auto has_fewer_items = [&](double count) {
-    return batch * std::ceil(all_rows / rows) * std::ceil(all_columns / columns) <
-           std::min(count, work / kLeastItemWork);
+    return is_shared && batch * std::ceil(all_rows / rows) * std::ceil(all_columns / columns) <
+                            std::min(count, work / kLeastItemWork);
   };
   const double enough = product.packs_right() ? kEnoughItems / 2 : kEnoughItems;
   while (has_fewer_items(enough) && rows >= 2 * fewest_rows) rows /= 2;

@@ -54,8 +54,9 @@ struct Blocking {
   std::pair<Dim, Dim> dense_position(const std::vector<Dim>& loops) const;
 };
 
-/// Only the blocks of the depth affect rounding, and they depend on shapes alone.
-BlockSizes choose_blocks(const KernelProgram& program, const Product& product);
+/// Only the blocks of the depth affect rounding, and they depend on shapes alone. Unless
+/// `is_shared`, one thread takes all the blocks, as in a chain.
+BlockSizes choose_blocks(const KernelProgram& program, const Product& product, bool is_shared);
 Blocking cut_into_blocks(KernelProgram& program, const Product& product, const BlockSizes& sizes);
 
 }  // namespace canela::cpu

@@ -46,6 +46,14 @@ std::vector<Schedule> neighbours_of(const Schedule& product, const Target& targe
 
 }  // namespace
 
+Scheduler::Scheduler(KernelProgram& program, const Target& target)
+    : program_(program), target_(target), depth_(program) {
+  for (const fusion::Kernel& kernel : program.kernels) {
+    if (!kernel.is_chain()) continue;
+    for (const Nest& nest : kernel.nests) chained_.insert(&nest);
+  }
+}
+
 std::vector<Candidate> Scheduler::specialized(const Nest& nest) const {
   if (const auto window = find_window(nest))
     return {window_candidate(program_, target_, nest, *window)};
@@ -53,7 +61,7 @@ std::vector<Candidate> Scheduler::specialized(const Nest& nest) const {
   const std::vector<Product> products = products_of(program_, target_, nest);
   for (const Product& product : products) {
     Schedule gemm = schedule_of(Schedule::Kind::gemm, nest, product);
-    gemm.blocks = choose_blocks(program_, product);
+    gemm.blocks = choose_blocks(program_, product, !chained_.contains(&nest));
     found.push_back({gemm, product.cost});
   }
   if (products.empty()) return found;

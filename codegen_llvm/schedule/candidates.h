@@ -2,6 +2,7 @@
 #pragma once
 
 #include <string>
+#include <unordered_set>
 #include <variant>
 #include <vector>
 
@@ -15,8 +16,7 @@ using ScheduledNest = std::variant<VectorNest, Gemm, Winograd>;
 
 class Scheduler {
  public:
-  Scheduler(KernelProgram& program, const Target& target)
-      : program_(program), target_(target), depth_(program) {}
+  Scheduler(KernelProgram& program, const Target& target);
 
   /// The cheapest of the schedules that are made for this kind of nest, or else of the general
   /// ones. The two are not compared, because a general schedule's cost leaves out the cache.
@@ -35,6 +35,7 @@ class Scheduler {
   KernelProgram& program_;
   const Target& target_;
   RemainingDepth depth_;
+  std::unordered_set<const Nest*> chained_;
 };
 
 /// Such as "gemm, vectors along i1, register tile 6x16, blocks 96x64x384".

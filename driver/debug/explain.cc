@@ -25,8 +25,11 @@ KernelSummary summary_of(const fusion::Kernel& kernel, std::string_view library)
   std::string text = source_ops(kernel);
   if (!library.empty()) text += fmt::format(" (calls {})", library);
   if (!kernel.prepare.empty()) text += " (prepares operands in a first pass)";
-  if (kernel.is_chain())
+  if (kernel.bands.sweep) {
+    text += " (attention with an online softmax)";
+  } else if (kernel.is_chain()) {
     text += fmt::format(" (takes each band through {} steps)", kernel.nests.size());
+  }
   if (!kernel.finish.empty()) {
     const bool is_split =
         library.empty() && std::ranges::any_of(kernel.finish, &fusion::Nest::reduces);

@@ -96,6 +96,9 @@ struct Bands {
   std::vector<Dim> indices = {};
   /// Scratch that passes from one nest to another.
   std::vector<BufferId> buffers = {};
+  /// If set, the last index does not count bands. Each band runs the nests from the first of these
+  /// positions up to the second once for each of its values, in order.
+  std::optional<std::pair<std::size_t, std::size_t>> sweep = {};
 };
 
 /// A primitive that a back end has ready, such as a sort.
@@ -140,6 +143,8 @@ struct Kernel {
 struct Failure {
   std::string message;
   Dim limit;
+  /// If above 0 it is no error: the band leaves out so many of the next nests of its chain.
+  std::size_t skips = 0;
 };
 
 /// A graph as kernels. It refers to the graph, which must outlive it.

@@ -36,6 +36,10 @@ class Printer {
       if (kernel.routine) print(*kernel.routine);
       for (const Nest& nest : kernel.prepare) print(nest, "first tiles");
       if (kernel.is_chain()) text_ += fmt::format("  bands {}\n", ranges(kernel.bands.indices));
+      if (const auto& sweep = kernel.bands.sweep) {
+        text_ += fmt::format("  nests {} to {} sweep {}\n", sweep->first, sweep->second - 1,
+                             kernel.bands.indices.back().str());
+      }
       for (const Nest& nest : kernel.nests) print(nest, "tiles");
       for (const Nest& nest : kernel.finish) print(nest, "then tiles");
     }
@@ -101,6 +105,8 @@ class Printer {
                            expr.is_indirect_load() ? " + " + operands[1] : "",
                            expr.guard()->is_constant(1) ? "" : " if " + operands[0]);
       case Kind::check:
+        if (const std::size_t skips = program_.failures[expr.id].skips; skips > 0)
+          return fmt::format("{}, skipping {} nests if {}", operands[0], skips, operands[1]);
         return fmt::format("{}, failing if {}", operands[0], operands[1]);
       default:
         return fmt::format(

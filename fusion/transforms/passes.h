@@ -11,9 +11,9 @@ namespace canela::fusion {
 /// Parts of a short row become stages of one nest; others become nests of their own.
 std::vector<Nest> partition_loops(KernelProgram& program, Nest nest);
 
-/// In a chain that is attention with a causal mask of -inf, gives each band only the keys that its
-/// queries see.
-void skip_hidden_keys(KernelProgram& program);
+/// In a chain that is attention, takes the keys in blocks of about this size, and skips those
+/// blocks that a mask hides.
+void make_softmax_online(KernelProgram& program, std::int64_t block_size);
 
 /// Horizontal fusion: joins independent kernels into one of many nests, where that keeps no large
 /// temporary for longer. So an optimizer's step is a few kernels, however many weights it has.

@@ -78,6 +78,8 @@ class BoundTasks final : public BoundPlan {
     /// Where the arguments of this step's launches end in `arguments_`.
     std::size_t end_of_arguments = 0;
     bool can_be_undone = false;
+    const Chain* chain = nullptr;
+    std::int64_t turns = 1;
   };
 
   int threads_for(const RunOptions& options) const;
@@ -85,6 +87,11 @@ class BoundTasks final : public BoundPlan {
   void bind(const Launch& launch);
   void run(const BoundStep& step, std::span<void* const> arguments, std::byte* scratch,
            int threads) const;
+  /// These two give the launch's failure, if it has one.
+  const Failure* run_items(std::size_t launch, std::int64_t begin, std::int64_t end,
+                           std::span<void* const> arguments, std::byte* scratch) const;
+  const Failure* run_band(const BoundStep& step, const Task& task, std::int64_t band,
+                          std::span<void* const> arguments, std::byte* scratch) const;
   void undo(const BoundStep& step, std::span<void* const> arguments, std::byte* scratch) const;
 
   std::vector<BoundStep> steps_;
@@ -99,9 +106,13 @@ BoundTasks::BoundStep BoundTasks::bind(const Step& step) {
   BoundStep bound;
   std::array<std::vector<Task>, kSlices> slices;
   std::int64_t total_work = 0;
-  const std::size_t together = step.is_chain ? step.launches.size() : 1;
+  const std::size_t together = step.chain ? step.launches.size() : 1;
+  if (step.chain) {
+    bound.chain = &*step.chain;
+    bound.turns = evaluate(step.chain->turns, bindings());
+  }
   for (std::size_t first = 0; first < step.launches.size(); first += together) {
-    const std::int64_t items = evaluate(step.launches[first].items, bindings());
+    const std::int64_t items = evaluate(step.launches[first].items, bindings()) / bound.turns;
     if (items <= 0) continue;
     std::int64_t work = 0;
     for (const Launch& launch : std::span(step.launches).subspan(first, together)) {
@@ -188,6 +199,31 @@ void BoundTasks::undo(const BoundStep& step, std::span<void* const> arguments,
   }
 }
 
+const Failure* BoundTasks::run_items(std::size_t launch, std::int64_t begin, std::int64_t end,
+                                     std::span<void* const> arguments, std::byte* scratch) const {
+  const BoundLaunch& bound = launches_[launch];
+  const std::int32_t status =
+      bound.launch->function(arguments.data() + bound.first_argument,
+                             parameters_.data() + bound.first_parameter, begin, end, scratch);
+  return status == 0 ? nullptr : &bound.launch->failures[status - 1];
+}
+
+const Failure* BoundTasks::run_band(const BoundStep& step, const Task& task, std::int64_t band,
+                                    std::span<void* const> arguments, std::byte* scratch) const {
+  std::int64_t item = band * step.turns;
+  for (std::size_t next = 0; next < task.launches;) {
+    const Failure* failure =
+        run_items(task.first_launch + next, item, item + 1, arguments, scratch);
+    if (failure != nullptr && failure->skips == 0) return failure;
+    next += 1 + (failure == nullptr ? 0 : failure->skips);
+    if (next == step.chain->sweep_end && item + 1 < (band + 1) * step.turns) {
+      next = step.chain->sweep_begin;
+      ++item;
+    }
+  }
+  return nullptr;
+}
+
 void BoundTasks::run(const BoundStep& step, std::span<void* const> arguments, std::byte* scratch,
                      int threads) const {
   std::atomic<const Failure*> failure = nullptr;
@@ -195,18 +231,15 @@ void BoundTasks::run(const BoundStep& step, std::span<void* const> arguments, st
   const auto run_task = [&](std::int64_t index, int worker) {
     if (!gate.is_open()) return;
     const Task& task = step.tasks[index];
-    const std::int64_t at_once = task.launches > 1 ? 1 : task.end - task.begin;
-    for (std::int64_t item = task.begin; item < task.end; item += at_once) {
-      for (const BoundLaunch& bound :
-           std::span(launches_).subspan(task.first_launch, task.launches)) {
-        const std::int32_t status = bound.launch->function(
-            arguments.data() + bound.first_argument, parameters_.data() + bound.first_parameter,
-            item, item + at_once, scratch + scratch_bytes_ * worker);
-        if (status == 0) continue;
-        failure = &bound.launch->failures[status - 1];
-        return;
-      }
+    std::byte* const own = scratch + scratch_bytes_ * worker;
+    const Failure* found = nullptr;
+    if (step.chain == nullptr) {
+      found = run_items(task.first_launch, task.begin, task.end, arguments, own);
+    } else {
+      for (std::int64_t band = task.begin; band < task.end && found == nullptr; ++band)
+        found = run_band(step, task, band, arguments, own);
     }
+    if (found != nullptr) failure = found;
   };
   parallel_for(std::ssize(step.tasks), std::min(threads, step.useful_threads), run_task);
   gate.rethrow();

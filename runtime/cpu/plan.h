@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <vector>
 
 #include "runtime/plan.h"
@@ -29,11 +30,19 @@ struct Launch {
   NestFunction undo = nullptr;
 };
 
+/// Launches that have the same items. One thread takes each band through them all in order, with
+/// the same scratch.
+struct Chain {
+  /// A band is so many items. The launches of the sweep run for each, and the others for one.
+  ir::Dim turns = 1;
+  std::size_t sweep_begin = 0;
+  std::size_t sweep_end = 0;
+};
+
 struct Step {
   std::vector<Launch> launches;
-  /// In a chain the launches have the same items, and each item goes through them all in order,
-  /// with the same scratch. Otherwise the launches are independent.
-  bool is_chain = false;
+  /// Unset if the launches are independent.
+  std::optional<Chain> chain = {};
 };
 
 struct CpuCode {
