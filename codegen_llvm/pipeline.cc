@@ -14,14 +14,15 @@ namespace {
 // Gives the nest the form that its kind of schedule needs. What must run before or after it for
 // that goes into the kernel's `prepare` and `finish` steps.
 void prepare(KernelProgram& program, const Target& target, fusion::Kernel& kernel, Nest& nest) {
+  if (merge_columns(program, target, kernel, nest)) return;
   if (const auto window = find_window(nest)) {
     prepare_window(program, target, kernel, nest, *window);
-    defer_transposed_stores(program, kernel, nest);
+    defer_transposed_stores(program, target, kernel, nest);
   } else if (auto product = as_product(program, target, nest)) {
-    if (prepare_small_k(program, kernel, nest, *product))
+    if (prepare_small_k(program, target, kernel, nest, *product))
       product = as_product(program, target, nest);
     if (product) prepare_split_k(program, kernel, nest, *product);
-    defer_transposed_stores(program, kernel, nest);
+    defer_transposed_stores(program, target, kernel, nest);
   } else {
     prepare_dot_product(program, target, kernel, nest);
     unroll_taps(program, nest);
@@ -37,6 +38,7 @@ std::unique_ptr<KernelProgram> make_kernels(const ir::Graph& primitives, const T
   for (fusion::Kernel& kernel : program->kernels) {
     check_interrupt();
     separate_copies(*program, kernel);
+    separate_ragged_columns(*program, target, kernel);
     for (Nest& nest : kernel.nests) prepare(*program, target, kernel, nest);
   }
   fusion::gather_preparations(*program);

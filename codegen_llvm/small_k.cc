@@ -12,8 +12,9 @@ namespace {
 constexpr std::int64_t kMostSmallKTerms = 128;
 // Those gains are as if a GEMM took this many more terms for each result.
 constexpr double kTermsSaved = 9;
-// All the weights are read for each few rows, from the first-level cache.
-constexpr std::int64_t kMostSmallKWeights = 8192;
+// All the weights are read for each few rows, from a near cache. On Zen 5, 64 by 256 of them still
+// gain 13% over a GEMM.
+constexpr std::int64_t kMostSmallKWeightVectors = 1024;
 // Rows that do not fill a block are summed one at a time, which takes four times as long.
 constexpr double kFewestSmallKRows = 48;
 // A longer epilogue is repeated for too few rows to hide the latency of a multiply-add.
@@ -23,11 +24,13 @@ bool runs_along(const Dim& address, const Dim& column) {
   return constant_stride(address, column).value_or(-1) == (contains(address, column) ? 1 : 0);
 }
 
-bool has_small_k(const KernelProgram& program, const Nest& nest, const Product& product) {
+bool has_small_k(const KernelProgram& program, const Target& target, const Nest& nest,
+                 const Product& product) {
   const auto terms = trip_count(product.depth()).as_constant();
   const auto columns = extent_of(product.column).as_constant();
-  if (!terms || !columns || *terms > kMostSmallKTerms || *terms * *columns > kMostSmallKWeights ||
-      product.left->dtype != f32 || product.left_in_place != product.left || product.rows.empty() ||
+  if (!terms || !columns || *terms > kMostSmallKTerms ||
+      *terms * *columns > kMostSmallKWeightVectors * target.lanes() || product.left->dtype != f32 ||
+      product.left_in_place != product.left || product.rows.empty() ||
       program.estimate(extent_of(product.rows.back())) < kFewestSmallKRows) {
     return false;
   }
@@ -51,9 +54,9 @@ bool has_weights_in_order(const Product& product) {
 
 }  // namespace
 
-bool prepare_small_k(KernelProgram& program, fusion::Kernel& kernel, Nest& nest,
-                     const Product& product) {
-  if (!has_small_k(program, nest, product) || has_weights_in_order(product)) return false;
+bool prepare_small_k(KernelProgram& program, const Target& target, fusion::Kernel& kernel,
+                     Nest& nest, const Product& product) {
+  if (!has_small_k(program, target, nest, product) || has_weights_in_order(product)) return false;
   const std::vector<Dim> outer = joined(used_by(product.right, product.batch), product.depth());
   const Expr* weights = hoist(program, kernel, joined(outer, {product.column}), product.right);
   nest.stages.front().stores.front().value =
@@ -61,9 +64,10 @@ bool prepare_small_k(KernelProgram& program, fusion::Kernel& kernel, Nest& nest,
   return true;
 }
 
-std::optional<Candidate> small_k_candidate(const KernelProgram& program, const Nest& nest,
-                                           const Product& product) {
-  if (!has_small_k(program, nest, product) || !has_weights_in_order(product)) return std::nullopt;
+std::optional<Candidate> small_k_candidate(const KernelProgram& program, const Target& target,
+                                           const Nest& nest, const Product& product) {
+  if (!has_small_k(program, target, nest, product) || !has_weights_in_order(product))
+    return std::nullopt;
   const double terms = program.estimate_trips(product.depth());
   return Candidate{schedule_of(Schedule::Kind::small_k, nest, product),
                    product.cost * terms / (terms + kTermsSaved)};

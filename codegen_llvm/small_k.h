@@ -8,12 +8,12 @@
 namespace canela::cpu {
 
 /// Lays out the weights of a small-K product along its columns. True if that changed the nest.
-bool prepare_small_k(KernelProgram& program, fusion::Kernel& kernel, Nest& nest,
-                     const Product& product);
+bool prepare_small_k(KernelProgram& program, const Target& target, fusion::Kernel& kernel,
+                     Nest& nest, const Product& product);
 
 /// A candidate only if K is small and the weights are contiguous along the columns.
-std::optional<Candidate> small_k_candidate(const KernelProgram& program, const Nest& nest,
-                                           const Product& product);
+std::optional<Candidate> small_k_candidate(const KernelProgram& program, const Target& target,
+                                           const Nest& nest, const Product& product);
 VectorNest apply_small_k(const Target& target, const Nest& nest, const Product& product);
 
 }  // namespace canela::cpu

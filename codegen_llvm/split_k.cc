@@ -101,7 +101,7 @@ void prepare_split_k(KernelProgram& program, fusion::Kernel& kernel, Nest& nest,
     if (!product.is_left_transposed) return;
   } else if (slides_right && product.left_in_place == product.left && !product.taps.empty()) {
     merge_depth(program, nest, product.left->dim);
-  } else {
+  } else if (program.estimate_trips(nest.tile) > kSmallResult) {
     return;
   }
   split_depth(program, kernel, nest, product);

@@ -29,7 +29,7 @@ constexpr double kSmallKSums = 4096;
 
 // Blocks shrink, to a quarter or so, until there are enough to even out the threads.
 constexpr double kEnoughItems = 64;
-constexpr double kFewestItems = 4;
+constexpr double kFewestItems = 8;
 constexpr double kLeastItemWork = 1e5;
 
 // Cutting the channels of a convolution keeps the taps together, which share what they read.
@@ -51,7 +51,8 @@ std::int64_t depth_of_block(const KernelProgram& program, const Product& product
 }
 
 // Neighbouring work items share their part of the larger operand. The taps of a padded operand
-// overlap, so they do not add to its size.
+// overlap, so they do not add to its size. The result counts with the rows, since the next kernel
+// then finds each thread's rows in that thread's cache.
 std::vector<Dim> order_items(const KernelProgram& program, const Product& product,
                              const Blocking& blocking) {
   const double depth = program.estimate_trips(product.depth());
@@ -59,7 +60,8 @@ std::vector<Dim> order_items(const KernelProgram& program, const Product& produc
   const bool is_padded = product.left_in_place != nullptr && product.left_in_place != product.left;
   const double left_size = all_rows * (is_padded ? program.estimate_trips(product.run) : depth);
   const std::vector<Dim> own = used_by(product.left, product.batch);
-  return program.estimate(extent_of(product.column)) * depth > left_size
+  const double columns = program.estimate(extent_of(product.column));
+  return columns * depth > left_size + all_rows * columns
              ? joined(product.batch, joined(blocking.columns.indices, blocking.rows.indices))
              : joined(joined(own, blocking.rows.indices),
                       joined(without(product.batch, own), blocking.columns.indices));
@@ -120,7 +122,7 @@ BlockSizes choose_blocks(const KernelProgram& program, const Product& product, b
 
   double rows = product.packs_right() ? kRowsSharingRight : kRows;
   double columns = packs_left ? kColumnsSharingLeft : kColumns;
-  if (all_rows <= product.tile.rows) columns = kColumnsOfFewRows;
+  if (all_rows <= product.tile.rows || product.streams_right) columns = kColumnsOfFewRows;
   if (product.is_right_constant && depth <= kSmallK) {
     columns = kSmallKColumns;
     rows = std::min(kSmallKSums / std::min(columns, all_columns), rows);
@@ -136,7 +138,8 @@ BlockSizes choose_blocks(const KernelProgram& program, const Product& product, b
     return is_shared && batch * std::ceil(all_rows / rows) * std::ceil(all_columns / columns) <
                             std::min(count, work / kLeastItemWork);
   };
-  const double enough = product.packs_right() ? kEnoughItems / 2 : kEnoughItems;
+  // Each block of rows packs `right` again.
+  const double enough = product.packs_right() ? kEnoughItems / 4 : kEnoughItems;
   while (has_fewer_items(enough) && rows >= 2 * fewest_rows) rows /= 2;
   while (has_fewer_items(enough) && columns >= 2 * fewest_columns) columns /= 2;
   while (has_fewer_items(kFewestItems) && rows >= 4 * product.tile.rows) rows /= 2;

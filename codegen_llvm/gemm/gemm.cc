@@ -231,7 +231,7 @@ Stage epilogue_of(KernelProgram& program, const Nest& nest, const Expr* sum) {
     for (const Store& store : stage.stores) {
       const Buffer& buffer = program.buffers[store.buffer];
       const Expr* value = program.exprs.apply(ir::OpKind::prim_cast, buffer.dtype,
-                                              {store.contracts ? sum : forward(store.value)});
+                                              {store.combine ? sum : forward(store.value)});
       stored[store.buffer] = value;
       if (buffer.kind != Buffer::Kind::local)
         epilogue.stores.push_back({store.buffer, store.address, value});

@@ -52,7 +52,8 @@ struct Gemm {
 VectorNest vectorize_within(KernelProgram& program, const Target& target,
                             const std::vector<Dim>& indices, const Stage& stage);
 
-/// The nest's stores, with `sum` for its contraction. What was local to a tile stays in registers.
+/// The nest's stores, with `sum` for its one reduction. What was local to a tile stays in
+/// registers.
 Stage epilogue_of(KernelProgram& program, const Nest& nest, const Expr* sum);
 
 /// Adds scratch buffers to the program, and packs constant operands at compile time.

@@ -19,6 +19,8 @@ namespace {
 using llvm::Value;
 using ArgumentList = std::array<Value*, sizeof(PanelArguments) / sizeof(Value*)>;
 
+constexpr int kTallestWithoutSingleRows = 3;
+
 llvm::Function* declare(llvm::Module& module, const Microkernel& kernel) {
   llvm::IRBuilder<> types(module.getContext());
   llvm::Type* integer = types.getInt64Ty();
@@ -50,9 +52,21 @@ class PanelEmitter {
     if (kernel.right_stride) in_.right_stride = integer(*kernel.right_stride);
   }
 
-  // A register tile of one row less is as fast for each row, and a few of them waste no row.
+  // A batch of one leaves a single row, for which a whole tile would take three times as long.
   void emit() {
     builder_.CreateStore(integer(0), tile_);
+    const bool is_tall = kernel_.rows > kTallestWithoutSingleRows;
+    Value* has_one_row =
+        is_tall ? builder_.CreateICmpEQ(in_.rows, integer(1)) : builder_.getFalse();
+    loops_.when(has_one_row, [&] { emit_tile(integer(0), 1); }, [&] { emit_whole_tiles(); });
+    builder_.CreateRetVoid();
+  }
+
+ private:
+  using Accumulators = std::vector<llvm::AllocaInst*>;
+
+  // A register tile of one row less is as fast for each row, and a few of them waste no row.
+  void emit_whole_tiles() {
     const int height = kernel_.rows;
     Value* tiles =
         builder_.CreateUDiv(builder_.CreateAdd(in_.rows, integer(height - 1)), integer(height));
@@ -64,11 +78,7 @@ class PanelEmitter {
       loops_.range(full_rows, in_.rows, height - 1,
                    [&](Value* row) { emit_tile(row, height - 1); });
     }
-    builder_.CreateRetVoid();
   }
-
- private:
-  using Accumulators = std::vector<llvm::AllocaInst*>;
 
   Value* integer(std::int64_t value) { return builder_.getInt64(value); }
   Value* advance(Value* pointer, Value* count, Value* stride) {

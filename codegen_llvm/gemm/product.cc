@@ -26,9 +26,15 @@ constexpr std::int64_t kLongestJoinedRun = 64;
 // Fewer would fill a transposition's vectors badly, and read the other operand too often.
 constexpr double kFewestTransposedRows = 32;
 
+// Up to so many register tiles read `right` in place, the later ones from cache.
+constexpr double kMostStreamingTiles = 2;
+// Sums along whole vectors of both operands repay adding up their lanes from this depth on.
+constexpr double kLeastDepthOfDotProducts = 256;
 // Costs, in cycles.
 constexpr double kMultiplyAddLatency = 4;
 constexpr double kPanelLoadCost = 0.1;
+// A tile of one vector waits for its loads: tuning finds two faster, even with idle lanes.
+constexpr double kLoadSlotCost = 0.55;
 // A partial panel needs packing, and code of its own for that.
 constexpr double kRaggedSurcharge = 1.05;
 // Cycles for each element that is moved.
@@ -91,18 +97,22 @@ class Arranger {
                     .batch = without(without(whole_.tile, rows), {column}),
                     .rows = rows,
                     .column = column,
-                    .tile = tile ? *tile : register_tile(rows, column)};
+                    .tile = {}};
     split_depth(product);
     product.left_in_place = in_place(left, product);
     // An operand is packed along the whole depth and all columns, even if it does not vary there.
     product.is_left_constant = is_compile_time(program_, product.left_indices(), left);
     product.is_right_constant = is_compile_time(
         program_, joined(used_by(right, product.batch), joined({column}, product.depth())), right);
-    product.streams_right = !product.is_right_constant && product.depth().size() == 1 &&
-                            program_.estimate_trips(rows) <= product.tile.rows &&
-                            is_plain_load(*right) && constant_stride(right->dim, column) == 1 &&
-                            fixed_stride(right->dim, product.run.back()) &&
-                            divide_exactly(extent_of(column), product.tile.width);
+    product.may_stream_right =
+        !product.is_right_constant && product.depth().size() == 1 &&
+        program_.estimate_trips(rows) <=
+            kMostStreamingTiles * most_rows(target_, target_.registers / 8) &&
+        is_plain_load(*right) && constant_stride(right->dim, column) == 1 &&
+        fixed_stride(right->dim, product.run.back());
+    product.tile = tile ? *tile : register_tile(product);
+    product.streams_right =
+        product.may_stream_right && divide_exactly(extent_of(column), product.tile.width);
     const Dim address = whole_.address_in(left);
     product.is_left_transposed =
         !product.is_left_constant && constant_stride(address, product.run.back()) != 1 &&
@@ -173,7 +183,8 @@ class Arranger {
   }
 
   static double cycles_per_step(const RegisterTile& tile) {
-    return std::max(kMultiplyAddCost * tile.rows * tile.vectors, kMultiplyAddLatency) +
+    return std::max({kMultiplyAddCost * tile.rows * tile.vectors, kMultiplyAddLatency,
+                     kLoadSlotCost * (tile.rows + tile.vectors)}) +
            kPanelLoadCost * (tile.rows + 2 * tile.vectors);
   }
 
@@ -183,7 +194,9 @@ class Arranger {
     return panels * rows / tile.rows * cycles_per_step(tile) * (is_ragged ? kRaggedSurcharge : 1);
   }
 
-  RegisterTile register_tile(const std::vector<Dim>& rows, const Dim& column) const {
+  RegisterTile register_tile(const Product& product) const {
+    const std::vector<Dim>& rows = product.rows;
+    const Dim& column = product.column;
     const std::int64_t lanes = target_.lanes_of(whole_.accumulator);
     const auto most = static_cast<int>(
         std::min<std::int64_t>(trip_count(rows).as_constant().value_or(kMostRows), kMostRows));
@@ -192,8 +205,29 @@ class Arranger {
       const int height = most == 1 ? 1 : std::min(most_rows(target_, vectors), most);
       if (height > 1 || most == 1) tiles.push_back({height, vectors, vectors * lanes});
     }
-    return *std::ranges::min_element(
-        tiles, {}, [&](const RegisterTile& tile) { return multiply_cost(tile, most, column); });
+    const auto rank = [&](const RegisterTile& tile) {
+      const bool must_pack =
+          product.may_stream_right && !divide_exactly(extent_of(column), tile.width);
+      // A few rows take whole tiles.
+      const int count = trip_count(rows) == most ? ((most - 1) / tile.rows + 1) * tile.rows : most;
+      return std::pair(must_pack, multiply_cost(tile, count, column));
+    };
+    return *std::ranges::min_element(tiles, {}, rank);
+  }
+
+  // Whether a few long rows meet many, which a GEMM would transpose or leave most lanes idle for.
+  bool is_dot_products(const Product& product) const {
+    const auto is_along_depth = [&](const Expr* factor) {
+      return constant_stride(whole_.address_in(factor), product.run.back()) == 1;
+    };
+    const double rows = program_.estimate_trips(product.rows);
+    const double columns = program_.estimate(extent_of(product.column));
+    const bool is_larger_constant =
+        rows < columns ? product.is_right_constant : product.is_left_constant;
+    return !is_larger_constant && product.depth().size() == 1 &&
+           std::min(rows, columns) <= target_.lanes_of(whole_.accumulator) / 2.0 &&
+           program_.estimate_trips(product.depth()) >= kLeastDepthOfDotProducts &&
+           is_along_depth(product.left) && is_along_depth(product.right);
   }
 
   bool is_worthwhile(const Product& product) const {
@@ -201,7 +235,7 @@ class Arranger {
     const Dim depth = trip_count(product.depth());
     const auto sets_depth = [&](const Dim& index) { return contains(depth, index); };
     if (std::ranges::any_of(joined(product.rows, {product.column}), sets_depth) ||
-        (depth.has_index() && product.depth().size() > 1)) {
+        (depth.has_index() && product.depth().size() > 1) || is_dot_products(product)) {
       return false;
     }
     const Dim& columns = extent_of(product.column);

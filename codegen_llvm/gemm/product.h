@@ -36,6 +36,8 @@ struct Product {
   bool is_left_constant = false;
   bool is_right_constant = false;
   /// There are so few rows that packing `right` would not pay, and it can be read in place.
+  bool may_stream_right = false;
+  /// It may, and the columns are whole panels.
   bool streams_right = false;
   /// `left` is contiguous along its rows, and not along the run.
   bool is_left_transposed = false;

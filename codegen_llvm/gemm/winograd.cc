@@ -16,11 +16,11 @@ constexpr double kTilesInBlock = 24;
 constexpr double kColumnsInBlock = 128;
 constexpr double kFewestBlocks = 4;
 
-// Costs, in cycles: for a vector of a plane, a byte of weights from memory, and a result whose
-// columns are not contiguous.
+// Costs, in cycles: for a vector of a plane, a vector of weights from memory, and a result whose
+// columns are not contiguous. That of weights fits both Zen 3 and what tuning finds on Zen 5.
 constexpr double kInputTransformCost = 4;
 constexpr double kOutputTransformCost = 6;
-constexpr double kWeightByteCost = 0.35;
+constexpr double kWeightVectorCost = 10.5;
 constexpr double kScatteredResultCost = 2;
 // Winograd must cost at most this share of the direct sum, to repay its weights and compile time.
 constexpr double kLargestShareOfDirect = 0.8;
@@ -105,8 +105,8 @@ class WinogradScheduler {
   double cost_of_products(double planes, double rows) const {
     const double columns =
         std::ceil(program_.estimate(extent_of(product_.column)) / width_) * width_;
-    return planes * channels_ * columns *
-           (kMultiplyAddCost * rows / target_.lanes() + kWeightByteCost * sizeof(float));
+    return planes * channels_ * columns * (kMultiplyAddCost * rows + kWeightVectorCost) /
+           target_.lanes();
   }
 
   double cost_with(WinogradForm form) const {

@@ -66,7 +66,7 @@ std::vector<Candidate> Scheduler::specialized(const Nest& nest) const {
   }
   if (products.empty()) return found;
   // A small-K product has too few channels to repay Winograd's transforms.
-  if (const auto small_k = small_k_candidate(program_, nest, products.front())) {
+  if (const auto small_k = small_k_candidate(program_, target_, nest, products.front())) {
     found.push_back(*small_k);
   } else {
     std::ranges::copy(

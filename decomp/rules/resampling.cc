@@ -4,11 +4,13 @@
 #include <bit>
 #include <cmath>
 #include <ranges>
+#include <utility>
 
 #include "decomp/autodiff/pullback.h"
 #include "decomp/rules.gen.h"
 #include "decomp/support/positions.h"
 #include "decomp/symbolic_values.h"
+#include "ir/shapes/estimate.h"
 
 namespace canela::decomp::rules {
 namespace {
@@ -18,6 +20,8 @@ enum class Method : std::uint8_t { nearest, linear, cubic };
 // Bounds the search for a fraction that equals a scale.
 constexpr std::int64_t kLargestDenominator = 1024;
 constexpr double kLargestSize = 0x1p62;
+// Storing resampled rows pays where each element of them would else take so many reads to make.
+constexpr double kLeastSharedReads = 6;
 
 struct Axis {
   std::size_t axis;
@@ -134,20 +138,17 @@ struct Resampler {
   bool has_centres;  // Element i lies at i + 0.5.
 
   Value operator()(const std::vector<Axis>& axes) const {
-    std::vector<AxisTaps> all;
-    all.reserve(x.rank());
-    for (std::size_t axis = 0; axis < x.rank(); ++axis) {
-      all.push_back({{iota_along(x.graph(), shape, axis)}});
-    }
+    std::vector<AxisTaps> all = unmoved(shape);
     for (const Axis& axis : axes) {
       if (!axis.is_kept()) all[axis.axis] = taps(axis);
     }
-    return with_gradient(as(blend(all, {}), x.dtype()), x, [=, aligns = align_corners](Value g) {
-      for (const Axis& axis : axes) {
-        if (!axis.is_kept()) g = collected(g, axis, all[axis.axis], aligns);
-      }
-      return g;
-    });
+    return with_gradient(as(resampled(axes, all), x.dtype()), x,
+                         [=, aligns = align_corners](Value g) {
+                           for (const Axis& axis : axes) {
+                             if (!axis.is_kept()) g = collected(g, axis, all[axis.axis], aligns);
+                           }
+                           return g;
+                         });
   }
 
   bool is_image() const { return x.rank() == 4; }
@@ -196,14 +197,40 @@ struct Resampler {
     return {{at(-1), far(t + 1)}, {at(0), near(t)}, {at(1), near(1 - t)}, {at(2), far(2 - t)}};
   }
 
+  // Where many results share a row of x, each row is resampled once and stored. The arithmetic is
+  // the same either way.
+  Value resampled(const std::vector<Axis>& axes, std::vector<AxisTaps> all) const {
+    const Axis& last = axes.back();
+    const auto rows = [&](const Shape& sizes) {
+      return ir::estimate(ir::product(std::span(sizes).first(last.axis)), &shapes(x));
+    };
+    if (method == Method::nearest || last.axis + 1 != x.rank() || last.is_kept() ||
+        rows(shape) * all.back().size() < kLeastSharedReads * rows(x.shape())) {
+      return blend(x, shape, all, {});
+    }
+    const Shape wide = with_size(x.shape(), last.axis, last.to);
+    std::vector<AxisTaps> along_rows = unmoved(wide);
+    along_rows.back() = std::exchange(all.back(), unmoved(shape).back());
+    return blend(blend(x, wide, along_rows, {}), shape, all, {});
+  }
+
+  std::vector<AxisTaps> unmoved(const Shape& sizes) const {
+    std::vector<AxisTaps> all;
+    all.reserve(sizes.size());
+    for (std::size_t axis = 0; axis < sizes.size(); ++axis)
+      all.push_back({{iota_along(x.graph(), sizes, axis)}});
+    return all;
+  }
+
   // The weighted sum over the taps of every axis that `at` has no index for yet.
-  Value blend(const std::vector<AxisTaps>& all, const Values& at) const {
-    if (at.size() == all.size()) return widen(gathered(x, at, shape));
+  static Value blend(Value from, const Shape& to, const std::vector<AxisTaps>& all,
+                     const Values& at) {
+    if (at.size() == all.size()) return widen(gathered(from, at, to));
     Value sum;
     for (const AxisTap& tap : all[at.size()]) {
       Values longer = at;
       longer.push_back(tap.index);
-      Value term = blend(all, longer);
+      Value term = blend(from, to, all, longer);
       if (tap.weight) term = term * as(tap.weight, term.dtype());
       sum = sum ? sum + term : term;
     }

@@ -143,6 +143,7 @@ RESAMPLING = [
             F.interpolate(x, scale_factor=2),
             F.interpolate(x, [7, 3]),
             F.interpolate(x, scale_factor=1.5, mode="bilinear"),
+            F.interpolate(x, scale_factor=[4, 3], mode="bilinear"),
             F.interpolate(x, [7, 3], mode="bicubic", align_corners=True),
             F.interpolate(x[0:1].sum(0), [9], mode="linear", align_mode=1, data_format="NCW"),
             F.interpolate(x[None], [2, 3, 4], mode="trilinear", data_format="NDHWC"),

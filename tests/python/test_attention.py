@@ -100,3 +100,32 @@ def test_long_causal_attention_written_by_hand(diagonal):
         inputs = [paddle.rand([4, length, 32]) for length in (queries, keys, keys)]
         np.testing.assert_allclose(fast(*inputs).numpy(), attend(*inputs).numpy(), rtol=1e-4)
     assert canela.explain(fast).kernels > 0
+
+
+MASKS = {
+    "none": lambda scores, i, j: scores,
+    "causal": lambda scores, i, j: scores + (j > i).astype(scores.dtype) * -1e4,
+    "sliding": lambda scores, i, j: scores.masked_fill((j - i).abs() > 150, -1e4),
+    "distance": lambda scores, i, j: scores - (j - i).abs().astype(scores.dtype) / 4,
+    "capped": lambda scores, i, j: (scores.tanh() * 5).masked_fill(j > i + 40, float("-inf")),
+}
+
+
+@pytest.mark.parametrize("mask", MASKS)
+@pytest.mark.parametrize(
+    ("dtype", "atol"), [("float32", 2e-5), ("float64", 1e-12), ("float16", 2e-2)]
+)
+def test_long_attention_has_an_online_softmax(mask, dtype, atol):
+    def attend(q, k, v):
+        scores = paddle.matmul(q, k.repeat_interleave(2, 0), transpose_y=True) / 4
+        i, j = paddle.arange(q.shape[1])[:, None], paddle.arange(k.shape[1])
+        return F.softmax(MASKS[mask](scores, i, j)) @ v.repeat_interleave(2, 0)
+
+    specs = [paddle.static.InputSpec([heads, None, 32], dtype) for heads in (4, 2, 2)]
+    fast = canela.to_static(attend, specs, strict=True)
+    for queries, keys in (600, 700), (301, 513), (3, 1):
+        shapes = (4, queries, 32), (2, keys, 32), (2, keys, 32)
+        inputs = [paddle.randn(shape).astype(dtype) for shape in shapes]
+        exact = attend(*(x.astype("float64") for x in inputs))
+        np.testing.assert_allclose(fast(*inputs).numpy(), exact.numpy(), rtol=0, atol=atol)
+        assert queries < 600 or "online softmax" in str(canela.explain(fast))

@@ -263,6 +263,56 @@ TEST(Contraction, OneFilterIsASumAlongTheChannels) {
   }
 }
 
+TEST(Contraction, ShortColumnsShareTheirVectors) {
+  const auto shuffled = [](const Values& x) {
+    return pixel_shuffle(relu(conv2d(x[0], x[1], {1, 1}, {1, 1}) + x[2]), 3) * 2;
+  };
+  for (const bool is_constant : {false, true}) {
+    Case upscale({{{2, 16, -12, -13}}, {{27, 16, 3, 3}, is_constant}, {{27, 1, 1}}}, shuffled);
+    upscale.tolerance = 1e-3;  // Winograd's method is not exact.
+    upscale.check("", {std::identity(), [](std::int64_t size) { return size / 8; }});
+    EXPECT_THAT(upscale.emit("schedules"), HasSubstr(" < 27), loops"));
+  }
+  Case three_filters({{{1, 32, -20, -21}}, {{3, 32, 5, 5}, true}},
+                     [](const Values& x) { return conv2d(x[0], x[1], {1, 1}, {2, 2}); });
+  three_filters.check();
+  EXPECT_THAT(three_filters.emit("schedules"), HasSubstr(" < 15), loops"));
+}
+
+TEST(Contraction, PlanesThatCollideInTheCacheAreStoredLast) {
+  for (const std::int64_t groups : {1, 32}) {
+    for (const std::int64_t width : {32, 35}) {
+      Case layer({{{1, 32, 32, width}}, {{32, 32 / groups, 3, 3}, true}}, [&](const Values& x) {
+        return conv2d(x[0], x[1], {1, 1}, {1, 1}, {1, 1}, groups);
+      });
+      layer.tolerance = 1e-3;
+      layer.check();
+      EXPECT_EQ(layer.emit("kernels").find("then tiles") != std::string::npos, width == 32);
+    }
+  }
+}
+
+TEST(Contraction, AFewRowsReadTheOtherOperandInPlace) {
+  const auto transposed = [](const Values& x) { return matmul(x[0], x[1], false, true); };
+  for (const cpu::Isa isa : cpu::host_isas()) {
+    for (const std::int64_t rows : {1, 2, 4, 11}) {
+      Case({{{rows, 70}}, {{70, 203}}}, product).check(std::string(name_of(isa)));
+      Case({{{rows, 300}}, {{37, 300}}}, transposed).check(std::string(name_of(isa)));
+    }
+  }
+  // The first nest has the whole panels.
+  EXPECT_THAT(Case({{{4, 70}}, {{70, 203}}}, product).emit("schedules"),
+              HasSubstr(" < 192), loops"));
+  EXPECT_THAT(Case({{{4, 300}}, {{37, 300}}}, transposed).emit("schedules"),
+              Not(HasSubstr("gemm")));
+}
+
+TEST(Contraction, ASmallResultOfADeepProductIsSplit) {
+  Case deep({{{40, 3000}}, {{3000, 33}}}, product);
+  deep.check();
+  EXPECT_THAT(deep.report.text, HasSubstr("a split reduction"));
+}
+
 TEST(Contraction, AResultIsTransposedBeforeItIsEnlarged) {
   Case head({{{1, 8, 12, 16}}, {{19, 8, 1, 1}, true}}, [](const Values& x) {
     return interpolate(conv2d(x[0], x[1]), {}, {}, {}, "bilinear", {2.0});

@@ -153,12 +153,9 @@ TEST(Winograd, TakesAnyPaddingGroupsAndManyColumns) {
 }
 
 TEST(Winograd, SmallImagesGetSmallerWeights) {
-  // Wider vectors make products cheaper beside the weights, so the choice moves to larger images.
   for (const cpu::Isa isa : cpu::host_isas()) {
-    const Convolved layer({.channels = 96,
-                           .outputs = 96,
-                           .likely_side = isa == cpu::Isa::avx512 ? 18 : 10,
-                           .isa = std::string(name_of(isa))});
+    const Convolved layer(
+        {.channels = 96, .outputs = 96, .likely_side = 10, .isa = std::string(name_of(isa))});
     EXPECT_THAT(layer.code(), HasSubstr("winograd_2x2")) << name_of(isa);
     layer.check(normal_tensor({2, 11, 10, 96}));
   }

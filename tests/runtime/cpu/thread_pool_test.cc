@@ -77,9 +77,11 @@ TEST_F(ThreadPoolTest, AWorkerLateFromOneCallTakesItsOwnShareOfTheNext) {
 }
 
 TEST_F(ThreadPoolTest, AStuckWorkersShareIsStolen) {
-  std::latch others_done(99);
-  parallel_for(100, 2, [&](std::int64_t index, int) {
-    index == 50 ? others_done.wait() : others_done.count_down();
+  // A worker claims a third of its share at most, so these two thirds must be done by the other.
+  std::latch others_done(40);
+  parallel_for(120, 2, [&](std::int64_t index, int) {
+    if (index == 60) others_done.wait();
+    if (index >= 80) others_done.count_down();
   });
   EXPECT_TRUE(others_done.try_wait());
 }
