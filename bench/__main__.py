@@ -145,6 +145,7 @@ def _parser() -> argparse.ArgumentParser:
         action="store_true",
         help="also run each case's unittest, with Canela as CINN",
     )
+    add("--tune", action="store_true", help="let Canela time its schedules")
     add("--freeze", action="store_true", help="let Canela take the weights as constants")
     add("--device", default="cpu", help="cuda checks Canela's GPU kernels, and times nothing (cpu)")
     add("--shrink", type=int, metavar="N", help="cut each input towards N elements")

@@ -33,6 +33,7 @@ class Options(argparse.Namespace):
     shrink: int | None
     train: bool
     own_tests: bool
+    tune: bool
 
 
 @dataclass(frozen=True)
@@ -116,7 +117,9 @@ class Runner:
 
     def _check(self, result: Result) -> None:
         call = self._session.call
-        result.reason, result.passes_own_atol = call("check", result.frozen, self._options.device)
+        result.reason, result.passes_own_atol = call(
+            "check", result.frozen, self._options.device, self._options.tune
+        )
         result.status = "wrong" if result.reason else "pass"
         result.kernels, result.fallback_ops, result.compilations, result.compile_ms = call(
             "explain"
@@ -130,7 +133,7 @@ class Runner:
             result.notes.append(f"Paddle's to_static cannot run it: {error}")
             if isinstance(error, WorkerLostError):
                 self._load(job)
-                call("check", result.frozen, self._options.device)
+                call("check", result.frozen, self._options.device, self._options.tune)
         modes = call("paddle_modes")
 
         if not result.fallback_ops:

@@ -78,10 +78,10 @@ class Session:
         )
         return sum(x.size * x.element_size() for x in case.inputs), case.flops, case.notes
 
-    def check(self, freeze: bool, device: str) -> tuple[str | None, bool | None]:
+    def check(self, freeze: bool, device: str, tune: bool) -> tuple[str | None, bool | None]:
         """Returns how Canela is wrong, if it is, and whether the case's own atol is met."""
         to_static = partial(
-            canela.to_static, input_spec=self._case.specs, freeze=freeze, device=device
+            canela.to_static, input_spec=self._case.specs, freeze=freeze, device=device, tune=tune
         )
         fast = Contender(self._case, to_static)
         first = self._add("canela", fast)

@@ -205,12 +205,14 @@ class Arranger {
       const int height = most == 1 ? 1 : std::min(most_rows(target_, vectors), most);
       if (height > 1 || most == 1) tiles.push_back({height, vectors, vectors * lanes});
     }
+    const double likely = program_.estimate_trips(rows);
     const auto rank = [&](const RegisterTile& tile) {
       const bool must_pack =
           product.may_stream_right && !divide_exactly(extent_of(column), tile.width);
-      // A few rows take whole tiles.
-      const int count = trip_count(rows) == most ? ((most - 1) / tile.rows + 1) * tile.rows : most;
-      return std::pair(must_pack, multiply_cost(tile, count, column));
+      // A tile may lack one row and no more, so ten rows fill two tiles of 6 but not of 8.
+      const double computed = std::ceil(likely / tile.rows) * (tile.rows - 1);
+      return std::pair(must_pack,
+                       multiply_cost(tile, likely > 1 ? std::max(likely, computed) : 1, column));
     };
     return *std::ranges::min_element(tiles, {}, rank);
   }

@@ -49,9 +49,12 @@ struct State {
 
   bool is_same(const Order& a, const Order& b) const { return obeys(a, long_axes(b, shape)); }
 
+  bool is_demanded(const Order& order) const {
+    return std::ranges::any_of(demands, [&](const Order& other) { return is_same(order, other); });
+  }
+
   void demand(const Order& order) {
-    const auto is_repeat = [&](const Order& other) { return is_same(order, other); };
-    if (std::ranges::none_of(demands, is_repeat)) demands.push_back(order);
+    if (!is_demanded(order)) demands.push_back(order);
   }
 
   void offer_only_row_major() {
@@ -187,8 +190,11 @@ class Chooser {
 
   double operand_cost(const Node& node, const Layout& layout) {
     double cost = 0;
-    for (const Value x : node.all_operands())
-      cost += share_of(node, x) * state(x).cost_in(layout.of_operand(x));
+    for (const Value x : node.all_operands()) {
+      const Order order = layout.of_operand(x);
+      // An order that a later consumer reads the operand in is paid for.
+      if (!state(x).is_demanded(order)) cost += share_of(node, x) * state(x).cost_in(order);
+    }
     return cost;
   }
 

@@ -33,6 +33,7 @@ def to_static(
     full_graph: bool = True,
     device: str = "cpu",
     allow_tf32: bool = False,
+    tune: bool = False,
 ) -> Any:
     """Compiles a Paddle Layer or function at its first call. Also a decorator.
 
@@ -47,11 +48,12 @@ def to_static(
         device: Where a call on CPU tensors computes. "cuda" copies them there, and the results
             back. A call on GPU tensors always runs on their GPU.
         allow_tf32: Lets float32 products on a GPU round their operands to 10 bits of mantissa.
+        tune: On the CPU, times each kernel's likely schedules, and keeps the fastest.
     """
     from canela._paddle import api
     from canela._paddle.options import Options
 
-    options = Options(input_spec, strict, freeze, device, allow_tf32)
+    options = Options(input_spec, strict, freeze, device, allow_tf32, tune)
     if function is None:
         return functools.partial(api.to_static, options=options)
     return api.to_static(function, options)

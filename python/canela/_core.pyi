@@ -112,6 +112,7 @@ def compile_ops(
     device: str,
     is_staged: bool,
     allow_tf32: bool,
+    tune: bool,
     /,
 ) -> Executable: ...
 def current_capture() -> Any: ...

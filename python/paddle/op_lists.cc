@@ -66,14 +66,15 @@ nb::tuple infer_op(const nb::list& inputs, const nb::list& ops, bool draws,
 Executable* compile_ops(const nb::list& inputs, const nb::list& ops, bool draws,
                         std::vector<std::size_t> outputs,
                         std::vector<std::pair<std::size_t, std::size_t>> writes,
-                        const std::string& device, bool is_staged, bool allow_tf32) {
+                        const std::string& device, bool is_staged, bool allow_tf32, bool tune) {
   driver::OpList list = op_list_of(inputs, ops, draws);
   list.outputs = std::move(outputs);
   list.writes = std::move(writes);
   const Released released;
-  return new Executable(
-      driver::read_op_list(list),
-      {.options = {.device = device, .allow_tf32 = allow_tf32}, .wait_for_call = true}, is_staged);
+  return new Executable(driver::read_op_list(list),
+                        {.options = {.device = device, .allow_tf32 = allow_tf32, .tune = tune},
+                         .wait_for_call = true},
+                        is_staged);
 }
 
 nb::object described_op(std::string_view name) {

@@ -101,6 +101,7 @@ POOLING = [
         "pool2d",
         lambda x: [
             F.max_pool2d(x, 3, 2, 1),
+            F.max_pool2d(x, [7, 5], 1, [3, 2]),
             F.avg_pool2d(x, 3, 2, 1, ceil_mode=True),
             F.avg_pool2d(x, 3, 2, 1, ceil_mode=True, exclusive=False),
             F.adaptive_avg_pool2d(x, 1),

@@ -12,7 +12,7 @@ from canela._paddle import autograd, diversion, internals, reimport
 from canela._paddle.function import Function
 from canela._paddle.options import Options
 
-_KEYWORDS = ("strict", "freeze", "device", "allow_tf32")
+_KEYWORDS = ("strict", "freeze", "device", "allow_tf32", "tune")
 
 
 def to_static(target: Any, options: Options) -> Any:

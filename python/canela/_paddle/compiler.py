@@ -98,7 +98,8 @@ class Compiler:
     ) -> Variant:
         device = segment.device or "cpu"
         is_staged = device == "cpu" and self.options.device != "cpu"
-        placement = self.options.device if is_staged else device, is_staged, self.options.allow_tf32
+        device = self.options.device if is_staged else device
+        placement = device, is_staged, self.options.allow_tf32, self.options.tune
         example = Example(program.shapes, program.numbers)
         with self._lock:
             reason = "a frozen weight has changed"

@@ -11,3 +11,4 @@ class Options:
     freeze: bool = False
     device: str = "cpu"
     allow_tf32: bool = False
+    tune: bool = False

@@ -23,8 +23,8 @@ MAX_TIED_COMPILATIONS = 4
 
 _SHAPED = ("reshape", "expand", "full_with_tensor")
 
-Placement = tuple[str, bool, bool]
-"""The kernels' device, whether each call copies CPU tensors to it and back, and `allow_tf32`."""
+Placement = tuple[str, bool, bool, bool]
+"""The kernels' device, whether a call copies CPU tensors there and back, `allow_tf32`, `tune`."""
 
 
 class Constant(NamedTuple):

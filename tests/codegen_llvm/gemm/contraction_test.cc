@@ -313,6 +313,16 @@ TEST(Contraction, ASmallResultOfADeepProductIsSplit) {
   EXPECT_THAT(deep.report.text, HasSubstr("a split reduction"));
 }
 
+TEST(Contraction, AResultAndItsPartsShareOneTransposition) {
+  Case head({{{1, 96, 20, 21}}, {{112, 96, 1, 1}, true}}, [](const Values& x) {
+    const Value all = conv2d(x[0], x[1]);
+    const Values parts = split(all, {80, 32}, 1);
+    return Values{all, parts[0], parts[1]};
+  });
+  head.check();
+  EXPECT_THAT(head.emit("kernels"), Not(HasSubstr("temporary")));
+}
+
 TEST(Contraction, AResultIsTransposedBeforeItIsEnlarged) {
   Case head({{{1, 8, 12, 16}}, {{19, 8, 1, 1}, true}}, [](const Values& x) {
     return interpolate(conv2d(x[0], x[1]), {}, {}, {}, "bilinear", {2.0});

@@ -275,10 +275,17 @@ TEST(Window, AMaximumKeepsEveryNaN) {
   }
 }
 
+TEST(Window, ALargeMaximumTakesOneAxisAtATime) {
+  EXPECT_EQ(check(R"(input %x: float32[1, 3, 12, 13]
+                     %y = pool2d(%x, kernel_size=[9, 5], paddings=[4, 2])
+                     return %y)"),
+            2);
+}
+
 TEST(Window, PoolsOfOneInputKeepAKernelEach) {
   EXPECT_EQ(check(R"(input %x: float32[1, 3, 12, 12]
-                     %small = pool2d(%x, kernel_size=[5, 5], paddings=[2, 2])
-                     %large = pool2d(%x, kernel_size=[15, 15], paddings=[7, 7])
+                     %small = pool2d(%x, kernel_size=[5, 5], strides=[2, 2], paddings=[2, 2])
+                     %large = pool2d(%x, kernel_size=[15, 15], strides=[2, 2], paddings=[7, 7])
                      return %small, %large)"),
             2);
 }

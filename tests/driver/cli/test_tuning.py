@@ -42,6 +42,17 @@ def test_the_disk_cache_keeps_the_winners(path, capfd):
         assert ("tuned in" in capfd.readouterr().err) == is_first
 
 
+def test_a_paddle_function_is_tuned_in_both_passes(path, capfd):
+    paddle = pytest.importorskip("paddle")
+    x, w = paddle.rand([20, 33]), paddle.rand([33, 17])
+    w.stop_gradient = False
+    y = canela.to_static(lambda x, w: x @ w, tune=True)(x, w)
+    y.sum().backward()
+    np.testing.assert_allclose(y.numpy(), x.numpy() @ w.numpy(), rtol=1e-5)
+    np.testing.assert_allclose(w.grad.numpy()[:, 0], x.numpy().sum(0), rtol=1e-5)
+    assert capfd.readouterr().err.count("tuned in") == 2
+
+
 def test_a_compiled_file_keeps_the_winners_and_their_code(path, capfd, monkeypatch):
     file, cache = path.with_suffix(".cnl"), path.with_name("empty")
     options = "--shape", "x=150,96", "--tune", "--tune-seconds", "1"
