@@ -321,6 +321,7 @@ Schedule schedule_of(Schedule::Kind kind, const Nest& nest, const Product& produ
   return {.kind = kind,
           .lane = fusion::position_of(nest.tile, product.column),
           .right = product.right == second ? 1U : 0U,
+          .streams_right = product.streams_right,
           .tile = product.tile};
 }
 

@@ -121,12 +121,13 @@ std::string to_text(const Schedule& schedule, const Nest& nest) {
   constexpr std::array kNames{"rows",    "lanes", "transposed", "window",
                               "small-K", "gemm",  "winograd"};
   using enum Schedule::Kind;
-  const auto& [kind, lane, across, unrolls, right, tile, blocks, side, taps] = schedule;
+  const auto& [kind, lane, across, unrolls, right, streams, tile, blocks, side, taps] = schedule;
   std::string text = kNames.at(static_cast<std::size_t>(kind));
   if (kind == winograd) text += fmt::format(" F({0}x{0}, {1}x{1})", side, taps);
   if (kind != rows) text += ", vectors along " + nest.tile[lane].str();
   if (kind == transposed || kind == window) text += ", blocks along " + nest.tile[across].str();
   if (unrolls) text += ", narrow axes unrolled";
+  if (kind == gemm && streams) text += ", unpacked";
   if (kind != gemm && kind != winograd) return text;
   return fmt::format("{}, register tile {}x{}, blocks {}x{}x{}", text, tile.rows, tile.width,
                      blocks.rows, blocks.columns, blocks.depth);

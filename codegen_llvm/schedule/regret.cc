@@ -17,6 +17,9 @@ constexpr double kCyclesPerThread = 10'000;
 constexpr double kCyclesWorthCompiling = 30'000;
 // The loss of a schedule that is not even a candidate at these sizes.
 constexpr double kLossOfMisfit = 1.5;
+// A call with so many times the work is no ordinary change of size, if it takes over 0.1 ms.
+constexpr double kMostGrowth = 256;
+constexpr double kCyclesWorthChaining = 300'000;
 
 struct Cycles {
   double chosen = 0;
@@ -28,6 +31,7 @@ double elapsed(double cycles, double items = kAssumedThreads) {
 }
 
 bool differ_only_in_sizes(Schedule a, const Schedule& b) {
+  if (a.kind != Schedule::Kind::gemm) a.streams_right = b.streams_right;
   a.tile = b.tile;
   a.blocks = b.blocks;
   return a == b;
@@ -124,9 +128,11 @@ class Forecast {
 double regret_at(const KernelProgram& program, const Target& target,
                  std::span<const Schedule> schedules, const ir::Bindings& sizes) {
   const Cycles given = Forecast(program, target, &sizes).of(schedules);
+  const Cycles likely = Forecast(program, target, nullptr).of(schedules);
+  // Chains and splits were chosen for the likely sizes too, and no schedule's cost shows them.
+  if (given.best > std::max(kMostGrowth * likely.best, kCyclesWorthChaining)) return kLossOfMisfit;
   if (given.chosen - given.best < kCyclesWorthCompiling) return 1;
   // What the program loses even at its own sizes, another compilation would lose too.
-  const Cycles likely = Forecast(program, target, nullptr).of(schedules);
   const double unavoidable = likely.best < kCyclesWorthCompiling ? 1 : likely.chosen / likely.best;
   return std::max(given.chosen / given.best / unavoidable, 1.0);
 }

@@ -56,6 +56,8 @@ struct Schedule {
 
   /// Which factor of a product is read as vectors.
   std::size_t right = 0;
+  /// Whether that factor is read in place. It follows from the other fields and the likely sizes.
+  bool streams_right = false;
   RegisterTile tile = {};
   /// For Winograd, the rows count output tiles and the depth is never cut.
   BlockSizes blocks = {};

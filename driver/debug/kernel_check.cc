@@ -83,7 +83,11 @@ class KernelCheck {
         std::ranges::copy(nest.buffers(), std::back_inserter(touched));
       interpret(touched, stored_by(ahead), buffers);
     }
-    compare(number, stored_by(nests), buffers);
+    std::set<BufferId> complete = stored_by(nests);
+    if (&nests != &kernel.finish) {
+      for (const BufferId id : stored_by(kernel.finish)) complete.erase(id);
+    }
+    compare(number, complete, buffers);
   }
 
  private:

@@ -29,8 +29,9 @@ class MaskInliner {
   explicit MaskInliner(KernelProgram& program) : program_(program) {
     for (const Nest& nest : program.setup) add(nest);
     for (const Kernel& kernel : program.kernels) {
-      for (const std::vector<Nest>* step : kernel.steps())
-        std::ranges::for_each(*step, [&](const Nest& nest) { add(nest); });
+      for (const Nest& nest : kernel.prepare) add(nest);
+      if (kernel.is_chain()) continue;
+      for (const Nest& nest : kernel.nests) add(nest);
     }
   }
 

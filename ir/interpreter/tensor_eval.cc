@@ -132,7 +132,18 @@ void slide(const Tensor& result, const Tensor& x, prim::WindowOp window, const I
   }
 }
 
+// A sum in order rounds more than a compiled one, so the reference needs more bits than float64.
+void add_up(const Tensor& result, const Tensor& x) {
+  std::vector<long double> totals(result.numel(),
+                                  as_double(identity_of(OpKind::prim_add, x.dtype())));
+  walk(x, whole(result),
+       [&](auto position, auto at) { totals[at] += as_double(load(x, position)); });
+  for (std::int64_t i = 0; i < result.numel(); ++i)
+    store(result, i, static_cast<double>(totals[i]));
+}
+
 void reduce(const Tensor& result, const Tensor& x, OpKind combine) {
+  if (combine == OpKind::prim_add && is_float(x.dtype())) return add_up(result, x);
   const DType wide = is_float(x.dtype()) ? f64 : i64;
   std::vector<Scalar> totals(result.numel(), identity_of(combine, x.dtype()));
   walk(x, whole(result), [&](auto position, auto at) {
