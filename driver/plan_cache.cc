@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+
 #include "codegen_llvm/jit/jit.h"
 #include "driver/archive.h"
 #include "driver/debug/explain.h"

@@ -7,6 +7,7 @@
 #include "decomp/autodiff/pool_gradient.h"
 #include "decomp/autodiff/pullback.h"
 #include "decomp/rules.gen.h"
+#include "decomp/support/positions.h"
 #include "decomp/support/sliding.h"
 
 namespace canela::decomp::rules {

@@ -141,6 +141,12 @@ TEST(Interpreter, SumsInDoubleAndCanComputeEverythingInIt) {
   EXPECT_EQ(run(text, inputs, Precision::float64), (Results{{1}, {1, 1, 1}}));
 }
 
+TEST(Interpreter, ASumOfDoublesKeepsItsSmallTerms) {
+  EXPECT_EQ(run("input %x: float64[3] %y = prim.reduce_sum(%x, axes=[0]) return %y",
+                {tensor(f64, {3}, {1, 0x1p-53, 0x1p-53})}),
+            (Results{{1 + 0x1p-52}}));
+}
+
 TEST(Interpreter, ReturnsWritesAndLeavesInputsAlone) {
   const auto graph = parse("input %x: float32[2] %y = prim.neg(%x) write %x = %y return %x");
   const Tensor x = tensor(f32, {2}, {1, 2});
