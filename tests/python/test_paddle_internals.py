@@ -65,6 +65,14 @@ def test_a_placeholder_has_a_layout_and_no_memory():
         placeholder + 1
 
 
+def test_a_tensor_without_memory_has_a_type():
+    x = arange(2, 3)
+    assert internals.has_memory(x)
+    internals.release_memory(internals.dense_tensor_of(x))
+    assert not internals.has_memory(x)
+    assert [getter.__get__(x) for getter in internals.TYPE_GETTERS] == [[2, 3], x.dtype, True]
+
+
 def test_a_tensor_takes_elements_with_or_without_their_history():
     x, first, second = leaf(2), arange(1), arange(1)
     internals.become(first, x * 2)
