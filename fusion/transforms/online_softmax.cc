@@ -36,7 +36,8 @@ class MaskInliner {
   }
 
   void inline_into(Nest& nest) const {
-    for (Stage& stage : nest.stages) rewrite_values(stage, [&](Expr x) { return inlined(x); });
+    for (Stage& stage : nest.stages)
+      rewrite_values(stage, [&](const Expr& x) { return inlined(x); });
   }
 
   void drop_unused_masks() const {

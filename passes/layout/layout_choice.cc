@@ -191,7 +191,7 @@ class Chooser {
   double operand_cost(const Node& node, const Layout& layout) {
     double cost = 0;
     for (const Value x : node.all_operands()) {
-      const Order order = layout.of_operand(x);
+      const Order& order = layout.of_operand(x);
       // An order that a later consumer reads the operand in is paid for.
       if (!state(x).is_demanded(order)) cost += share_of(node, x) * state(x).cost_in(order);
     }
