@@ -76,12 +76,24 @@ class Forecast {
     });
     const double best = candidates.front().cost;
     double chosen = same == candidates.end() ? kLossOfMisfit * best : same->cost;
+    if (same == candidates.end() && schedule.kind == Schedule::Kind::gemm)
+      chosen = std::max(chosen, cost_of_whole_tiles(nest, schedule));
     // Winograd's model takes all weights to come from memory, and all products to run at the peak.
     // That overstates a gain or a loss: a ResNet-50 that it found over 1.25x too slow lost 1.07x.
     constexpr auto kWinograd = Schedule::Kind::winograd;
     if (schedule.kind == kWinograd || candidates.front().schedule.kind == kWinograd)
       chosen = std::sqrt(chosen * best);
     return {std::max(chosen, best), std::min(best, specialized_cost(nest).value_or(best))};
+  }
+
+  // The multiply-adds of a GEMM at sizes that leave its register tiles nearly empty.
+  double cost_of_whole_tiles(const Nest& nest, const Schedule& schedule) const {
+    const Product product = product_for(program_, target_, nest, schedule);
+    const auto& [rows, vectors, width] = schedule.tile;
+    const double tiles = std::ceil(program_.estimate_trips(product.rows) / rows) *
+                         std::ceil(program_.estimate(extent_of(product.column)) / width);
+    return kMultiplyAddCost * rows * vectors * tiles *
+           program_.estimate_trips(joined(product.batch, product.depth()));
   }
 
   // A compilation for these sizes would make constants of the short ones.
