@@ -19,5 +19,6 @@ add_custom_command(OUTPUT source_digest.cc
   COMMAND ${CMAKE_COMMAND} -DLIST=${CMAKE_CURRENT_BINARY_DIR}/digested.txt
           -DOUTPUT=${CMAKE_CURRENT_BINARY_DIR}/source_digest.cc -P cmake/SourceDigest.cmake
   WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}
-  DEPENDS ${digested})
+  DEPENDS ${digested}
+  VERBATIM)
 target_sources(canela_driver PRIVATE source_digest.cc)

@@ -167,7 +167,9 @@ bool is_worth_scattering(Value x, const Shape& region) {
   if (size < kLeastScattered || ir::estimate(ir::product(region), &shapes(x)) > size / 4)
     return false;
   while (x.is(ir::OpKind::prim_reshape)) x = x.node()->operands[0][0];
-  return x.is(ir::OpKind::prim_scatter) || std::ranges::count(x.graph().overwritten(), x) > 0;
+  // Any other temporary is computed within the concat, which then costs no pass of its own.
+  const bool is_stored_anyway = x.node() != nullptr && x.node()->info().is_routine;
+  return is_stored_anyway || std::ranges::count(x.graph().overwritten(), x) > 0;
 }
 
 // x with several ranges replaced. The axes from the first range to the last are its rows.

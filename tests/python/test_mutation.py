@@ -177,3 +177,19 @@ def test_small_writes_into_a_large_input(seed):
         for actual, expected in zip(outcome(compiled, step), outcome(function, step), strict=True):
             np.testing.assert_array_equal(actual, expected)
     assert canela.explain(compiled).kernels > 0
+
+
+def test_a_small_write_into_a_large_temporary_takes_no_copy(tmp_path, monkeypatch):
+    def function(x, w, row):
+        product, sums = paddle.tanh(x @ w), paddle.cumsum(x, 0)
+        product[3:5, 8:] = row
+        sums[7, :2] = 0
+        return product, sums
+
+    monkeypatch.setenv("CANELA_DUMP", str(tmp_path))
+    inputs = [rand(600, 512), rand(512, 512) / 20, rand(504)]
+    for got, expected in zip(canela.to_static(function)(*inputs), function(*inputs), strict=True):
+        np.testing.assert_allclose(got.numpy(), expected.numpy(), rtol=1e-4, atol=1e-4)
+    lines = next(tmp_path.glob("*.kernels")).read_text().splitlines()
+    large = [line for line in lines if line.startswith("temporary") and "[307200]" in line]
+    assert all(" in result" in line for line in large), large
