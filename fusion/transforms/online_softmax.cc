@@ -183,6 +183,14 @@ class OnlineSoftmax {
     return exprs_.apply(op, dtype, std::move(operands));
   }
 
+  // Each weight is up to 1 until the total is known, so a sum of large values could overflow where
+  // their mean does not. The values therefore get weights that are divided by this.
+  const Expr* headroom() const {
+    // Small float16 weights would lose digits, and float16 values cannot overflow a float32 sum.
+    if (program_.buffers[attention_.weights].dtype == f16) return number(1);
+    return exprs_.apply(OpKind::prim_cast, dtype_, {exprs_.index(max(keys_, 1))});
+  }
+
   const Expr* local(const Dim& size = 1, const Dim& address = 0) const {
     return state(program_.add_buffer({Buffer::Kind::local, dtype_, size}), address);
   }
@@ -220,6 +228,8 @@ class OnlineSoftmax {
     const Expr* exponent = apply(OpKind::prim_sub, {score, shift});
     if (a.floor != nullptr) exponent = apply(OpKind::prim_max, {exponent, a.floor});
     const Expr* weight = apply(OpKind::prim_exp, {exponent});
+    const Expr* lowered =
+        apply(OpKind::prim_mul, {weight, apply(OpKind::prim_div, {number(1), headroom()})});
 
     const Expr* total = carried(own(total_), own(decay_), block_total);
     const Expr* share = with_loads_replaced(
@@ -230,9 +240,9 @@ class OnlineSoftmax {
              {{}, {store(largest, apply(OpKind::prim_max, {before, block_largest}))}},
              {{}, {store(own(decay_), decay)}},
              {keys,
-              {{a.weights, a.query_row * row_stride() + a.key, weight},
+              {{a.weights, a.query_row * row_stride() + a.key, lowered},
                store(block_total, weight, OpKind::prim_add)}},
-             {{}, {store(own(share_), share)}},
+             {{}, {store(own(share_), apply(OpKind::prim_mul, {share, headroom()}))}},
              {{}, {store(own(largest_), largest), store(own(total_), total)}}}};
   }
 

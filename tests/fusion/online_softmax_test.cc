@@ -119,6 +119,12 @@ TEST(OnlineSoftmax, ALargeScoreOutweighsAFiniteMask) {
   EXPECT_THAT(attend({0, 0, 0, 0}, {1, 2, 100, 6}, {0, 0, -1e4, 0}), all_near(3));
 }
 
+TEST(OnlineSoftmax, ValuesWhoseSumOverflowsHaveAFiniteMean) {
+  const std::vector<double> zeros(5, 0);
+  EXPECT_THAT(attend(zeros, std::vector(5, 3e38), zeros),
+              testing::Each(testing::DoubleNear(3e38, 3e33)));
+}
+
 TEST(OnlineSoftmax, TheFirstBlocksMayBeHidden) {
   constexpr double kOff = -HUGE_VAL;
   EXPECT_THAT(attend({0, 0, 0, 0, 0}, {1, 2, 3, 4, 5}, {kOff, kOff, kOff, kOff, 0}), all_near(5));
