@@ -39,7 +39,7 @@ void prepare_dot_product(KernelProgram& program, const Target& target, fusion::K
   Stage& stage = nest.stages.front();
   std::vector<const Expr*> factors = stage.stores.front().factors();
   if (factors.size() != 2) return;
-  if (stage.loops.size() == 1 && nest.contracts()) put_few_rows_last(program, nest);
+  if (stage.loops.size() == 1) put_few_rows_last(program, nest);
   if (stage.loops.size() < 2) return;
   for (const std::size_t side : {1, 0}) {
     const Expr*& weight = factors[side];

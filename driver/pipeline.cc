@@ -56,7 +56,7 @@ ir::Shape short_sizes_in(const Variant& variant, const Backend& backend) {
   const ir::ShapeEnv& shapes = variant.primitives->shapes();
   ir::Shape sizes;
   for (const CompiledPhase& phase : variant.phases) {
-    if (!phase.kernels) continue;  // Its plan would not have been stored if it had any.
+    if (!phase.kernels) continue;  // Only plans with no short sizes are stored.
     for (const ir::Dim& size : backend.short_sizes(*phase.kernels)) {
       if (shapes.has_example() && shapes.level_of(size) == 0) sizes.push_back(size);
     }

@@ -19,6 +19,7 @@ namespace {
 using llvm::Value;
 using ArgumentList = std::array<Value*, sizeof(PanelArguments) / sizeof(Value*)>;
 
+// A register tile this low wastes too little on a single row to earn a second copy of the code.
 constexpr int kTallestWithoutSingleRows = 3;
 
 llvm::Function* declare(llvm::Module& module, const Microkernel& kernel) {

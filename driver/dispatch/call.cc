@@ -19,7 +19,7 @@ constexpr std::size_t kMaxBindings = 16;
 runtime::RunOptions run_options(const CompiledPhase& phase, const runtime::BoundPlan& plan,
                                 const CallOptions& options) {
   runtime::RunOptions run{options.stream, options.max_threads};
-  if (!phase.kernels) return run;  // The environment has changed since the call was set up.
+  if (!phase.kernels) return run;  // A stored plan has no kernel IR to observe.
   if (options.profile != nullptr) {
     run.observer = kernel_timer(*options.profile, phase, plan, options.stream);
   } else if (options.watch == Watch::values) {

@@ -53,6 +53,7 @@ struct Job {
 };
 
 constexpr std::int64_t kMaxTickets = 1 << 20;
+// A claim takes a third of what is left: fewer atomic operations, and still some to steal.
 constexpr std::int64_t kClaimsInShare = 3;
 constexpr int kEpochBits = 11;
 

@@ -192,4 +192,5 @@ def test_a_small_write_into_a_large_temporary_takes_no_copy(tmp_path, monkeypatc
         np.testing.assert_allclose(got.numpy(), expected.numpy(), rtol=1e-4, atol=1e-4)
     lines = next(tmp_path.glob("*.kernels")).read_text().splitlines()
     large = [line for line in lines if line.startswith("temporary") and "[307200]" in line]
+    assert large
     assert all(" in result" in line for line in large), large

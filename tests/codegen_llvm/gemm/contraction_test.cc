@@ -359,13 +359,13 @@ class CheckedKernels : public testing::Test {
 using Chain = CheckedKernels;
 using Placement = CheckedKernels;
 
-// Each size is the usual 64 as it is compiled, so the static ones make the tensors large.
 TEST_F(CheckedKernels, TheLastColumnsMayBeSplitAndTheOthersNot) {
   Case ragged({{{4, 1024}}, {{1024, 200}}}, product);
   ragged.check();
   EXPECT_THAT(ragged.report.text, HasSubstr("a split reduction"));
 }
 
+// Each size is the usual 64 as it is compiled, so the static ones make the tensors large.
 TEST_F(Chain, AttentionHasNoScoreMatrix) {
   Case attention({{{-1, -2, 16, 8}}, {{-1, -3, 16, 8}}, {{-1, -3, 16, 12}}}, [](const Values& x) {
     const Value scores = matmul(transpose(x[0], {0, 2, 1, 3}), transpose(x[1], {0, 2, 3, 1}));
